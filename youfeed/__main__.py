@@ -1,0 +1,3 @@
+from youfeed.cli import main
+
+main()

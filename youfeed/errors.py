@@ -1,0 +1,103 @@
+"""Every failure that we expect. A message is one sentence: the cause and the way out."""
+
+from datetime import datetime
+from enum import StrEnum
+
+
+class Cause(StrEnum):
+    """Why a fetch gave no feed. The values are public: filters, metrics and problem codes."""
+
+    DNS = "dns"
+    CONNECTION = "connection"
+    TIMEOUT = "timeout"
+    TLS = "tls"
+    ADDRESS = "address_refused"
+    PROTOCOL = "bad_response"
+    REDIRECTS = "bad_redirect"
+    TOO_LARGE = "too_large"
+    NOT_A_FEED = "not_a_feed"
+    NOT_FOUND = "not_found"
+    HTTP_ERROR = "http_error"
+    GONE = "gone"
+    UNAUTHORIZED = "unauthorized"
+    FORBIDDEN = "forbidden"
+    LEGAL = "legal_block"
+    CHALLENGE = "challenge"
+    THROTTLED = "throttled"
+    UNAVAILABLE = "unavailable"
+    DISALLOWED = "disallowed"
+    ROBOTS_UNAVAILABLE = "robots_unavailable"
+    PAUSED = "host_paused"
+    HOST_REFUSED = "host_refused"
+    OPTED_OUT = "opted_out"
+    BUSY = "host_busy"
+    BUDGET = "budget_spent"
+    INTERNAL = "internal_error"
+
+
+REFUSALS = frozenset({Cause.UNAUTHORIZED, Cause.FORBIDDEN, Cause.LEGAL, Cause.CHALLENGE})
+PAUSES = frozenset({Cause.THROTTLED, Cause.UNAVAILABLE})
+HOLDS = frozenset({Cause.PAUSED, Cause.HOST_REFUSED, Cause.OPTED_OUT})
+UNREACHABLE = frozenset({Cause.DNS, Cause.CONNECTION, Cause.TIMEOUT})
+
+
+class YoufeedError(Exception):
+    code = "failed"
+    retry_at: datetime | None = None
+
+
+class UsageError(YoufeedError):
+    """A setting, option or argument that cannot be right."""
+
+    code = "bad_request"
+
+
+class BadUrl(YoufeedError):
+    code = "bad_url"
+
+
+class NotFound(YoufeedError):
+    code = "not_found"
+
+
+class TooMany(YoufeedError):
+    code = "too_many_subscriptions"
+
+
+class DatabaseUnavailable(YoufeedError):
+    code = "database_unavailable"
+
+
+class FormatError(YoufeedError):
+    """Bytes that are not the kind of document asked for."""
+
+    code = "unreadable"
+
+
+class LimitExceeded(FormatError):
+    code = "limit_exceeded"
+
+
+class FetchError(YoufeedError):
+    """A request that could not be sent, or whose answer is of no use."""
+
+    def __init__(
+        self,
+        cause: Cause,
+        message: str,
+        *,
+        retry_at: datetime | None = None,
+        status: int | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.cause = cause
+        self.code = cause.value
+        self.retry_at = retry_at
+        self.status = status
+
+
+class Busy(FetchError):
+    """The turn is too far off to wait for. Nothing was sent, and it is nobody's error."""
+
+    def __init__(self, message: str, retry_at: datetime) -> None:
+        super().__init__(Cause.BUSY, message, retry_at=retry_at)

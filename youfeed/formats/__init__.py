@@ -1,0 +1,1 @@
+"""Pure readers: bytes in, values out, and no error but `FormatError`."""

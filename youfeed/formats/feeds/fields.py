@@ -1,0 +1,63 @@
+"""An XML element's children by name, with namespaces kept apart.
+
+The feed's own vocabulary has no prefix. A known extension gets its usual prefix whatever the
+document calls it, and an unknown one is left out, so that none can displace an entry's fields.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from youfeed.formats.markup import Element, text_of
+
+_PREFIXES = {
+    "w3.org/2005/atom": "atom",
+    "purl.org/atom/ns": "atom",
+    "purl.org/dc/elements/1.0": "dc",
+    "purl.org/dc/elements/1.1": "dc",
+    "purl.org/dc/terms": "dcterms",
+    "purl.org/rss/1.0/modules/content": "content",
+    "purl.org/rss/1.0/modules/syndication": "sy",
+    "purl.org/rss/1.0": "",
+    "my.netscape.com/rdf/simple/0.9": "",
+    "backend.userland.com/rss2": "",
+    "search.yahoo.com/mrss": "media",
+    "video.search.yahoo.com/mrss": "media",
+    "rssboard.org/media-rss": "media",
+    "itunes.com/dtds/podcast-1.0.dtd": "itunes",
+    "rssnamespace.org/feedburner/ext/1.0": "feedburner",
+}
+
+
+class Fields:
+    def __init__(self, parent: Element, own_namespace: str) -> None:
+        self.own_namespace = own_namespace
+        self._children: dict[str, list[Element]] = {}
+        for child in parent:
+            self._children.setdefault(name_of(child.tag, own_namespace), []).append(child)
+
+    def all(self, *names: str) -> list[Element]:
+        children = self._children
+        return [child for name in names if name in children for child in children[name]]
+
+    def texts(self, *names: str) -> list[str]:
+        return [text for child in self.all(*names) if (text := text_of(child))]
+
+    def text(self, *names: str) -> str:
+        return next(iter(self.texts(*names)), "")
+
+    def inside(self, *names: str) -> Iterator["Fields"]:
+        return (Fields(child, self.own_namespace) for child in self.all(*names) if len(child))
+
+
+def namespace_of(element: Element) -> str:
+    return str(element.tag).rpartition("}")[0][1:]
+
+
+@lru_cache(maxsize=1024)
+def name_of(tag: object, own_namespace: str) -> str:
+    namespace, _, name = str(tag).lstrip("{").rpartition("}")
+    if namespace in ("", own_namespace):
+        return name.lower()  # An undeclared prefix is still part of the name, as we want it.
+    spelling = namespace.lower().partition("://")[2].removeprefix("www.").rstrip("/#")
+    prefix = _PREFIXES.get(spelling, "unknown")
+    return f"{prefix}:{name.lower()}" if prefix else name.lower()

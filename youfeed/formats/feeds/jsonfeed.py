@@ -1,0 +1,91 @@
+"""JSON Feed 1 and 1.1. Any value may have the wrong type, and is then ignored."""
+
+import json
+from functools import partial
+from typing import Any
+
+from youfeed.errors import FormatError, LimitExceeded
+from youfeed.formats.feeds.raw import Item, Markup, RawEntry, RawFeed, Text
+from youfeed.formats.images import Picture, is_picture
+from youfeed.formats.markup import MAX_ELEMENTS
+from youfeed.model import digest
+
+Object = dict[str, Any]
+
+
+def read(text: str, url: str) -> RawFeed:
+    if text.count("{") + text.count("[") > MAX_ELEMENTS:
+        raise LimitExceeded(f"it has more than {MAX_ELEMENTS:,} elements")
+    try:
+        feed, _ = json.JSONDecoder(strict=False).raw_decode(text, text.index("{"))
+        entries = _objects(feed.get("items"))
+        fingerprints = [digest(json.dumps(entry)) for entry in entries]
+    except RecursionError:
+        raise LimitExceeded("its JSON is nested too deep") from None
+    except ValueError:
+        raise FormatError("its JSON is malformed or cut off") from None
+    names_itself = "jsonfeed.org" in _string(feed, "version")
+    looks_like_one = _string(feed, "title") and any("url" in entry for entry in entries)
+    if not isinstance(feed.get("items"), list) or not (names_itself or looks_like_one):
+        raise FormatError("it is JSON, but not a JSON Feed")
+    return RawFeed(
+        format="JSON Feed",
+        items=[
+            Item(fingerprint, partial(_entry, entry, url, _authors(feed)))
+            for fingerprint, entry in zip(fingerprints, entries, strict=True)
+        ],
+        title=Text(_string(feed, "title"), Markup.PLAIN),
+        site_url=_string(feed, "home_page_url"),
+        language=_string(feed, "language"),
+        hub_url=next(
+            (
+                _string(hub, "url")
+                for hub in _objects(feed.get("hubs"))
+                if _string(hub, "type").lower() in ("websub", "pubsubhubbub")
+            ),
+            None,
+        ),
+        self_url=_string(feed, "feed_url"),
+    )
+
+
+def _entry(item: Object, url: str, inherited_authors: list[str]) -> RawEntry:
+    guid = str(item["id"]) if isinstance(item.get("id"), str | int | float) else ""
+    attached = [
+        _string(attachment, "url")
+        for attachment in _objects(item.get("attachments"))
+        if is_picture(_string(attachment, "url"), _string(attachment, "mime_type"))
+    ]
+    return RawEntry(
+        base=url,
+        guid=guid,
+        links=[*_strings(item, "url", "external_url"), guid if guid.startswith("http") else ""],
+        titles=[Text(_string(item, "title"))],
+        bodies=[
+            Text(_string(item, "summary")),
+            Text(_string(item, "content_html"), Markup.HTML),
+            Text(_string(item, "content_text"), Markup.PLAIN),
+        ],
+        authors=_authors(item) or inherited_authors,
+        dates=_strings(item, "date_published", "date_modified"),
+        pictures=[Picture(url) for url in (*_strings(item, "image", "banner_image"), *attached)],
+    )
+
+
+def _authors(parent: Object) -> list[str]:
+    people = _objects(parent.get("authors")) or _objects([parent.get("author")])
+    names = [name for person in people for name in _strings(person, "name")]
+    return names or _strings(parent, "author")
+
+
+def _objects(value: object) -> list[Object]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def _string(parent: Object, key: str) -> str:
+    value = parent.get(key)
+    return value if isinstance(value, str) else ""
+
+
+def _strings(parent: Object, *keys: str) -> list[str]:
+    return [value for key in keys if (value := _string(parent, key))]

@@ -1,0 +1,56 @@
+"""What every feed reader returns: fields as they were written, not yet cleaned."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+from youfeed.formats.images import Picture
+from youfeed.model import Hints
+
+
+class Markup(Enum):
+    PLAIN = "plain"
+    HTML = "html"
+    UNSTATED = "unstated"
+
+
+class Text(NamedTuple):
+    value: str
+    markup: Markup = Markup.UNSTATED
+
+
+@dataclass(slots=True)
+class RawEntry:
+    """Lists hold the candidates for a field, best first."""
+
+    base: str
+    guid: str | None = None
+    links: list[str] = field(default_factory=list)
+    titles: list[Text] = field(default_factory=list)
+    bodies: list[Text] = field(default_factory=list)
+    authors: list[str] = field(default_factory=list)
+    dates: list[str] = field(default_factory=list)
+    pictures: list[Picture] = field(default_factory=list)
+
+
+class Item(NamedTuple):
+    """An entry that is read only if its fingerprint is new to us."""
+
+    fingerprint: int
+    read: Callable[[], RawEntry]
+
+
+@dataclass(slots=True)
+class RawFeed:
+    format: str
+    items: list[Item]
+    title: Text | None = None
+    site_url: str | None = None
+    language: str = ""
+    hub_url: str | None = None
+    self_url: str | None = None
+    hints: Hints = field(default_factory=Hints)
+    repairs: tuple[str, ...] = ()
+    # False when entries may be missing, so that their absence means nothing.
+    complete: bool = True

@@ -1,0 +1,59 @@
+"""What the readers of subscription lists return."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from youfeed.errors import BadUrl
+from youfeed.formats.links import absolute
+from youfeed.formats.text import shorten, tidy
+from youfeed.model import Kind, Listed
+from youfeed.urls import Url, readings, redact
+from youfeed.words import printable
+
+_MAX_NAME = 500
+
+
+class Skipped(NamedTuple):
+    line: int
+    text: str
+    cause: str
+
+
+@dataclass(slots=True)
+class Subscriptions:
+    found: dict[Url, Listed] = field(default_factory=dict)
+    skipped: list[Skipped] = field(default_factory=list)
+    _first_lines: dict[Url, int] = field(default_factory=dict)
+
+    def add(
+        self,
+        line: int,
+        source: str,
+        title: str = "",
+        site_url: str = "",
+        folder: tuple[str, ...] = (),
+        kind: Kind = Kind.FEED,
+    ) -> None:
+        source = tidy(source)
+        try:
+            url = readings(source)[0]
+        except BadUrl as error:
+            self.skip(line, source, f"not a web address: {str(error).rpartition(': ')[2][:-1]}")
+            return
+        path = tuple(filter(None, map(_name, folder)))
+        folders = (path,) if path else ()
+        if not (known := self.found.get(url)):
+            site = absolute(site_url, "")
+            self.found[url] = Listed(source, _name(title) or None, site, folders, kind)
+            self._first_lines[url] = line
+        elif path and path not in known.folders:
+            self.found[url] = replace(known, folders=known.folders + folders)
+        else:
+            self.skip(line, source, f"a repeat of line {self._first_lines[url]}")
+
+    def skip(self, line: int, text: str, cause: str) -> None:
+        self.skipped.append(Skipped(line, printable(redact(tidy(text))[:200]), cause))
+
+
+def _name(text: str) -> str:
+    return shorten(tidy(text), _MAX_NAME)

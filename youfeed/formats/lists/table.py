@@ -1,0 +1,133 @@
+"""CSV and plain lists of addresses, as spreadsheets and people save them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from youfeed.errors import FormatError
+from youfeed.formats.lists.rows import Subscriptions
+from youfeed.formats.text import search_words, tidy
+
+# Headings, best first, without case, accents or spaces.
+_ADDRESS = (
+    *("xmlurl", "feedurl", "urlfeed", "urldelfeed", "rssurl", "feedrss", "feedlink", "feed", "rss"),
+    *("url", "urls", "link", "indirizzo", "address", "source", "fonte"),
+)
+_SITE = ("htmlurl", "siteurl", "website", "sitoweb", "site", "sito", "homepage", "domain", "dominio")
+_TITLE = ("title", "titolo", "name", "nome", "testata", "text", "feedtitle", "feedname")
+_FOLDER = ("folder", "cartella", "category", "categoria", "group", "gruppo", "sezione", "tag")
+_FULL_ADDRESS = re.compile(r"(?:https?|feed)://\S+", re.IGNORECASE)
+_DOMAIN = re.compile(r"(?:@\w+@)?(?:[\w-]+\.)+(?:[^\W\d_]{2,}|xn--[\w-]+)\.?(?::\d+)?(?:[/?]\S*)?")
+_LINES_SAMPLED = 50
+
+
+class _Columns(NamedTuple):
+    address: int
+    site: int | None
+    title: int | None
+    folder: int | None
+
+
+def read(text: str) -> Subscriptions:
+    result = Subscriptions()
+    columns: _Columns | None = None
+    for line, cells in _rows(text):
+        if heading := _heading(cells):
+            columns = heading
+        elif columns and len(cells) > 1:
+            source, site, title, folder = (_cell(cells, index) for index in columns)
+            if address := _address([source]) or source or site:
+                result.add(line, address, title, site, (folder,))
+            else:
+                result.skip(line, " ".join(cells), "the row has no address")
+        else:
+            _add_unlabelled(line, cells, result)
+    return result
+
+
+def _add_unlabelled(line: int, cells: list[str], result: Subscriptions) -> None:
+    addresses = [cell for cell in cells if _FULL_ADDRESS.fullmatch(cell)]
+    addresses = addresses or _FULL_ADDRESS.findall(" ".join(cells))
+    names = [cell for cell in cells if cell and not cell.isdigit() and not _address([cell])]
+    if len(addresses) > 1 and names:
+        # A name, its site and its feed.
+        addresses = [max(addresses, key=len)]
+    for address in addresses or [_address(cells) or " ".join(cells).strip()]:
+        result.add(line, address.rstrip(",;\"'>"), names[0] if names and len(cells) > 1 else "")
+
+
+def _address(cells: list[str]) -> str | None:
+    for cell in cells:
+        if match := _FULL_ADDRESS.search(cell):
+            return cell if match.start() == 0 else match[0].rstrip("\"')>")
+    bare = (re.sub(r"^(?:[-*•]|\d+[.)])\s+|\s+#.*", "", cell).strip("'") for cell in cells)
+    return next((cell for cell in bare if _DOMAIN.fullmatch(cell)), None)
+
+
+def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows that say something, each with the line on which it starts."""
+    delimiter = _delimiter(text)
+    if delimiter is None:
+        rows = ((line, [row.strip().strip('"')]) for line, row in enumerate(text.split("\n"), 1))
+    else:
+        rows = _delimited(text, delimiter)
+    for line, row in rows:
+        cells = [tidy(cell) for cell in row]
+        is_remark = bool(cells) and cells[0].startswith(("# ", "#h", "##", "// ", "sep="))
+        if any(cells) and not is_remark and cells != ["#"]:
+            yield line, cells
+
+
+def _delimited(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for row in reader:
+            if any(re.search(r"\n.*https?://.*\n", cell) for cell in row):
+                raise csv.Error("a quote is never closed")
+            yield line, row
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise FormatError(f"line {line} is not valid CSV ({error})") from None
+
+
+def _delimiter(text: str) -> str | None:
+    """None for a plain list, where a comma or semicolon is part of an address."""
+    sample = text.lstrip().split("\n", _LINES_SAMPLED)[:_LINES_SAMPLED]
+    lines = [line.strip(" ") for line in sample if line.strip() and not line.startswith("# ")]
+    if lines and (stated := re.match(r'"?sep=(.)', lines[0])):
+        return stated[1] if stated[1] != '"' else None
+    for line in lines:
+        for delimiter in "\t;,|":
+            if delimiter in line and _heading(line.split(delimiter)):
+                return delimiter
+    counts = {delimiter: sum(delimiter in line for line in lines) for delimiter in "\t;,|"}
+    best = max(counts, key=lambda delimiter: counts[delimiter])
+    in_addresses = all(
+        re.fullmatch(r"\S+://[^\s;,|]*[?/][^\s]*", line)
+        and not re.search(rf"{re.escape(best)}(?:$|\w+://|[A-Z][a-z])", line)
+        for line in lines
+        if best in line
+    )
+    return best if counts[best] * 2 > len(lines) and not in_addresses else None
+
+
+def _heading(cells: list[str]) -> _Columns | None:
+    if any("." in cell for cell in cells if " " not in cell.strip()):
+        return None
+    names = [search_words(cell).replace(" ", "") for cell in cells]
+
+    def find(choices: tuple[str, ...]) -> int | None:
+        return next((names.index(choice) for choice in choices if choice in names), None)
+
+    address = find(_ADDRESS + _SITE)
+    if address is None or _address(cells):
+        return None
+    site = find(_SITE)
+    return _Columns(address, site if site != address else None, find(_TITLE), find(_FOLDER))
+
+
+def _cell(cells: list[str], index: int | None) -> str:
+    return cells[index] if index is not None and index < len(cells) else ""

@@ -1,0 +1,131 @@
+"""Finds an XML document inside whatever a server sent, and parses it by the gentlest means."""
+
+import re
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from lxml import etree
+
+from youfeed.errors import FormatError, LimitExceeded
+from youfeed.formats import repair
+
+Element: TypeAlias = etree._Element
+
+MAX_DEPTH = 256  # libxml2's own limit
+# Counted before parsing, because a tree takes some 150 bytes an element.
+MAX_ELEMENTS = 500_000
+
+_HIDING_PLACES = {"<!--": "-->", "<script": "</script", "<textarea": "</textarea"}
+_PROLOG = re.compile(r"(?:<\?[^<>]*>\s*|<!--[^<]*?-->\s*|<!DOCTYPE[^<>]*>\s*)*+", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Tree:
+    root: Element
+    repairs: tuple[str, ...]
+    complete: bool
+
+
+def parse(text: str, roots: str, records: str) -> Tree | None:
+    """Parse the first element named like `roots`, if there is one.
+
+    Of a document that was cut off, the whole `records` elements are kept.
+    """
+    opening = _find_root(text, roots)
+    if not opening:
+        return None
+    prolog, document = text[: opening.start()], text[opening.start() :]
+    repairs = []
+    if "<!ENTITY" in prolog:
+        document = repair.expand_entities(prolog, document)
+    elif not _PROLOG.fullmatch(prolog):
+        repairs.append("text before the document")
+    if document.count("<") > 2 * MAX_ELEMENTS:
+        raise LimitExceeded(f"it has more than {MAX_ELEMENTS:,} elements")
+
+    end = _find_end(document, opening[1])
+    if end is None:
+        repairs.append("a cut-off end")
+        document = _whole_records(document, records)
+    else:
+        if not _PROLOG.fullmatch(document[end:].strip()):
+            repairs.append("text after the document")
+        document = document[:end]
+    root, mended = _parse_or_mend(document)
+    return Tree(root, (*repairs, *(mended if end else ())), complete=end is not None)
+
+
+def local_name(element: Element) -> str:
+    """The tag without its namespace or an undeclared prefix, in lower case."""
+    return str(element.tag).rpartition("}")[2].rpartition(":")[2].lower()
+
+
+def text_of(element: Element) -> str:
+    return ("".join(element.itertext()) if len(element) else element.text or "").strip()
+
+
+def _find_root(text: str, roots: str) -> re.Match[str] | None:
+    wanted = re.compile(
+        rf"<((?:[\w-]{{1,30}}:)?(?:{roots}))[\s>/]|<!--|<script|<textarea", re.IGNORECASE
+    )
+    position = 0
+    while match := wanted.search(text, position):
+        if match[1]:
+            return match
+        position = text.find(_HIDING_PLACES[match[0].lower()], match.end())
+        if position < 0:
+            break
+    return None
+
+
+def _find_end(document: str, root: str) -> int | None:
+    # A feed that closes its channel has said everything, even if </rss> is missing.
+    for closer in (f"</{root}", "</channel" if root.lower() == "rss" else ""):
+        start = document.rfind(closer) if closer else -1
+        if start >= 0 and (end := document.find(">", start)) >= 0:
+            return end + 1
+    empty = re.match(r"<[^<>]*/>", document)
+    return empty.end() if empty else None
+
+
+def _whole_records(document: str, records: str) -> str:
+    ends = [match.end() for match in re.finditer(rf"</(?:\w+:)?(?:{records})\s*>", document)]
+    if not ends:
+        raise FormatError("it is cut off before the end of its first entry")
+    return document[: ends[-1]]
+
+
+def _parse_or_mend(document: str) -> tuple[Element, list[str]]:
+    if (root := _parse_strictly(document)) is not None:
+        return root, []
+    document = repair.mend_characters(document)
+    if (root := _parse_strictly(document)) is not None:
+        return root, ["characters or entities that XML forbids"]
+    parser = _parser(recover=True)
+    try:
+        root = etree.fromstring(repair.escape_loose_html(document).encode(), parser)
+    except etree.XMLSyntaxError:
+        root = None
+    if any("depth" in error.message for error in parser.error_log):
+        raise LimitExceeded(f"its elements are nested more than {MAX_DEPTH} deep")
+    if root is None:
+        raise FormatError("its XML is beyond repair")
+    return root, ["malformed markup"]
+
+
+def _parse_strictly(document: str) -> Element | None:
+    try:
+        return etree.fromstring(document.encode(), _parser(recover=False))
+    except (etree.XMLSyntaxError, UnicodeEncodeError):
+        return None
+
+
+def _parser(*, recover: bool) -> "etree.XMLParser[Element]":
+    return etree.XMLParser(
+        encoding="utf-8",
+        recover=recover,
+        resolve_entities=False,
+        remove_comments=True,
+        remove_pis=True,
+        collect_ids=False,
+    )

@@ -1,0 +1,131 @@
+"""What a web page says about itself and its feeds."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from selectolax.lexbor import LexborHTMLParser
+
+from youfeed.formats import images, text
+from youfeed.formats.encoding import decode
+from youfeed.formats.links import absolute
+
+MAX_BYTES = 2 * 2**20
+# The HTML parser's time grows with the square of the nesting.
+_MAX_TAGS = 30_000
+_FEED_TYPE = re.compile(r"(?:application|text)/(?:x[-.])?(?:(?:rss|atom|rdf)(?:\+xml)?|xml|(?:feed\+)?json)\b")
+_NOT_A_FEED = re.compile(r"/wp-json/|oembed|sitemap", re.IGNORECASE)
+_FEED_ADDRESS = re.compile(
+    r"(?<![a-z])(?:rss2?|atom|feeds?|feedrss|rssfeeds?)(?![a-z])|\.xml(?:\?|$)|feedburner\.com",
+    re.IGNORECASE,
+)
+_FEED_LABEL = re.compile(r"\b(?:rss|atom|feeds?)\b", re.IGNORECASE)
+_IMAGE_TAGS = (
+    *("og:image", "og:image:secure_url", "og:image:url"),
+    *("twitter:image", "twitter:image:src"),
+)
+_LINK_HEADER = re.compile(r"<([^<>]*)>((?:[^,<\"]|\"[^\"]*\")*)")
+_PARAMETER = re.compile(r"([\w*]+)\s*=\s*(?:\"([^\"]*)\"|([^;\s]*))")
+_SUBRESOURCES = "img[src], script[src], iframe[src], audio[src], video[src], source[src]"
+
+
+class Link(NamedTuple):
+    url: str
+    label: str = ""
+    relations: tuple[str, ...] = ()
+    media_type: str = ""
+
+    @property
+    def announces_a_feed(self) -> bool:
+        typed = "alternate" in self.relations and _FEED_TYPE.match(self.media_type)
+        return bool(typed or "feed" in self.relations) and not _NOT_A_FEED.search(self.url)
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    title: str
+    meta: dict[str, str]
+    links: list[Link]
+    feed_anchors: list[Link]
+    image_url: str | None
+    insecure_resources: list[str]
+
+    def link(self, relation: str) -> str | None:
+        return next((link.url for link in self.links if relation in link.relations), None)
+
+
+def read_page(body: bytes, url: str, content_type: str | None = None) -> Page:
+    markup = decode(body[:MAX_BYTES], content_type).text
+    tree = LexborHTMLParser("<".join(markup.split("<", _MAX_TAGS)[:_MAX_TAGS]))
+
+    def attributes(selector: str) -> list[dict[str, str]]:
+        return [{k: v or "" for k, v in node.attributes.items()} for node in tree.css(selector)]
+
+    base = next((absolute(tag["href"], url) for tag in attributes("base[href]")), None) or url
+    named = [
+        (name.strip().lower(), tag["content"].strip())
+        for tag in attributes("meta[content]")
+        for name in (tag.get("property"), tag.get("name"))
+        if name and tag["content"].strip()
+    ]
+    links = [
+        _link(address, tag)
+        for tag in attributes("link[href]")
+        if (address := absolute(_without_feed_scheme(tag["href"]), base))
+    ]
+    pictures = (images.Picture(v) for wanted in _IMAGE_TAGS for name, v in named if name == wanted)
+    resources = [tag["src"] for tag in attributes(_SUBRESOURCES)]
+    resources += [link.url for link in links if "stylesheet" in link.relations]
+    title = tree.css_first("title")
+    return Page(
+        title=text.from_plain(title.text(), 200) if title else "",
+        meta=dict(reversed(named)),
+        links=links,
+        feed_anchors=_feed_anchors(tree, base),
+        image_url=images.first_real(pictures, base),
+        insecure_resources=[r for r in resources if r.strip().lower().startswith("http://")],
+    )
+
+
+def read_link_header(value: str, url: str) -> list[Link]:
+    """RFC 8288."""
+    return [
+        _link(address, {k.lower(): quoted or bare for k, quoted, bare in _PARAMETER.findall(rest)})
+        for reference, rest in _LINK_HEADER.findall(value[:16_000])
+        if (address := absolute(reference, url))
+    ]
+
+
+def looks_like_html(body: bytes) -> bool:
+    start = body[:2048].lower()
+    is_feed = re.search(rb"<(?:rss|feed|rdf:rdf|urlset|sitemapindex)\b", start)
+    return not is_feed and bool(re.search(rb"<(?:!doctype html|html|head|body|title)\b", start))
+
+
+def _link(address: str, attributes: dict[str, str]) -> Link:
+    return Link(
+        address,
+        text.from_plain(attributes.get("title", ""), 200),
+        tuple(attributes.get("rel", "").lower().split()),
+        attributes.get("type", "").strip().lower(),
+    )
+
+
+def _feed_anchors(tree: LexborHTMLParser, base: str) -> list[Link]:
+    anchors = []
+    for node in tree.css("a[href]"):
+        reference = node.attributes.get("href") or ""
+        labels = [node.text(), *(node.attributes.get(name) for name in ("title", "aria-label"))]
+        labels += [image.attributes.get("alt") for image in node.css("img")]
+        label = text.from_plain(" ".join(filter(None, labels)), 200)
+        # A long label that mentions feeds is a headline about them.
+        named = len(label) <= 40 and _FEED_LABEL.search(label)
+        if (named or _FEED_ADDRESS.search(reference)) and not reference.startswith("#"):
+            address = absolute(_without_feed_scheme(reference), base)
+            if address and not _NOT_A_FEED.search(address):
+                anchors.append(Link(address, label))
+    return anchors
+
+
+def _without_feed_scheme(reference: str) -> str:
+    return re.sub(r"^\s*feed:(?=//|https?:)", "", reference)

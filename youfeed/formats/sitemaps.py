@@ -1,0 +1,124 @@
+"""Sitemaps and their indexes (sitemaps.org, with Google's news and image extensions)."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from urllib.parse import unquote
+
+from lxml import etree
+
+from youfeed.errors import FormatError, LimitExceeded
+from youfeed.formats import markup
+from youfeed.formats.dates import parse_date
+from youfeed.formats.encoding import decode, gunzip
+from youfeed.formats.feeds.raw import Item, RawEntry, RawFeed, Text
+from youfeed.formats.images import Picture
+from youfeed.formats.links import absolute
+from youfeed.formats.markup import Element, local_name, text_of
+from youfeed.model import digest
+
+# The protocol's limits.
+MAX_URLS = 50_000
+MAX_BYTES = 50 * 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Child:
+    url: str
+    modified: str
+
+
+@dataclass(frozen=True, slots=True)
+class Sitemap:
+    """An index has children, the likeliest to hold news first; any other sitemap has pages."""
+
+    children: list[Child]
+    pages: RawFeed
+    is_index: bool = False
+
+
+def read_sitemap(body: bytes, url: str, content_type: str | None = None) -> Sitemap:
+    text = decode(gunzip(body, MAX_BYTES), content_type).text
+    tree = markup.parse(text, "urlset|sitemapindex", "url|sitemap")
+    if tree is None:
+        return _read_plain(text, url)
+    records = [record for record in tree.root if local_name(record) in ("url", "sitemap")]
+    _check_count(len(records))
+    pages = RawFeed("Sitemap", [], repairs=tree.repairs, complete=tree.complete)
+    if local_name(tree.root) == "sitemapindex":
+        children = [
+            Child(address, fields.get("lastmod", ""))
+            for fields in map(_fields, records)
+            if (address := absolute(fields.get("loc"), url))
+        ]
+        # Reversed, because an undated index usually lists its newest file last.
+        return Sitemap(sorted(children[::-1], key=_promise, reverse=True), pages, is_index=True)
+    pages.items = [
+        Item(digest(etree.tostring(record, with_tail=False)), partial(_page, record, url))
+        for record in records
+    ]
+    if records:
+        first = _fields(records[0])
+        pages.title = Text(first.get("publication/name", ""))
+        pages.language = first.get("publication/language", "")
+    return Sitemap([], pages)
+
+
+def is_news(url: str) -> bool:
+    return bool(re.search(r"news(?!letter)|notizie", url.split("/", 3)[-1], re.IGNORECASE))
+
+
+def _promise(child: Child) -> tuple[bool, bool, datetime]:
+    is_archive = re.search(r"categor|[/_-]tags?\b|author|taxonom|users", child.url.lower())
+    modified = parse_date(child.modified) or datetime.min.replace(tzinfo=UTC)
+    return is_news(child.url), not is_archive, modified
+
+
+def _read_plain(text: str, url: str) -> Sitemap:
+    lines = text.split()
+    if not lines or not all(line.startswith(("http://", "https://")) for line in lines):
+        raise FormatError("it is not a sitemap")
+    _check_count(len(lines))
+    items = [Item(digest(line), partial(_entry, {"loc": line}, url)) for line in lines]
+    return Sitemap([], RawFeed("Sitemap", items))
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_URLS:
+        raise LimitExceeded(f"it lists more than the {MAX_URLS:,} addresses that a sitemap may")
+
+
+def _fields(record: Element) -> dict[str, str]:
+    """Texts by name, as "loc" for the record's own and "news/title" for an extension's."""
+    fields: dict[str, str] = {}
+    for element in record.iterdescendants():
+        parent = element.getparent()
+        if parent is not None and not len(element):
+            prefix = "" if parent is record else f"{local_name(parent)}/"
+            fields.setdefault(prefix + local_name(element), text_of(element))
+    return fields
+
+
+def _page(record: Element, url: str) -> RawEntry:
+    return _entry(_fields(record), url)
+
+
+def _entry(fields: dict[str, str], url: str) -> RawEntry:
+    address = fields.get("loc", "")
+    titles = [fields.get(name, "") for name in ("news/title", "video/title", "image/title")]
+    return RawEntry(
+        base=url,
+        links=[address],
+        titles=[Text(title) for title in (*titles, _words_of_slug(address))],
+        dates=[fields[name] for name in ("news/publication_date", "lastmod") if name in fields],
+        pictures=[Picture(fields.get(name, "")) for name in ("image/loc", "video/thumbnail_loc")],
+    )
+
+
+def _words_of_slug(address: str) -> str:
+    """A last resort for a title: "/cronaca/ponte-riaperto.html" gives "Ponte riaperto"."""
+    path = re.sub(r"^\w+://[^/]*", "", address.partition("?")[0]).rstrip("/")
+    slug = re.sub(r"\.\w{2,5}$", "", unquote(path.rpartition("/")[2]))
+    words = re.sub(r"[-_]+", " ", slug).strip()
+    return words[:1].upper() + words[1:]

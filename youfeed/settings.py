@@ -1,0 +1,173 @@
+"""Settings from YOUFEED_* variables.
+
+Read by hand: importing pydantic-settings alone would use up a listing command's half second.
+"""
+
+import ipaddress
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from youfeed.errors import BadUrl, UsageError
+from youfeed.urls import Url, parse_host
+from youfeed.words import DAY, HOUR, MINUTE, parse_duration, parse_size, printable
+
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+_SECRETS = ("database_url", "api_token")
+
+
+def _seconds(least: float) -> Callable[[str], float]:
+    def read(text: str) -> float:
+        if (seconds := parse_duration(text)) < least:
+            raise ValueError(f"write at least {least:g}s")
+        return seconds
+
+    return read
+
+
+def _number(kind: type[float], least: float, most: float) -> Callable[[str], float]:
+    def read(text: str) -> float:
+        digits = r"[0-9]+" if kind is int else r"[0-9]*\.?[0-9]+"
+        if not re.fullmatch(digits, text) or not least <= kind(text) <= most:
+            whole = "whole " if kind is int else ""
+            raise ValueError(f"write a {whole}number from {least:g} to {most:g}")
+        return kind(text)
+
+    return read
+
+
+def _matching(pattern: str, advice: str) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(advice)
+        return text
+
+    return read
+
+
+def _switch(text: str) -> bool:
+    if text.lower() not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise ValueError("write on or off")
+    return text.lower() in ("1", "true", "yes", "on")
+
+
+def _body_size(text: str) -> int:
+    if (length := parse_size(text)) < 1:
+        raise ValueError("write a size above zero")
+    return length
+
+
+def _items(text: str) -> tuple[str, ...]:
+    return tuple(item.strip() for item in text.split(",") if item.strip())
+
+
+def _networks(text: str) -> tuple[Network, ...]:
+    return tuple(ipaddress.ip_network(item, strict=False) for item in _items(text))
+
+
+def _overrides(text: str) -> dict[str, str]:
+    overrides = {}
+    for item in _items(text):
+        name, equals, address = (part.strip() for part in item.partition("="))
+        if not equals:
+            raise ValueError("write name=address pairs, separated by commas")
+        overrides[name if name == "*" else parse_host(name)] = str(
+            ipaddress.ip_address(address.strip("[]"))
+        )
+    return overrides
+
+
+def _listen(text: str) -> tuple[str, int]:
+    match = re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[\w.-]*):([0-9]{1,5})", text)
+    if not match or int(match[2]) > 65535:
+        raise ValueError("write address:port, such as 127.0.0.1:8080")
+    return match[1].strip("[]") or "0.0.0.0", int(match[2])
+
+
+def _base_url(text: str) -> str:
+    return str(Url.parse(text)).rstrip("/")
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser().absolute()
+
+
+def _setting(default: Any, read: Callable[[str], Any]) -> Any:
+    return field(default_factory=lambda: default, metadata={"read": read})
+
+
+_header_text = _matching(r"[ -~]{1,500}", "write up to 500 printable ASCII characters")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Durations are in seconds. docs/settings.md explains each field."""
+
+    database_url: str | None = _setting(
+        None, _matching(r"postgres(ql)?://.*", "write postgresql://user:password@host/database")
+    )
+    data_dir: Path | None = _setting(None, _path)
+    user_agent: str = _setting("YouFeed/2.0 (+https://www.youfeed.it/bot)", _header_text)
+    robots_token: str = _setting(
+        "YouFeed", _matching(r"[A-Za-z_-]+", "write letters, '_' and '-' only")
+    )
+    contact: str | None = _setting(None, printable)
+    source_addresses: tuple[str, ...] = _setting((), _items)
+    reply_hours: int = _setting(48, _number(int, 1, 1000))
+    signing_key: Path | None = _setting(None, _path)
+    signature_agent: str | None = _setting(None, _base_url)
+    min_interval: float = _setting(15 * MINUTE, _seconds(1))
+    max_interval: float = _setting(HOUR, _seconds(1))
+    robots_ttl: float = _setting(DAY, _seconds(1))
+    host_rate: float = _setting(2, _number(float, 0.001, 100_000))
+    ip_rate: float = _setting(8, _number(float, 0.001, 100_000))
+    timeout: float = _setting(30, _seconds(0.1))
+    max_body: int = _setting(15 * 2**20, _body_size)
+    lease: float = _setting(5 * MINUTE, _seconds(1))
+    concurrency: int = _setting(500, _number(int, 1, 10_000))
+    allow_networks: tuple[Network, ...] = _setting((), _networks)
+    resolve: Mapping[str, str] = _setting({}, _overrides)
+    ipv4_only: bool = _setting(False, _switch)
+    image_lookups: int = _setting(3, _number(int, 0, 20))
+    excerpt_length: int = _setting(300, _number(int, 0, 2000))
+    retention: float = _setting(90 * DAY, _seconds(1))
+    listen: tuple[str, int] = _setting(("127.0.0.1", 8080), _listen)
+    api_token: str | None = _setting(
+        None, _matching(r"[!-~]+", "write printable ASCII without spaces")
+    )
+    public_url: str | None = _setting(None, _base_url)
+    log_format: str = _setting("text", _matching("text|json", "write text or json"))
+
+    @classmethod
+    def from_environment(cls, environment: Mapping[str, str] = os.environ) -> "Settings":
+        values = {}
+        for setting in fields(cls):
+            name = f"YOUFEED_{setting.name.upper()}"
+            if text := environment.get(name, "").strip():
+                try:
+                    values[setting.name] = setting.metadata["read"](text)
+                except (ValueError, BadUrl) as error:
+                    given = "" if setting.name in _SECRETS else f"={printable(text)}"
+                    raise UsageError(
+                        f"{name}{given} is not valid: {str(error).rstrip('.')}."
+                    ) from None
+        return cls(**values)
+
+    def __post_init__(self) -> None:
+        if self.min_interval > self.max_interval:
+            raise UsageError(
+                "YOUFEED_MIN_INTERVAL is longer than YOUFEED_MAX_INTERVAL: change one of them."
+            )
+
+    def checked_user_agent(self, user_agent: str) -> str:
+        """An operator's User-Agent for one feed, which must not hide who we are."""
+        try:
+            _header_text(user_agent)
+        except ValueError as error:
+            raise UsageError(f"That User-Agent is not valid: {error}.") from None
+        if self.robots_token.lower() not in user_agent.lower():
+            raise UsageError(f"A feed's User-Agent must contain the token {self.robots_token}.")
+        return user_agent

@@ -1,0 +1,195 @@
+"""Addresses that we may fetch, in the one spelling that is stored, judged and sent."""
+
+import ipaddress
+import re
+import socket
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from urllib.parse import quote, unquote, urljoin, urlsplit
+
+from youfeed.errors import BadUrl
+from youfeed.words import printable
+
+MAX_URL_LENGTH = 2048
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_LABELS = re.compile(r"(?:[a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z0-9_][a-z0-9_-]{0,62}")
+_ENDS_IN_A_NUMBER = re.compile(r"(?:^|\.)(?:[0-9]+|0x[0-9a-f]*)$")
+_SCHEME = re.compile(r"[a-z][a-z0-9+-]*:(?![0-9]+(?:[/?#]|$))", re.IGNORECASE)
+_PASSWORD = re.compile(r"((?:^|//)[^/\s:@]*:(?!//))[^\s]*@")
+# What RFC 3986 allows in a path or query, and "%" so that escapes stay as they are written.
+_SAFE = "/?:@!$&'()*+,;=[]%"
+
+
+@dataclass(frozen=True, slots=True)
+class Url:
+    scheme: str
+    host: str
+    port: int
+    target: str
+    userinfo: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> "Url":
+        try:
+            parts = urlsplit(text.strip())
+            if parts.scheme not in _DEFAULT_PORTS:
+                raise ValueError("only http and https addresses are fetched")
+            if "\x00" in text or "\\" in parts.netloc:
+                raise ValueError("it holds a character that no address has")
+            target = _without_dot_segments(parts.path or "/")
+            url = cls(
+                parts.scheme,
+                _host(parts.hostname or ""),
+                parts.port or _DEFAULT_PORTS[parts.scheme],
+                _quote(f"{target}?{parts.query}" if parts.query else target),
+                _quote(parts.netloc.rpartition("@")[0]),
+            )
+            if len(url.full) > MAX_URL_LENGTH:
+                raise ValueError(f"it is longer than {MAX_URL_LENGTH} characters")
+        except ValueError as error:
+            raise _bad_url(text, error) from None
+        return url
+
+    @property
+    def authority(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return host if self.port == _DEFAULT_PORTS[self.scheme] else f"{host}:{self.port}"
+
+    @property
+    def origin(self) -> str:
+        return f"{self.scheme}://{self.authority}"
+
+    @property
+    def path(self) -> str:
+        return self.target.partition("?")[0]
+
+    @property
+    def full(self) -> str:
+        """With its credentials: for storage and export, never for a log or a page."""
+        if not self.userinfo:
+            return str(self)
+        return f"{self.scheme}://{self.userinfo}@{self.authority}{self.target}"
+
+    def __str__(self) -> str:
+        return self.origin + self.target
+
+    def join(self, reference: str) -> "Url":
+        """Resolve a link. Credentials follow it on this site only, and never down to http."""
+        try:
+            url = Url.parse(urljoin(str(self), reference.strip()))
+        except ValueError as error:
+            raise _bad_url(reference, error) from None
+        upgraded = (url.host, url.scheme, url.port) == (self.host, "https", 443)
+        if self.userinfo and not url.userinfo and (url.origin == self.origin or upgraded):
+            return replace(url, userinfo=self.userinfo)
+        return url
+
+
+def readings(source: str) -> list[Url]:
+    """The addresses that a person may mean by `source`, likeliest first."""
+    text = re.sub(r"^(?:web\+)?feed:(?://)?", "", source.strip(), flags=re.IGNORECASE)
+    if _SCHEME.match(text) and not re.match(r"(?!mailto:)[^/]*@", text):
+        return [Url.parse(text)]
+    try:
+        secure, plain = (Url.parse(f"{s}://{text.removeprefix('//')}") for s in ("https", "http"))
+    except BadUrl as error:
+        raise BadUrl(str(error).replace("'https://", "'", 1)) from None
+    if secure.userinfo and ":" not in secure.userinfo:
+        return [_mastodon_account(source, secure)]
+    if is_address(secure.host) or secure.host == "localhost":
+        return [secure, plain]
+    if "." not in secure.host:
+        raise _bad_url(source, "write a domain such as ansa.it, or a full address")
+    other = secure.host[4:] if secure.host.startswith("www.") else f"www.{secure.host}"
+    return [secure, replace(secure, host=other), plain, replace(plain, host=other)]
+
+
+def parse_host(text: str) -> str:
+    """A host name from an operator, who may well paste a whole address."""
+    text = text.strip()
+    try:
+        return Url.parse(text).host if "://" in text else _host(_without_port(text.lstrip("*.")))
+    except ValueError as error:
+        raise _bad_url(text, error) from None
+
+
+def is_address(host: str) -> bool:
+    return ":" in host or host.rpartition(".")[2].isdigit()
+
+
+def with_parents(host: str) -> list[str]:
+    """`a.b.it`, `b.it`, `it`: every name whose opt-out or pause may cover the host."""
+    labels = [host] if is_address(host) else host.split(".")
+    return [".".join(labels[start:]) for start in range(len(labels))]
+
+
+def redact(text: str) -> str:
+    return _PASSWORD.sub(r"\1***@", text) if "@" in text.partition("?")[0] else text
+
+
+def shown(stored_url: str) -> str:
+    """A stored address without its password."""
+    return re.sub(r"^(https?://[^/:@]*:)[^/]*@", r"\1***@", stored_url)
+
+
+def _mastodon_account(source: str, url: Url) -> Url:
+    # Without the leading "@" it is an e-mail address, which names no feed.
+    if not url.userinfo.startswith("@"):
+        raise _bad_url(source, "it looks like an e-mail address")
+    return replace(url, userinfo="", target=f"/{url.userinfo}")
+
+
+def _without_port(text: str) -> str:
+    text = text.partition("/")[0]
+    if text.startswith("["):
+        return text[1:].partition("]")[0]
+    return text.partition(":")[0] if text.count(":") == 1 else text
+
+
+def _host(name: str) -> str:
+    if ":" in name:
+        address = ipaddress.IPv6Address(name)
+        if address.scope_id:
+            raise ValueError("an address with a zone is not public")
+        return str(address.ipv4_mapped or address)
+    name = unquote(name).lower()
+    if not name.isascii():
+        import idna  # Slow to import and seldom needed.
+
+        name = idna.encode(name, uts46=True).decode()
+    name = name.removesuffix(".")
+    if len(name) > 253 or not _LABELS.fullmatch(name):
+        raise ValueError("it has no valid host name")
+    if _ENDS_IN_A_NUMBER.search(name):
+        # 2130706433, 0x7f.1 and 0177.0.0.1 all spell 127.0.0.1.
+        with suppress(OSError):
+            return socket.inet_ntoa(socket.inet_aton(name))
+        raise ValueError("it has no valid IP address")
+    return name
+
+
+def _without_dot_segments(path: str) -> str:
+    # A server resolves "/a/../membri", so robots.txt must judge what it will see.
+    if "/." not in path and "%2e" not in path.lower():
+        return path
+    kept: list[str] = []
+    dots = ""
+    for segment in path.split("/")[1:]:
+        dots = segment.lower().replace("%2e", ".")
+        if dots == "..":
+            del kept[-1:]
+        elif dots != ".":
+            kept.append(segment)
+    return "/" + "/".join([*kept, ""] if dots in (".", "..") else kept)
+
+
+def _quote(text: str) -> str:
+    # Surrogates stand for the raw bytes of a Location header that was not UTF-8.
+    return quote(text, safe=_SAFE, errors="surrogateescape")
+
+
+def _bad_url(text: str, problem: object) -> BadUrl:
+    if "Port" in str(problem):  # urllib's message quotes what may be part of a password.
+        problem = "its port is not a number from 1 to 65535"
+    return BadUrl(printable(f"'{redact(text)[:200]}' is not a web address: {problem}."))

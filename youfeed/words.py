@@ -1,0 +1,66 @@
+"""Durations, times and sizes, as people write and read them."""
+
+import re
+from datetime import UTC, datetime
+
+MINUTE = 60
+HOUR = 3600
+DAY = 86400
+
+_SECONDS = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY}
+_BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+# Control characters, line separators and the marks that reverse the direction of text.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+
+def parse_duration(text: str) -> float:
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)\s*([smhd])", text.strip().lower())
+    if not match:
+        raise ValueError("write a duration such as 90s, 15m, 24h or 7d")
+    seconds = float(match[1]) * _SECONDS[match[2]]
+    if seconds > 36500 * DAY:
+        raise ValueError("write a duration of at most 36500d")
+    return seconds
+
+
+def parse_size(text: str) -> int:
+    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)\s*([kmg]i?)?b?", text.strip().lower())
+    if not match:
+        raise ValueError("write a size such as 500000, 512KiB or 15MiB")
+    return int(float(match[1]) * _BYTES[match[2] or ""])
+
+
+def duration(seconds: float) -> str:
+    """The largest unit that is exact, or that the value holds at least twice."""
+    for name, length in (("day", DAY), ("hour", HOUR), ("minute", MINUTE)):
+        if seconds >= 2 * length or (seconds == length and length != DAY):
+            return count(round(seconds / length), name)
+    return count(round(seconds, 1), "second")
+
+
+def count(number: float, noun: str, plural: str | None = None) -> str:
+    digits = f"{int(number):,}" if number == int(number) else f"{number:g}"
+    return f"{digits} {noun if number == 1 else plural or noun + 's'}"
+
+
+def size(length: float) -> str:
+    for name, unit in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if length >= unit:
+            return f"{round(length / unit, 1):g} {name}"
+    return f"{length:.0f} B"
+
+
+def iso(moment: datetime, timespec: str = "seconds") -> str:
+    return moment.astimezone(UTC).isoformat(timespec=timespec).replace("+00:00", "Z")
+
+
+def relative(moment: datetime, now: datetime) -> str:
+    seconds = round((moment - now).total_seconds())
+    return f"in {duration(seconds)}" if seconds > 0 else f"{duration(-seconds)} ago"
+
+
+def printable(text: str) -> str:
+    """One line that neither a terminal nor PostgreSQL will take for anything but text."""
+    return _UNPRINTABLE.sub("\ufffd", text)
