@@ -1,0 +1,1 @@
+"""Pure decisions. The time and the randomness are passed in."""

@@ -1,0 +1,38 @@
+"""The address guard: users supply our URLs, so only public addresses are fetched."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+
+from youfeed.settings import Network
+
+# IANA's special-purpose registries. Listed here because `is_global` differs between Python's
+# patch releases.
+_SPECIAL = [
+    ip_network(network)
+    for network in (
+        "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 "
+        "192.0.2.0/24 192.88.99.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 "
+        "224.0.0.0/3 2001::/23 2001:db8::/32 3fff::/20"
+    ).split()
+]
+_GLOBAL_UNICAST = ip_network("2000::/3")
+_NAT64 = ip_network("64:ff9b::/96")
+
+
+def may_fetch(address: str, allowed: Iterable[Network] = ()) -> bool:
+    literal, is_public = _judge(address)
+    return is_public or any(literal in network for network in allowed)
+
+
+@lru_cache(maxsize=1024)
+def _judge(address: str) -> tuple[IPv4Address | IPv6Address, bool]:
+    literal = ip_address(address)
+    if isinstance(literal, IPv6Address):
+        literal = literal.ipv4_mapped or literal
+    reached = literal
+    if isinstance(literal, IPv6Address):
+        translated = IPv4Address(int(literal) & 0xFFFFFFFF) if literal in _NAT64 else None
+        reached = translated or literal.sixtofour or literal
+    is_unicast = reached.version == 4 or reached in _GLOBAL_UNICAST
+    return literal, is_unicast and not any(reached in network for network in _SPECIAL)

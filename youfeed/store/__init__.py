@@ -1,0 +1,1 @@
+"""All the SQL, and the embedded server."""
