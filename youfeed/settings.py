@@ -119,6 +119,9 @@ class Settings:
     reply_hours: int = _setting(48, _number(int, 1, 1000))
     signing_key: Path | None = _setting(None, _path)
     signature_agent: str | None = _setting(None, _base_url)
+    signature_form: str = _setting(
+        "string", _matching("string|dictionary", "write string or dictionary")
+    )
     min_interval: float = _setting(15 * MINUTE, _seconds(1))
     max_interval: float = _setting(HOUR, _seconds(1))
     robots_ttl: float = _setting(DAY, _seconds(1))

@@ -3,6 +3,7 @@
 import ipaddress
 import re
 import socket
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from urllib.parse import quote, unquote, urljoin, urlsplit
@@ -84,6 +85,14 @@ class Url:
         if self.userinfo and not url.userinfo and (url.origin == self.origin or upgraded):
             return replace(url, userinfo=self.userinfo)
         return url
+
+    def join_all(self, references: Iterable[str]) -> list["Url"]:
+        """The distinct links that we could fetch."""
+        urls = {}
+        for reference in references:
+            with suppress(BadUrl):
+                urls[self.join(reference)] = None
+        return list(urls)
 
 
 def readings(source: str) -> list[Url]:

@@ -185,8 +185,7 @@ ENTRIES = [
     "CREATE INDEX entries_listed ON entries (feed_id) WHERE missing_since IS NULL",
     "CREATE INDEX entries_departed ON entries (missing_since) WHERE missing_since IS NOT NULL",
     "CREATE INDEX entries_departed_guid ON entries (guid_key) WHERE missing_since IS NOT NULL",
-    "CREATE INDEX entries_departed_title ON entries (title_key)"
-    " WHERE missing_since IS NOT NULL",
+    "CREATE INDEX entries_departed_title ON entries (title_key) WHERE missing_since IS NOT NULL",
 ]
 
 CHANGES = [

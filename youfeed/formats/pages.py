@@ -13,7 +13,9 @@ from youfeed.formats.links import absolute
 MAX_BYTES = 2 * 2**20
 # The HTML parser's time grows with the square of the nesting.
 _MAX_TAGS = 30_000
-_FEED_TYPE = re.compile(r"(?:application|text)/(?:x[-.])?(?:(?:rss|atom|rdf)(?:\+xml)?|xml|(?:feed\+)?json)\b")
+_FEED_TYPE = re.compile(
+    r"(?:application|text)/(?:x[-.])?(?:(?:rss|atom|rdf)(?:\+xml)?|xml|(?:feed\+)?json)\b"
+)
 _NOT_A_FEED = re.compile(r"/wp-json/|oembed|sitemap", re.IGNORECASE)
 _FEED_ADDRESS = re.compile(
     r"(?<![a-z])(?:rss2?|atom|feeds?|feedrss|rssfeeds?)(?![a-z])|\.xml(?:\?|$)|feedburner\.com",

@@ -17,7 +17,9 @@ _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _AMPERSAND = re.compile(
     r"&(?!(?:amp|lt|gt|quot|apos);)(?:(#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|\w{1,32});)?"
 )
-_SURROGATE_PAIR = re.compile(r"&#(5[56][0-9]{3}|[xX][dD][89abAB]\w\w);&#(5[67][0-9]{3}|[xX][dD]\w{3});")
+_SURROGATE_PAIR = re.compile(
+    r"&#(5[56][0-9]{3}|[xX][dD][89abAB]\w\w);&#(5[67][0-9]{3}|[xX][dD]\w{3});"
+)
 _STRAY_BRACKET = re.compile(r"<(?!/?[A-Za-z_][\w:.-]*+(?:\s[^<>]*+)?/?>|!--|\?)")
 _INNER_PROLOG = re.compile(r"<\?xml\s[^<>]*>|<!DOCTYPE[^<>]*>", re.IGNORECASE)
 _LAST_OPENED = re.compile(r"<([\w:]+)[^<>]*>\s*$")

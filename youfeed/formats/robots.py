@@ -53,7 +53,11 @@ class RobotsRules:
 
     @classmethod
     def parse(cls, body: bytes, token: str) -> "RobotsRules":
-        lines = _lines(body)
+        return cls.from_text(decode(_first_500_kib(body)).text, token)
+
+    @classmethod
+    def from_text(cls, text: str, token: str = "*") -> "RobotsRules":
+        lines = _lines(text)
         group = _our_group(lines, token)
         delays = [_protego(f"Crawl-delay: {v}").crawl_delay("*") for f, v in group if f == "delay"]
         rates = [_protego(f"Request-rate: {v}").request_rate("*") for f, v in group if f == "rate"]
@@ -120,13 +124,16 @@ def _protego(lines: str) -> Protego:
     return Protego.parse(f"User-agent: *\n{lines}")
 
 
-def _lines(body: bytes) -> list[tuple[str, str]]:
-    head = body[:MAX_BYTES]
-    if len(body) > MAX_BYTES:
-        # Half a line could say the opposite of the whole.
-        head = body[: max(body.rfind(end, 0, MAX_BYTES + 1) for end in (b"\n", b"\r")) + 1]
+def _first_500_kib(body: bytes) -> bytes:
+    if len(body) <= MAX_BYTES:
+        return body
+    # Half a line could say the opposite of the whole.
+    return body[: max(body.rfind(end, 0, MAX_BYTES + 1) for end in (b"\n", b"\r")) + 1]
+
+
+def _lines(text: str) -> list[tuple[str, str]]:
     lines = []
-    for line in re.split(r"[\r\n]+", decode(head).text):
+    for line in re.split(r"[\r\n]+", text):
         if match := _LINE.match(line.partition("#")[0]):
             lines.append((_FIELDS[match[1][0].casefold()], printable(match[2].strip())))
     return lines

@@ -48,7 +48,7 @@ def read_sitemap(body: bytes, url: str, content_type: str | None = None) -> Site
     pages = RawFeed("Sitemap", [], repairs=tree.repairs, complete=tree.complete)
     if local_name(tree.root) == "sitemapindex":
         children = [
-            Child(address, fields.get("lastmod", ""))
+            Child(address, fields.get("lastmod", "")[:40])
             for fields in map(_fields, records)
             if (address := absolute(fields.get("loc"), url))
         ]

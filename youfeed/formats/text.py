@@ -26,9 +26,7 @@ _KNOWN = (
     )
 )
 ATTRIBUTES = r"""(?:="[^"<]*+"|='[^'<]*+'|="[^"]{0,500}+"(?=[\s/>])|[^<>])*+"""
-_TAG = re.compile(
-    rf"<(/?)([A-Za-z][\w:-]*+)((?=[\s/>]){ATTRIBUTES})>|<!--|<[!?][A-Za-z\[][^<>]*+>"
-)
+_TAG = re.compile(rf"<(/?)([A-Za-z][\w:-]*+)((?=[\s/>]){ATTRIBUTES})>|<!--|<[!?][A-Za-z\[][^<>]*+>")
 _CUT_TAG = re.compile(r"<(?:/[a-z]*|[a-z]+\s[^<>]*=[^<>]*)$")
 _ESCAPED_TAG = re.compile(r"&lt;(?:/[a-z][a-z0-9]*&gt;|br\s*/?&gt;|img\s)")
 _ENTITY = re.compile(r"&(#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|[A-Za-z][A-Za-z0-9]{1,31});")

@@ -3,18 +3,25 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import datetime
 
+from youfeed.errors import REFUSALS
 from youfeed.formats.pages import Link
+from youfeed.model import Feed
 from youfeed.urls import Url
 
 MAX_REQUESTS = 20
-USUAL_PATHS = (
+MAX_GUESSES = 8
+
+_USUAL_PATHS = (
     *("/feed/", "/feed.xml", "/rss.xml", "/rss", "/atom.xml", "/index.xml", "/feed.json"),
     "/?feed=rss2",
 )
 
 _COMMENTS = re.compile(r"\bcomment(?:s|i|aires|arios)?\b|kommentare|reacties")
-_SECTION = re.compile(r"/(?:categor\w+|tags?|authors?|autore|sezion\w|argoment\w|topics?|podcasts?)/")
+_SECTION = re.compile(
+    r"/(?:categor\w+|tags?|authors?|autore|sezion\w|argoment\w|topics?|podcasts?)/"
+)
 _MAIN = re.compile(
     r"\b(?:home ?page|home|prima ?pagina|primo ?piano|top ?news|tutte le notizie|tutti gli articoli"
     r"|ultime notizie|ultim.?ora|all (?:news|posts|stories)|main|principale|front ?page|latest)\b"
@@ -37,6 +44,20 @@ def by_platform(url: Url) -> Url | None:
     if re.fullmatch(r"@\w+", first) and re.fullmatch(r"\d*", rest):
         return replace(url, target=f"/{first}.rss")
     return None
+
+
+def needs_no_request(feed: Feed, now: datetime) -> bool:
+    """Whether a known feed is taken as it is: it is being polled anyway, or must be left alone."""
+    if feed.due_at is None or (feed.health.cause in REFUSALS and feed.due_at > now):
+        return True
+    return bool(feed.followers and feed.last_success_at)
+
+
+def guesses(site: Url) -> list[Url]:
+    paths = list(_USUAL_PATHS)
+    if folder := re.fullmatch(r"(/[\w~-]+)/?", site.path):  # A blog in a folder of its own.
+        paths[2:2] = [f"{folder[1]}/feed/", f"{folder[1]}/feed.xml"]
+    return [replace(site, target=path) for path in paths]
 
 
 def is_for_comments(url: str, title: str | None) -> bool:

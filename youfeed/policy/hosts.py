@@ -125,6 +125,11 @@ def with_image_lookup(host: HostRecord, now: datetime) -> HostRecord | None:
     return replace(host, image_lookups=(*recent, now))
 
 
+def without_image_lookup(host: HostRecord) -> Outcome:
+    """For a look-up that was counted and then not sent."""
+    return replace(host, image_lookups=host.image_lookups[:-1]), None
+
+
 def after_image_lookup(host: HostRecord, now: datetime, *, found: bool, refused: bool) -> Outcome:
     misses = 0 if found else host.image_misses + 1
     if refused or misses >= IMAGE_MISSES:

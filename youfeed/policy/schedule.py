@@ -15,6 +15,7 @@ from youfeed.words import DAY, HOUR, count
 ONE_AN_HOUR = 650
 MEMORY = 7 * DAY
 JITTER = 0.03
+PUSHED = "its hub pushes new entries"
 
 
 class Band(NamedTuple):
@@ -75,7 +76,7 @@ def plan(pace: Pace, wishes: Wishes, band: Band, now: datetime, random: Random) 
         (band.shortest, ""),
         (wishes.hints.ttl, "its ttl or sy:updatePeriod asks for a longer wait"),
         (wishes.cache_lifetime, "its Cache-Control or Expires header asks for a longer wait"),
-        (band.longest if wishes.is_pushed else 0, "its hub pushes new entries"),
+        (band.longest if wishes.is_pushed else 0, PUSHED),
         key=lambda wish: wish[0],
     )
     floor = band.clamp(floor)

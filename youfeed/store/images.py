@@ -5,21 +5,20 @@ from datetime import datetime
 from youfeed.store.database import Database
 
 
-async def wanted(db: Database, feed_id: int, since: datetime, most: int) -> list[tuple[int, str]]:
-    """Newest first, and none for a feed that is unfollowed, refused or otherwise in trouble."""
-    rows = await db.by_key.fetch(
+async def next_wanted(db: Database, feed_id: int, since: datetime) -> tuple[int, str] | None:
+    """The newest one's id and link; none for a feed that is unfollowed, refused or otherwise in trouble."""
+    row = await db.by_key.row(
         """
         SELECT id, url FROM entries
         WHERE feed_id = $1 AND published_at > $2
           AND image_url IS NULL AND url IS NOT NULL AND NOT image_looked_up
           AND (SELECT state = 'active' FROM feed_states WHERE id = $1)
-        ORDER BY published_at DESC, id DESC LIMIT $3
+        ORDER BY published_at DESC, id DESC LIMIT 1
         """,
         feed_id,
         since,
-        most,
     )
-    return [(entry_id, url) for entry_id, url in rows]
+    return (row["id"], row["url"]) if row else None
 
 
 async def none_left(db: Database, feed_id: int, known_until: datetime | None) -> None:

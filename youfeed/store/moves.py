@@ -25,7 +25,9 @@ async def move(db: Database, feed_id: int, url: Url, *, restart: bool) -> int:
         )
         urls = {row["id"]: row["url"] for row in rows}
         if feed_id not in urls:  # Another process has just merged it.
-            return int(await connection.fetchval("SELECT feed_id FROM old_ids WHERE id = $1", feed_id))
+            return int(
+                await connection.fetchval("SELECT feed_id FROM old_ids WHERE id = $1", feed_id)
+            )
         survivor = next((other for other in urls if other != feed_id), feed_id)
         if survivor == feed_id:
             await _rename(connection, feed_id, url)

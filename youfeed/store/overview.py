@@ -25,8 +25,12 @@ async def feed_counts(db: Database) -> list[dict[str, Any]]:
 
 async def entry_count(db: Database) -> tuple[int, bool]:
     """The number of entries, and whether it is exact."""
-    estimate = await db.value("SELECT reltuples::bigint FROM pg_class WHERE oid = 'entries'::regclass")
-    counted = await db.value(f"SELECT count(*) FROM (SELECT FROM entries LIMIT {EXACT_UP_TO + 1}) e")
+    estimate = await db.value(
+        "SELECT reltuples::bigint FROM pg_class WHERE oid = 'entries'::regclass"
+    )
+    counted = await db.value(
+        f"SELECT count(*) FROM (SELECT FROM entries LIMIT {EXACT_UP_TO + 1}) e"
+    )
     return (counted, True) if counted <= EXACT_UP_TO else (max(estimate, counted), False)
 
 

@@ -40,19 +40,6 @@ async def complete(db: Database, completions: list[Completion]) -> list[None]:
     return [None] * len(completions)
 
 
-async def strike_out(db: Database, turns: list[tuple[str, datetime]]) -> list[None]:
-    """Remove the rows of turns that came too late to be used."""
-    await db.by_key.execute(
-        f"""
-        DELETE FROM requests AS r USING unnest($1::text[], $2::timestamptz[]) AS t (host, at)
-        WHERE day = {day_of("t.at")} AND r.at = t.at
-          AND reverse('.' || r.host) = reverse('.' || t.host)
-        """,
-        *zip(*turns, strict=True),
-    )
-    return [None] * len(turns)
-
-
 async def read(
     db: Database,
     host: str,

@@ -26,7 +26,9 @@ async def bring_up_to_date(
     if connection.get_server_version().major < 14:
         raise DatabaseUnavailable("This PostgreSQL is too old: use version 14 or newer.")
     if await connection.fetchval("SHOW server_encoding") != "UTF8":
-        raise DatabaseUnavailable("The database cannot hold all text: create it with ENCODING UTF8.")
+        raise DatabaseUnavailable(
+            "The database cannot hold all text: create it with ENCODING UTF8."
+        )
     # Asked again and again, as another process's migration may outlast a statement's time limit.
     while not await connection.fetchval(f"SELECT pg_try_advisory_lock({_LOCK})"):
         await asyncio.sleep(0.05)

@@ -123,6 +123,26 @@ async def take(db: Database, asks: list[Ask], extra_slack: float) -> list[Answer
     return [Answer(row[0], _hold(row), *row[2:]) for row in rows]
 
 
+async def give_back(db: Database, turns: list[tuple[str, datetime, float, float]]) -> list[None]:
+    """Undo turns that went unused: each is a host, its time, its extra slack and its spacing."""
+    await db.by_key.execute(
+        f"""
+        WITH unused AS (
+            SELECT * FROM unnest($1::text[], $2::timestamptz[], $3::float8[], $4::float8[])
+            AS u (host, at, slack, spacing)
+        ), unlogged AS (
+            DELETE FROM requests AS r USING unused AS u
+            WHERE day = {day_of("u.at")} AND r.at = u.at
+              AND reverse('.' || r.host) = reverse('.' || u.host)
+        )
+        UPDATE turns SET last_at = at - make_interval(secs => spacing) FROM unused
+        WHERE lane = host AND last_at = at + make_interval(secs => slack)
+        """,
+        *zip(*turns, strict=True),
+    )
+    return [None] * len(turns)
+
+
 def _hold(row: Row) -> Hold | None:
     if not row["hold"]:
         return None

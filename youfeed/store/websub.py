@@ -3,6 +3,7 @@
 from dataclasses import astuple, dataclass
 from datetime import datetime
 
+from youfeed.policy.schedule import PUSHED
 from youfeed.store.database import Database
 
 _COLUMNS = "w.feed_id, callback, secret, w.hub_url, w.topic_url, asked, w.failures, problem"
@@ -55,5 +56,26 @@ async def save(db: Database, subscription: Subscription, due_at: datetime | None
     )
 
 
-async def set_pushed_until(db: Database, feed_id: int, until: datetime | None) -> None:
-    await db.execute("UPDATE feeds SET pushed_until = $2 WHERE id = $1", feed_id, until)
+async def start_trusting(db: Database, feed_id: int, until: datetime, interval: float) -> None:
+    """The hub has confirmed, so a healthy feed's next poll can wait for `interval`."""
+    await db.execute(
+        """
+        UPDATE feeds SET pushed_until = $2,
+            (due_at, interval_seconds, interval_basis) = (
+                SELECT CASE WHEN waits THEN last_polled_at + make_interval(secs => $3)
+                            ELSE due_at END,
+                       CASE WHEN waits THEN $3 ELSE interval_seconds END,
+                       CASE WHEN waits THEN $4 ELSE interval_basis END
+                FROM (SELECT state = 'active' AND own_interval IS NULL AND polls > 0) AS s (waits)
+            )
+        WHERE id = $1
+        """,
+        feed_id,
+        until,
+        interval,
+        PUSHED,
+    )
+
+
+async def stop_trusting(db: Database, feed_id: int) -> None:
+    await db.execute("UPDATE feeds SET pushed_until = NULL WHERE id = $1", feed_id)

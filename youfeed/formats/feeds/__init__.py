@@ -13,7 +13,7 @@ from youfeed.model import Entry
 from youfeed.words import size
 
 MAX_BODY = 15 * 2**20
-MAX_ITEMS = 50_000
+MAX_ITEMS = 20_000
 
 
 @dataclass(frozen=True, slots=True)

@@ -87,7 +87,9 @@ def _read_outline(
         result.skip(line, source, "it points to another list, and import makes no request")
     elif source:
         folder = tuple(filter(None, open_outlines)) or _category(attributes)
-        result.add(line, source, title, site, folder, Kind.SITEMAP if kind == "sitemap" else Kind.FEED)
+        result.add(
+            line, source, title, site, folder, Kind.SITEMAP if kind == "sitemap" else Kind.FEED
+        )
     elif "xmlurl" in tag.lower() or kind in ("rss", "atom") or not is_open:
         result.skip(line, title, "the outline has no feed address")
     if is_open:

@@ -15,7 +15,17 @@ _ADDRESS = (
     *("xmlurl", "feedurl", "urlfeed", "urldelfeed", "rssurl", "feedrss", "feedlink", "feed", "rss"),
     *("url", "urls", "link", "indirizzo", "address", "source", "fonte"),
 )
-_SITE = ("htmlurl", "siteurl", "website", "sitoweb", "site", "sito", "homepage", "domain", "dominio")
+_SITE = (
+    "htmlurl",
+    "siteurl",
+    "website",
+    "sitoweb",
+    "site",
+    "sito",
+    "homepage",
+    "domain",
+    "dominio",
+)
 _TITLE = ("title", "titolo", "name", "nome", "testata", "text", "feedtitle", "feedname")
 _FOLDER = ("folder", "cartella", "category", "categoria", "group", "gruppo", "sezione", "tag")
 _FULL_ADDRESS = re.compile(r"(?:https?|feed)://\S+", re.IGNORECASE)

@@ -1,0 +1,1 @@
+"""What youfeed does, put together from the gate, the readers, the policies and the store."""

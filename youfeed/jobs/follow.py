@@ -1,0 +1,139 @@
+"""`add` and `discover`: from what a person typed to a followed feed."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from youfeed.errors import Busy, Cause
+from youfeed.jobs import reading, settle, sitemaps
+from youfeed.jobs.context import Context
+from youfeed.jobs.discovery import Found, NoFeedFound, Search
+from youfeed.model import Feed, Kind, Listed, digest
+from youfeed.policy.candidates import MAX_REQUESTS
+from youfeed.store import feeds, notes, subscriptions
+from youfeed.urls import Url, readings, shown
+from youfeed.web.messages import Response, Visit
+from youfeed.words import MINUTE
+
+_FAILURE_REMEMBERED = 10 * MINUTE
+
+Candidate = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Followed:
+    feed: Feed
+    is_new: bool
+    new_entries: int = 0
+    others: list[Candidate] = field(default_factory=list)
+    # Why the first request has yet to be made, if it has.
+    delay: str | None = None
+
+
+async def follow(
+    context: Context,
+    user: str,
+    source: str,
+    *,
+    sitemap: bool = False,
+    fresh: bool = False,
+    most: int | None = None,
+) -> Followed:
+    """`fresh` ignores a remembered discovery, and `most` limits the user's subscriptions."""
+    db = context.db
+    async with _alone(context, source) as key:
+        try:
+            if sitemap:
+                return await _follow_sitemap(context, user, source)
+            best, listed = await _find(
+                context, source, key, None if fresh else await _recall(context, key)
+            )
+        except Busy as busy:
+            if sitemap:
+                raise
+            # A long Crawl-delay is no reason to refuse: the first poll will wait for its turn.
+            url = readings(source)[0]
+            row = subscriptions.Imported(url, Listed(source), db.now())
+            _, added = await subscriptions.import_feeds(db, user, [row], most)
+            return Followed(await feeds.resolve(db, url.full), bool(added), delay=str(busy))
+        others = _shown(listed[1:])
+        if best.known:
+            is_new = await subscriptions.follow(db, user, best.known.id, most)
+            return Followed(best.known, is_new, others=others)
+        assert best.response and best.document
+        feed, is_new = await _adopt(context, user, best.url, Kind.FEED, best.response, most)
+        if feed.lease is None:
+            return Followed(feed, is_new, others=others)
+        first = reading.of_document(context, feed, best.response, best.document)
+        result = await settle.succeed(context, feed, first)
+        return Followed(result.feed, is_new, result.new, others)
+
+
+async def discover(context: Context, source: str, *, fresh: bool = False) -> list[Candidate]:
+    async with _alone(context, source) as key:
+        remembered = None if fresh else await _recall(context, key)
+        return _shown(remembered or (await _find(context, source, key, None))[1])
+
+
+@asynccontextmanager
+async def _alone(context: Context, source: str) -> AsyncIterator[str]:
+    """Those who add one site at the same time take turns, and so share the first one's answer."""
+    key = f"discovery {digest(readings(source)[0].full)}"
+    while True:
+        async with context.locks.attempt(key) as is_ours:
+            if is_ours:
+                yield key
+                return
+        await asyncio.sleep(0.1)
+
+
+async def _recall(context: Context, key: str) -> list[Candidate] | None:
+    answer: list[Candidate] | str | None = await notes.get(context.db, key)
+    if isinstance(answer, str):
+        raise NoFeedFound(Cause.NOT_A_FEED, answer, is_final=True)
+    return answer
+
+
+async def _find(
+    context: Context, source: str, key: str, remembered: list[Candidate] | None
+) -> tuple[Found, list[Candidate]]:
+    search = Search(context, source, Visit(most_requests=MAX_REQUESTS))
+    try:
+        found = await search.run(Url.parse(remembered[0]["url"]) if remembered else None)
+    except NoFeedFound as failure:
+        if failure.is_final and failure.cause is Cause.NOT_A_FEED:
+            lifetime = min(_FAILURE_REMEMBERED, context.band.shortest)
+            await notes.put(context.db, key, str(failure), lifetime)
+        raise
+    listed: list[Candidate] = [{"url": feed.url.full, "title": feed.title} for feed in found]
+    if search.has_searched:
+        await notes.put(context.db, key, listed, context.band.longest)
+    elif remembered:
+        listed += remembered[1:]
+    return found[0], listed
+
+
+async def _follow_sitemap(context: Context, user: str, source: str) -> Followed:
+    found = await sitemaps.find(context, source, Visit(most_requests=MAX_REQUESTS))
+    if isinstance(found, Feed):
+        return Followed(found, await subscriptions.follow(context.db, user, found.id))
+    url, first = found
+    feed, is_new = await _adopt(context, user, url, Kind.SITEMAP, first.response, None)
+    if feed.lease is None:
+        return Followed(feed, is_new)
+    result = await settle.succeed(context, sitemaps.named(feed), first)
+    return Followed(result.feed, is_new, result.new)
+
+
+async def _adopt(
+    context: Context, user: str, url: Url, kind: Kind, response: Response, most: int | None
+) -> tuple[Feed, bool]:
+    old_urls = [hop for hop, _ in response.redirects] if response.moved_to else []
+    lease = context.settings.lease
+    return await subscriptions.adopt(context.db, user, url, kind, old_urls, lease, most)
+
+
+def _shown(listed: list[Candidate]) -> list[Candidate]:
+    return [candidate | {"url": shown(candidate["url"])} for candidate in listed]

@@ -1,0 +1,81 @@
+"""One poll of one claimed feed: gate, read, decide, commit."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from youfeed.errors import HOLDS, PAUSES, REFUSALS, Cause, FetchError
+from youfeed.jobs import reading, settle, sitemaps
+from youfeed.jobs.context import Context
+from youfeed.jobs.discovery import NoFeedFound, Search
+from youfeed.jobs.settle import Result
+from youfeed.model import Feed, Kind, Purpose
+from youfeed.policy.candidates import MAX_REQUESTS
+from youfeed.policy.validators import conditions
+from youfeed.store.moves import move
+from youfeed.urls import Url
+from youfeed.web.messages import Request, Response, Visit
+
+# Seconds that a poll waits for its turn. One that was sent away before waits longer, so that
+# newly due feeds cannot keep taking its place.
+_PATIENCE = 2
+_PATIENCE_AFTER_QUEUEING = 6
+_ENDS_DISCOVERY = {*REFUSALS, *PAUSES, *HOLDS, Cause.BUSY, Cause.GONE}
+
+
+async def poll(context: Context, feed: Feed, is_ours: Callable[[], bool]) -> Result:
+    with context.gate.bodies.share() as share:
+        visit = Visit(
+            patience=_PATIENCE_AFTER_QUEUEING if feed.queued_until else _PATIENCE,
+            can_come_back=True,
+            most_requests=MAX_REQUESTS if feed.source else None,
+            feed=feed,
+            is_wanted=is_ours,
+            share=share,
+        )
+        try:
+            if feed.kind is Kind.SITEMAP:
+                return await settle.succeed(
+                    context, feed, await sitemaps.read(context, feed, visit)
+                )
+            return await _poll_feed(context, feed, visit)
+        except FetchError as error:
+            feed = replace(feed, crawl_delay=visit.crawl_delay or feed.crawl_delay)
+            is_held = error.cause in HOLDS and not visit.has_asked_for_content
+            if is_held or error.cause is Cause.BUSY:
+                return await settle.defer(context, feed, error)
+            if isinstance(error, NoFeedFound) and error.is_final:
+                feed = replace(feed, source=None)
+            return await settle.fail(context, feed, error)
+
+
+async def _poll_feed(context: Context, feed: Feed, visit: Visit) -> Result:
+    url = Url.parse(feed.url)
+    request = Request(url, Purpose.FEED, conditions(feed.validators, context.db.now()))
+    response: Response | None = None
+    try:
+        response = await context.gate.fetch(request, visit)
+        if visit.crawl_delay != feed.crawl_delay:
+            feed = replace(feed, crawl_delay=visit.crawl_delay)
+        if same := reading.unchanged(context, feed, response):
+            return await settle.succeed(context, feed, same)
+        async with context.documents:
+            document = await reading.parse(
+                context, response.body, response.url, response.content_type
+            )
+            fresh = reading.of_document(context, feed, response, document)
+            return await settle.succeed(context, feed, fresh)
+    except FetchError as error:
+        if feed.source is None or error.cause in _ENDS_DISCOVERY:
+            raise
+        search = Search(context, feed.source, visit, first_answer=response or error)
+    return await _discover(context, feed, search)
+
+
+async def _discover(context: Context, feed: Feed, search: Search) -> Result:
+    """The first poll of an imported address that turns out to be a site's."""
+    best = (await search.run())[0]
+    if best.response and best.document:
+        fresh = reading.of_document(context, feed, best.response, best.document)
+        return await settle.succeed(context, feed, replace(fresh, found_at=best.url))
+    survivor = await move(context.db, feed.id, best.url, restart=False)
+    return Result(replace(feed, id=survivor, url=best.url.full), "merged")

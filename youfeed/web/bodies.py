@@ -1,0 +1,47 @@
+"""One budget of bytes for all the large bodies that a process holds."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+BUDGET = 16 * 2**20
+# An ordinary feed never waits, so that a few slow giants cannot hold up the rest.
+FREE = 256 * 1024
+
+
+class BodyBudget:
+    def __init__(self) -> None:
+        # Bytes by holder, eldest first.
+        self.held: dict[Share, int] = {}
+        self.freed = asyncio.Event()
+
+    @contextmanager
+    def share(self) -> Iterator["Share"]:
+        share = Share(self)
+        try:
+            yield share
+        finally:
+            if self.held.pop(share, None):
+                self.freed.set()
+
+
+class Share:
+    def __init__(self, budget: BodyBudget) -> None:
+        self._budget = budget
+        self._bytes = 0
+
+    def grow(self, length: int) -> None:
+        self._bytes += length
+        if self._bytes > FREE:
+            self._budget.held[self] = self._bytes
+
+    @property
+    def must_wait(self) -> bool:
+        """The eldest always goes on, or all could wait for each other."""
+        held = self._budget.held
+        return self in held and next(iter(held)) is not self and sum(held.values()) > BUDGET
+
+    async def room(self) -> None:
+        while self.must_wait:
+            self._budget.freed.clear()
+            await self._budget.freed.wait()

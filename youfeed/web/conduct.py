@@ -1,0 +1,71 @@
+"""Writes down at once what a host has told us, so that no crash or other process forgets it."""
+
+import asyncio
+from collections.abc import Mapping
+from datetime import timedelta
+from functools import partial
+
+from youfeed.errors import Cause, DatabaseUnavailable, FetchError
+from youfeed.model import Feed
+from youfeed.policy import answers
+from youfeed.policy import hosts as policy
+from youfeed.settings import Settings
+from youfeed.store import hosts
+from youfeed.store.database import Database
+from youfeed.web.lanes import Lane
+
+_PATIENCE_WITH_THE_DATABASE = 3600
+
+
+class Conduct:
+    def __init__(self, settings: Settings, db: Database) -> None:
+        self._db = db
+        self._spread = settings.min_interval
+
+    async def pause(self, lane: Lane, status: int, headers: Mapping[str, str]) -> FetchError:
+        """Pause the lane's host. Returns the error for the request that was turned away."""
+        now = self._db.now()
+        decide = partial(
+            policy.after_throttling,
+            status=status,
+            retry_after=answers.retry_after(headers, now),
+            now=now,
+        )
+        lane.pause = FetchError(
+            Cause.PAUSED, f"{lane.name} has asked for a pause.", retry_at=now + timedelta(seconds=1)
+        )
+        try:
+            hold = await self._write_pause(lane.name, decide)
+        finally:
+            lane.pause = None
+        parent = policy.pausable_parent(lane.name) if status == 429 else None
+        if parent and await hosts.throttled_children(self._db, parent) >= policy.SIBLINGS:
+            await hosts.place(self._db, policy.parent_pause(parent, hold.until))
+        else:
+            parent = None
+        await hosts.show_on_feeds(self._db, parent or lane.name, self._spread)
+        cause = Cause.THROTTLED if status == 429 else Cause.UNAVAILABLE
+        return FetchError(cause, hold.reason, retry_at=hold.until, status=status)
+
+    async def refusal(self, host: str, feed: Feed) -> None:
+        # Three mistyped addresses must not silence a host whose real feeds work.
+        if feed.last_success_at or not await hosts.any_feed_worked(self._db, host):
+            decide = partial(policy.after_refusal, feed_id=feed.id, now=self._db.now())
+            if await hosts.update(self._db, host, decide):
+                await hosts.show_on_feeds(self._db, host, self._spread)
+
+    async def success(self, host: str, *, of_a_feed: bool) -> None:
+        decide = partial(policy.after_success, now=self._db.now(), of_a_feed=of_a_feed)
+        await hosts.update(self._db, host, decide)
+
+    async def _write_pause(self, host: str, decide: "partial[policy.Outcome]") -> policy.Hold:
+        """Outlasts an outage of the database, during which no turn is granted anyway."""
+        for _ in range(_PATIENCE_WITH_THE_DATABASE * 10):
+            try:
+                hold = await hosts.update(self._db, host, decide)
+            except DatabaseUnavailable:
+                await asyncio.sleep(0.1)
+            else:
+                assert hold is not None
+                return hold
+        raise DatabaseUnavailable("The database has been away for an hour: check that it runs.")

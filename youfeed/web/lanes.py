@@ -1,0 +1,139 @@
+"""This process's queues, one for each host and address in use.
+
+They only keep order and keep queues short. The database has the last word on every turn.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from datetime import datetime, timedelta
+
+from youfeed.errors import Busy, FetchError
+from youfeed.web.messages import Visit
+from youfeed.words import duration
+
+# A request starts to connect this long before its turn.
+_LEAD = 0.1
+# Beyond this many waiting for each open request, polls come back later and leave room for others.
+_QUEUE_PER_SLOT = 8
+_SHORTEST_STEP = 0.004
+
+
+class Lane:
+    def __init__(self, name: str, slots: int) -> None:
+        self.name = name
+        self.slots = slots
+        self.spacing = 0.0
+        # Monotonic times: the last turn that we know of, and the last that we have set out for.
+        self.last_turn = self.last_start = float("-inf")
+        # Up to when we have told polls to come back, one spacing apart.
+        self.booked_until = 0.0
+        self.has_timer = False
+        self.members = self.in_background = self.queued = 0
+        # A pause that has arrived, for as long as the database does not have it yet.
+        self.pause: FetchError | None = None
+        self.open = asyncio.Semaphore(slots)
+        self.door = asyncio.Lock()
+        self.asking = asyncio.Lock()
+
+    def until_next_start(self) -> float:
+        return max(max(self.last_turn, self.last_start) + self.spacing - time.monotonic(), 0)
+
+
+class Lanes:
+    def __init__(self, now: Callable[[], datetime]) -> None:
+        self._now = now
+        self._lanes: dict[str, Lane] = {}
+        self._closing = asyncio.Event()
+
+    def close(self) -> None:
+        """From now on whatever has not been sent yet is `Busy`."""
+        self._closing.set()
+
+    async def nap(self, seconds: float) -> None:
+        if seconds > 0:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._closing.wait()
+        if self._closing.is_set():
+            raise Busy("youfeed is shutting down: try again in a moment.", self._now())
+
+    @contextmanager
+    def join(self, name: str, slots: int, visit: Visit) -> Iterator[Lane]:
+        if name not in self._lanes:
+            self._lanes[name] = Lane(name, slots)
+        lane = self._lanes[name]
+        lane.members += 1
+        lane.in_background += visit.in_background
+        try:
+            yield lane
+        finally:
+            lane.members -= 1
+            lane.in_background -= visit.in_background
+            self._forget_if_idle(name)
+
+    def admit(self, lane: Lane, visit: Visit) -> None:
+        """Raise `Busy`, with a time to come back, if the wait is longer than the visit's patience."""
+        if visit.can_come_back and visit.sent:
+            return
+        wait = lane.until_next_start() + lane.queued * lane.spacing
+        is_full = visit.can_come_back and lane.members > lane.slots * _QUEUE_PER_SLOT
+        if wait <= visit.patience and not is_full:
+            return
+        now = time.monotonic()
+        comeback = now + max(wait - 1, 0.2)
+        if visit.can_come_back:
+            comeback = max(comeback, lane.booked_until)
+            lane.booked_until = comeback + max(lane.spacing, _SHORTEST_STEP)
+        raise Busy(
+            f"The next turn at {lane.name.lstrip('@')} is {duration(round(wait))} away, because "
+            "of its rate limit or Crawl-delay: try again then.",
+            self._now() + timedelta(seconds=comeback - now),
+        )
+
+    @asynccontextmanager
+    async def approach(self, lane: Lane, visit: Visit) -> AsyncIterator[None]:
+        """Wait in line until a turn is near, and then hold one of the lane's open slots."""
+        self.admit(lane, visit)
+        if visit.in_background:
+            await self._let_polls_pass(lane, visit)
+        lane.queued += 1
+        try:
+            await lane.open.acquire()
+            try:
+                async with lane.door:
+                    wait = lane.until_next_start()
+                    start = time.monotonic() + wait
+                    await self.nap(wait - _LEAD)
+                    lane.last_start = start
+            except BaseException:
+                lane.open.release()
+                raise
+        finally:
+            lane.queued -= 1
+        try:
+            yield
+        finally:
+            lane.open.release()
+
+    async def _let_polls_pass(self, lane: Lane, visit: Visit) -> None:
+        give_up = time.monotonic() + visit.patience
+        while lane.members > lane.in_background or lane.until_next_start() > _LEAD:
+            if time.monotonic() > give_up:
+                raise Busy(f"{lane.name} is busy with polls.", self._now())
+            await self.nap(0.05)
+
+    def _forget_if_idle(self, name: str) -> None:
+        lane = self._lanes.get(name)
+        if lane is None or lane.members:
+            return
+        if (booked := lane.booked_until - time.monotonic()) <= 0:
+            del self._lanes[name]
+        elif not lane.has_timer:
+            lane.has_timer = True
+            asyncio.get_running_loop().call_later(booked + 1, self._review, lane)
+
+    def _review(self, lane: Lane) -> None:
+        lane.has_timer = False
+        self._forget_if_idle(lane.name)
