@@ -63,6 +63,9 @@ class NotFound(YoufeedError):
 class TooMany(YoufeedError):
     code = "too_many_subscriptions"
 
+    def __init__(self, most: int) -> None:
+        super().__init__(f"A user may follow at most {most:,} feeds: unfollow some first.")
+
 
 class DatabaseUnavailable(YoufeedError):
     code = "database_unavailable"

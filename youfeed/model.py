@@ -11,6 +11,8 @@ from youfeed.errors import Cause
 # The end of a hold that only an operator can lift.
 FOREVER = datetime(9999, 1, 1, tzinfo=UTC)
 MAX_USER_LENGTH = 200
+# The user on whose behalf the operator follows feeds.
+ADMIN = "admin"
 
 
 def digest(data: bytes | str) -> int:

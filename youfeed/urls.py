@@ -88,7 +88,7 @@ class Url:
 
     def join_all(self, references: Iterable[str]) -> list["Url"]:
         """The distinct links that we could fetch."""
-        urls = {}
+        urls: dict[Url, None] = {}
         for reference in references:
             with suppress(BadUrl):
                 urls[self.join(reference)] = None

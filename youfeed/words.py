@@ -1,5 +1,6 @@
 """Durations, times and sizes, as people write and read them."""
 
+import json
 import re
 from datetime import UTC, datetime
 
@@ -52,6 +53,15 @@ def size(length: float) -> str:
 
 def iso(moment: datetime, timespec: str = "seconds") -> str:
     return moment.astimezone(UTC).isoformat(timespec=timespec).replace("+00:00", "Z")
+
+
+def to_json(value: object, indent: int | None = None) -> str:
+    """JSON as the CLI and the API give it. Times have milliseconds if they have any."""
+
+    def time(moment: datetime) -> str:
+        return iso(moment, "milliseconds" if moment.microsecond else "seconds")
+
+    return json.dumps(value, ensure_ascii=False, indent=indent, default=time)
 
 
 def relative(moment: datetime, now: datetime) -> str:

@@ -1,8 +1,5 @@
 """`add` and `discover`: from what a person typed to a followed feed."""
 
-import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,7 +40,8 @@ async def follow(
 ) -> Followed:
     """`fresh` ignores a remembered discovery, and `most` limits the user's subscriptions."""
     db = context.db
-    async with _alone(context, source) as key:
+    key = site_key(source)
+    async with context.locks.hold(key):
         try:
             if sitemap:
                 return await _follow_sitemap(context, user, source)
@@ -72,21 +70,15 @@ async def follow(
 
 
 async def discover(context: Context, source: str, *, fresh: bool = False) -> list[Candidate]:
-    async with _alone(context, source) as key:
+    key = site_key(source)
+    async with context.locks.hold(key):
         remembered = None if fresh else await _recall(context, key)
         return _shown(remembered or (await _find(context, source, key, None))[1])
 
 
-@asynccontextmanager
-async def _alone(context: Context, source: str) -> AsyncIterator[str]:
+def site_key(source: str) -> str:
     """Those who add one site at the same time take turns, and so share the first one's answer."""
-    key = f"discovery {digest(readings(source)[0].full)}"
-    while True:
-        async with context.locks.attempt(key) as is_ours:
-            if is_ours:
-                yield key
-                return
-        await asyncio.sleep(0.1)
+    return f"discovery {digest(readings(source)[0].full)}"
 
 
 async def _recall(context: Context, key: str) -> list[Candidate] | None:

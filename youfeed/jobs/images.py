@@ -66,10 +66,10 @@ class ImageLookups:
             if wanted is None:
                 return await images.none_left(db, feed.id, feed.images_until)
             entry_id, link = wanted
-            if await images.mark(db, entry_id, looked_up=True):
-                if not await _Lookup(self._context).run(entry_id, link):
-                    await images.mark(db, entry_id, looked_up=False)
-                    break
+            is_ours = await images.mark(db, entry_id, looked_up=True)
+            if is_ours and not await _Lookup(self._context).run(entry_id, link):
+                await images.mark(db, entry_id, looked_up=False)
+                break
         return None
 
 

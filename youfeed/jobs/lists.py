@@ -1,11 +1,11 @@
-"""Import and export of subscription lists. Neither makes a request."""
+"""Imports a subscription list, making no request."""
 
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
 from youfeed.errors import FormatError
-from youfeed.formats.lists import opml, read_list
+from youfeed.formats.lists import read_list
 from youfeed.formats.lists.rows import Subscriptions
 from youfeed.policy.schedule import Band
 from youfeed.settings import Settings
@@ -53,7 +53,3 @@ async def store(
         "followed": followed,
         "skipped": [skipped._asdict() for skipped in listed.skipped],
     }
-
-
-async def export(db: Database, user: str | None) -> bytes:
-    return opml.write(await subscriptions.export(db, user))

@@ -54,9 +54,10 @@ class Poller:
         await self._release_abandoned()
         while not self._is_stopping:
             room = min(settings.concurrency - len(self._running), _CLAIMED_AT_ONCE)
-            if room < min(settings.concurrency / 4, _CLAIMED_AT_ONCE / 2):
-                if await self.wait_for_progress(0.2) or not room:
-                    continue
+            # While polls are ending fast, a moment's wait gives one claim in place of many.
+            is_tight = room < min(settings.concurrency / 4, _CLAIMED_AT_ONCE / 2)
+            if is_tight and (await self.wait_for_progress(0.2) or not room):
+                continue
             expires = time.monotonic() + settings.lease
             feeds = await queue.claim(self._context.db, room, settings.lease, self._only)
             for feed in feeds:

@@ -100,7 +100,8 @@ def _explain(feed: Feed, public: Report, now: datetime) -> str:
     if not feed.polls or feed.interval_seconds is None:
         return f"{when}: it has not been read yet."
     basis = feed.interval_basis or "an operator changed its interval"
-    return f"{when}: it is polled about every {duration(round(feed.interval_seconds))}, because {basis}."
+    interval = duration(round(feed.interval_seconds))
+    return f"{when}: it is polled about every {interval}, because {basis}."
 
 
 def _warnings(report: Report, settings: Settings) -> list[str]:

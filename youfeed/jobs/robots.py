@@ -32,6 +32,17 @@ async def verdict(
     }
 
 
+async def verdicts(context: Context, sources: list[str], *, refresh: bool) -> list[dict[str, Any]]:
+    results, refreshed = [], set()
+    for source in sources:
+        visit = Visit()
+        url = await first_answering(context, source, visit)
+        is_stale = refresh and not visit.sent and url.origin not in refreshed
+        results.append(await verdict(context, url, visit, refresh=is_stale))
+        refreshed.add(url.origin)
+    return results
+
+
 async def first_answering(context: Context, source: str, visit: Visit) -> Url:
     """Of the spellings of a bare domain, the first whose robots.txt can be had."""
     spellings = readings(source)

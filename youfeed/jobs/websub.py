@@ -36,7 +36,7 @@ async def review_due(context: Context) -> None:
 async def answer_challenge(context: Context, callback: str, query: Mapping[str, str]) -> str:
     """Section 5.3: confirm only what we have asked for."""
     db, mode = context.db, query.get("hub.mode")
-    subscription = await _subscription(context, callback)
+    subscription = await subscription_at(context, callback)
     if query.get("hub.topic") != subscription.topic_url:
         raise NotFound("We asked for no such topic.")
     if mode == "denied":
@@ -61,10 +61,13 @@ async def answer_challenge(context: Context, callback: str, query: Mapping[str, 
 
 
 async def receive(
-    context: Context, callback: str, body: bytes, signature: str, content_type: str | None
+    context: Context,
+    subscription: Subscription,
+    body: bytes,
+    signature: str,
+    content_type: str | None,
 ) -> Feed | None:
     """Store a push, and return its feed. One that we cannot trust or read is ignored."""
-    subscription = await _subscription(context, callback)
     feed = await feeds.by_id(context.db, subscription.feed_id)
     if not _is_signed(subscription, body, signature):
         events.warning("push_ignored", feed=subscription.feed_id, reason="wrong signature")
@@ -137,7 +140,7 @@ async def _ask(context: Context, before: Subscription, mode: str) -> None:
         await websub.save(context.db, replace(asking, problem=printable(str(error))), retry_at)
 
 
-async def _subscription(context: Context, callback: str) -> Subscription:
+async def subscription_at(context: Context, callback: str) -> Subscription:
     is_plausible = context.settings.public_url and re.fullmatch(r"[A-Za-z0-9_-]{43}", callback)
     if is_plausible and (subscription := await websub.by_callback(context.db, callback)):
         return subscription

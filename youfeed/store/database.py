@@ -159,7 +159,7 @@ async def _connect(
     if server:
         return await _connect_embedded(server, options)
     try:
-        return await asyncpg.connect(url, **options)
+        return cast(Connection, await asyncpg.connect(url, **options))
     except ValueError:
         raise UsageError(
             "YOUFEED_DATABASE_URL is not valid: write postgresql://user:password@host/database."
@@ -176,9 +176,8 @@ async def _connect_embedded(server: EmbeddedServer, options: dict[str, Any]) -> 
     while True:
         folder = await server.socket_folder()
         try:
-            return await asyncpg.connect(
-                host=[folder], port=PORT, user=SUPERUSER, database=DATABASE, ssl=False, **options
-            )
+            address = {"host": [folder], "port": PORT, "user": SUPERUSER, "database": DATABASE}
+            return cast(Connection, await asyncpg.connect(ssl=False, **options | address))
         except _OUTAGES:  # It has just crashed, and its keeper has yet to notice.
             if (retries := retries - 1) < 0:
                 raise

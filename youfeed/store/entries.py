@@ -48,6 +48,23 @@ async def page(
     return entries, Position(entries[-1]["published_at"], entries[-1]["id"])
 
 
+async def matching(db: Database, query: Query, ids: list[int]) -> set[int]:
+    """Those of `ids` that a listing for the query would hold."""
+    rows = await db.fetch(
+        """
+        SELECT id FROM entries e WHERE id = ANY($1) AND ($2::bigint IS NULL OR feed_id = $2)
+          AND ($3::text IS NULL
+               OR feed_id IN (SELECT feed_id FROM subscriptions WHERE user_id = $3))
+          AND ($4::text IS NULL OR words @@ plainto_tsquery('italian', $4))
+        """,
+        ids,
+        query.feed_id,
+        query.user,
+        search_words(query.search) if query.search else None,
+    )
+    return {row[0] for row in rows}
+
+
 async def delete_entries(connection: Connection, ids: Sequence[int]) -> None:
     await connection.execute(
         """

@@ -6,7 +6,7 @@ from youfeed.store.database import Database
 
 
 async def next_wanted(db: Database, feed_id: int, since: datetime) -> tuple[int, str] | None:
-    """The newest one's id and link; none for a feed that is unfollowed, refused or otherwise in trouble."""
+    """The newest one's id and link; none for a feed that is unfollowed or in trouble."""
     row = await db.by_key.row(
         """
         SELECT id, url FROM entries

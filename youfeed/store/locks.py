@@ -7,6 +7,7 @@ the slowest site takes and stay with a frozen process for ever.
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from weakref import WeakValueDictionary
 
 from youfeed.errors import DatabaseUnavailable
 from youfeed.store.batcher import Batcher
@@ -21,6 +22,7 @@ class Locks:
         self._db = db
         self._take = Batcher(self._take_all)
         self._drop = Batcher(self._drop_all)
+        self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     @asynccontextmanager
     async def attempt(self, name: str) -> AsyncIterator[bool]:
@@ -36,6 +38,17 @@ class Locks:
             renewing.cancel()
             with suppress(DatabaseUnavailable):
                 await self._drop(lock)
+
+    @asynccontextmanager
+    async def hold(self, name: str) -> AsyncIterator[None]:
+        """Waits for the lock. Only one of this process's waiters at a time asks the database."""
+        async with self._queues.setdefault(name, asyncio.Lock()):
+            while True:
+                async with self.attempt(name) as is_ours:
+                    if is_ours:
+                        yield
+                        return
+                await asyncio.sleep(0.1)
 
     async def _renew(self, lock: tuple[str, int]) -> None:
         while True:

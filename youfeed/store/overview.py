@@ -46,7 +46,8 @@ async def crowded_hosts(db: Database, spacing: float, usual: float) -> list[dict
         FROM (
             SELECT host, count(*) AS feeds,
                    sum(1 / coalesce(own_interval, interval_seconds, $2)) AS wanted,
-                   greatest($1, least(coalesce(max(crawl_delay), 0), {LONGEST_CRAWL_DELAY})) AS spacing
+                   greatest($1, least(coalesce(max(crawl_delay), 0), {LONGEST_CRAWL_DELAY}))
+                       AS spacing
             FROM feeds WHERE next_poll_at IS NOT NULL GROUP BY host
         ) AS demand
         WHERE wanted * spacing > 1 ORDER BY wanted * spacing DESC LIMIT 50

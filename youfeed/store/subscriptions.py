@@ -213,4 +213,4 @@ async def _follow(connection: Connection, user: str, feed_id: int, most: int | N
 async def _check_limit(connection: Connection, user: str, most: int | None) -> None:
     sql = "SELECT count(*) FROM subscriptions WHERE user_id = $1"
     if most is not None and await connection.fetchval(sql, user) > most:
-        raise TooMany(f"A user may follow at most {most:,} feeds: unfollow some first.")
+        raise TooMany(most)

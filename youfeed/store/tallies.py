@@ -55,7 +55,7 @@ class Tallies:
 
 async def totals(db: Database) -> dict[str, float]:
     rows = await db.fetch("SELECT name, value FROM tallies WHERE period = 'epoch'")
-    return {name: value for name, value in rows}
+    return {row["name"]: row["value"] for row in rows}
 
 
 async def by_minute(db: Database, since: datetime) -> list[tuple[datetime, str, float]]:

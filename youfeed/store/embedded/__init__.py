@@ -10,7 +10,7 @@ from pathlib import Path
 
 from youfeed.errors import DatabaseUnavailable
 from youfeed.settings import Settings
-from youfeed.store.embedded.layout import Layout, try_lock
+from youfeed.store.embedded.layout import Layout
 
 # Recovery after a crash may have gigabytes to replay.
 _LONGEST_START = 300
@@ -22,6 +22,13 @@ def data_folder(settings: Settings) -> Path:
     from platformdirs import user_data_path
 
     return user_data_path("youfeed")
+
+
+async def wait_until_stopped(folder: Path) -> None:
+    """Returns when the server of a data folder that nobody uses any more has shut down."""
+    layout = Layout(folder / "postgres")
+    while layout.root.exists() and layout.is_kept():
+        await asyncio.sleep(0.05)
 
 
 class EmbeddedServer:
@@ -49,7 +56,7 @@ class EmbeddedServer:
             with tempfile.TemporaryFile(dir=self.layout.root) as complaints:
                 keeper: subprocess.Popen[bytes] | None = None
                 for _ in range(_LONGEST_START * 50):
-                    is_kept = self._is_kept()
+                    is_kept = self.layout.is_kept()
                     if is_kept and (server := self.layout.server()) and server[2]:
                         return server[1]
                     if keeper and keeper.poll():
@@ -62,13 +69,6 @@ class EmbeddedServer:
 
     def release(self) -> None:
         os.close(self._share)
-
-    def _is_kept(self) -> bool:
-        descriptor = self.layout.open_lock("keeper")
-        try:
-            return not try_lock(descriptor)
-        finally:
-            os.close(descriptor)
 
     def _spawn_keeper(self, complaints: int) -> "subprocess.Popen[bytes]":
         return subprocess.Popen(

@@ -33,6 +33,13 @@ class Layout:
         """
         return os.open(self.root / f"{name}.lock", os.O_RDWR | os.O_CREAT, 0o600)
 
+    def is_kept(self) -> bool:
+        descriptor = self.open_lock("keeper")
+        try:
+            return not try_lock(descriptor)
+        finally:
+            os.close(descriptor)
+
     def server(self) -> tuple[int, str, bool] | None:
         """The process id, socket folder and readiness of the server, if one is alive."""
         try:

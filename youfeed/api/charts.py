@@ -1,0 +1,48 @@
+"""The dashboard's bar charts, as numbers for an SVG template."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from youfeed.store import tallies
+from youfeed.store.database import Database
+
+# The number of bars, and the time that each covers.
+SPANS = {"hour": (60, timedelta(minutes=1)), "day": (48, timedelta(minutes=30))}
+_POLL_SERIES = {"updated": "news", "not_modified": "304", "unchanged": "unchanged"}
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    series: tuple[str, ...]
+    # Each bar's start, and its height by series.
+    bars: list[tuple[datetime, Counter[str]]]
+
+    @property
+    def peak(self) -> int:
+        return max(heights.total() for _, heights in self.bars)
+
+    def total(self, series: str) -> int:
+        return sum(heights[series] for _, heights in self.bars)
+
+
+async def activity(db: Database, span: str) -> list[Chart]:
+    bars, width = SPANS[span]
+    start = db.now().replace(second=0, microsecond=0) + timedelta(minutes=1) - bars * width
+
+    def chart(title: str, *series: str) -> Chart:
+        return Chart(title, series, [(start + bar * width, Counter()) for bar in range(bars)])
+
+    polls, entries = (
+        chart("Polls", *_POLL_SERIES.values(), "failed"),
+        chart("New entries", "entries"),
+    )
+    for minute, name, value in await tallies.by_minute(db, start):
+        kind, _, outcome = name.partition(":")
+        bar = min((minute - start) // width, bars - 1)
+        if kind == "polls":
+            polls.bars[bar][1][_POLL_SERIES.get(outcome, "failed")] += int(value)
+        else:
+            entries.bars[bar][1]["entries"] += int(value)
+    return [polls, entries]
