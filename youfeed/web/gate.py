@@ -3,6 +3,7 @@
 import ssl
 import time
 from dataclasses import replace
+from functools import partial
 from random import Random
 
 from youfeed.errors import UNREACHABLE, BadUrl, Cause, FetchError
@@ -43,7 +44,7 @@ class Gate:
         self._db = db
         self._lanes = Lanes(db.now)
         self._resolver = Resolver(settings)
-        self._standing = Batcher(lambda sites: turns.standings(db, settings.robots_token, sites))
+        self._standing = Batcher(partial(turns.standings, db, settings.robots_token))
         self.signer = load_signer(settings)
         self.bodies = BodyBudget()
         self.reachability = Reachability(memory=2 * settings.max_interval + settings.timeout)
@@ -54,7 +55,7 @@ class Gate:
             turnstile=Turnstile(db, self._lanes, random),
             conduct=Conduct(settings, db),
             bodies=self.bodies,
-            log=Batcher(lambda done: request_log.complete(db, done), most=1000, linger=0.1),
+            log=Batcher(partial(request_log.complete, db), most=1000, linger=0.1),
             tallies=tallies,
             signer=self.signer,
         )

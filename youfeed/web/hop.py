@@ -77,9 +77,9 @@ class Hop:
         is_poll = feed is not None and self._request.purpose in _POLLS
         if feed and is_poll and problem and problem.cause in REFUSALS:
             await conduct.refusal(self._host.name, feed)
-        elif not problem and self._request.purpose is not Purpose.ROBOTS:
-            if self._turn and self._turn.host_has_record:
-                await conduct.success(self._host.name, of_a_feed=is_poll)
+        may_reset = self._turn and self._turn.host_has_record and not problem
+        if may_reset and self._request.purpose is not Purpose.ROBOTS:
+            await conduct.success(self._host.name, of_a_feed=is_poll)
         return replace(response, problem=problem) if problem else response
 
     async def _exchange(self, connect_timeout: float) -> Response:

@@ -74,7 +74,7 @@ class Lanes:
             self._forget_if_idle(name)
 
     def admit(self, lane: Lane, visit: Visit) -> None:
-        """Raise `Busy`, with a time to come back, if the wait is longer than the visit's patience."""
+        """Raise `Busy`, with a time to come back, if the wait is beyond the visit's patience."""
         if visit.can_come_back and visit.sent:
             return
         wait = lane.until_next_start() + lane.queued * lane.spacing

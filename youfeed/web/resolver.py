@@ -32,7 +32,8 @@ class Resolver:
             subject = host if found[0] == host else f"{host} is at {found[0]}, which"
             raise FetchError(
                 Cause.ADDRESS,
-                f"{subject} is not a public address: list it in YOUFEED_ALLOW_NETWORKS to fetch it.",
+                f"{subject} is not a public address: "
+                "list it in YOUFEED_ALLOW_NETWORKS to fetch it.",
             )
         # IPv4 first: a machine with a broken route for IPv6 is far commoner than the reverse.
         usable = [address for address in permitted if ":" not in address][:_TRIED_PER_FAMILY]

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from random import Random
 from typing import NamedTuple
 
@@ -45,7 +46,7 @@ class Turnstile:
         self._lanes = lanes
         self._random = random
         self._ask = Batcher(self._ask_all)
-        self._give_back = Batcher(lambda unused: turns.give_back(db, unused))
+        self._give_back = Batcher(partial(turns.give_back, db))
         self._needed_slack = (0.0, time.monotonic())
 
     async def take(

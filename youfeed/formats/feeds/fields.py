@@ -33,7 +33,7 @@ class Fields:
         self.own_namespace = own_namespace
         self._children: dict[str, list[Element]] = {}
         for child in parent:
-            self._children.setdefault(name_of(child.tag, own_namespace), []).append(child)
+            self._children.setdefault(name_of(str(child.tag), own_namespace), []).append(child)
 
     def all(self, *names: str) -> list[Element]:
         children = self._children
@@ -54,8 +54,8 @@ def namespace_of(element: Element) -> str:
 
 
 @lru_cache(maxsize=1024)
-def name_of(tag: object, own_namespace: str) -> str:
-    namespace, _, name = str(tag).lstrip("{").rpartition("}")
+def name_of(tag: str, own_namespace: str) -> str:
+    namespace, _, name = tag.lstrip("{").rpartition("}")
     if namespace in ("", own_namespace):
         return name.lower()  # An undeclared prefix is still part of the name, as we want it.
     spelling = namespace.lower().partition("://")[2].removeprefix("www.").rstrip("/#")

@@ -76,8 +76,8 @@ def _items(root: Element, own: str) -> Iterator[Element]:
     # At any depth, because an unclosed tag leaves the next item inside the one before.
     for element in root.iter("{*}item", "{*}entry", "{*}Item", "{*}ITEM"):
         parent = element.getparent()
-        is_ours = name_of(element.tag, own) in ("item", "entry", "atom:entry")
-        in_extension = parent is not None and name_of(parent.tag, own).startswith("unknown:")
+        is_ours = name_of(str(element.tag), own) in ("item", "entry", "atom:entry")
+        in_extension = parent is not None and name_of(str(parent.tag), own).startswith("unknown:")
         if is_ours and (parent is root or not in_extension):
             yield element
 

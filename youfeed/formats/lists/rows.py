@@ -18,6 +18,9 @@ class Skipped(NamedTuple):
     text: str
     cause: str
 
+    def __str__(self) -> str:
+        return f"Skipped line {self.line} ({self.text}): {self.cause}."
+
 
 @dataclass(slots=True)
 class Subscriptions:

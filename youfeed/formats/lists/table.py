@@ -79,6 +79,7 @@ def _address(cells: list[str]) -> str | None:
 def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
     """The rows that say something, each with the line on which it starts."""
     delimiter = _delimiter(text)
+    rows: Iterator[tuple[int, list[str]]]
     if delimiter is None:
         rows = ((line, [row.strip().strip('"')]) for line, row in enumerate(text.split("\n"), 1))
     else:

@@ -1,0 +1,97 @@
+"""`youfeed demo`: the real service, on a throw-away database, with a band of seconds."""
+
+import asyncio
+import logging
+import secrets
+import socket
+import tempfile
+import time
+from contextlib import suppress
+from ipaddress import ip_network
+from pathlib import Path
+
+from youfeed.api.server import listening
+from youfeed.cli import demo_sites
+from youfeed.cli.output import say
+from youfeed.cli.serving import stop_on_signals
+from youfeed.jobs import events, lists
+from youfeed.jobs.context import Context, open_context
+from youfeed.jobs.service import Service
+from youfeed.jobs.settle import Result
+from youfeed.model import ADMIN
+from youfeed.settings import Settings
+from youfeed.store import changes, feeds
+from youfeed.store.embedded import wait_until_stopped
+from youfeed.urls import Url
+
+
+async def run_demo(own: Settings, seconds: float | None) -> None:
+    stop = stop_on_signals()
+    events.start_logging("text", logging.ERROR)
+    say("Starting five sample sites and a throw-away database…")
+    with tempfile.TemporaryDirectory(prefix="youfeed-demo-") as folder:
+        settings = Settings(
+            data_dir=Path(folder),
+            min_interval=3,
+            max_interval=12,
+            allow_networks=(ip_network("127.0.0.1/32"),),
+            resolve={"*": "127.0.0.1"},
+            image_lookups=0,
+            listen=_free(own.listen),
+            api_token=own.api_token or secrets.token_hex(8),
+            contact="demo@example.org",
+        )
+        try:
+            async with demo_sites.running() as port, open_context(settings) as context:
+                await _show(context, port, stop, seconds)
+        finally:
+            await wait_until_stopped(Path(folder))
+    say("Stopped, and the database is deleted. `youfeed run SOURCE` follows a real site.")
+
+
+async def _show(context: Context, port: int, stop: asyncio.Event, seconds: float | None) -> None:
+    addresses = "\n".join(f"http://{host}:{port}/feed.xml" for host in demo_sites.SITES)
+    await lists.store(context.db, context.settings, ADMIN, lists.read(addresses.encode(), "demo"))
+    service = Service(context, report=_narrate)
+    async with listening(context, service) as address:
+        for host, site in demo_sites.SITES.items():
+            say(f"  {host:16}{site.habit}")
+        say("Feeds are polled every 3 to 12 seconds here, and every 15 to 60 minutes for real.")
+        say(f"Dashboard: {address}  Token: {context.settings.api_token}  Ctrl-C stops.")
+        say()
+        service.start()
+        headlines = asyncio.create_task(_print_headlines(context))
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stop.wait(), seconds)
+        headlines.cancel()
+        await service.stop()
+
+
+async def _print_headlines(context: Context) -> None:
+    cursor = changes.Cursor()
+    while True:
+        page = await changes.read(context.db, cursor, 100)
+        cursor = page.cursor
+        for entry in page.entries:
+            feed = await feeds.describe(context.db, entry["feed_id"])
+            _line(feed["url"], f"» {entry['title']}")
+        await asyncio.sleep(0.2)
+
+
+def _narrate(result: Result) -> None:
+    quiet = {"not_modified": "304 Not Modified", "unchanged": "nothing new"}
+    if text := result.reason or quiet.get(result.outcome):
+        _line(result.feed.url, f"  ({text})")
+
+
+def _line(url: str, text: str) -> None:
+    say(f"{time.strftime('%H:%M:%S')}  {Url.parse(url).host:16}{text}")
+
+
+def _free(listen: tuple[str, int]) -> tuple[str, int]:
+    """The usual address, or any port if a real service has it."""
+    try:
+        socket.create_server(listen).close()
+    except OSError:
+        return "127.0.0.1", 0
+    return listen

@@ -1,0 +1,185 @@
+"""Looking at things: feeds, entries, show, status."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from typing import Annotated, Any
+
+import typer
+
+from youfeed.cli import output
+from youfeed.cli.common import (
+    AnyUser,
+    ByHost,
+    ByReason,
+    ByStaleness,
+    ByState,
+    FeedName,
+    Json,
+    feed_filter,
+    with_database,
+)
+from youfeed.errors import DatabaseUnavailable
+from youfeed.jobs import reports
+from youfeed.settings import Settings
+from youfeed.store import changes, entries, feeds
+from youfeed.store.database import Database
+from youfeed.words import duration, iso, to_json
+
+commands = typer.Typer()
+
+_PAGE = 5000
+
+
+@commands.command("feeds")
+def list_feeds(
+    user: AnyUser = None,
+    state: ByState = None,
+    reason: ByReason = None,
+    host: ByHost = None,
+    stale: ByStaleness = None,
+    as_json: Json = False,
+) -> None:
+    """List feeds, with their state and next poll."""
+    which = replace(feed_filter(state, reason, host, stale), user=user)
+    print_feeds(with_database(lambda db, _: feeds.listing(db, which)), as_json)
+
+
+def print_feeds(listed: list[dict[str, Any]], as_json: bool) -> None:
+    if as_json:
+        output.print_json(listed)
+        return
+    for feed in listed:
+        feed["every"] = feed["interval_seconds"] and duration(feed["interval_seconds"])
+    columns = {"ID": "id", "STATE": "state", "CAUSE": "cause", "EVERY": "every"}
+    columns |= {"NEXT POLL": "next_poll_at", "TITLE": "title", "URL": "url"}
+    output.table(listed, columns, "No feeds: `youfeed add SOURCE` follows one.")
+    if any(feed["cause"] for feed in listed):
+        output.say()
+        output.say("`youfeed show ID` gives a feed's reason in words.")
+
+
+@commands.command("entries")
+def list_entries(
+    user: AnyUser = None,
+    feed: Annotated[str | None, typer.Option(metavar="FEED", help="Only this id or URL.")] = None,
+    limit: Annotated[int, typer.Option(min=0, metavar="N", help="At most N; 0 is all.")] = 50,
+    search: Annotated[
+        str | None, typer.Option(metavar="WORDS", help="Only those with all these words.")
+    ] = None,
+    follow: Annotated[
+        bool,
+        typer.Option(
+            "--follow", help="Then print entries as they arrive; with --json, an object a line."
+        ),
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """List entries, newest first."""
+
+    async def work(db: Database, _: Settings) -> None:
+        feed_id = (await feeds.resolve(db, feed)).id if feed else None
+        query = entries.Query(user, feed_id, search)
+        start = await changes.present(db) if follow else None
+        listed = await _newest(db, query, limit)
+        if start:
+            await _tail(db, query, start, listed, as_json)
+        elif as_json:
+            output.print_json(listed)
+        else:
+            columns = {"PUBLISHED": "published_at", "FEED": "feed_id", "TITLE": "title"}
+            output.table(listed, columns | {"URL": "url"}, "No entries.")
+
+    with suppress(KeyboardInterrupt):
+        with_database(work)
+
+
+async def _newest(db: Database, query: entries.Query, limit: int) -> list[dict[str, Any]]:
+    listed: list[dict[str, Any]] = []
+    position: entries.Position | None = entries.Position()
+    while position and (room := min(limit - len(listed), _PAGE) if limit else _PAGE):
+        page, position = await entries.page(db, query, room, position)
+        listed += page
+    return listed
+
+
+async def _tail(
+    db: Database,
+    query: entries.Query,
+    cursor: changes.Cursor,
+    newest: list[dict[str, Any]],
+    as_json: bool,
+) -> None:
+    def show(entry: dict[str, Any]) -> None:
+        line = f"{iso(entry['published_at'])}  {entry['feed_id']}  {entry['title']}  {entry['url']}"
+        output.say(to_json(entry) if as_json else line)
+
+    for entry in reversed(newest):
+        show(entry)
+    while True:
+        with suppress(DatabaseUnavailable):
+            page = await changes.read(db, cursor, 500)
+            wanted = await entries.matching(db, query, [entry["id"] for entry in page.entries])
+            for entry in page.entries:
+                if entry["id"] in wanted and entry not in newest:
+                    show(entry)
+            cursor, newest = page.cursor, []
+            if page:
+                continue
+        await asyncio.sleep(0.25)
+
+
+@commands.command()
+def show(feed: FeedName, as_json: Json = False) -> None:
+    """Explain one feed: its state, its recent polls, and why the next is when it is."""
+    report = with_database(lambda db, _: reports.show(db, feed))
+    if as_json:
+        output.print_json(report)
+        return
+    output.facts(
+        [
+            (f"Feed {report['id']}", report["title"] or "(no title)"),
+            ("URL", report["url"]),
+            ("Site", report["site_url"]),
+            ("State", report["state"] + (f" ({report['cause']})" if report["cause"] else "")),
+            ("Followers", report["followers"]),
+            ("Last read", report["last_success_at"]),
+            ("Last new entry", report["last_entry_at"]),
+            ("Redirects to", report["moving_to"]),
+            ("User-Agent", report["user_agent"]),
+            ("Hub", report["hub_url"]),
+            ("Pushed until", report["pushed_until"]),
+        ]
+    )
+    output.say()
+    output.say(report["explanation"])
+    output.say()
+    columns = {"POLLED": "polled_at", "OUTCOME": "outcome", "STATUS": "status"}
+    columns |= {"NEW": "new_entries", "EDITED": "edited_entries"}
+    output.table(report["polls"], columns, "It has not been polled yet.")
+
+
+@commands.command()
+def status(as_json: Json = False) -> None:
+    """Count feeds and entries, and name whatever needs attention."""
+    report = with_database(reports.status)
+    if as_json:
+        output.print_json(report)
+        return
+
+    def tally(counts: dict[str, int]) -> str | None:
+        return ", ".join(f"{number:,} {name}" for name, number in counts.items() if number) or None
+
+    output.facts(
+        [
+            ("Feeds", f"{report['feeds']:,}"),
+            ("By state", tally(report["states"])),
+            ("By reason", tally(report["reasons"])),
+            ("Entries", f"{'' if report['entries_exact'] else 'about '}{report['entries']:,}"),
+            ("Overdue", f"{report['overdue']:,}"),
+            ("Workers", report["workers"]),
+            ("Hosts", tally({state: report[f"{state}_hosts"] for state in ("paused", "blocked")})),
+        ]
+    )
+    for warning in report["warnings"]:
+        output.say(f"Warning: {warning}")

@@ -1,0 +1,95 @@
+"""Running it: run, demo, token, ready, backup, restore."""
+
+import asyncio
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from youfeed.cli import output
+from youfeed.cli.common import Json, with_database
+from youfeed.errors import UsageError, YoufeedError
+from youfeed.jobs import events
+from youfeed.settings import Settings
+from youfeed.store import notes, processes
+from youfeed.words import size
+
+commands = typer.Typer()
+
+
+@commands.command()
+def run(
+    sources: Annotated[
+        list[str] | None, typer.Argument(metavar="[SOURCE]...", help="Sites or feeds to add first.")
+    ] = None,
+    workers: Annotated[
+        int, typer.Option(min=1, max=256, metavar="N", help="Polling processes, one for each core.")
+    ] = 1,
+    api_only: Annotated[bool, typer.Option("--api-only", help="Serve HTTP, poll nothing.")] = False,
+    workers_only: Annotated[
+        bool, typer.Option("--workers-only", help="Poll, and serve no HTTP.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Log JSON lines.")] = False,
+    is_child: Annotated[bool, typer.Option("--child", hidden=True)] = False,
+) -> None:
+    """Run the service: scheduler, workers and HTTP server. SIGTERM or Ctrl-C drains it."""
+    if api_only and (workers_only or workers > 1):
+        raise UsageError("--api-only goes with neither --workers-only nor --workers.")
+    settings = Settings.from_environment()
+    settings = replace(settings, log_format="json") if as_json else settings
+    from youfeed.cli.serving import Roles, serve
+
+    events.start_logging(settings.log_format)
+    roles = Roles(api=not workers_only, workers=0 if api_only else workers, is_child=is_child)
+    asyncio.run(serve(settings, roles, sources or []))
+
+
+@commands.command()
+def demo(
+    seconds: Annotated[
+        float | None, typer.Option(min=0, help="Stop after so long, and not at Ctrl-C.")
+    ] = None,
+) -> None:
+    """Watch the real service poll five sample sites on this machine. It needs no network."""
+    from youfeed.cli.demo import run_demo
+
+    asyncio.run(run_demo(Settings.from_environment(), seconds))
+
+
+@commands.command()
+def token(as_json: Json = False) -> None:
+    """Print the token for the API and the dashboard."""
+    value = Settings.from_environment().api_token
+    value = value or with_database(lambda db, _: notes.api_token(db))
+    output.report({"token": value}, as_json, value)
+
+
+@commands.command()
+def ready(as_json: Json = False) -> None:
+    """Exit 0 if a service on this machine is alive and reaches the database."""
+    alive = with_database(lambda db, _: processes.alive_here(db))
+    if not alive:
+        raise YoufeedError("No service is running on this machine: start `youfeed run`.")
+    output.report({"processes": alive}, as_json, "Ready.")
+
+
+@commands.command()
+def backup(file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: Json = False) -> None:
+    """Write a snapshot of the whole database to FILE. The service may keep running."""
+    from youfeed.store.backup import dump
+
+    with output.progress("Backing up"):
+        with_database(lambda db, settings: dump(db, settings, file), migrate=False)
+    length = file.stat().st_size
+    output.report({"file": str(file), "bytes": length}, as_json, f"Wrote {file} ({size(length)}).")
+
+
+@commands.command()
+def restore(file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: Json = False) -> None:
+    """Load a backup into an empty database, embedded or not."""
+    from youfeed.store import backup as job
+
+    with output.progress("Restoring"):
+        with_database(lambda db, settings: job.restore(db, settings, file), migrate=False)
+    output.report({"file": str(file)}, as_json, f"Restored {file}.")
