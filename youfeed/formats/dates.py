@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
 ROME = ZoneInfo("Europe/Rome")
@@ -63,17 +63,32 @@ _ZONES: dict[str, tzinfo] = {
     name: timezone(timedelta(hours=hours))
     for hours, names in _ZONES_BY_OFFSET.items()
     for name in names.split()
-} | {"et": ZoneInfo("America/New_York"), "pt": ZoneInfo("America/Los_Angeles")}
+} | {
+    name: ZoneInfo(place)
+    for place, names in (
+        ("America/New_York", "et eastern"),
+        ("America/Chicago", "ct central"),
+        ("America/Denver", "mt mountain"),
+        ("America/Los_Angeles", "pt pacific"),
+    )
+    for name in names.split()
+}
+_CENTRAL_EUROPE = re.compile(r"(?:central|w\.|mittel) ?europ|\bora (?:legale|solare|italiana)")
+_WEEKDAY = re.compile(r"(mon|lun)|(tue|mar)|(wed|mer)|(thu|gio)|(fri|ven)|(sat|sab)|(sun|dom)")
 
 _RFC_822 = re.compile(
     r"\w{3}, (\d\d) (\w{3}) (\d{4}) (\d\d):(\d\d):(\d\d) (?:GMT|([+-]\d\d)(\d\d))", re.ASCII
 )
 _TIME = re.compile(
-    r"(?<![\d+:])(\d{1,2})[:h](\d\d?)(?::(\d\d?)(?:[.,]\d+)?)?(?:\s*([ap])\.?m\b\.?)?"
-    r"|(?<=\s)(\d{1,2})\.(\d\d)(?:\.(\d\d))?(?![\d.])"
+    r"(?:(?<![\d+:])(\d{1,2})(?::| ?h ?)(\d\d?)(?::(\d\d?)(?:[.,:]\d+)?)?"
+    r"|(?<=[\st])(\d{1,2})\.(\d\d)(?:\.(\d\d))?(?![\d.])"
+    r"|(?<=\s)(\d{1,2})(?= ?[ap]\.?m\b))"
+    r"(?:\s*([ap])\.? ?m\b\.?)?"
 )
-_OFFSET = re.compile(r"([+-])\s?(\d{1,2})(?::?(\d\d))?(?![\d/-])")
-_ZONE_NAME = re.compile(r"[A-Z][a-z]+/[A-Z][A-Za-z_]+")
+# A hyphen and a space separate, as in "10:30 - 4 marzo". Four digits alone have lost their plus.
+_OFFSET = re.compile(r"(\+ ?|-|^ (?=0\d:?[03]0$))(\d{1,2})(?::?(\d\d))?(?![\d/-])")
+_ZONE_NAME = re.compile(r"[A-Z][a-z]+(?:/[A-Z][A-Za-z_]+){1,2}")
+_DOTTED_DAY = re.compile(r"[a-z ,.]*\d\d?\.\d\d\.\d\d ")
 _YEAR_FIRST = re.compile(r"(?<!\d)(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})")
 _YEAR_LAST = re.compile(r"(?<![\d:])(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d\d)(?!\d)")
 
@@ -88,7 +103,8 @@ def parse_date(
     text = text.strip()[:100]
     try:
         moment = _standard(text) or _loose(text, day_first)
-        if moment is None:
+        # The 30th of November 1999 is what PHP makes of an empty MySQL date.
+        if moment is None or (moment.year == 1999 and f"{moment:%m%d%H%M}" == "11300000"):
             return None
         if moment.tzinfo is None:
             in_rome = italian or _ONLY_ITALIAN.search(_folded(text))
@@ -117,10 +133,12 @@ def _standard(text: str) -> datetime | None:
         day, _, year, hour, minute, second, zone_hours, zone_minutes = match.groups()
         zone = f"{zone_hours}:{zone_minutes}" if zone_hours else "Z"
         text = f"{year}-{month:02}-{day}T{hour}:{minute}:{second}{zone}"
-    elif re.fullmatch(r"[0-9]{10}(?:[0-9]{3})?", text):
-        return datetime.fromtimestamp(int(text[:10]), UTC)
+    elif epoch := re.fullmatch(r"(?:/Date\()?([0-9]{10})(?:[0-9]{3}|\.[0-9]+)?(?:\)/)?", text):
+        return datetime.fromtimestamp(int(epoch[1]), UTC)
     elif re.fullmatch(r"[0-9]{14}", text):
         text = f"{text[:8]}T{text[8:]}"
+    elif text[10:11] in ("+", "-"):
+        text = f"{text[:10]}T00:00{text[10:]}"  # Python would take the zone for a time of day.
     try:
         return datetime.fromisoformat(text)
     except ValueError:
@@ -131,11 +149,12 @@ def _loose(original: str, day_first: Callable[[], bool]) -> datetime | None:
     text = _folded(original)
     hour = minute = second = 0
     before, after = text, ""
-    if clock := _TIME.search(text):
-        numbers = clock.group(1, 2, 3) if clock[1] else clock.group(5, 6, 7)
-        hour, minute, second = (int(number or 0) for number in numbers)
-        if clock[4] and hour <= 12:
-            hour = hour % 12 + (12 if clock[4] == "p" else 0)
+    # A date such as "04.03.26" has the shape of a time too.
+    if clock := _TIME.search(text, dotted.end() if (dotted := _DOTTED_DAY.match(text)) else 0):
+        numbers = [int(number) for number in clock.groups()[:-1] if number]
+        hour, minute, second = (*numbers, 0, 0)[:3]
+        if clock[8] and hour <= 12:
+            hour = hour % 12 + (12 if clock[8] == "p" else 0)
         before, after = text[: clock.start()], text[clock.end() :]
     # The date is before the time, or around it as in "Wed Mar 4 10:30:00 CET 2026".
     day = _day(before, day_first) or _day(f"{before} {_OFFSET.sub(' ', after)}", day_first)
@@ -150,16 +169,29 @@ def _day(text: str, day_first: Callable[[], bool]) -> tuple[int, int, int] | Non
         return int(match[1]), int(match[2]), int(match[3])
     if match := _YEAR_LAST.search(text):
         day, month = int(match[1]), int(match[2])
-        if month > 12 or (day <= 12 and day != month and not day_first()):
+        year = _year(match[3])
+        if month > 12 or (
+            day <= 12 and day != month and not _is_day_first(text, year, day, month, day_first)
+        ):
             day, month = month, day
-        return _year(match[3]), month, day
+        return year, month, day
     # "mar" is Tuesday as well as March, and a weekday comes before its month.
     months = [_MONTHS[word] for word in re.findall(r"[a-z]+", text) if word in _MONTHS]
     numbers = re.findall(r"\d+", text)
-    if not months or len(numbers) < 2:
+    if not months or len(numbers) < 2 or text.rstrip().endswith(" ago"):
         return None
     day_digits, year_digits = numbers[1::-1] if len(numbers[0]) == 4 else numbers[:2]
     return _year(year_digits), months[-1], int(day_digits)
+
+
+def _is_day_first(text: str, year: int, first: int, second: int, usual: Callable[[], bool]) -> bool:
+    """A weekday settles it, as in Drupal's "Wed, 03/04/2026", unless it fits both readings."""
+    if named := _WEEKDAY.match(text):
+        readings = (date(year, second, first), date(year, first, second))
+        fits = [reading.isoweekday() == named.lastindex for reading in readings]
+        if fits[0] != fits[1]:
+            return fits[0]
+    return usual()
 
 
 def _year(digits: str) -> int:
@@ -177,6 +209,8 @@ def _zone(original: str, after_the_time: str) -> tzinfo | None:
             return ZoneInfo(name[0])
         except (KeyError, OSError):
             return None
+    if _CENTRAL_EUROPE.search(after_the_time):
+        return ROME
     words = re.findall(r"[a-z]+", after_the_time)
     return next((_ZONES[word] for word in words if word in _ZONES), None)
 

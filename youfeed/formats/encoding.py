@@ -8,6 +8,9 @@ from typing import NamedTuple
 from youfeed.errors import FormatError, LimitExceeded
 from youfeed.words import size
 
+# Each is mended by a call into Python, so that a binary file would take many seconds.
+MAX_STRAY_BYTES = 200_000
+
 # UTF-32 comes first, as its little-endian mark starts like UTF-16's.
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
@@ -18,9 +21,17 @@ _BOMS = (
 _DECLARED = re.compile(rb"""(?:encoding|charset)\s*=\s*["']?\s*([\w.:-]{2,40})""", re.IGNORECASE)
 # Encodings that a server names on purpose. UTF-8, ASCII and Latin-1 are mostly defaults.
 _DELIBERATE = re.compile(
-    r"cp(?!1252)\d{3,4}|iso8859-(?!1$)\d+|koi8.*|mac-.*|gb.*|big5.*|shift_jis.*|euc_.*|tis-620"
+    r"cp(?!1252)\d{3,4}|iso8859-(?!1$)\d+|koi8.*|mac-.*|gb.*|big5.*|shift_jis.*|euc_.*"
 )
-_SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc_kr": "cp949"}
+_SUPERSETS = {
+    **{"gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc_kr": "cp949"},
+    **{"iso8859-9": "cp1254", "tis-620": "cp874"},
+}
+# The ISO family has only control codes where its Windows relatives have their quotes.
+_WINDOWS_RELATIVES = {"iso8859-2": "cp1250", "iso8859-7": "cp1253", "iso8859-15": "cp1252"}
+_CUT_MARK = re.compile(rb"\.\.\.|\xe2\x80\xa6|<|\]\]| \[|&#8230;|&hellip;|\"")
+# Java and MySQL write an emoji as two surrogates of three bytes each.
+_SURROGATE_PAIR = re.compile(rb"\xed[\xa0-\xaf][\x80-\xbf]\xed[\xb0-\xbf][\x80-\xbf]")
 _WESTERN_UTF8 = re.compile(
     rb"[\xc2\xc3][\x80-\xbf]|\xe2[\x80-\x84][\x80-\xbf]|[a-z]\xc3(?:\.\.\.|<|\]\]| \[)"
 )
@@ -80,11 +91,16 @@ def _declared(body: bytes, content_type: str | None) -> list[str]:
     for place in (body[:1024], (content_type or "").encode("ascii", "ignore")):
         if match := _DECLARED.search(place):
             try:
-                name = codecs.lookup(match[1].decode()).name
+                name = codecs.lookup(_python_name(match[1].decode().lower())).name
             except LookupError:
                 continue
             names.append(_SUPERSETS.get(name, name))
     return names
+
+
+def _python_name(label: str) -> str:
+    label = label.removeprefix("x-").removesuffix("-i")
+    return re.sub(r"^(?:windows|win|cp)[-_]?(?=\d)", "cp", label)
 
 
 def _decode_legacy(body: bytes, declared: list[str]) -> Decoded:
@@ -92,22 +108,36 @@ def _decode_legacy(body: bytes, declared: list[str]) -> Decoded:
     stray_bytes = len(body) - len(valid.encode())
     multibyte_characters = len(valid) - len(valid.encode("ascii", "ignore"))
     if multibyte_characters <= stray_bytes:
-        for name in filter(_DELIBERATE.fullmatch, declared):
-            # The ISO family has only control codes where Windows has its quotes.
-            if not (name == "iso8859-15" and re.search(rb"[\x80-\x9f]", body)):
-                return Decoded(body.decode(name, "ignore"), name)
-        if not _WESTERN_UTF8.search(body):
+        if name := next(filter(_DELIBERATE.fullmatch, declared), None):
+            if name in _WINDOWS_RELATIVES and re.search(rb"[\x80-\x9f]", body):
+                return Decoded(
+                    body.decode(_WINDOWS_RELATIVES[name], "ignore"), _WINDOWS_RELATIVES[name], True
+                )
+            return Decoded(body.decode(name, "ignore"), name)
+        is_mixed = stray_bytes <= MAX_STRAY_BYTES and _WESTERN_UTF8.search(body)
+        if not is_mixed and not _SURROGATE_PAIR.search(body):
             honest = bool(declared) and set(declared) <= {"cp1252", "iso8859-1"}
             return Decoded(codecs.charmap_decode(body, "strict", CP1252)[0], "cp1252", not honest)
-    return Decoded(body.decode("utf-8", "youfeed-stray-bytes"), "utf-8", True)
+    errors = "youfeed-stray-bytes" if stray_bytes <= MAX_STRAY_BYTES else "ignore"
+    return Decoded(body.decode("utf-8", errors), "utf-8", True)
 
 
 def _stray_bytes(error: UnicodeError) -> tuple[str, int]:
     """In UTF-8 text, a stray byte is either half of a cut character or pasted Windows-1252."""
     assert isinstance(error, UnicodeDecodeError)
-    stray = error.object[error.start : error.end]
-    cut = stray[0] in b"\xc2\xc3" or (len(stray) > 1 and stray[0] in b"\xe2\xf0")
-    return "" if cut else "".join(CP1252[byte] for byte in stray), error.end
+    body, start, end = error.object, error.start, error.end
+    if pair := _SURROGATE_PAIR.match(body, start):
+        halves = pair[0].decode("utf-8", "surrogatepass")
+        return halves.encode("utf-16", "surrogatepass").decode("utf-16"), pair.end()
+    lead = body[start]
+    if lead in b"\xc2\xc3":
+        cut = not body[end : end + 1].isupper()  # "SÃO" is whole.
+    elif lead in b"\xe2\xf0" and end - start > 1:
+        cut = True
+    else:
+        in_another_script = start > 0 and 0x80 <= body[start - 1] < 0xC0 <= lead
+        cut = (in_another_script or lead in b"\xe2\xf0") and bool(_CUT_MARK.match(body, end))
+    return "" if cut else "".join(CP1252[byte] for byte in body[start:end]), end
 
 
 codecs.register_error("youfeed-stray-bytes", _stray_bytes)

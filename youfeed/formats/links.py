@@ -3,15 +3,26 @@
 import re
 from urllib.parse import quote, unquote, urljoin
 
+from youfeed.formats.text import without_cdata
 from youfeed.urls import MAX_URL_LENGTH
 
 _ABSOLUTE = re.compile(r"(https?)://(?:[^/?#]*@)?([\w\[][^/?#\s\\<>\"@]*)([/?#].*)?", re.IGNORECASE)
 _UNSAFE = re.compile('[\x00-\x20\x7f-\x9f"<>\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]')
+_ESCAPED_AMPERSAND = re.compile(r"&(?:amp;|#0*38;|#x26;)+")
+# A domain with no scheme. Only endings that no folder is likely to have.
+_BARE_DOMAIN = re.compile(
+    r"www\.|(?:[a-z0-9-]++\.)+(?:com|org|net|info|eu|it|de|fr|es|nl|uk|br|ch)/"
+)
+# A template put the site's address, or a scheme, before a link that had one already.
+_SECOND_SCHEME = re.compile(r"https?://[^/?#]*?(?=https?://)")
+_MISSING_SLASH = re.compile(r"^(https?)(?::/(?=[\w-]++\.[\w.-]++/)|//)")
 _TRACKER = re.compile(
     r"(?:utm_\w+|mtm_\w+|pk_(?:campaign|kwd|source|medium|content)|at_(?:medium|campaign|custom\d)"
     r"|ns_(?:mchannel|source|campaign|linkname|fee)|fbclid|gclid|gclsrc|dclid|gbraid|wbraid"
     r"|msclkid|yclid|twclid|ttclid|igshid|srsltid|mc_cid|mc_eid|_ga|_gl|_hsenc|_hsmi|mkt_tok"
-    r"|xtor|wt_mc|wt\.mc_id|cmpid|ocid|ncid|vero_id|oly_anon_id|oly_enc_id)(?:=|$)"
+    r"|xtor|wt_mc|wt_zmc|wt\.mc_id|cmpid|ocid|ncid|vero_id|vero_conv|oly_anon_id|oly_enc_id"
+    r"|hsa_\w+|__hs(?:tc|sc|fp)|gad_source|fb_(?:action_ids|action_types|ref|source)|mibextid"
+    r"|li_fat_id|_openstat|__twitter_impression|ml_subscriber\w*|piwik_(?:campaign|kwd))(?:=|$)"
     r"|(?:ref|from|source|src)=rss[\w-]*$",
     re.IGNORECASE,
 )
@@ -19,14 +30,21 @@ _TRACKER = re.compile(
 
 def absolute(reference: str | None, base: str) -> str | None:
     """An http(s) address as written, but for what would be unsafe in a page or a terminal."""
-    link = re.sub(r"[\t\r\n]", "", reference or "").strip().replace("&amp;", "&")
-    if not link:
+    link = (reference or "").strip()
+    if not link or link == "#" or len(link) > 2 * MAX_URL_LENGTH:
         return None
+    if not link.isprintable():
+        link = re.sub(r"[\t\r\n]\s*|[\u200b\ufeff]", "", link)
+    if "&" in link:
+        link = _ESCAPED_AMPERSAND.sub("&", link)
     if not link.startswith(("https://", "http://")):
+        link = _MISSING_SLASH.sub(r"\1://", without_cdata(link).strip())
         try:
-            link = urljoin(base, f"//{link}" if link.startswith("www.") else link)
+            link = urljoin(base, f"//{link}" if _BARE_DOMAIN.match(link) else link)
         except ValueError:
             return None
+    elif link.count("://") > 1 and (first := _SECOND_SCHEME.match(link)):
+        link = link[first.end() :]
     match = _ABSOLUTE.fullmatch(link)
     if not match:
         return None

@@ -8,12 +8,17 @@ from lxml import etree
 
 from youfeed.errors import FormatError, LimitExceeded
 from youfeed.formats import repair
+from youfeed.formats.balance import balance
+from youfeed.model import digest
 
 Element: TypeAlias = etree._Element
 
 MAX_DEPTH = 256  # libxml2's own limit
 # Counted before parsing, because a tree takes some 150 bytes an element.
 MAX_ELEMENTS = 500_000
+# Those in scope are copied into every entry that is fingerprinted.
+MAX_NAMESPACES = 100
+MAX_NAMESPACE_LENGTH = 500
 
 _HIDING_PLACES = {"<!--": "-->", "<script": "</script", "<textarea": "</textarea"}
 _PROLOG = re.compile(r"(?:<\?[^<>]*>\s*|<!--[^<]*?-->\s*|<!DOCTYPE[^<>]*>\s*)*+", re.IGNORECASE)
@@ -64,6 +69,20 @@ def text_of(element: Element) -> str:
     return ("".join(element.itertext()) if len(element) else element.text or "").strip()
 
 
+def fingerprints(elements: list[Element]) -> list[int]:
+    for parent in {element.getparent() for element in elements}:
+        namespaces = parent.nsmap if parent is not None else {}
+        if len(namespaces) > MAX_NAMESPACES or any(
+            len(prefix or "") + len(name) > MAX_NAMESPACE_LENGTH
+            for prefix, name in namespaces.items()
+        ):
+            raise LimitExceeded(
+                f"it declares more than {MAX_NAMESPACES} namespaces, "
+                f"or one of more than {MAX_NAMESPACE_LENGTH} characters"
+            )
+    return [digest(etree.tostring(e, encoding="utf-8", with_tail=False)) for e in elements]
+
+
 def _find_root(text: str, roots: str) -> re.Match[str] | None:
     wanted = re.compile(
         rf"<((?:[\w-]{{1,30}}:)?(?:{roots}))[\s>/]|<!--|<script|<textarea", re.IGNORECASE
@@ -80,19 +99,19 @@ def _find_root(text: str, roots: str) -> re.Match[str] | None:
 
 def _find_end(document: str, root: str) -> int | None:
     # A feed that closes its channel has said everything, even if </rss> is missing.
-    for closer in (f"</{root}", "</channel" if root.lower() == "rss" else ""):
-        start = document.rfind(closer) if closer else -1
-        if start >= 0 and (end := document.find(">", start)) >= 0:
-            return end + 1
+    for name in (root, root.lower(), *(["channel"] if root.lower() == "rss" else [])):
+        # The whole name, or </feedburner:origLink> would pass for the end of an Atom feed.
+        if end := re.match(rf".*</{re.escape(name)}\s*+>", document, re.DOTALL):
+            return end.end()
     empty = re.match(r"<[^<>]*/>", document)
     return empty.end() if empty else None
 
 
 def _whole_records(document: str, records: str) -> str:
-    ends = [match.end() for match in re.finditer(rf"</(?:\w+:)?(?:{records})\s*>", document)]
-    if not ends:
+    whole = re.match(rf".*</(?:\w++:)?(?i:{records})\s*+>", document, re.DOTALL)
+    if not whole:
         raise FormatError("it is cut off before the end of its first entry")
-    return document[: ends[-1]]
+    return whole[0]
 
 
 def _parse_or_mend(document: str) -> tuple[Element, list[str]]:
@@ -101,9 +120,10 @@ def _parse_or_mend(document: str) -> tuple[Element, list[str]]:
     document = repair.mend_characters(document)
     if (root := _parse_strictly(document)) is not None:
         return root, ["characters or entities that XML forbids"]
+    # Still in recovery mode, which lets undeclared prefixes and odd names through.
     parser = _parser(recover=True)
     try:
-        root = etree.fromstring(repair.escape_loose_html(document).encode(), parser)
+        root = etree.fromstring(balance(repair.escape_loose_html(document)).encode(), parser)
     except etree.XMLSyntaxError:
         root = None
     if any("depth" in error.message for error in parser.error_log):

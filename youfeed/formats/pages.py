@@ -9,10 +9,17 @@ from selectolax.lexbor import LexborHTMLParser
 from youfeed.formats import images, text
 from youfeed.formats.encoding import decode
 from youfeed.formats.links import absolute
+from youfeed.words import printable
 
 MAX_BYTES = 2 * 2**20
 # The HTML parser's time grows with the square of the nesting.
 _MAX_TAGS = 30_000
+# The parser copies every unclosed formatting element into each later paragraph, and searches all
+# open blocks at each tag. We need neither kind, so they become an element that holds nothing.
+_NESTING = re.compile(
+    r"<(/?)(?:b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u|div|span|section)(?=[\s/>])",
+    re.IGNORECASE,
+)
 _FEED_TYPE = re.compile(
     r"(?:application|text)/(?:x[-.])?(?:(?:rss|atom|rdf)(?:\+xml)?|xml|(?:feed\+)?json)\b"
 )
@@ -26,8 +33,8 @@ _IMAGE_TAGS = (
     *("og:image", "og:image:secure_url", "og:image:url"),
     *("twitter:image", "twitter:image:src"),
 )
-_LINK_HEADER = re.compile(r"<([^<>]*)>((?:[^,<\"]|\"[^\"]*\")*)")
-_PARAMETER = re.compile(r"([\w*]+)\s*=\s*(?:\"([^\"]*)\"|([^;\s]*))")
+_LINK_HEADER = re.compile(r"<([^<>]*)>((?:[^,<\"]|\"(?:[^\"\\]|\\.)*+\")*+)")
+_PARAMETER = re.compile(r"(?<![\w*])([\w*]++)\s*+=\s*+(?:\"((?:[^\"\\]|\\.)*+)\"|([^;\s]*))")
 _SUBRESOURCES = "img[src], script[src], iframe[src], audio[src], video[src], source[src]"
 
 
@@ -58,7 +65,8 @@ class Page:
 
 def read_page(body: bytes, url: str, content_type: str | None = None) -> Page:
     markup = decode(body[:MAX_BYTES], content_type).text
-    tree = LexborHTMLParser("<".join(markup.split("<", _MAX_TAGS)[:_MAX_TAGS]))
+    markup = "<".join(markup.split("<", _MAX_TAGS)[:_MAX_TAGS])
+    tree = LexborHTMLParser(_NESTING.sub(r"<\1wbr", markup))
 
     def attributes(selector: str) -> list[dict[str, str]]:
         return [{k: v or "" for k, v in node.attributes.items()} for node in tree.css(selector)]
@@ -78,7 +86,7 @@ def read_page(body: bytes, url: str, content_type: str | None = None) -> Page:
     pictures = (images.Picture(v) for wanted in _IMAGE_TAGS for name, v in named if name == wanted)
     resources = [tag["src"] for tag in attributes(_SUBRESOURCES)]
     resources += [link.url for link in links if "stylesheet" in link.relations]
-    title = tree.css_first("title")
+    title = tree.css_first("title:not(svg title)")
     return Page(
         title=text.from_plain(title.text(), 200) if title else "",
         meta=dict(reversed(named)),
@@ -92,7 +100,7 @@ def read_page(body: bytes, url: str, content_type: str | None = None) -> Page:
 def read_link_header(value: str, url: str) -> list[Link]:
     """RFC 8288."""
     return [
-        _link(address, {k.lower(): quoted or bare for k, quoted, bare in _PARAMETER.findall(rest)})
+        _link(address, _parameters(rest))
         for reference, rest in _LINK_HEADER.findall(value[:16_000])
         if (address := absolute(reference, url))
     ]
@@ -104,11 +112,19 @@ def looks_like_html(body: bytes) -> bool:
     return not is_feed and bool(re.search(rb"<(?:!doctype html|html|head|body|title)\b", start))
 
 
+def _parameters(written: str) -> dict[str, str]:
+    # Section 3.3: of a repeated parameter, the first counts.
+    return {
+        name.lower(): re.sub(r"\\(.)", r"\1", quoted) or bare.strip("'")
+        for name, quoted, bare in reversed(_PARAMETER.findall(printable(written)))
+    }
+
+
 def _link(address: str, attributes: dict[str, str]) -> Link:
     return Link(
         address,
         text.from_plain(attributes.get("title", ""), 200),
-        tuple(attributes.get("rel", "").lower().split()),
+        tuple(attributes.get("rel", "").lower().replace(",", " ").split()),
         attributes.get("type", "").strip().lower(),
     )
 

@@ -4,11 +4,12 @@ Protego matches the patterns. We choose the group and rank the rules ourselves, 
 a group for "You" to mean "YouFeed", and does not tell which rule decided.
 """
 
+import math
 import re
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import NamedTuple
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 from protego import Protego
 
@@ -39,7 +40,8 @@ class _Rule(NamedTuple):
 
     def rank(self) -> tuple[int, bool]:
         """Section 2.2.2: the most octets win, and Allow wins a tie."""
-        return len(quote(unquote(self.pattern), safe="/?*$&=:;,+@!'()")), self.verb == "Allow"
+        octets = quote(unquote_to_bytes(self.pattern), safe="/?*$&=:;,+@!'()")
+        return len(octets), self.verb == "Allow"
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,9 @@ class RobotsRules:
     def from_text(cls, text: str, token: str = "*") -> "RobotsRules":
         lines = _lines(text)
         group = _our_group(lines, token)
-        delays = [_protego(f"Crawl-delay: {v}").crawl_delay("*") for f, v in group if f == "delay"]
-        rates = [_protego(f"Request-rate: {v}").request_rate("*") for f, v in group if f == "rate"]
+        delays = [_seconds(value) for f, value in group if f == "delay"]
+        written_rates = {re.sub(r" ?/ ?", "/", value) for f, value in group if f == "rate"}
+        rates = [_protego(f"Request-rate: {v}").request_rate("*") for v in sorted(written_rates)]
         rules = [_Rule(f, value) for f, value in group if f in ("Allow", "Disallow") and value]
         return cls(
             # Where merged groups disagree, the slowest is the safest.
@@ -124,6 +127,13 @@ def _protego(lines: str) -> Protego:
     return Protego.parse(f"User-agent: *\n{lines}")
 
 
+def _seconds(value: str) -> float | None:
+    """Also "0,5" and "10 seconds", which are plain enough to obey."""
+    match = re.match(r"(?:[0-9]+[.,]?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?", value)
+    seconds = float(match[0].replace(",", ".")) if match else math.inf
+    return seconds if math.isfinite(seconds) else None
+
+
 def _first_500_kib(body: bytes) -> bytes:
     if len(body) <= MAX_BYTES:
         return body
@@ -133,9 +143,12 @@ def _first_500_kib(body: bytes) -> bytes:
 
 def _lines(text: str) -> list[tuple[str, str]]:
     lines = []
-    for line in re.split(r"[\r\n]+", text):
+    for line in re.split(r"\r\n?|\n", text):
         if match := _LINE.match(line.partition("#")[0]):
-            lines.append((_FIELDS[match[1][0].casefold()], printable(match[2].strip())))
+            value = printable(match[2].strip()).strip()
+            lines.append((_FIELDS[match[1][0].casefold()], value))
+        elif not line.strip():
+            lines.append(("blank", ""))
     return lines
 
 
@@ -144,17 +157,21 @@ def _our_group(lines: list[tuple[str, str]], token: str) -> list[tuple[str, str]
     groups: dict[str, list[tuple[str, str]]] = {}
     ours = _product(token)
     agents: set[str] = set()
-    in_body = True
+    in_body, has_delay = True, False
     for name, value in lines:
         if name == "agent":
             if in_body:
-                agents, in_body = set(), False
+                agents, in_body, has_delay = set(), False, False
             for agent in {_product(value)} & {ours, "*"}:
                 agents.add(agent)
                 groups.setdefault(agent, [])
+        elif name == "blank":
+            # Section 2.2.4 lets no other record end a list of agents. A delay followed by a blank
+            # line does here, or "*: go slowly" would inherit the next robot's "Disallow: /".
+            in_body |= has_delay
         elif name != "sitemap":
-            # A delay closes the list of agents as a rule does: that is what its author means.
-            in_body = True
+            in_body |= name in ("Allow", "Disallow")
+            has_delay |= name in ("delay", "rate")
             for agent in agents:
                 groups[agent].append((name, value))
     return groups.get(ours, groups.get("*", []))

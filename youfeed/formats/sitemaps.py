@@ -6,8 +6,6 @@ from datetime import UTC, datetime
 from functools import partial
 from urllib.parse import unquote
 
-from lxml import etree
-
 from youfeed.errors import FormatError, LimitExceeded
 from youfeed.formats import markup
 from youfeed.formats.dates import parse_date
@@ -55,8 +53,8 @@ def read_sitemap(body: bytes, url: str, content_type: str | None = None) -> Site
         # Reversed, because an undated index usually lists its newest file last.
         return Sitemap(sorted(children[::-1], key=_promise, reverse=True), pages, is_index=True)
     pages.items = [
-        Item(digest(etree.tostring(record, with_tail=False)), partial(_page, record, url))
-        for record in records
+        Item(fingerprint, partial(_page, record, url))
+        for fingerprint, record in zip(markup.fingerprints(records), records, strict=True)
     ]
     if records:
         first = _fields(records[0])
@@ -76,7 +74,8 @@ def _promise(child: Child) -> tuple[bool, bool, datetime]:
 
 
 def _read_plain(text: str, url: str) -> Sitemap:
-    lines = text.split()
+    written = (line.strip() for line in text.splitlines())
+    lines = [line for line in written if line and not line.startswith("#")]
     if not lines or not all(line.startswith(("http://", "https://")) for line in lines):
         raise FormatError("it is not a sitemap")
     _check_count(len(lines))
@@ -118,7 +117,9 @@ def _entry(fields: dict[str, str], url: str) -> RawEntry:
 
 def _words_of_slug(address: str) -> str:
     """A last resort for a title: "/cronaca/ponte-riaperto.html" gives "Ponte riaperto"."""
-    path = re.sub(r"^\w+://[^/]*", "", address.partition("?")[0]).rstrip("/")
-    slug = re.sub(r"\.\w{2,5}$", "", unquote(path.rpartition("/")[2]))
+    path = re.sub(r"^\w+://[^/]*", "", re.split("[?#]", address)[0])
+    names = [re.sub(r"\.\w{2,5}$", "", unquote(name)) for name in path.split("/")[-4:]]
+    # The words may be followed by the article's number, or by "index.html".
+    slug = next((n for n in names[::-1] if n not in ("", "index") and not n.isdigit()), "")
     words = re.sub(r"[-_]+", " ", slug).strip()
     return words[:1].upper() + words[1:]

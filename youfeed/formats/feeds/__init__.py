@@ -53,7 +53,7 @@ def read_feed(
 
 
 def _read_text(text: str, url: str) -> RawFeed:
-    if re.match(r"[\s\ufeff]*\{", text):
+    if re.match(r"[\s\ufeff]*+\{", text):
         return jsonfeed.read(text, url)
     tree = markup.parse(text, xmlfeed.ROOTS, xmlfeed.RECORDS)
     if tree is None:
@@ -64,7 +64,7 @@ def _read_text(text: str, url: str) -> RawFeed:
     if "malformed markup" in tree.repairs:
         # libxml2 gives up at some faults, and would silently lose the entries after them.
         found = len(raw.items) if raw else 0
-        if found < len(re.findall(r"</(?:item|entry)>", text, re.IGNORECASE)):
+        if found < _entries_written(text):
             lenient = fallback.read(text, url)
             if lenient and len(lenient.items) > found:
                 return lenient
@@ -73,6 +73,10 @@ def _read_text(text: str, url: str) -> RawFeed:
     if raw is None:
         raise FormatError(_what_it_is(text))
     return raw
+
+
+def _entries_written(text: str) -> int:
+    return len(re.findall(r">\s*+</(?:item|entry)>", text, re.IGNORECASE))
 
 
 def _what_it_is(text: str) -> str:

@@ -7,12 +7,13 @@ from functools import cached_property
 
 from youfeed.formats import dates, images, links, text
 from youfeed.formats.feeds.raw import Item, Markup, RawEntry, RawFeed, Text
-from youfeed.model import Entry
+from youfeed.model import Entry, digest
 
 MAX_TITLE = 500
 MAX_AUTHOR = 200
+MAX_GUID = 2048
 _BORROWED_TITLE = 100
-_EMAIL_AND_NAME = re.compile(r"\S+@\S+\s+\((.+)\)|(.+?)\s+[(<]\S+@\S+[)>]")
+_EMAIL_AND_NAME = re.compile(r"\S+@\S+\s+\((.+)\)|(.+?)\s*[(<]\S+@\S+[)>]")
 
 
 class Document:
@@ -52,9 +53,9 @@ class Document:
             title=title,
             summary=_excerpt(raw, self._excerpt_length) if keeps_more else None,
             author=_byline(raw.authors) if keeps_more else None,
-            image_url=images.first_real(_pictures(raw), raw.base) if keeps_more else None,
-            published_at=next(filter(None, map(self.date, raw.dates)), None),
-            guid=text.tidy(raw.guid or "") or None,
+            image_url=images.first_real(_pictures(raw, url), raw.base) if keeps_more else None,
+            published_at=next(filter(None, map(self.date, raw.dates[:10])), None),
+            guid=_guid(raw.guid or ""),
         )
 
     def date(self, written: str) -> datetime | None:
@@ -69,10 +70,17 @@ class Document:
 def _headline(title: Text) -> str | None:
     clean = {
         Markup.PLAIN: text.from_plain,
-        Markup.HTML: text.from_html,
+        Markup.HTML: text.from_html_headline,
         Markup.UNSTATED: text.from_headline,
     }[title.markup]
     return clean(title.value, MAX_TITLE) or None
+
+
+def _guid(written: str) -> str | None:
+    if len(written) > MAX_GUID:
+        # Not cut short, since two guids may differ at their very end.
+        return f"digest:{digest(written)}"
+    return text.tidy(written) or None
 
 
 def _excerpt(raw: RawEntry, limit: int) -> str | None:
@@ -88,13 +96,13 @@ def _byline(authors: list[str]) -> str | None:
     for author in authors[:20]:
         name = text.from_headline(author, MAX_AUTHOR)
         if "@" in name and (match := _EMAIL_AND_NAME.fullmatch(name)):
-            name = match[1] or match[2]
+            name = (match[1] or match[2]).strip('"')
         names.append(name)
     return text.shorten(", ".join(dict.fromkeys(filter(None, names))), MAX_AUTHOR) or None
 
 
-def _pictures(raw: RawEntry) -> Iterator[images.Picture]:
+def _pictures(raw: RawEntry, url: str | None) -> Iterator[images.Picture]:
     yield from raw.pictures
     for body in raw.bodies:
         if body.markup is not Markup.PLAIN:
-            yield from images.in_html(body.value)
+            yield from images.in_html(body.value, body.base or url)

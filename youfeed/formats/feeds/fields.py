@@ -25,7 +25,10 @@ _PREFIXES = {
     "rssboard.org/media-rss": "media",
     "itunes.com/dtds/podcast-1.0.dtd": "itunes",
     "rssnamespace.org/feedburner/ext/1.0": "feedburner",
+    "prismstandard.org/namespaces/basic/2.0": "prism",
+    "google.com/schemas/sitemap-news/0.9": "news",
 }
+_USUAL_PREFIXES = frozenset(_PREFIXES.values()) - {""}
 
 
 class Fields:
@@ -33,7 +36,11 @@ class Fields:
         self.own_namespace = own_namespace
         self._children: dict[str, list[Element]] = {}
         for child in parent:
-            self._children.setdefault(name_of(str(child.tag), own_namespace), []).append(child)
+            name = name_of(str(child.tag), own_namespace)
+            # A usual prefix is still meant as usual when its namespace is misspelt.
+            if name.startswith("unknown:") and child.prefix in _USUAL_PREFIXES:
+                name = f"{child.prefix}:{name.partition(':')[2]}"
+            self._children.setdefault(name, []).append(child)
 
     def all(self, *names: str) -> list[Element]:
         children = self._children

@@ -28,10 +28,11 @@ def read(text: str, url: str) -> RawFeed:
     looks_like_one = _string(feed, "title") and any("url" in entry for entry in entries)
     if not isinstance(feed.get("items"), list) or not (names_itself or looks_like_one):
         raise FormatError("it is JSON, but not a JSON Feed")
+    authors = _authors(feed)
     return RawFeed(
         format="JSON Feed",
         items=[
-            Item(fingerprint, partial(_entry, entry, url, _authors(feed)))
+            Item(fingerprint, partial(_entry, entry, url, authors))
             for fingerprint, entry in zip(fingerprints, entries, strict=True)
         ],
         title=Text(_string(feed, "title"), Markup.PLAIN),
@@ -67,7 +68,11 @@ def _entry(item: Object, url: str, inherited_authors: list[str]) -> RawEntry:
             Text(_string(item, "content_text"), Markup.PLAIN),
         ],
         authors=_authors(item) or inherited_authors,
-        dates=_strings(item, "date_published", "date_modified"),
+        dates=[
+            str(value)
+            for key in ("date_published", "date_modified")
+            if isinstance(value := item.get(key), str | int)
+        ],
         pictures=[Picture(url) for url in (*_strings(item, "image", "banner_image"), *attached)],
     )
 

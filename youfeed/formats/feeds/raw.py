@@ -18,6 +18,8 @@ class Markup(Enum):
 class Text(NamedTuple):
     value: str
     markup: Markup = Markup.UNSTATED
+    # The xml:base of the pictures in it. Without one they belong to the entry's page.
+    base: str | None = None
 
 
 @dataclass(slots=True)

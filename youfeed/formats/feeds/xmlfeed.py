@@ -1,6 +1,6 @@
 """One extractor for RSS 0.9x, 1.0 and 2.0 and for Atom, which feeds mix freely."""
 
-import html
+import base64
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -8,17 +8,18 @@ from functools import partial
 from lxml import etree
 
 from youfeed.formats.feeds.fields import Fields, name_of, namespace_of
+from youfeed.formats.feeds.hints import read_hints
+from youfeed.formats.feeds.media import pictures, recordings
 from youfeed.formats.feeds.raw import Item, Markup, RawEntry, RawFeed, Text
-from youfeed.formats.images import Picture, is_picture, pixels
 from youfeed.formats.links import absolute
-from youfeed.formats.markup import Element, Tree, local_name, text_of
-from youfeed.model import Hints, digest
-from youfeed.words import DAY, HOUR, MINUTE
+from youfeed.formats.markup import Element, Tree, fingerprints, local_name, text_of
 
 ROOTS = "rss|feed|rdf|channel"
 RECORDS = "item|entry"
+MAX_TEXTS = 20
 
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
+_XML_BASE = "{http://www.w3.org/XML/1998/namespace}base"
 _RDF_ABOUT = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}about"
 _TITLES = ("title", "atom:title", "dc:title", "media:title", "itunes:title")
 _BODIES = (
@@ -27,17 +28,11 @@ _BODIES = (
 )
 _DATES = (
     *("pubdate", "published", "issued", "atom:published", "dc:date", "dcterms:issued"),
-    *("dcterms:created", "created", "date", "updated", "modified", "atom:updated"),
-    "dcterms:modified",
+    *("dcterms:created", "created", "date", "prism:publicationdate", "news:publication_date"),
+    *("updated", "modified", "atom:updated", "dcterms:modified", "lastbuilddate"),
 )
-_PERIODS = {
-    "hourly": HOUR,
-    "daily": DAY,
-    "weekly": 7 * DAY,
-    "monthly": 30 * DAY,
-    "yearly": 365 * DAY,
-}
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_FEED_HOST = re.compile(r"https?://(?:feeds?\d?|feedproxy|rss|xml)\.")
+_EMAIL = re.compile(r"[^\s@]++@\S++")
 
 
 def read(tree: Tree, url: str) -> RawFeed | None:
@@ -52,56 +47,73 @@ def read(tree: Tree, url: str) -> RawFeed | None:
     # RFC 4287, 4.2.1: an Atom entry with no author has its feed's.
     inherited = _authors(fields) if is_atom else []
     links = _links(fields)
+    site_url = next(iter(links.get("alternate", ())), None)
+    # A host that only serves feeds has no articles for a relative link to lead to.
+    base = (absolute(site_url, url) or url) if _FEED_HOST.match(url) else url
+    logo = next((image.text("url") for image in fields.inside("image")), "")
     return RawFeed(
         format="Atom" if is_atom else "RSS",
         items=[
-            Item(
-                digest(etree.tostring(element, encoding="utf-8", with_tail=False)),
-                partial(_entry, element, own, url, inherited),
-            )
-            for element in elements
+            Item(fingerprint, partial(_entry, element, own, base, inherited, logo))
+            for fingerprint, element in zip(fingerprints(elements), elements, strict=True)
         ],
-        title=next(iter(_texts(fields, "title", "dc:title")), None),
-        site_url=next(iter(links.get("alternate", ())), None),
-        language=fields.text("language", "dc:language") or root.get(_XML_LANG, ""),
+        title=next((t for t in _texts(fields, url, *_TITLES) if t.value.strip()), None),
+        site_url=site_url,
+        language=fields.text("language", "dc:language")
+        or channel.get(_XML_LANG)
+        or root.get(_XML_LANG, ""),
         hub_url=next(iter(links.get("hub", ())), None),
         self_url=next(iter(links.get("self", ())), None),
-        hints=_hints(fields),
+        hints=read_hints(fields),
         repairs=tree.repairs,
         complete=tree.complete,
     )
 
 
-def _items(root: Element, own: str) -> Iterator[Element]:
-    # At any depth, because an unclosed tag leaves the next item inside the one before.
-    for element in root.iter("{*}item", "{*}entry", "{*}Item", "{*}ITEM"):
-        parent = element.getparent()
-        is_ours = name_of(str(element.tag), own) in ("item", "entry", "atom:entry")
-        in_extension = parent is not None and name_of(str(parent.tag), own).startswith("unknown:")
-        if is_ours and (parent is root or not in_extension):
-            yield element
+def _items(parent: Element, own: str) -> Iterator[Element]:
+    """At any depth, but not inside an extension or another entry, whose lists are their own."""
+    for element in list(parent):
+        name = name_of(str(element.tag), own)
+        if name in ("item", "entry", "atom:entry"):
+            yield from _unnested(element, parent)
+        elif len(element) and (
+            ":" not in name or name == "atom:feed" or local_name(element) == "channel"
+        ):
+            yield from _items(element, own)
 
 
-def _entry(element: Element, own: str, url: str, inherited_authors: list[str]) -> RawEntry:
+def _unnested(item: Element, parent: Element) -> list[Element]:
+    """A template that closes its items at the very end puts each inside the one before."""
+    items = [item]
+    for outer in items:
+        items += outer.iterchildren(item.tag)
+    # Moved out, innermost first, so that no fingerprint covers the items after its own.
+    parent.extend(items[:0:-1])
+    return items
+
+
+def _entry(
+    element: Element, own: str, url: str, inherited_authors: list[str], logo: str
+) -> RawEntry:
     fields = Fields(element, own)
     groups = list(fields.inside("media:group"))
     guid = fields.text("guid", "id", "atom:id") or element.get(_RDF_ABOUT)
-    links = _links(fields)
     return RawEntry(
         base=absolute(element.base, url) or url,
         guid=guid,
         links=[
             *fields.texts("feedburner:origlink"),
-            *links.get("alternate", ()),
+            *_links(fields).get("alternate", ()),
             *([guid] if guid and _is_permalink(guid, fields) else ()),
+            *(content.get("src", "") for content in fields.all("content")),
             # A podcast's episode may have no page but its recording.
-            *(e.get("url", "") for e in fields.all("enclosure") if _is_recording(e)),
+            *recordings(fields),
         ],
-        titles=[text for source in (fields, *groups) for text in _texts(source, *_TITLES)],
-        bodies=[text for source in (fields, *groups) for text in _texts(source, *_BODIES)],
+        titles=[text for source in (fields, *groups) for text in _texts(source, url, *_TITLES)],
+        bodies=[text for source in (fields, *groups) for text in _texts(source, url, *_BODIES)],
         authors=_authors(fields) or inherited_authors,
         dates=fields.texts(*_DATES),
-        pictures=_pictures(fields, groups),
+        pictures=pictures(fields, groups, logo),
     )
 
 
@@ -109,12 +121,12 @@ def _links(fields: Fields) -> dict[str, list[str]]:
     """Addresses by relation. RSS's own <link> counts as an alternate, and comes first."""
     found: dict[str, list[str]] = {}
     elements = fields.all("link", "atom:link")
-    for link in sorted(elements, key=lambda link: "html" not in link.get("type", "html")):
+    for link in sorted(elements, key=lambda link: "html" not in (link.get("type") or "html")):
         if address := link.get("href") or text_of(link):
-            parent = link.getparent()
-            if parent is not None and link.base != parent.base:
+            if link.get(_XML_BASE):
                 address = absolute(address, link.base or "") or address
-            found.setdefault(link.get("rel", "").lower() or "alternate", []).append(address)
+            relation = link.get("rel", "").strip().lower().rpartition("/relation/")[2]
+            found.setdefault(relation or "alternate", []).append(address)
     return found
 
 
@@ -128,85 +140,49 @@ def _is_permalink(guid: str, fields: Fields) -> bool:
     return guid.lower().startswith(("http://", "https://", "/")) and not any(denials)
 
 
-def _is_recording(enclosure: Element) -> bool:
-    return enclosure.get("type", "").startswith(("audio/", "video/"))
-
-
-def _texts(fields: Fields, *names: str) -> list[Text]:
+def _texts(fields: Fields, url: str, *names: str) -> list[Text]:
     texts = []
-    for element in fields.all(*names):
+    for element in fields.all(*names)[:MAX_TEXTS]:
         kind = element.get("type", "").lower()
-        if len(element):
-            texts.append(Text(_inner_html(element), Markup.HTML))
-        elif "html" in kind:
-            texts.append(Text(element.text or "", Markup.HTML))
-        elif not kind or kind in ("text", "plain") or kind.startswith("text/"):
-            texts.append(Text(element.text or "", Markup.PLAIN if kind else Markup.UNSTATED))
+        value = _inner_html(element) if len(element) else element.text or ""
+        if element.get("mode") == "base64":  # Atom 0.3
+            value = _from_base64(value)
+        if len(element) or "html" in kind:
+            markup = Markup.HTML
+        elif kind in ("text", "plain") or kind.startswith("text/"):
+            markup = Markup.PLAIN
+        elif "/" in kind:
+            continue  # A picture or some other file, in base64.
+        else:
+            markup = Markup.UNSTATED
+        base = element.base
+        texts.append(Text(value, markup, absolute(base, url) if base else None))
     return texts
 
 
+def _from_base64(value: str) -> str:
+    try:
+        return base64.b64decode(value).decode("utf-8", "ignore")
+    except ValueError:
+        return ""
+
+
 def _inner_html(element: Element) -> str:
-    children = "".join(etree.tostring(child, encoding="unicode") for child in element)
-    return html.escape(element.text or "") + re.sub(r"(</?)[\w-]+:", r"\1", children)
+    whole = etree.tostring(element, encoding="unicode", with_tail=False)
+    return re.sub(r"(</?)[\w-]++:", r"\1", whole[whole.index(">") + 1 : whole.rindex("<")])
 
 
 def _authors(fields: Fields) -> list[str]:
-    names = fields.texts("dc:creator")
-    if not names:
-        for author in fields.all("author", "atom:author"):
-            person = Fields(author, fields.own_namespace)
-            names.append(person.text("name", "atom:name") if len(author) else text_of(author))
-    return [name for name in names if name] or fields.texts("itunes:author", "dc:author")
-
-
-def _pictures(fields: Fields, groups: list[Fields]) -> list[Picture]:
-    contents = [e for source in (fields, *groups) for e in source.all("media:content")]
-    nested = [f for source in (fields, *groups) for f in source.inside("media:content")]
-    thumbnails = [e for source in (fields, *groups, *nested) for e in source.all("media:thumbnail")]
-    attached = [
-        *fields.all("enclosure"),
-        *(link for link in fields.all("link", "atom:link") if link.get("rel") == "enclosure"),
-    ]
-    pictures = [
-        *_widest_first([element for element in contents if _holds_a_picture(element)]),
-        *(_picture(element) for element in attached if _holds_a_picture(element)),
-        *_widest_first(thumbnails),
-        *map(_picture, fields.all("itunes:image", "image", "thumbnail")),
-        *(Picture(image.text("url")) for image in fields.inside("image")),
-    ]
-    return [picture for picture in pictures if picture.url]
-
-
-def _holds_a_picture(element: Element) -> bool:
-    kind = element.get("type") or element.get("medium")
-    if not kind and local_name(element) == "content":
-        return True  # Newspapers leave out the type; a recording is told by its file name.
-    return is_picture(_picture(element).url, kind or "")
-
-
-def _picture(element: Element) -> Picture:
-    address = element.get("url") or element.get("href") or (element.text or "").strip()
-    # Feeds write 0 for a size that they do not know.
-    return Picture(
-        address, pixels(element.get("width")) or None, pixels(element.get("height")) or None
+    """The entry's own authors, unless they are only e-mail addresses and an extension has names."""
+    own = []
+    for author in fields.all("author", "atom:author"):
+        person = Fields(author, fields.own_namespace)
+        is_person = person.all("name", "atom:name", "email", "atom:email", "uri", "atom:uri")
+        own.append(person.text("name", "atom:name") if is_person else text_of(author))
+    names = [name for name in own if name and not _EMAIL.fullmatch(name)]
+    return (
+        names
+        or fields.texts("dc:creator")
+        or fields.texts("itunes:author", "dc:author")
+        or list(filter(None, own))
     )
-
-
-def _widest_first(elements: list[Element]) -> list[Picture]:
-    return sorted(map(_picture, elements), key=lambda picture: -(picture.width or 0))
-
-
-def _hints(fields: Fields) -> Hints:
-    period = _PERIODS.get(fields.text("sy:updateperiod").lower(), 0)
-    frequency = _whole_number(fields.text("sy:updatefrequency")) or 1
-    hours = [text for skip in fields.inside("skiphours") for text in skip.texts("hour")]
-    days = {text.lower() for skip in fields.inside("skipdays") for text in skip.texts("day")}
-    return Hints(
-        ttl=max((_whole_number(fields.text("ttl")) or 0) * MINUTE, period / frequency),
-        skip_hours=tuple(sorted({h % 24 for h in map(_whole_number, hours) if h is not None})),
-        skip_days=tuple(number for number, name in enumerate(_WEEKDAYS) if name in days),
-    )
-
-
-def _whole_number(text: str) -> int | None:
-    return int(text) if re.fullmatch(r"[0-9]{1,9}", text) else None

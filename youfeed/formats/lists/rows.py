@@ -7,10 +7,11 @@ from youfeed.errors import BadUrl
 from youfeed.formats.links import absolute
 from youfeed.formats.text import shorten, tidy
 from youfeed.model import Kind, Listed
-from youfeed.urls import Url, readings, redact
+from youfeed.urls import MAX_URL_LENGTH, Url, readings, redact
 from youfeed.words import printable
 
 _MAX_NAME = 500
+MAX_FOLDERS = 100
 
 
 class Skipped(NamedTuple):
@@ -38,6 +39,9 @@ class Subscriptions:
         kind: Kind = Kind.FEED,
     ) -> None:
         source = tidy(source)
+        if len(source) > MAX_URL_LENGTH:
+            self.skip(line, source, f"it is longer than {MAX_URL_LENGTH} characters")
+            return
         try:
             url = readings(source)[0]
         except BadUrl as error:
@@ -49,14 +53,18 @@ class Subscriptions:
             site = absolute(site_url, "")
             self.found[url] = Listed(source, _name(title) or None, site, folders, kind)
             self._first_lines[url] = line
+        elif len(known.folders) >= MAX_FOLDERS:
+            self.skip(line, source, f"the feed is in {MAX_FOLDERS} folders already")
         elif path and path not in known.folders:
             self.found[url] = replace(known, folders=known.folders + folders)
         else:
             self.skip(line, source, f"a repeat of line {self._first_lines[url]}")
 
     def skip(self, line: int, text: str, cause: str) -> None:
-        self.skipped.append(Skipped(line, printable(redact(tidy(text))[:200]), cause))
+        self.skipped.append(
+            Skipped(line, printable(redact(tidy(text[:MAX_URL_LENGTH]))[:200]), cause)
+        )
 
 
 def _name(text: str) -> str:
-    return shorten(tidy(text), _MAX_NAME)
+    return shorten(tidy(text[: 20 * _MAX_NAME]), _MAX_NAME)
