@@ -16,11 +16,17 @@ Element: TypeAlias = etree._Element
 MAX_DEPTH = 256  # libxml2's own limit
 # Counted before parsing, because a tree takes some 150 bytes an element.
 MAX_ELEMENTS = 500_000
-# Those in scope are copied into every entry that is fingerprinted.
-MAX_NAMESPACES = 100
-MAX_NAMESPACE_LENGTH = 500
+# Those in scope are copied into every entry that is fingerprinted, as a base is into every link.
+MAX_NAMESPACES = 200
+MAX_NAMESPACE_LENGTH = 2048
 
 _HIDING_PLACES = {"<!--": "-->", "<script": "</script", "<textarea": "</textarea"}
+_DECLARATIONS = re.compile(r"xml(?:ns|:base)[^<]*+")
+_LONG_DECLARATION = re.compile(
+    rf"""xml(?:ns|:base)[\w:.-]{{0,99}}+\s*+=\s*+"""
+    rf"""(?:"[^"]{{{MAX_NAMESPACE_LENGTH}}}|'[^']{{{MAX_NAMESPACE_LENGTH}}})"""
+)
+_NAMESPACE_RUN = re.compile(r"""(?:xmlns:[\w.-]++\s*+=\s*+(?:"[^"]*+"|'[^']*+')\s*+)++""")
 _PROLOG = re.compile(r"(?:<\?[^<>]*>\s*|<!--[^<]*?-->\s*|<!DOCTYPE[^<>]*>\s*)*+", re.IGNORECASE)
 
 
@@ -48,6 +54,8 @@ def parse(text: str, roots: str, records: str) -> Tree | None:
     if document.count("<") > 2 * MAX_ELEMENTS:
         raise LimitExceeded(f"it has more than {MAX_ELEMENTS:,} elements")
 
+    _check_declarations(document)
+
     end = _find_end(document, opening[1])
     if end is None:
         repairs.append("a cut-off end")
@@ -72,15 +80,20 @@ def text_of(element: Element) -> str:
 def fingerprints(elements: list[Element]) -> list[int]:
     for parent in {element.getparent() for element in elements}:
         namespaces = parent.nsmap if parent is not None else {}
-        if len(namespaces) > MAX_NAMESPACES or any(
-            len(prefix or "") + len(name) > MAX_NAMESPACE_LENGTH
-            for prefix, name in namespaces.items()
-        ):
-            raise LimitExceeded(
-                f"it declares more than {MAX_NAMESPACES} namespaces, "
-                f"or one of more than {MAX_NAMESPACE_LENGTH} characters"
-            )
+        length = sum(len(prefix or "") + len(name) for prefix, name in namespaces.items())
+        if len(namespaces) > MAX_NAMESPACES or length > 10 * MAX_NAMESPACE_LENGTH:
+            raise LimitExceeded("it declares more namespaces than any feed needs")
     return [digest(etree.tostring(e, encoding="utf-8", with_tail=False)) for e in elements]
+
+
+def _check_declarations(document: str) -> None:
+    for match in _DECLARATIONS.finditer(document):
+        if len(tag := match[0]) < MAX_NAMESPACE_LENGTH:
+            continue
+        if _LONG_DECLARATION.search(tag):
+            raise LimitExceeded(f"a namespace or base reaches {MAX_NAMESPACE_LENGTH:,} characters")
+        if any(run.count("xmlns:") > MAX_NAMESPACES for run in _NAMESPACE_RUN.findall(tag)):
+            raise LimitExceeded(f"an element declares more than {MAX_NAMESPACES} namespaces")
 
 
 def _find_root(text: str, roots: str) -> re.Match[str] | None:

@@ -14,10 +14,11 @@ from youfeed.words import printable
 MAX_BYTES = 2 * 2**20
 # The HTML parser's time grows with the square of the nesting.
 _MAX_TAGS = 30_000
-# The parser copies every unclosed formatting element into each later paragraph, and searches all
-# open blocks at each tag. We need neither kind, so they become an element that holds nothing.
-_NESTING = re.compile(
-    r"<(/?)(?:b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u|div|span|section)(?=[\s/>])",
+# It also copies unclosed formatting into each later paragraph. So the elements that we do not
+# read become one that holds nothing, and a drawing becomes one whose content is not parsed.
+_UNREAD = re.compile(
+    r"<(/?)(?!(?:a|audio|base|body|head|html|iframe|img|link|meta|noscript|script|source|style"
+    r"|template|textarea|title|video)[\s/>])(?:(svg(?=[\s>])(?![^<>]*/>))|[a-z][^\s/<>]*+)",
     re.IGNORECASE,
 )
 _FEED_TYPE = re.compile(
@@ -66,7 +67,7 @@ class Page:
 def read_page(body: bytes, url: str, content_type: str | None = None) -> Page:
     markup = decode(body[:MAX_BYTES], content_type).text
     markup = "<".join(markup.split("<", _MAX_TAGS)[:_MAX_TAGS])
-    tree = LexborHTMLParser(_NESTING.sub(r"<\1wbr", markup))
+    tree = LexborHTMLParser(_UNREAD.sub(_flattened, markup))
 
     def attributes(selector: str) -> list[dict[str, str]]:
         return [{k: v or "" for k, v in node.attributes.items()} for node in tree.css(selector)]
@@ -86,7 +87,7 @@ def read_page(body: bytes, url: str, content_type: str | None = None) -> Page:
     pictures = (images.Picture(v) for wanted in _IMAGE_TAGS for name, v in named if name == wanted)
     resources = [tag["src"] for tag in attributes(_SUBRESOURCES)]
     resources += [link.url for link in links if "stylesheet" in link.relations]
-    title = tree.css_first("title:not(svg title)")
+    title = tree.css_first("title")
     return Page(
         title=text.from_plain(title.text(), 200) if title else "",
         meta=dict(reversed(named)),
@@ -110,6 +111,10 @@ def looks_like_html(body: bytes) -> bool:
     start = body[:2048].lower()
     is_feed = re.search(rb"<(?:rss|feed|rdf:rdf|urlset|sitemapindex)\b", start)
     return not is_feed and bool(re.search(rb"<(?:!doctype html|html|head|body|title)\b", start))
+
+
+def _flattened(tag: re.Match[str]) -> str:
+    return f"<{tag[1]}{'noembed' if tag[2] else 'wbr'}"
 
 
 def _parameters(written: str) -> dict[str, str]:

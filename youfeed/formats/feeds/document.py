@@ -92,9 +92,12 @@ def _excerpt(raw: RawEntry, limit: int) -> str | None:
 
 
 def _byline(authors: list[str]) -> str | None:
-    names = []
+    names: list[str] = []
     for author in authors[:20]:
-        name = text.from_headline(author, MAX_AUTHOR)
+        # A feed's authors are cleaned again for each entry that inherits them.
+        if sum(map(len, names)) > MAX_AUTHOR:
+            break
+        name = text.from_headline(author[: 3 * MAX_AUTHOR], MAX_AUTHOR)
         if "@" in name and (match := _EMAIL_AND_NAME.fullmatch(name)):
             name = (match[1] or match[2]).strip('"')
         names.append(name)

@@ -1,6 +1,7 @@
 """JSON Feed 1 and 1.1. Any value may have the wrong type, and is then ignored."""
 
 import json
+import re
 from functools import partial
 from typing import Any
 
@@ -12,12 +13,14 @@ from youfeed.model import digest
 
 Object = dict[str, Any]
 
+_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[}\]])', re.DOTALL)
+
 
 def read(text: str, url: str) -> RawFeed:
     if text.count("{") + text.count("[") > MAX_ELEMENTS:
         raise LimitExceeded(f"it has more than {MAX_ELEMENTS:,} elements")
     try:
-        feed, _ = json.JSONDecoder(strict=False).raw_decode(text, text.index("{"))
+        feed = _decode(text[text.index("{") :])
         entries = _objects(feed.get("items"))
         fingerprints = [digest(json.dumps(entry)) for entry in entries]
     except RecursionError:
@@ -48,6 +51,15 @@ def read(text: str, url: str) -> RawFeed:
         ),
         self_url=_string(feed, "feed_url"),
     )
+
+
+def _decode(text: str) -> Any:
+    decoder = json.JSONDecoder(strict=False)
+    try:
+        return decoder.raw_decode(text)[0]
+    except ValueError:
+        # Feeds made by a template often have a comma after their last item.
+        return decoder.raw_decode(_STRING_OR_LAST_COMMA.sub(r"\1", text))[0]
 
 
 def _entry(item: Object, url: str, inherited_authors: list[str]) -> RawEntry:

@@ -132,9 +132,9 @@ def _links(fields: Fields) -> dict[str, list[str]]:
 
 def _is_permalink(guid: str, fields: Fields) -> bool:
     denials = (
-        value.strip().lower() == "false"
+        element.get(name, "").strip().lower() == "false"
         for element in fields.all("guid")
-        for name, value in element.items()
+        for name in element.attrib
         if name.lower() == "ispermalink"
     )
     return guid.lower().startswith(("http://", "https://", "/")) and not any(denials)

@@ -11,7 +11,7 @@ from youfeed.formats.lists.rows import Subscriptions
 def read_list(body: bytes) -> Subscriptions:
     if body.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"%PDF")):
         raise FormatError("it is a workbook, an archive or a PDF; save it as CSV or OPML")
-    text = re.sub(r"\r+\n|\r", "\n", decode(body).text).replace("\x00", "").rstrip("\x1a")
+    text = re.sub(r"\r\r?\n|\r", "\n", decode(body).text).replace("\x00", "").rstrip("\x1a")
     if opml.is_opml(text):
         return opml.read(text)
     if re.match(r"\s*(?:<[?!]|<(?:html|rss|feed)\b|[{\[]\s*[\"{])", text, re.IGNORECASE):

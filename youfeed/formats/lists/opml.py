@@ -140,7 +140,11 @@ def _attributes(tag: str, plain: Callable[[str], str]) -> _Outline:
     position = 0
     for _ in range(MAX_ATTRIBUTES):
         name = _NAME.search(tag, position)
-        if not name or ">" in tag[position : name.start()]:
+        if name and ">" in tag[position : name.start()]:
+            # Either the tag has ended, or HTML in a value only made it seem so.
+            address = _ADDRESS_INSIDE.search(tag, position)
+            name = _NAME.search(tag, address.start()) if address else None
+        if not name:
             break
         end = _VALUE_ENDS[name[2]].search(tag, name.end())
         if not (end := end or re.compile(name[2]).search(tag, name.end())):

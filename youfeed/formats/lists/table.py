@@ -65,15 +65,21 @@ def _add_unlabelled(line: int, cells: list[str], result: Subscriptions) -> None:
         # A name, its site and its feed.
         addresses = [max(addresses, key=len)]
     for address in addresses or [_address(cells) or " ".join(cells).strip()]:
-        result.add(line, address.rstrip(",;\"'>"), names[0] if names and len(cells) > 1 else "")
+        result.add(line, _unwrapped(address), names[0] if names and len(cells) > 1 else "")
 
 
 def _address(cells: list[str]) -> str | None:
     for cell in cells:
         if match := _FULL_ADDRESS.search(cell):
-            return cell if match.start() == 0 else match[0].rstrip("\"')>")
+            return cell if match.start() == 0 else _unwrapped(match[0])
     bare = (re.sub(r"^(?:[-*•]|\d+[.)])\s+|\s+#.*", "", cell).strip("'") for cell in cells)
     return next((cell for cell in bare if _DOMAIN.fullmatch(cell)), None)
+
+
+def _unwrapped(address: str) -> str:
+    """Without the punctuation of the sentence or Markdown link around it."""
+    address = address.rstrip(",;\"'>")
+    return address if "(" in address else address.rstrip(")")
 
 
 def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
