@@ -84,9 +84,8 @@ class Poller:
         return self._progress.is_set()
 
     async def drain(self, grace: float) -> None:
-        """Let the requests that are out finish, and hand back the feeds that are only waiting."""
+        """Claim no more, give the polls under way `grace` to end, and hand back the rest."""
         self._is_stopping = True
-        self._context.gate.stop_sending()
         deadline = time.monotonic() + grace
         while self._running and (left := deadline - time.monotonic()) > 0:
             await self.wait_for_progress(left)

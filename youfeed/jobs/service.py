@@ -71,6 +71,8 @@ class Service:
         self._scheduler.start()
 
     async def stop(self) -> None:
+        """Let the requests that are out finish, and hand back the feeds that are only waiting."""
+        self._context.gate.stop_sending()
         # Before the shutdown, which cancels running jobs: leases are renewed during the drain.
         await self.poller.drain(grace=self._context.settings.timeout + 5)
         self._scheduler.shutdown()

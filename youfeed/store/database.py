@@ -176,8 +176,8 @@ async def _connect_embedded(server: EmbeddedServer, options: dict[str, Any]) -> 
     while True:
         folder = await server.socket_folder()
         try:
-            address = {"host": [folder], "port": PORT, "user": SUPERUSER, "database": DATABASE}
-            return cast(Connection, await asyncpg.connect(ssl=False, **options | address))
+            options |= {"host": [folder], "port": PORT, "user": SUPERUSER, "database": DATABASE}
+            return cast(Connection, await asyncpg.connect(ssl=False, **options))
         except _OUTAGES:  # It has just crashed, and its keeper has yet to notice.
             if (retries := retries - 1) < 0:
                 raise
