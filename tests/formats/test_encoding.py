@@ -14,6 +14,7 @@ ITALIAN = "Caffè più caro: “1,50 €” all’ora"
         (ITALIAN, "utf-8", "no-such-encoding", "base64"),
         (ITALIAN, "utf-8-sig", "iso-8859-1", "iso-8859-1"),
         (ITALIAN, "cp1252", None, None),
+        ("«Voilà » e “A IRMÃ”", "cp1252", None, None),
         (ITALIAN, "cp1252", "iso-8859-1", "utf-8"),
         (ITALIAN, "cp1252", "iso-8859-15", None),
         (ITALIAN, "cp1252", "utf-16", None),
@@ -51,7 +52,7 @@ def test_title_survives_whatever_is_declared(rss, entries, title, actual, prolog
         (b"\xd0\x94\xd0\xb0\xd0...", "Да..."),
         (b"\xe4\xbb\x8a\xe6\x97", "今"),
         (b"festa \xed\xa0\xbd\xed\xb8\x80", "festa 😀"),
-        (b"a\x00b\x0bc\x1bd", "abcd"),
+        (b"a\x00b\x0bc\x1bd", "ab cd"),
     ],
 )
 def test_stray_bytes_leave_the_rest_in_utf8(rss, entries, written, expected):

@@ -73,3 +73,7 @@ def test_relative_picture_belongs_to_the_article(item):
 def test_logo_of_the_channel_is_not_the_picture(item):
     inside = f'<enclosure url="{OTHER}"/>' + described(f'<img src="{PHOTO}">')
     assert item(inside, f"<image><url>{OTHER}</url></image>").image_url == PHOTO
+
+
+def test_picture_in_a_comment_is_passed_over(item):
+    assert item(described(f'<!-- <img src="{OTHER}"> --><img src="{PHOTO}">')).image_url == PHOTO

@@ -104,3 +104,8 @@ def test_entry_with_no_title_takes_the_start_of_its_excerpt(item):
 )
 def test_author_is_a_name(item, inside, expected):
     assert item(f"<title>A</title>{inside}").author == expected
+
+
+def test_caption_is_the_title_only_of_an_entry_with_no_text(item):
+    assert item("<media:title>Foto</media:title><description>Testo</description>").title == "Testo"
+    assert item("<media:title>Foto</media:title>").title == "Foto"

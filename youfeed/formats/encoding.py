@@ -33,7 +33,8 @@ _CUT_MARK = re.compile(rb"\.\.\.|\xe2\x80\xa6|<|\]\]| \[|&#8230;|&hellip;|\"")
 # Java and MySQL write an emoji as two surrogates of three bytes each.
 _SURROGATE_PAIR = re.compile(rb"\xed[\xa0-\xaf][\x80-\xbf]\xed[\xb0-\xbf][\x80-\xbf]")
 _WESTERN_UTF8 = re.compile(
-    rb"[\xc2\xc3][\x80-\xbf]|\xe2[\x80-\x84][\x80-\xbf]|[a-z]\xc3(?:\.\.\.|<|\]\]| \[)"
+    rb"[\xc2\xc3](?<![A-Z]{2}.)[\x80-\xbf]|\xe2[\x80-\x84][\x80-\xbf]"
+    rb"|[a-z]\xc3(?:\.\.\.|<|\]\]| \[)"
 )
 # Windows-1252, with the five bytes it leaves undefined read as Latin-1.
 CP1252 = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))

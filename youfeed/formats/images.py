@@ -11,7 +11,9 @@ from youfeed.formats.text import ATTRIBUTES, scannable
 
 _SMALLEST_SIDE = 50
 MAX_CANDIDATES = 100
-_IMG = re.compile(rf"<(?i:(?:amp-)?img\s({ATTRIBUTES})>|video\s({ATTRIBUTES})>)")
+_IMG = re.compile(
+    rf"<(?i:(?:amp-)?img\s({ATTRIBUTES})>|video\s({ATTRIBUTES})>|!--(?s:.*?)(?:-->|$))"
+)
 _ATTRIBUTE = re.compile(r"""(?<![\w-])([\w-]++)\s*+=\s*+(?:"([^"]*)"|'([^']*)'|([^\s"']+))""")
 # Lazy loaders keep the real picture in one of these, and a stand-in in src.
 _SOURCES = ("data-src", "data-lazy-src", "data-original", "data-lazy", "data-cfsrc", "src")

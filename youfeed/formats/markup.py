@@ -51,7 +51,7 @@ def parse(text: str, roots: str, records: str) -> Tree | None:
         document = repair.expand_entities(prolog, document)
     elif not _PROLOG.fullmatch(prolog):
         repairs.append("text before the document")
-    if document.count("<") > 2 * MAX_ELEMENTS:
+    if len(document) > 2 * MAX_ELEMENTS and document.count("<") > 2 * MAX_ELEMENTS:
         raise LimitExceeded(f"it has more than {MAX_ELEMENTS:,} elements")
 
     _check_declarations(document)

@@ -61,6 +61,8 @@ def expand_entities(prolog: str, document: str) -> str:
 
 def mend_characters(text: str) -> str:
     """Mend forbidden characters, entities, stray brackets and unclosed CDATA sections."""
+    # Word processors break lines and pages with these two, so they part words.
+    text = text.replace("\x0b", " ").replace("\x0c", " ")
     pieces = _split_at_cdata(_FORBIDDEN.sub("", text))
     return _mend_markup(
         "".join(html.escape(piece, quote=False) if cdata else piece for piece, cdata in pieces)

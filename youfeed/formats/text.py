@@ -62,7 +62,9 @@ def from_html_headline(markup: str, limit: int) -> str:
     """A field that says it is HTML, so that an escaped tag in it is meant to be seen."""
     text = _strip_tags(without_cdata(markup[:MAX_SCAN]), enough=limit + 1)
     if "&" in text:
-        text = _CUT_ENTITY.sub("", unescape(text))
+        text = unescape(text)
+        if text.endswith(("...", "…")):
+            text = _CUT_ENTITY.sub("", text)
     return shorten(tidy(text), limit)
 
 
@@ -153,7 +155,8 @@ def _strip_tags(markup: str, enough: int, only: set[str] | None = None) -> str:
         piece = markup[position : tag.start() if is_markup else tag.end()]
         pieces.append(piece + " " if is_markup and name in _BLOCKS else piece)
         if piece and not piece.isspace():
-            gathered += len(" ".join(unescape(piece[: 20 * enough]).split()))
+            words = unescape(piece[: 20 * enough]) if "&" in piece else piece[: 20 * enough]
+            gathered += len(" ".join(words.split()))
         position = tag.end()
         if is_markup and (not name or name in _HIDDEN) and name not in unclosed:
             if (end := _end_of_hidden(tag, name)) is None:

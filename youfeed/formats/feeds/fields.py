@@ -43,8 +43,11 @@ class Fields:
             self._children.setdefault(name, []).append(child)
 
     def all(self, *names: str) -> list[Element]:
-        children = self._children
-        return [child for name in names if name in children for child in children[name]]
+        found: list[Element] = []
+        for name in names:
+            if name in self._children:
+                found += self._children[name]
+        return found
 
     def texts(self, *names: str) -> list[str]:
         return [text for child in self.all(*names) if (text := text_of(child))]

@@ -21,7 +21,7 @@ MAX_TEXTS = 20
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _XML_BASE = "{http://www.w3.org/XML/1998/namespace}base"
 _RDF_ABOUT = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}about"
-_TITLES = ("title", "atom:title", "dc:title", "media:title", "itunes:title")
+_TITLES = ("title", "atom:title", "dc:title", "itunes:title")
 _BODIES = (
     *("description", "summary", "atom:summary", "content:encoded", "content", "atom:content"),
     *("dc:description", "media:description", "itunes:summary", "itunes:subtitle"),
@@ -86,7 +86,7 @@ def _unnested(item: Element, parent: Element) -> list[Element]:
     """A template that closes its items at the very end puts each inside the one before."""
     items = [item]
     for outer in items:
-        items += outer.iterchildren(item.tag)
+        items += outer.iterchildren(str(item.tag))
     # Moved out, innermost first, so that no fingerprint covers the items after its own.
     parent.extend(items[:0:-1])
     return items
@@ -98,6 +98,8 @@ def _entry(
     fields = Fields(element, own)
     groups = list(fields.inside("media:group"))
     guid = fields.text("guid", "id", "atom:id") or element.get(_RDF_ABOUT)
+    # Beside a text of the entry's own, a media title is only the caption of its picture.
+    titles = _TITLES if fields.all("description", "summary") else (*_TITLES, "media:title")
     return RawEntry(
         base=absolute(element.base, url) or url,
         guid=guid,
@@ -109,7 +111,7 @@ def _entry(
             # A podcast's episode may have no page but its recording.
             *recordings(fields),
         ],
-        titles=[text for source in (fields, *groups) for text in _texts(source, url, *_TITLES)],
+        titles=[text for source in (fields, *groups) for text in _texts(source, url, *titles)],
         bodies=[text for source in (fields, *groups) for text in _texts(source, url, *_BODIES)],
         authors=_authors(fields) or inherited_authors,
         dates=fields.texts(*_DATES),
