@@ -106,6 +106,8 @@ def readings(source: str) -> list[Url]:
         raise BadUrl(str(error).replace("'https://", "'", 1)) from None
     if secure.userinfo and ":" not in secure.userinfo:
         return [_mastodon_account(source, secure)]
+    if text.isdigit():
+        raise _bad_url(source, "it is only a number")
     if is_address(secure.host) or secure.host == "localhost":
         return [secure, plain]
     if "." not in secure.host:

@@ -80,6 +80,7 @@ FEEDS = [
     "CREATE INDEX feeds_host ON feeds (reverse('.' || host))",
     "CREATE INDEX feeds_held ON feeds (held_until) WHERE held_until IS NOT NULL",
     "CREATE INDEX feeds_troubled ON feeds (id) WHERE state <> 'active'",
+    "CREATE INDEX feeds_waiting ON feeds (due_at) WHERE queued_until IS NOT NULL OR polls = 0",
     "CREATE INDEX feeds_sitemaps ON feeds (id) WHERE kind = 'sitemap'",
     """
     CREATE VIEW feed_states AS

@@ -22,12 +22,11 @@ async def dump(db: Database, settings: Settings, path: Path) -> None:
     target, environment = await _connection(db, settings)
     descriptor, partial = tempfile.mkstemp(prefix=f".{path.name}-", dir=path.parent)
     try:
-        with os.fdopen(descriptor, "wb") as file:
-            command = [str(programs() / "pg_dump"), "--format=custom", target]
-            done = subprocess.run(command, env=environment, stdout=file, stderr=subprocess.PIPE)
-            if done.returncode:
-                raise YoufeedError(f"The backup failed: {_complaint(done.stderr)}.")
-            os.fsync(file.fileno())
+        os.close(descriptor)
+        command = [str(programs() / "pg_dump"), "--format=custom", f"--file={partial}", target]
+        done = subprocess.run(command, env=environment, capture_output=True)
+        if done.returncode:
+            raise YoufeedError(f"The backup failed: {_complaint(done.stderr)}.")
         Path(partial).replace(path)
     finally:
         Path(partial).unlink(missing_ok=True)

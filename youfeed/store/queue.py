@@ -59,17 +59,18 @@ async def release(db: Database, feeds: Sequence[Feed]) -> None:
 async def begin_round(db: Database, ids: Sequence[int] | None, *, early: bool) -> Round:
     """Call feeds forward: those that are due or new, or with `early` all that are not resting."""
     now = db.now()
+    wanted = "due_at <= $1 OR polls = 0 OR cause IS NULL OR cause <> ALL($3)"
+    if not early:
+        wanted = "due_at <= $1 AND queued_until IS NOT NULL OR polls = 0"
     await db.execute(
         f"""
         UPDATE feeds SET due_at = least(due_at, $1), queued_until = NULL
         WHERE ($2::bigint[] IS NULL OR id = ANY($2)) AND {_NOT_HELD} AND {_FREE}
-          AND next_poll_at > $1
-          AND (due_at <= $1 OR polls = 0 OR $3 AND (cause IS NULL OR cause <> ALL($4)))
+          AND next_poll_at > $1 AND ({wanted})
         """,
         now,
         ids,
-        early,
-        list(REFUSALS),
+        *([list(REFUSALS)] if early else []),
     )
     return Round(now, ids)
 
@@ -80,6 +81,8 @@ async def remaining(db: Database, only: Round) -> tuple[int, int]:
         f"""
         SELECT count(*) FILTER (WHERE {_FREE}), count(*) FILTER (WHERE NOT {_FREE})
         FROM feeds WHERE {_IN_ROUND} AND {_NOT_HELD}
+          -- Always true of them, and lets indexes find them among a million.
+          AND (next_poll_at <= now() OR queued_until IS NOT NULL)
         """,
         *only,
     )

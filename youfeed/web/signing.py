@@ -56,7 +56,6 @@ class KeySigner:
         body = json.dumps({"keys": [self._jwk | {"kid": self.key_id, "use": "sig"}]}).encode()
         headers = {
             "Content-Type": "application/http-message-signatures-directory+json",
-            "Content-Digest": f"sha-256=:{b64encode(hashlib.sha256(body).digest()).decode()}:",
             "Cache-Control": "max-age=3600",
         }
         request = SimpleNamespace(method="GET", url=f"{url.origin}/", headers={})
@@ -65,11 +64,17 @@ class KeySigner:
             ('"@authority";req', "content-digest"),
             "http-message-signatures-directory",
             _DIRECTORY_LIFETIME,
+            body,
         )
         return body, headers
 
     def _sign(
-        self, message: SimpleNamespace, components: tuple[str, ...], tag: str, lifetime: timedelta
+        self,
+        message: SimpleNamespace,
+        components: tuple[str, ...],
+        tag: str,
+        lifetime: timedelta,
+        body: bytes | None = None,
     ) -> None:
         now = datetime.now(UTC)
         self._signer.sign(
@@ -81,6 +86,7 @@ class KeySigner:
             expires=now + lifetime,
             nonce=b64encode(secrets.token_bytes(64)).decode(),
             covered_component_ids=components,
+            body=body,
         )
 
 

@@ -11,7 +11,6 @@ from typing import Any
 
 from youfeed.store.embedded.layout import MAJOR_VERSION, PORT, SUPERUSER, Layout, programs
 
-_USER_NAMESPACE = ["unshare", "--user", "--map-user=1000", "--map-group=1000"]
 _LONGEST_SOCKET_FOLDER = 85
 _SETTINGS = {
     "listen_addresses": "",
@@ -38,8 +37,9 @@ class Launcher:
         self._prefix: list[str] = []
         self._account: pwd.struct_passwd | None = None
         self._scratch: list[Path] = []
-        if os.geteuid() == 0:
-            self._step_down_from_root()
+        # initdb also refuses a user that has no name, as in a container run with --user.
+        if os.geteuid() == 0 or not _has_a_name(os.geteuid()):
+            self._become_someone_else()
 
     def start(self) -> "subprocess.Popen[bytes]":
         data = self._layout.data
@@ -60,14 +60,17 @@ class Launcher:
         for folder in self._scratch:
             shutil.rmtree(folder, ignore_errors=True)
 
-    def _step_down_from_root(self) -> None:
+    def _become_someone_else(self) -> None:
         """A user namespace needs no access to be granted. Many containers forbid one."""
+        account = _unprivileged_account()
+        namespace = ["unshare", f"--map-user={account.pw_uid}", f"--map-group={account.pw_gid}"]
         try:
-            subprocess.run([*_USER_NAMESPACE, "true"], check=True, capture_output=True)
-            self._prefix = _USER_NAMESPACE
+            subprocess.run([*namespace, "true"], check=True, capture_output=True)
+            self._prefix = namespace
         except (OSError, subprocess.CalledProcessError):
-            self._account = _unprivileged_account()
-            self._programs = self._public_copy_of_programs()
+            if os.geteuid() == 0:
+                self._account = account
+                self._programs = self._public_copy_of_programs()
 
     def _public_copy_of_programs(self) -> Path:
         """They may be installed under root's home, which the account cannot enter."""
@@ -132,6 +135,13 @@ class Launcher:
                 stderr=log,
                 **identity,
             )
+
+
+def _has_a_name(uid: int) -> bool:
+    try:
+        return bool(pwd.getpwuid(uid))
+    except KeyError:
+        return False
 
 
 def _unprivileged_account() -> pwd.struct_passwd:
