@@ -1,0 +1,121 @@
+import asyncio
+import itertools
+import ssl
+from contextlib import AsyncExitStack
+from random import Random
+
+import pytest
+import trustme
+
+from tests.support.app import App
+from tests.support.command import Command, as_variables
+from tests.support.sites import Site
+from youfeed.jobs.context import Context
+from youfeed.settings import Settings
+from youfeed.store.database import open_database
+from youfeed.store.embedded import EmbeddedServer
+
+# Every name is this machine, so that no test can send anything beyond loopback.
+SETTINGS = {
+    "resolve": "*=127.0.0.1",
+    "allow_networks": "127.0.0.0/8",
+    "host_rate": 500,
+    "ip_rate": 500,
+    "image_lookups": 0,
+    "listen": "127.0.0.1:0",
+    "timeout": "10s",
+}
+_numbers = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def new_database(tmp_path_factory):
+    """Makes databases, on one embedded server for the whole run, and returns their URLs."""
+    server = EmbeddedServer(tmp_path_factory.mktemp("server"))
+    folder = asyncio.run(server.socket_folder())
+
+    def url(name):
+        return f"postgresql://youfeed@/{name}?host={folder}"
+
+    async def create(name, template):
+        async with open_database(Settings(database_url=url("postgres")), migrate=False) as db:
+            await db.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        return url(name)
+
+    async def create_template():
+        async with open_database(Settings(database_url=await create("migrated", "template0"))):
+            pass
+
+    asyncio.run(create_template())
+    yield lambda template="migrated": create(f"test{next(_numbers)}", template)
+    server.release()
+
+
+@pytest.fixture
+async def environment(new_database, tmp_path):
+    own = {"database_url": await new_database(), "data_dir": tmp_path / "data"}
+    return as_variables(SETTINGS | own)
+
+
+@pytest.fixture
+async def make_app(environment, authority):
+    """Each app has its own connections and queues, as a process of its own would."""
+    tls = ssl.create_default_context(cadata=authority.cert_pem.bytes().decode())
+
+    async with AsyncExitStack() as stack:
+
+        async def make(**overrides):
+            settings = Settings.from_environment(environment | as_variables(overrides))
+            db = await stack.enter_async_context(open_database(settings))
+            context = Context(settings, db, Random(1), tls)
+            stack.push_async_callback(context.close)
+            return App(context)
+
+        yield make
+
+
+@pytest.fixture
+async def app(make_app):
+    return await make_app()
+
+
+@pytest.fixture
+def youfeed(tmp_path, environment):
+    command = Command(tmp_path, environment)
+    yield command
+    command.stop_all()
+
+
+@pytest.fixture
+def embedded(tmp_path):
+    """The command on an embedded server of its own."""
+    command = Command(tmp_path, as_variables(SETTINGS | {"data_dir": tmp_path / "data"}))
+    yield command
+    command.stop_all()
+
+
+@pytest.fixture(scope="session")
+def authority():
+    return trustme.CA()
+
+
+@pytest.fixture
+def make_site(authority):
+    sites = []
+
+    def make(address="127.0.0.1", certificate=None, **options):
+        tls = None
+        if certificate:
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            authority.issue_cert(certificate, **options).configure_cert(tls)
+        sites.append(Site(address, tls))
+        return sites[-1]
+
+    yield make
+    for site in sites:
+        site.stop()
+
+
+@pytest.fixture
+def site(make_site):
+    return make_site()

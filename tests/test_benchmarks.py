@@ -1,0 +1,36 @@
+import csv
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from pathlib import Path
+
+BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
+
+
+def run(script, *arguments):
+    command = [sys.executable, BENCHMARKS / script, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_no_story_is_lost_and_no_promise_broken_under_faults():
+    report = run("soak.py", "--seconds", "0")
+    assert all(fault in report for fault in ("kill a", "freeze a", "crash the", "drip", "bomb"))
+
+
+def test_a_replay_stays_in_the_band_and_cannot_see_the_future(tmp_path):
+    start = datetime(2026, 1, 1, tzinfo=UTC)
+
+    def polls(hours):
+        rows = [f"a,{(start + timedelta(hours=hour)).isoformat()}" for hour in hours]
+        (tmp_path / "trace").write_text("\n".join(["feed,published_at", *rows]))
+        run("freshness.py", tmp_path / "trace", "--polls", tmp_path / "polls", "--warm-up", "1")
+        with (tmp_path / "polls").open() as file:
+            return [datetime.fromisoformat(row["polled_at"]) for row in csv.DictReader(file)]
+
+    quiet, busy = polls([0, 100]), polls([0, *range(70, 101)])
+    assert quiet[0] == start and quiet[-1] > start + timedelta(hours=100)
+    assert all(900 <= (b - a).total_seconds() <= 3600 for a, b in pairwise(busy))
+    assert quiet[:50] == busy[:50] and len(busy) > len(quiet)
