@@ -1,0 +1,130 @@
+"""What the benchmarks share: a database, youfeed's command, and a meter of CPU time."""
+
+import asyncio
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from youfeed.settings import Settings
+from youfeed.store.database import Database, open_database
+from youfeed.store.embedded import wait_until_stopped
+
+
+@dataclass
+class Cpu:
+    poller: float = 0
+    database: float = 0
+
+    @property
+    def total(self) -> float:
+        return self.poller + self.database
+
+
+class Rig:
+    """A throw-away embedded server, kept running for as long as the benchmark."""
+
+    def __init__(self, folder: Path, db: Database) -> None:
+        self.folder = folder
+        self.db = db
+        self.environment = {k: v for k, v in os.environ.items() if not k.startswith("YOUFEED_")} | {
+            "YOUFEED_DATA_DIR": str(folder),
+            "YOUFEED_ALLOW_NETWORKS": "127.0.0.0/8",
+            "YOUFEED_RESOLVE": "*=127.0.0.1",
+            "YOUFEED_LISTEN": "127.0.0.1:0",
+        }
+        self._started: list[psutil.Popen] = []
+
+    @property
+    def postgres(self) -> psutil.Process:
+        return psutil.Process(self._server()[0])
+
+    @property
+    def socket_folder(self) -> str:
+        return self._server()[1]
+
+    def youfeed(self, *arguments: str, stdin: str = "") -> str:
+        return self.run([sys.executable, "-m", "youfeed", *arguments], {}, stdin)
+
+    def run(self, command: list[str], variables: Mapping[str, str], stdin: str = "") -> str:
+        done = subprocess.run(
+            command,
+            env={**self.environment, **variables},
+            input=stdin,
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode:
+            sys.exit(f"{' '.join(command[:5])} failed: {done.stderr[-2000:]}")
+        return done.stdout
+
+    def start(self, *arguments: str) -> psutil.Popen:
+        with (self.folder / "service.log").open("a") as log:
+            command = [sys.executable, "-m", "youfeed", *arguments]
+            self._started.append(psutil.Popen(command, env=self.environment, stderr=log))
+        return self._started[-1]
+
+    def stop_all(self) -> None:
+        for process in self._started:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+            process.wait()
+
+    @contextmanager
+    def metered(self) -> Iterator[Cpu]:
+        """The CPU time of the commands that are run and ended inside, and of the database."""
+        cpu = Cpu(-_children_cpu(), -self._database_cpu())
+        yield cpu
+        cpu.poller += _children_cpu()
+        time.sleep(0.5)  # For their backends to exit, and be counted among the server's children.
+        cpu.database += self._database_cpu()
+
+    def _database_cpu(self) -> float:
+        server = self.postgres
+        total = sum(server.cpu_times()[:4])
+        for child in server.children():
+            with suppress(psutil.NoSuchProcess):
+                total += sum(child.cpu_times()[:2])
+        return total
+
+    def _server(self) -> tuple[int, str, bool]:
+        server = self.db.server and self.db.server.layout.server()
+        assert server, "the database is not running"
+        return server
+
+
+@asynccontextmanager
+async def open_rig() -> AsyncIterator[Rig]:
+    with tempfile.TemporaryDirectory(prefix="youfeed-bench-") as name:
+        try:
+            async with open_database(Settings(data_dir=Path(name))) as db:
+                rig = Rig(Path(name), db)
+                try:
+                    yield rig
+                finally:
+                    rig.stop_all()
+        finally:
+            await asyncio.wait_for(wait_until_stopped(Path(name)), 120)
+
+
+def print_table(*rows: tuple[object, ...]) -> None:
+    """As Markdown, for docs/performance.md."""
+    for row in (rows[0], ("---",) * len(rows[0]), *rows[1:]):
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def megabytes(process: psutil.Process) -> float:
+    return process.memory_info().rss / 1e6
+
+
+def _children_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
