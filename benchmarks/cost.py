@@ -9,10 +9,11 @@ import platform
 import ssl
 import sys
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 
-from farm import ENTRIES, Farm
-from rig import Cpu, Rig, open_rig, print_table
+from farm import ENTRIES, Farm, document
+from rig import Cpu, Rig, open_rig_on, print_table
 
 from youfeed.settings import Settings
 from youfeed.store.database import Database, open_database
@@ -38,7 +39,7 @@ class Contestant:
 
 async def prepare_miniflux(rig: Rig, db: Database, program: str, farm: Farm) -> Contestant:
     variables = {
-        "DATABASE_URL": f"host={rig.socket_folder} user=youfeed dbname=miniflux sslmode=disable",
+        "DATABASE_URL": f"host={rig.folder} user=youfeed dbname=miniflux sslmode=disable",
         "DATABASE_MIN_CONNS": "20",
         "BATCH_SIZE": str(farm.sites),
         "LOG_LEVEL": "error",
@@ -85,9 +86,12 @@ async def play(rig: Rig, farm: Farm, contestants: list[Contestant], name: str) -
 
 async def main(options: argparse.Namespace) -> None:
     farm = Farm(options.feeds)
-    async with open_rig() as rig:
+    # Written beforehand, or whoever polls first would share the machine with their making.
+    for new_stories, feed in product(range(options.repeat + 1), range(options.feeds)):
+        document(feed, new_stories)
+    async with open_rig_on(options.postgres) as rig:
         await rig.db.execute("CREATE DATABASE miniflux")
-        theirs = Settings(database_url=f"postgresql://youfeed@/miniflux?host={rig.socket_folder}")
+        theirs = Settings(database_url=f"postgresql://youfeed@/miniflux?host={rig.folder}")
         (rig.folder / "empty").mkdir()
         rig.environment |= {
             "SSL_CERT_FILE": str(rig.folder / "authority.pem"),
@@ -111,7 +115,8 @@ async def compare(rig: Rig, farm: Farm, db: Database, options: argparse.Namespac
     def cell(cpu: Cpu) -> str:
         return f"{each(cpu.total)} ({each(cpu.poller)} + {each(cpu.database)})"
 
-    print(f"Python {platform.python_version()}, {ssl.OPENSSL_VERSION}")
+    postgres = await db.value("SHOW server_version")
+    print(f"Python {platform.python_version()}, {ssl.OPENSSL_VERSION}, PostgreSQL {postgres}")
     print_table(
         ("Round", "Miniflux, ms a poll", "youfeed, ms a poll", "Miniflux over youfeed"),
         *(
@@ -129,6 +134,13 @@ async def compare(rig: Rig, farm: Farm, db: Database, options: argparse.Namespac
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("miniflux", type=Path, help="the Miniflux program")
+    parser.add_argument(
+        "--postgres",
+        type=Path,
+        default=(installed := max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)),
+        required=installed is None,
+        help="the bin folder of a PostgreSQL with hstore, which Miniflux needs and ours lacks",
+    )
     parser.add_argument("--feeds", type=int, default=1000)
     parser.add_argument("--repeat", type=int, default=1, help="times to play the later rounds")
     asyncio.run(main(parser.parse_args()))

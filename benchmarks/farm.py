@@ -73,7 +73,7 @@ class Farm:
         if authority_file:
             self.scheme, authority = "https", trustme.CA()
             authority.cert_pem.write_to_path(str(authority_file))
-        contexts = [authority and _tls(authority, address(n)) for n in range(self.sites)]
+        contexts = [_tls(authority, address(n)) if authority else None for n in range(self.sites)]
         process = multiprocessing.get_context("fork").Process(
             target=lambda: asyncio.run(self._serve(listeners, contexts)), daemon=True
         )
@@ -103,7 +103,7 @@ def words(random: Random, number: int) -> str:
     return " ".join(random.choices(WORDS, cum_weights=_WEIGHTS, k=number))
 
 
-@lru_cache(maxsize=4000)
+@lru_cache(maxsize=20_000)
 def document(feed: int, new_stories: int) -> bytes:
     """The latest 30 stories, gzipped. Every other feed has 3 KB of article text a story."""
     items = "".join(_story(feed, n) for n in range(new_stories + ENTRIES, new_stories, -1))

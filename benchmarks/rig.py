@@ -30,7 +30,7 @@ class Cpu:
 
 
 class Rig:
-    """A throw-away embedded server, kept running for as long as the benchmark."""
+    """A throw-away database server, kept running for as long as the benchmark."""
 
     def __init__(self, folder: Path, db: Database) -> None:
         self.folder = folder
@@ -45,11 +45,8 @@ class Rig:
 
     @property
     def postgres(self) -> psutil.Process:
-        return psutil.Process(self._server()[0])
-
-    @property
-    def socket_folder(self) -> str:
-        return self._server()[1]
+        pid_file = self.folder / "postgres" / "data" / "postmaster.pid"
+        return psutil.Process(int(pid_file.read_text().partition("\n")[0]))
 
     def youfeed(self, *arguments: str, stdin: str = "") -> str:
         return self.run([sys.executable, "-m", "youfeed", *arguments], {}, stdin)
@@ -95,11 +92,6 @@ class Rig:
                 total += sum(child.cpu_times()[:2])
         return total
 
-    def _server(self) -> tuple[int, str, bool]:
-        server = self.db.server and self.db.server.layout.server()
-        assert server, "the database is not running"
-        return server
-
 
 @asynccontextmanager
 async def open_rig() -> AsyncIterator[Rig]:
@@ -113,6 +105,30 @@ async def open_rig() -> AsyncIterator[Rig]:
                     rig.stop_all()
         finally:
             await asyncio.wait_for(wait_until_stopped(Path(name)), 120)
+
+
+@asynccontextmanager
+async def open_rig_on(programs: Path) -> AsyncIterator[Rig]:
+    """With another PostgreSQL than the embedded one, listening in the rig's folder."""
+    with tempfile.TemporaryDirectory(prefix="youfeed-bench-") as name:
+        data = Path(name) / "postgres" / "data"
+
+        def run(program: str, *arguments: str) -> None:
+            not_root = ["unshare", "--map-user=nobody"] if os.geteuid() == 0 else []
+            command = [*not_root, str(programs / program), "-D", str(data), *arguments]
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+        run("initdb", "--username=youfeed", "--auth=trust", "--encoding=UTF8", "--locale=C.UTF-8")
+        options = f"-k {name} --listen_addresses= --shared_buffers=256MB --max_wal_size=2GB"
+        run("pg_ctl", "start", "--wait", "-l", f"{name}/server.log", "-o", options)
+        try:
+            url = f"postgresql://youfeed@/postgres?host={name}"
+            async with open_database(Settings(database_url=url)) as db:
+                rig = Rig(Path(name), db)
+                rig.environment["YOUFEED_DATABASE_URL"] = url
+                yield rig
+        finally:
+            run("pg_ctl", "stop", "--mode=immediate")
 
 
 def print_table(*rows: tuple[object, ...]) -> None:

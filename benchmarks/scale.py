@@ -9,6 +9,7 @@ import argparse
 import asyncio
 import re
 import time
+from collections.abc import Callable
 from random import Random
 
 import aiohttp
@@ -129,8 +130,8 @@ async def api_times(rig: Rig) -> Figures:
         await asyncio.sleep(0.1)
     headers = {"Authorization": f"Bearer {rig.youfeed('token').strip()}"}
     random, figures = Random(2), {}
-    searches = {
-        "Timeline page": lambda: "",
+    searches: dict[str, Callable[[], str]] = {
+        "Timeline page": str,
         "Search, common word": lambda: random.choice(WORDS[:20]),
         "Search, two words or a rare one": lambda: words(random, 2),
     }

@@ -42,7 +42,7 @@ SETTINGS = {
 
 @dataclass
 class Sites:
-    """Hosts h0 to h7 on two addresses. Now and then h0 drips, h1 resets, h2 sends a bomb, h3 a 429."""
+    """Hosts h0 to h7. Now and then h0 drips, h1 resets, h2 sends a bomb and h3 a 429."""
 
     started: float = field(default_factory=time.time)
     stopped: float = float("inf")

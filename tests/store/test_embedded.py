@@ -87,9 +87,9 @@ async def test_a_backup_restores_whole_into_the_embedded_server_or_another(
     site["/feed.xml"] = rss("a", "b")
     embedded("add", site.url())
     embedded("block", "gone.test")
-    embedded("backup", "dump")
     listings = ("feeds", "entries", "hosts", "token")
     original = [embedded.json(listing) for listing in listings]
+    embedded("backup", "dump")
     assert "in use" in embedded("restore", "dump", status=1).stderr
     (tmp_path / "damaged").write_bytes((tmp_path / "dump").read_bytes()[:-100])
     for target in ({"data_dir": tmp_path / "other"}, {"database_url": await new_database()}):

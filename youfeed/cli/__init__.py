@@ -3,6 +3,7 @@
 Commands import their jobs late, so that a listing does not pay for aiohttp and the parsers.
 """
 
+import gc
 import io
 import os
 import sys
@@ -48,10 +49,13 @@ def youfeed(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    # Polls make many short-lived objects and few cycles, so the collector can run far less often.
+    gc.set_threshold(20_000, 5, 10)
     try:
         try:
             app(prog_name="youfeed")
         finally:
+            gc.freeze()  # Spares the exit a last walk through every module.
             sys.stdout.flush()
     except YoufeedError as error:
         complain(str(error))

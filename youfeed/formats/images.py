@@ -9,7 +9,7 @@ from typing import NamedTuple
 from youfeed.formats.links import absolute
 from youfeed.formats.text import ATTRIBUTES, scannable
 
-_SMALLEST_SIDE = 50
+_TOO_SMALL = frozenset(range(50))
 MAX_CANDIDATES = 100
 _IMG = re.compile(
     rf"<(?i:(?:amp-)?img\s({ATTRIBUTES})>|video\s({ATTRIBUTES})>|!--(?s:.*?)(?:-->|$))"
@@ -47,8 +47,7 @@ class Picture(NamedTuple):
 
 def first_real(pictures: Iterable[Picture], base: str) -> str | None:
     for picture in islice(pictures, MAX_CANDIDATES):
-        sides = (picture.width, picture.height)
-        if any(side is not None and side < _SMALLEST_SIDE for side in sides):
+        if picture.width in _TOO_SMALL or picture.height in _TOO_SMALL:
             continue
         url = absolute(picture.url, picture.base or base)
         if url and not _NOT_A_PICTURE.search(url.lower()):
@@ -72,7 +71,7 @@ def in_html(markup: str, base: str | None = None) -> Iterator[Picture]:
         if (
             _DECORATION.search(attributes.get("class", "").lower())
             or re.search(r"display\s*:\s*none", style)
-            or any(int(side) < _SMALLEST_SIDE for side in _STYLED_SIDE.findall(style))
+            or any(int(side) in _TOO_SMALL for side in _STYLED_SIDE.findall(style))
         ):
             continue
         sources = [attributes.get(name, "") for name in (_SOURCES if tag[1] else ("poster",))]
@@ -83,6 +82,8 @@ def in_html(markup: str, base: str | None = None) -> Iterator[Picture]:
 
 
 def pixels(text: str | None) -> int | None:
+    if not text:
+        return None
     match = re.fullmatch(r"\s*([0-9]{1,6})(?:px)?\s*", text) if text else None
     return int(match[1]) if match else None
 

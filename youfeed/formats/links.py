@@ -7,6 +7,8 @@ from youfeed.formats.text import without_cdata
 from youfeed.urls import MAX_URL_LENGTH
 
 _ABSOLUTE = re.compile(r"(https?)://(?:[^/?#]*@)?([\w\[][^/?#\s\\<>\"@]*)([/?#].*)?", re.IGNORECASE)
+# Nearly every link is, and then needs none of the repairs.
+_FLAWLESS = re.compile(r"https?://\w[\w.-]{0,250}+(?::\d{1,5})?/[\w/.,~%?=+-]{0,1700}+", re.ASCII)
 _UNSAFE = re.compile('[\x00-\x20\x7f-\x9f"<>\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]')
 _ESCAPED_AMPERSAND = re.compile(r"&(?:amp;|#0*38;|#x26;)+")
 # A domain with no scheme. Only endings that no folder is likely to have.
@@ -16,6 +18,7 @@ _BARE_DOMAIN = re.compile(
 # A template put the site's address, or a scheme, before a link that had one already.
 _SECOND_SCHEME = re.compile(r"https?://[^/?#]*?(?=https?://)")
 _MISSING_SLASH = re.compile(r"^(https?)(?::/(?=[\w-]++\.[\w.-]++/)|//)")
+_LAST_SLASH = re.compile(r"/(?=[?#]|$)")
 _TRACKER = re.compile(
     r"(?:utm_\w+|mtm_\w+|pk_(?:campaign|kwd|source|medium|content)|at_(?:medium|campaign|custom\d)"
     r"|ns_(?:mchannel|source|campaign|linkname|fee)|fbclid|gclid|gclsrc|dclid|gbraid|wbraid"
@@ -30,6 +33,8 @@ _TRACKER = re.compile(
 
 def absolute(reference: str | None, base: str) -> str | None:
     """An http(s) address as written, but for what would be unsafe in a page or a terminal."""
+    if reference and _FLAWLESS.fullmatch(reference):
+        return reference
     link = (reference or "").strip()
     if not link or link == "#" or len(link) > 2 * MAX_URL_LENGTH:
         return None
@@ -71,4 +76,7 @@ def comparable(link: str) -> str:
     if not match:
         return link
     host = match[2].lower().removeprefix("www.").removesuffix(":443").removesuffix(":80")
-    return host + re.sub(r"/(?=[?#]|$)", "", unquote(match[3] or ""), count=1)
+    rest = unquote(match[3] or "")
+    if "?" in rest or "#" in rest:
+        return host + _LAST_SLASH.sub("", rest, 1)
+    return host + rest.removesuffix("/")

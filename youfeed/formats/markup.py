@@ -161,4 +161,6 @@ def _parser(*, recover: bool) -> "etree.XMLParser[Element]":
         remove_comments=True,
         remove_pis=True,
         collect_ids=False,
+        # Left as it is, an article is copied and not escaped for its fingerprint.
+        strip_cdata=False,
     )

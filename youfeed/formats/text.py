@@ -3,6 +3,7 @@
 import html
 import re
 import unicodedata
+from functools import lru_cache
 from html.entities import html5
 
 from youfeed.formats.encoding import CP1252
@@ -38,6 +39,10 @@ _ESCAPED_CDATA = re.compile(r"\s*<!\[CDATA\[(.*)\]\]>\s*", re.DOTALL)
 _INLINE_FILE = re.compile(r";base64,[\w+/=\s]++")
 _SLASHED_QUOTE = re.compile(r"\\(?<=\w\\)(?=['’]\w)")
 _MARKS = re.compile("(?s).?[^\x00-\u02ff]{1,64}")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
+_ASCII_PUNCTUATION_TO_SPACE = bytes(
+    byte if byte > 127 or chr(byte).isalnum() else ord(" ") for byte in range(256)
+)
 _ESCAPED_TAG = re.compile(r"&lt;(?:/[a-z][a-z0-9]*&gt;|br\s*/?&gt;|img\s)")
 _ENTITY = re.compile(r"&(#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|[A-Za-z][A-Za-z0-9]{1,31});")
 _INVISIBLE = re.compile(
@@ -89,7 +94,7 @@ def from_plain(text: str, limit: int) -> str:
 
 def without_cdata(text: str) -> str:
     """A CDATA wrapper that was itself escaped, and so reached us as text."""
-    match = _ESCAPED_CDATA.fullmatch(text)
+    match = "<![" in text and _ESCAPED_CDATA.fullmatch(text)
     return match[1] if match else text
 
 
@@ -117,13 +122,14 @@ def unescape(text: str, times: int = 2) -> str:
 
 def tidy(text: str) -> str:
     if not text.isascii():
-        text = _MOJIBAKE.sub(_reread, text)
+        if "Ã" in text or "Â" in text or "â" in text or "ð" in text or "Å" in text:
+            text = _MOJIBAKE.sub(_reread, text)
         if not unicodedata.is_normalized("NFC", text):
             # In short runs, as sorting combining marks takes the square of their number.
             text = _MARKS.sub(lambda run: unicodedata.normalize("NFC", run[0]), text)
     if not text.isprintable():
-        text = _INVISIBLE.sub(_visible, text)
-    return " ".join(text.split())
+        return " ".join(_INVISIBLE.sub(_visible, text).split())
+    return " ".join(text.split()) if "  " in text else text.strip()
 
 
 def shorten(text: str, limit: int) -> str:
@@ -141,9 +147,20 @@ def shorten(text: str, limit: int) -> str:
 
 def search_words(text: str) -> str:
     """Words without case, accents or apostrophes, for PostgreSQL to stem."""
+    text = text.casefold()
     if not text.isascii():
-        text = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
-    return re.sub(r"[\W_]+", " ", text.casefold())
+        text = _NOT_ASCII.sub(_without_accents, text)
+    return text.encode(errors="replace").translate(_ASCII_PUNCTUATION_TO_SPACE).decode()
+
+
+def _without_accents(match: re.Match[str]) -> str:
+    return _plain_letters(match[0])
+
+
+@lru_cache(maxsize=4096)
+def _plain_letters(character: str) -> str:
+    letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", character))
+    return re.sub(r"\W", " ", letters.casefold())
 
 
 def _strip_tags(markup: str, enough: int, only: set[str] | None = None) -> str:
@@ -162,7 +179,7 @@ def _strip_tags(markup: str, enough: int, only: set[str] | None = None) -> str:
             if (end := _end_of_hidden(tag, name)) is None:
                 unclosed.add(name)
             position = end or position
-    if gathered < enough:
+    if gathered < enough and position < len(markup):
         pieces.append(_CUT_TAG.sub("", markup[position:]))
     # Only the start matters, and cleaning a whole article is the costliest thing we could do.
     text = "".join(pieces)

@@ -43,7 +43,7 @@ class Fresh(NamedTuple):
             entry.published_at,
         )
         shown = (entry.url, entry.title, entry.summary, entry.author, entry.image_url)
-        return cls(fingerprint, entry, keys, digest("\n".join(s or "" for s in shown)), part)
+        return cls(fingerprint, entry, keys, digest("\n".join([s or "" for s in shown])), part)
 
 
 class Stored(NamedTuple):
@@ -90,6 +90,10 @@ def reconcile(
     repeated = [key for key, times in counts.items() if times > 1]
     past = [key for key in ambiguous if counts[key] < 2]
     changes = Changes(ambiguous=past[-_AMBIGUOUS_KEPT:] + repeated)
+
+    if not others:
+        changes.new = fresh
+        return changes
 
     matcher = _Matcher(fresh, others, {*ambiguous, *repeated})
     matcher.match_all(document, [entry.keys for entry in (*unchanged, *others)])
@@ -169,11 +173,11 @@ def _without_doubles(fresh: Iterable[Fresh], listed: Iterable[Keys]) -> list[Fre
     """A story listed twice is one story, and does not make its guid or link ambiguous."""
 
     def signatures(keys: Keys) -> set[Hashable]:
-        by_guid = {(keys.guid_key, keys.link_key, keys.title_key, keys.dated_at, "guid")}
-        by_content = {keys[1:]}
+        by_content = keys[1:]
+        by_guid = (keys.guid_key, keys.link_key, keys.title_key, keys.dated_at, "guid")
         if not keys.guid_key:
-            return {*by_content}
-        return {*by_guid, *by_content} if keys.link_key and keys.dated_at else {*by_guid}
+            return {by_content}
+        return {by_guid, by_content} if keys.link_key and keys.dated_at else {by_guid}
 
     seen = {signature for keys in listed for signature in signatures(keys)}
     kept = []

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from youfeed.formats.text import search_words
 from youfeed.model import Feed
@@ -13,16 +12,15 @@ from youfeed.store.rows import POLL_COLUMNS, from_feed
 
 POLLS_KEPT = 10
 
-_ENTRY_COLUMNS = (
-    *("fingerprint", "content_key", "guid_key", "link_key", "title_key", "text_key", "dated_at"),
-    *("part", "published_at", "url", "title", "summary", "author"),
-)
-_ENTRY_RECORD = """
-    commit_number int, id bigint, fingerprint bigint, content_key bigint, guid_key bigint,
-    link_key bigint, title_key bigint, text_key bigint, dated_at timestamptz, part bigint,
-    published_at timestamptz, url text, title text, summary text, author text, image_url text,
-    words text, is_visible boolean
-"""
+# Entries travel as one array a column, in the order of `_entry`.
+_ENTRY_TYPES = {
+    **dict.fromkeys(("commit_number", "id", "fingerprint", "content_key", "part"), "bigint"),
+    **dict.fromkeys(("guid_key", "link_key", "title_key", "text_key"), "bigint"),
+    **dict.fromkeys(("dated_at", "published_at"), "timestamptz"),
+    **dict.fromkeys(("url", "title", "summary", "author", "image_url", "words"), "text"),
+    "is_visible": "boolean",
+}
+_ENTRY_COLUMNS = list(_ENTRY_TYPES)[2:-3]
 _PUSH_COLUMNS = ("stories", "watched", "paced_at", "images_until", "last_entry_at")
 
 
@@ -41,6 +39,7 @@ class Commit:
 
 def _statement(columns: Sequence[str], condition: str, also: str = "") -> str:
     entry_values = ", ".join(f"e.{column}" for column in _ENTRY_COLUMNS)
+    arrays = ", ".join(f"${n}::{kind}[]" for n, kind in enumerate(_ENTRY_TYPES.values(), 2))
     return f"""
     WITH given AS MATERIALIZED (
         SELECT c.*, f.* FROM jsonb_array_elements($1) AS item,
@@ -65,14 +64,15 @@ def _statement(columns: Sequence[str], condition: str, also: str = "") -> str:
                array_agg(won.at ORDER BY given.commit_number) AS times,
                nextval('changes_id_seq') AS change_id
         FROM given LEFT JOIN won USING (commit_number)
+    ), written AS MATERIALIZED (
+        SELECT * FROM unnest({arrays}) AS e ({", ".join(_ENTRY_TYPES)})
     ), added AS (
         INSERT INTO entries (
             feed_id, first_seen_at, change_id, image_url, words, {", ".join(_ENTRY_COLUMNS)}
         )
         SELECT feed_ids[commit_number], times[commit_number], change_id, e.image_url,
                strip(to_tsvector('italian', e.words)), {entry_values}
-        FROM winners, jsonb_to_recordset($2) AS e ({_ENTRY_RECORD})
-        WHERE feed_ids[commit_number] IS NOT NULL
+        FROM winners, written e WHERE e.id IS NULL AND feed_ids[commit_number] IS NOT NULL
         RETURNING id
     ), updated AS (
         UPDATE entries SET ({", ".join(_ENTRY_COLUMNS)}) = ({entry_values}),
@@ -80,12 +80,15 @@ def _statement(columns: Sequence[str], condition: str, also: str = "") -> str:
             words = strip(to_tsvector('italian', e.words)),
             missing_since = NULL,
             change_id = CASE WHEN is_visible THEN winners.change_id ELSE entries.change_id END
-        FROM winners, jsonb_to_recordset($3) AS e ({_ENTRY_RECORD})
+        FROM winners, written e
         WHERE entries.id = e.id AND feed_ids[commit_number] IS NOT NULL
+          -- While the table is tiny the planner walks all of it, so most commits skip this step.
+          AND EXISTS (SELECT FROM written WHERE id IS NOT NULL)
         RETURNING entries.id, is_visible
     ), missing AS (
         UPDATE entries SET missing_since = won.at
-        FROM won, unnest(won.departed) AS gone (id) WHERE entries.id = gone.id
+        FROM won, unnest(won.departed) AS gone (id)
+        WHERE entries.id = gone.id AND EXISTS (SELECT FROM won WHERE departed <> '{{}}')
     ), announced AS (
         INSERT INTO changes (id, kind, ids)
         SELECT (SELECT change_id FROM winners), 'entries', array_agg(id ORDER BY id)
@@ -124,7 +127,7 @@ async def commit_push(db: Database, commit: Commit) -> bool:
 
 
 async def _commit(db: Database, statement: str, commits: list[Commit]) -> list[bool]:
-    feeds, added, updated = [], [], []
+    feeds, entries = [], []
     for number, commit in enumerate(commits, 1):
         changes = commit.changes or Changes()
         feeds.append(
@@ -142,32 +145,26 @@ async def _commit(db: Database, statement: str, commits: list[Commit]) -> list[b
             }
         )
         # Last first, so that ids order undated entries as their document does.
-        added += [
-            _entry(number, item, min(item.keys.dated_at or commit.at, commit.at))
+        entries += [
+            _entry(number, None, item, min(item.keys.dated_at or commit.at, commit.at), True)
             for item in reversed(changes.new)
         ]
-        updated += [
-            _entry(number, u.fresh, u.published_at) | {"id": u.id, "is_visible": u.is_visible}
-            for u in changes.updates
-        ]
-    rows = await db.by_key.fetch(statement, as_json(feeds), as_json(added), as_json(updated))
+        entries += [_entry(number, *update) for update in changes.updates]
+    columns = zip(*entries, strict=True) if entries else [()] * len(_ENTRY_TYPES)
+    rows = await db.by_key.fetch(statement, as_json(feeds), *columns)
     won = {row[0] for row in rows}
     return [number in won for number in range(1, len(commits) + 1)]
 
 
-def _entry(commit_number: int, item: Fresh, published_at: datetime) -> dict[str, Any]:
+def _entry(
+    commit_number: int, entry_id: int | None, item: Fresh, published_at: datetime, is_visible: bool
+) -> tuple[object, ...]:
     entry = item.entry
-    return {
-        "commit_number": commit_number,
-        "fingerprint": item.fingerprint,
-        "content_key": item.content_key,
-        **item.keys._asdict(),
-        "part": item.part,
-        "published_at": published_at,
-        "url": entry.url,
-        "title": entry.title,
-        "summary": entry.summary,
-        "author": entry.author,
-        "image_url": entry.image_url,
-        "words": search_words(f"{entry.title or ''} {entry.summary or ''}"),
-    }
+    return (
+        *(commit_number, entry_id, item.fingerprint, item.content_key, item.part),
+        *(*item.keys, published_at),
+        *(entry.url, entry.title, entry.summary, entry.author, entry.image_url),
+        # Each word once: positions are not kept, and stemming is a third of an insert's cost.
+        " ".join(set(search_words(f"{entry.title or ''} {entry.summary or ''}").split())),
+        is_visible,
+    )

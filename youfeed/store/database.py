@@ -119,7 +119,7 @@ async def open_database(settings: Settings, *, migrate: bool = True) -> AsyncIte
     pools = [
         await asyncpg.create_pool(
             min_size=0,
-            max_size=5,
+            max_size=4,
             connect=partial(connect, session),
             reset=_keep_session,
             max_inactive_connection_lifetime=300,
@@ -155,7 +155,13 @@ def under_host(column: str, parameter: str) -> str:
 async def _connect(
     url: str | None, server: EmbeddedServer | None, session: dict[str, str], *_: Any, **__: Any
 ) -> Connection:
-    options: dict[str, Any] = {"server_settings": session, "timeout": 10, "command_timeout": 120}
+    options: dict[str, Any] = {
+        "server_settings": session,
+        "timeout": 10,
+        "command_timeout": 120,
+        # A plan that was made for an empty table must not outlive its filling.
+        "max_cached_statement_lifetime": 10,
+    }
     if server:
         return await _connect_embedded(server, options)
     try:

@@ -1,6 +1,5 @@
 """Copies of robots.txt, reduced to what they say to our token."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -17,15 +16,22 @@ class RobotsCopy(NamedTuple):
     retry_at: datetime | None = None
 
 
-async def save(db: Database, token: str, origins: Sequence[str], copy: RobotsCopy) -> None:
+async def save(db: Database, token: str, copies: list[tuple[str, RobotsCopy]]) -> list[None]:
+    """`copies` are pairs of origin and copy."""
+    rows = [(origin, *copy) for origin, copy in sorted(dict(copies).items())]
     await db.by_key.execute(
         """
         INSERT INTO robots
-        SELECT origin, $2, $3, $4, $5, $6, $7 FROM unnest($1::text[]) AS origin ORDER BY origin
+        SELECT origin, $1, rules, fetched_at, coalesce(failures, 0), problem, retry_at FROM unnest(
+            $2::text[], $3::text[], $4::timestamptz[], $5::bigint[], $6::text[], $7::timestamptz[]
+        ) AS copies (origin, rules, fetched_at, failures, problem, retry_at)
         ON CONFLICT (origin, token) DO UPDATE
-        SET (rules, fetched_at, failures, problem, retry_at) = ($3, $4, $5, $6, $7)
+        SET (rules, fetched_at, failures, problem, retry_at) = (
+            excluded.rules, excluded.fetched_at, excluded.failures, excluded.problem,
+            excluded.retry_at
+        )
         """,
-        list(set(origins)),
         token,
-        *copy._replace(failures=copy.failures or 0),
+        *zip(*rows, strict=True),
     )
+    return [None] * len(copies)

@@ -52,8 +52,11 @@ async def standings(db: Database, token: str, sites: list[tuple[str, str]]) -> l
         SELECT hold, extract(epoch FROM clock_timestamp() - last_at)::float8 AS idle,
                rules, fetched_at, failures, problem, retry_at
         FROM unnest($1::text[], $2::text[]) WITH ORDINALITY AS asked (host, origin, position)
-        LEFT JOIN robots ON robots.origin = asked.origin AND token = $3
-        LEFT JOIN turns ON lane = asked.host
+        -- As plain joins these would be planned as scans while the tables are small.
+        LEFT JOIN LATERAL (
+            SELECT * FROM robots WHERE origin = asked.origin AND token = $3 LIMIT 1
+        ) AS robots ON true
+        LEFT JOIN LATERAL (SELECT last_at FROM turns WHERE lane = asked.host LIMIT 1) AS t ON true
         {_HOLD}
         ORDER BY position
         """,
@@ -114,7 +117,8 @@ async def take(db: Database, asks: list[Ask], extra_slack: float) -> list[Answer
         )
         SELECT CASE WHEN won THEN at END AS granted_at, hold, host_wait, address_wait,
                coalesce(pauses + rests + cardinality(refused_feeds) > 0, false) AS has_record
-        FROM granted LEFT JOIN hosts ON hosts.name = granted.host
+        FROM granted
+        LEFT JOIN LATERAL (SELECT * FROM hosts WHERE name = granted.host LIMIT 1) AS hosts ON true
         ORDER BY position
         """,
         *zip(*asks, strict=True),

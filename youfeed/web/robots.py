@@ -3,7 +3,7 @@
 import asyncio
 import time
 from datetime import timedelta
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
@@ -13,6 +13,7 @@ from youfeed.model import Purpose
 from youfeed.policy.hosts import robots_retry
 from youfeed.settings import Settings
 from youfeed.store import robots
+from youfeed.store.batcher import Batcher
 from youfeed.store.database import Database
 from youfeed.store.locks import Locks
 from youfeed.store.robots import RobotsCopy
@@ -37,6 +38,7 @@ class RobotsDesk:
         self._gate = gate
         self._lanes = lanes
         self._locks = Locks(db)
+        self._store = Batcher(partial(robots.save, db, settings.robots_token))
         self._readers: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def is_current(self, copy: RobotsCopy) -> bool:
@@ -106,7 +108,7 @@ class RobotsDesk:
         else:
             rules = RobotsRules.parse(body, token)
         copy = RobotsCopy(rules.as_text(), self._db.now())
-        await robots.save(self._db, token, [file.origin for file in files], copy)
+        await asyncio.gather(*(self._store((file.origin, copy)) for file in files))
         return copy
 
     async def _save_failure(self, file: Url, last: RobotsCopy, error: FetchError) -> RobotsCopy:
@@ -119,7 +121,7 @@ class RobotsDesk:
         copy = last._replace(
             failures=failures, problem=str(error), retry_at=now + timedelta(seconds=wait)
         )
-        await robots.save(self._db, self._settings.robots_token, [file.origin], copy)
+        await self._store((file.origin, copy))
         return copy
 
 

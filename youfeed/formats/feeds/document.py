@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from youfeed.formats import dates, images, links, text
 from youfeed.formats.feeds.raw import Item, Markup, RawEntry, RawFeed, Text
@@ -14,6 +14,11 @@ MAX_AUTHOR = 200
 MAX_GUID = 2048
 _BORROWED_TITLE = 100
 _EMAIL_AND_NAME = re.compile(r"\S+@\S+\s+\((.+)\)|(.+?)\s*[(<]\S+@\S+[)>]")
+_HEADLINE_CLEANERS = {
+    Markup.PLAIN: text.from_plain,
+    Markup.HTML: text.from_html_headline,
+    Markup.UNSTATED: text.from_headline,
+}
 
 
 class Document:
@@ -68,12 +73,7 @@ class Document:
 
 
 def _headline(title: Text) -> str | None:
-    clean = {
-        Markup.PLAIN: text.from_plain,
-        Markup.HTML: text.from_html_headline,
-        Markup.UNSTATED: text.from_headline,
-    }[title.markup]
-    return clean(title.value, MAX_TITLE) or None
+    return _HEADLINE_CLEANERS[title.markup](title.value, MAX_TITLE) or None
 
 
 def _guid(written: str) -> str | None:
@@ -92,12 +92,17 @@ def _excerpt(raw: RawEntry, limit: int) -> str | None:
 
 
 def _byline(authors: list[str]) -> str | None:
+    # Cached, because a few authors write most of a feed.
+    return _joined(tuple(author[: 3 * MAX_AUTHOR] for author in authors[:20]))
+
+
+@lru_cache(maxsize=256)
+def _joined(authors: tuple[str, ...]) -> str | None:
     names: list[str] = []
-    for author in authors[:20]:
-        # A feed's authors are cleaned again for each entry that inherits them.
+    for author in authors:
         if sum(map(len, names)) > MAX_AUTHOR:
             break
-        name = text.from_headline(author[: 3 * MAX_AUTHOR], MAX_AUTHOR)
+        name = text.from_headline(author, MAX_AUTHOR)
         if "@" in name and (match := _EMAIL_AND_NAME.fullmatch(name)):
             name = (match[1] or match[2]).strip('"')
         names.append(name)

@@ -4,7 +4,7 @@ The feed's own vocabulary has no prefix. A known extension gets its usual prefix
 document calls it, and an unknown one is left out, so that none can displace an entry's fields.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from functools import lru_cache
 
 from youfeed.formats.markup import Element, text_of
@@ -49,14 +49,25 @@ class Fields:
                 found += self._children[name]
         return found
 
+    def has(self, names: Iterable[str]) -> bool:
+        return not self._children.keys().isdisjoint(names)
+
     def texts(self, *names: str) -> list[str]:
-        return [text for child in self.all(*names) if (text := text_of(child))]
+        found = []
+        for name in names:
+            for child in self._children.get(name, ()):
+                if text := text_of(child):
+                    found.append(text)
+        return found
 
     def text(self, *names: str) -> str:
-        return next(iter(self.texts(*names)), "")
+        texts = self.texts(*names)
+        return texts[0] if texts else ""
 
-    def inside(self, *names: str) -> Iterator["Fields"]:
-        return (Fields(child, self.own_namespace) for child in self.all(*names) if len(child))
+    def inside(self, name: str) -> list["Fields"]:
+        if name not in self._children:
+            return []
+        return [Fields(child, self.own_namespace) for child in self._children[name] if len(child)]
 
 
 def namespace_of(element: Element) -> str:

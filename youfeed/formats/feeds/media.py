@@ -20,31 +20,37 @@ def recordings(fields: Fields) -> list[str]:
 
 def pictures(fields: Fields, groups: list[Fields], logo: str) -> list[Picture]:
     """The candidates, best first. The channel's `logo` stands in where a story has none."""
-    contents = [e for source in (fields, *groups) for e in source.all("media:content")]
-    nested = [f for source in (fields, *groups) for f in source.inside("media:content")]
-    thumbnails = [e for source in (fields, *groups, *nested) for e in source.all("media:thumbnail")]
-    found = [
-        *_widest_first([element for element in contents if _holds_a_picture(element)]),
-        *(_picture(element) for element in _enclosures(fields) if _holds_a_picture(element)),
-        *_widest_first(thumbnails),
-    ]
+    found = [_picture(element) for element in _enclosures(fields) if _holds_a_picture(element)]
+    if groups or fields.has(("media:content", "media:thumbnail")):
+        contents, thumbnails = _media_rss([fields, *groups])
+        found = [*contents, *found, *thumbnails]
     # A podcast's cover is its episodes' picture too.
-    found = [picture for picture in found if picture.url != logo]
+    found = [picture for picture in found if picture.url and picture.url != logo]
+    if not fields.has(_OTHER_PLACES):
+        return found
     for picture in map(_picture, fields.all(*_OTHER_PLACES)):
         if "<" in picture.url:
             found += in_html(picture.url)
         elif "/" in picture.url or is_picture(picture.url, ""):
             found.append(picture)
-    return [picture for picture in found if picture.url]
+    return found
+
+
+def _media_rss(sources: list[Fields]) -> tuple[list[Picture], list[Picture]]:
+    """The pictures and the thumbnails."""
+    contents = [e for source in sources for e in source.all("media:content")]
+    nested = [f for source in sources for f in source.inside("media:content")]
+    thumbnails = [e for source in (*sources, *nested) for e in source.all("media:thumbnail")]
+    return _widest_first(list(filter(_holds_a_picture, contents))), _widest_first(thumbnails)
 
 
 def _enclosures(fields: Fields) -> list[Element]:
-    links = (link for link in fields.all("link", "atom:link") if link.get("rel") == "enclosure")
-    return [*fields.all("enclosure"), *links]
+    links = [link for link in fields.all("link", "atom:link") if link.get("rel") == "enclosure"]
+    return fields.all("enclosure") + links
 
 
 def _holds_a_picture(element: Element) -> bool:
-    if element.get("medium") == "image":
+    if element.get("medium") == "image" or element.get("type", "").startswith("image/"):
         return True
     kind = element.get("type") or element.get("medium")
     if not kind and local_name(element) == "content":

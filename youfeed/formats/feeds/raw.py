@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import StrEnum
 from typing import NamedTuple
 
 from youfeed.formats.images import Picture
 from youfeed.model import Hints
 
 
-class Markup(Enum):
+class Markup(StrEnum):
     PLAIN = "plain"
     HTML = "html"
     UNSTATED = "unstated"

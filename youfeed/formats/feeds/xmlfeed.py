@@ -32,6 +32,7 @@ _DATES = (
     *("updated", "modified", "atom:updated", "dcterms:modified", "lastbuilddate"),
 )
 _FEED_HOST = re.compile(r"https?://(?:feeds?\d?|feedproxy|rss|xml)\.")
+_WEB_ADDRESS = re.compile(r"https?://\w[\w.-]*+(?::\d+)?/")
 _EMAIL = re.compile(r"[^\s@]++@\S++")
 
 
@@ -96,34 +97,43 @@ def _entry(
     element: Element, own: str, url: str, inherited_authors: list[str], logo: str
 ) -> RawEntry:
     fields = Fields(element, own)
-    groups = list(fields.inside("media:group"))
+    groups = fields.inside("media:group")
     guid = fields.text("guid", "id", "atom:id") or element.get(_RDF_ABOUT)
     # Beside a text of the entry's own, a media title is only the caption of its picture.
-    titles = _TITLES if fields.all("description", "summary") else (*_TITLES, "media:title")
-    return RawEntry(
-        base=absolute(element.base, url) or url,
+    titles = _TITLES if fields.has(("description", "summary")) else (*_TITLES, "media:title")
+    base = element.base
+    entry = RawEntry(
+        base=(base and absolute(base, url)) or url,
         guid=guid,
-        links=[
-            *fields.texts("feedburner:origlink"),
-            *_links(fields).get("alternate", ()),
-            *([guid] if guid and _is_permalink(guid, fields) else ()),
-            *(content.get("src", "") for content in fields.all("content")),
-            # A podcast's episode may have no page but its recording.
-            *recordings(fields),
-        ],
-        titles=[text for source in (fields, *groups) for text in _texts(source, url, *titles)],
-        bodies=[text for source in (fields, *groups) for text in _texts(source, url, *_BODIES)],
+        links=fields.texts("feedburner:origlink") + _links(fields).get("alternate", []),
         authors=_authors(fields) or inherited_authors,
         dates=fields.texts(*_DATES),
         pictures=pictures(fields, groups, logo),
     )
+    if not (entry.links and _WEB_ADDRESS.match(entry.links[0])):
+        entry.links += _stand_ins_for_a_link(guid, fields)
+    for source in (fields, *groups):
+        entry.titles += _texts(source, url, *titles)
+        entry.bodies += _texts(source, url, *_BODIES)
+    return entry
+
+
+def _stand_ins_for_a_link(guid: str | None, fields: Fields) -> list[str]:
+    return [
+        *([guid] if guid and _is_permalink(guid, fields) else ()),
+        *(content.get("src", "") for content in fields.all("content")),
+        # A podcast's episode may have no page but its recording.
+        *recordings(fields),
+    ]
 
 
 def _links(fields: Fields) -> dict[str, list[str]]:
     """Addresses by relation. RSS's own <link> counts as an alternate, and comes first."""
     found: dict[str, list[str]] = {}
     elements = fields.all("link", "atom:link")
-    for link in sorted(elements, key=lambda link: "html" not in (link.get("type") or "html")):
+    if len(elements) > 1:
+        elements.sort(key=lambda link: "html" not in (link.get("type") or "html"))
+    for link in elements:
         if address := link.get("href") or text_of(link):
             if link.get(_XML_BASE):
                 address = absolute(address, link.base or "") or address
@@ -181,7 +191,7 @@ def _authors(fields: Fields) -> list[str]:
         person = Fields(author, fields.own_namespace)
         is_person = person.all("name", "atom:name", "email", "atom:email", "uri", "atom:uri")
         own.append(person.text("name", "atom:name") if is_person else text_of(author))
-    names = [name for name in own if name and not _EMAIL.fullmatch(name)]
+    names = own and [name for name in own if name and not _EMAIL.fullmatch(name)]
     return (
         names
         or fields.texts("dc:creator")
