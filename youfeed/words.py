@@ -66,6 +66,8 @@ def to_json(value: object, indent: int | None = None) -> str:
 
 def relative(moment: datetime, now: datetime) -> str:
     seconds = round((moment - now).total_seconds())
+    if not seconds:
+        return "just now"
     return f"in {duration(seconds)}" if seconds > 0 else f"{duration(-seconds)} ago"
 
 

@@ -1,7 +1,7 @@
 """The dashboard's bar charts, as numbers for an SVG template."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from youfeed.store import tallies
@@ -9,6 +9,7 @@ from youfeed.store.database import Database
 
 # The number of bars, and the time that each covers.
 SPANS = {"hour": (60, timedelta(minutes=1)), "day": (48, timedelta(minutes=30))}
+_FEWEST_BARS = 10
 _POLL_SERIES = {"updated": "news", "not_modified": "304", "unchanged": "unchanged"}
 
 
@@ -31,12 +32,12 @@ async def activity(db: Database, span: str) -> list[Chart]:
     bars, width = SPANS[span]
     start = db.now().replace(second=0, microsecond=0) + timedelta(minutes=1) - bars * width
 
-    def chart(title: str, *series: str) -> Chart:
+    def blank(title: str, *series: str) -> Chart:
         return Chart(title, series, [(start + bar * width, Counter()) for bar in range(bars)])
 
     polls, entries = (
-        chart("Polls", *_POLL_SERIES.values(), "failed"),
-        chart("New entries", "entries"),
+        blank("Polls", *_POLL_SERIES.values(), "failed"),
+        blank("New entries", "entries"),
     )
     for minute, name, value in await tallies.by_minute(db, start):
         kind, _, outcome = name.partition(":")
@@ -45,4 +46,7 @@ async def activity(db: Database, span: str) -> list[Chart]:
             polls.bars[bar][1][_POLL_SERIES.get(outcome, "failed")] += int(value)
         else:
             entries.bars[bar][1]["entries"] += int(value)
-    return [polls, entries]
+    # A service that has just started fills the chart, and not only its last sliver.
+    first = next((bar for bar, (_, heights) in enumerate(polls.bars) if heights), bars)
+    skipped = min(first, bars - _FEWEST_BARS)
+    return [replace(chart, bars=chart.bars[skipped:]) for chart in (polls, entries)]

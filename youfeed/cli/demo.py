@@ -14,6 +14,7 @@ from youfeed.api.server import listening
 from youfeed.cli import demo_sites
 from youfeed.cli.output import say
 from youfeed.cli.serving import stop_on_signals
+from youfeed.errors import Cause
 from youfeed.jobs import events, lists
 from youfeed.jobs.context import Context, open_context
 from youfeed.jobs.service import Service
@@ -80,7 +81,8 @@ async def _print_headlines(context: Context) -> None:
 
 def _narrate(result: Result) -> None:
     quiet = {"not_modified": "304 Not Modified", "unchanged": "nothing new"}
-    if text := result.reason or quiet.get(result.outcome):
+    is_old_news = result.outcome == Cause.DISALLOWED and result.feed.polls > 1
+    if not is_old_news and (text := result.reason or quiet.get(result.outcome)):
         _line(result.feed.url, f"  ({text})")
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -14,11 +14,12 @@ from youfeed.policy.schedule import Band
 from youfeed.settings import Settings
 from youfeed.store import commits, known
 from youfeed.store.batcher import Batcher
-from youfeed.store.database import Database, open_database
+from youfeed.store.database import Database, open_database, outlasting_outage
 from youfeed.store.locks import Locks
 from youfeed.store.tallies import Tallies
 from youfeed.web.gate import Gate
 
+In = TypeVar("In")
 T = TypeVar("T")
 
 # Documents that may be in memory as trees at once; a tree is several times its body.
@@ -37,9 +38,9 @@ class Context:
         self.gate = Gate(settings, db, self.tallies, random, tls)
         self.locks = Locks(db)
         self.documents = asyncio.Semaphore(_DOCUMENTS_OPEN)
-        self.listing = Batcher(partial(known.listings, db))
-        self.departed = Batcher(partial(known.departed, db))
-        self.commit = Batcher(partial(commits.commit_polls, db), linger=0.02)
+        self.listing = _patient(Batcher(partial(known.listings, db)))
+        self.departed = _patient(Batcher(partial(known.departed, db)))
+        self.commit = _patient(Batcher(partial(commits.commit_polls, db), linger=0.02))
         self._reader = ThreadPoolExecutor(1, "reader")
 
     async def compute(self, work: Callable[[], T], *, is_heavy: bool) -> T:
@@ -53,6 +54,10 @@ class Context:
         self._reader.shutdown(wait=False, cancel_futures=True)
         with suppress(DatabaseUnavailable):
             await self.tallies.save()
+
+
+def _patient(batcher: Batcher[In, T]) -> Callable[[In], Awaitable[T]]:
+    return partial(outlasting_outage, batcher)
 
 
 @asynccontextmanager

@@ -34,6 +34,7 @@ _OUTAGES = (
     asyncpg.IdleInTransactionSessionTimeoutError,
     asyncpg.InternalClientError,
 )
+_LONGEST_OUTAGE = 3600
 _SESSION = {
     "application_name": "youfeed",
     "jit": "off",
@@ -140,6 +141,18 @@ async def open_database(settings: Settings, *, migrate: bool = True) -> AsyncIte
                 pool.terminate()
         if server:
             server.release()
+
+
+async def outlasting_outage(call: Callable[..., Awaitable[T]], *arguments: object) -> T:
+    """For writing down what a site has said: to forget it would mean asking the site again."""
+    give_up = time.monotonic() + _LONGEST_OUTAGE
+    while True:
+        try:
+            return await call(*arguments)
+        except DatabaseUnavailable:
+            if time.monotonic() > give_up:
+                raise
+            await asyncio.sleep(0.1)
 
 
 def as_json(value: object) -> str:

@@ -1,20 +1,17 @@
 """Writes down at once what a host has told us, so that no crash or other process forgets it."""
 
-import asyncio
 from collections.abc import Mapping
 from datetime import timedelta
 from functools import partial
 
-from youfeed.errors import Cause, DatabaseUnavailable, FetchError
+from youfeed.errors import Cause, FetchError
 from youfeed.model import Feed
 from youfeed.policy import answers
 from youfeed.policy import hosts as policy
 from youfeed.settings import Settings
 from youfeed.store import hosts
-from youfeed.store.database import Database
+from youfeed.store.database import Database, outlasting_outage
 from youfeed.web.lanes import Lane
-
-_PATIENCE_WITH_THE_DATABASE = 3600
 
 
 class Conduct:
@@ -35,9 +32,10 @@ class Conduct:
             Cause.PAUSED, f"{lane.name} has asked for a pause.", retry_at=now + timedelta(seconds=1)
         )
         try:
-            hold = await self._write_pause(lane.name, decide)
+            hold = await outlasting_outage(hosts.update, self._db, lane.name, decide)
         finally:
             lane.pause = None
+        assert hold is not None
         parent = policy.pausable_parent(lane.name) if status == 429 else None
         if parent and await hosts.throttled_children(self._db, parent) >= policy.SIBLINGS:
             await hosts.place(self._db, policy.parent_pause(parent, hold.until))
@@ -57,15 +55,3 @@ class Conduct:
     async def success(self, host: str, *, of_a_feed: bool) -> None:
         decide = partial(policy.after_success, now=self._db.now(), of_a_feed=of_a_feed)
         await hosts.update(self._db, host, decide)
-
-    async def _write_pause(self, host: str, decide: "partial[policy.Outcome]") -> policy.Hold:
-        """Outlasts an outage of the database, during which no turn is granted anyway."""
-        for _ in range(_PATIENCE_WITH_THE_DATABASE * 10):
-            try:
-                hold = await hosts.update(self._db, host, decide)
-            except DatabaseUnavailable:
-                await asyncio.sleep(0.1)
-            else:
-                assert hold is not None
-                return hold
-        raise DatabaseUnavailable("The database has been away for an hour: check that it runs.")

@@ -14,6 +14,7 @@ from youfeed.policy import answers
 from youfeed.settings import Settings
 from youfeed.store import request_log
 from youfeed.store.batcher import Batcher
+from youfeed.store.database import outlasting_outage
 from youfeed.store.tallies import Tallies
 from youfeed.store.turns import Ask
 from youfeed.web.bodies import BodyBudget
@@ -76,7 +77,7 @@ class Hop:
         problem = answers.problem(response.url, response.status, response.headers, response.body)
         is_poll = feed is not None and self._request.purpose in _POLLS
         if feed and is_poll and problem and problem.cause in REFUSALS:
-            await conduct.refusal(self._host.name, feed)
+            await outlasting_outage(conduct.refusal, self._host.name, feed)
         may_reset = self._turn and self._turn.host_has_record and not problem
         if may_reset and self._request.purpose is not Purpose.ROBOTS:
             await conduct.success(self._host.name, of_a_feed=is_poll)
