@@ -91,12 +91,15 @@ class FetchError(YoufeedError):
         *,
         retry_at: datetime | None = None,
         status: int | None = None,
+        host: str | None = None,
     ) -> None:
         super().__init__(message)
         self.cause = cause
         self.code = cause.value
         self.retry_at = retry_at
         self.status = status
+        # The host that a hold kept us from.
+        self.host = host
 
 
 class Busy(FetchError):

@@ -98,3 +98,9 @@ async def test_a_hub_is_found_in_link_headers(app, site):
     await app.add(site.url())
     await hub.request()
     assert hub.form["hub.topic"] == TOPIC
+
+
+async def test_a_hub_that_grants_no_time_is_asked_ever_less_often(app, hub):
+    await app.db.execute("UPDATE websub SET failures = 8")
+    await hub.challenge(lease_seconds=0)
+    assert await app.db.value("SELECT due_at > now() + interval '100 seconds' FROM websub")

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.sites import Reply, alternate, html, redirect, rss, status
 from youfeed.errors import FetchError
-from youfeed.jobs import follow
+from youfeed.jobs import admin, follow
 from youfeed.store import hosts
 
 FEED = rss("a")
@@ -139,3 +139,26 @@ async def test_a_long_crawl_delay_leaves_the_first_request_to_the_service(app, s
     followed = await follow.follow(app.context, "ada", site.url())
     assert "Crawl-delay" in followed.delay and followed.feed.followers == 1
     assert site.paths() == ["/robots.txt"]
+
+
+async def test_an_outage_at_the_first_poll_does_not_end_an_imported_sites_discovery(app, site):
+    await app.import_(site.url("/"))
+    for routes in ({"*": status(502)}, {"/": html(alternate("/main")), "/main": status(503)}):
+        site.routes = routes
+        await app.poll()
+    assert site.paths()[:3] == ["/robots.txt", "/", "/"]
+    site["/main"] = FEED
+    assert await app.poll() == ["updated"]
+
+
+async def test_a_hold_on_another_spelling_of_an_imported_site_ends_its_poll(app, site):
+    await app.import_(f"a.test:{site.port}")
+    await admin.block(app.db, "www.a.test")
+    assert await app.poll() == ["opted_out"]
+
+
+async def test_large_home_pages_do_not_keep_their_own_feeds_waiting(app, site, monkeypatch):
+    monkeypatch.setattr("youfeed.web.bodies.BUDGET", 1)
+    site["/"], site["/main"] = html(alternate("/main"), " " * 400_000), FEED + " " * 400_000
+    await app.import_(*(site.url("/", f"{name}.test") for name in "abc"))
+    assert await app.poll() == ["updated"] * 3

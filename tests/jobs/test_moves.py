@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.sites import conditional, html, redirect, rss
+from tests.support.sites import conditional, html, redirect, rss, status
 from youfeed.jobs import admin
 from youfeed.store import changes, feeds
 
@@ -81,3 +81,21 @@ async def test_an_operator_can_move_a_feed_and_move_it_back(app, site):
     assert await app.titles() == ["a", "b"]
     assert (await admin.move(app.db, "1", site.url("/old")))["url"] == site.url("/old")
     assert (await feeds.resolve(app.db, site.url("/new"))).id == 1
+
+
+@pytest.mark.parametrize("known", ["/new", "/old"])
+async def test_a_move_seen_when_adding_joins_the_feed_that_is_known(app, site, known):
+    site["/old"], site["/new"] = redirect("/new"), rss("a")
+    await (app.add if known == "/new" else app.import_)(site.url(known))
+    feed_id = await app.add(site.url("/old"), "ada")
+    assert [(feed["id"], feed["followers"]) for feed in await app.feeds()] == [(feed_id, 2)]
+    assert (await feeds.resolve(app.db, site.url("/old"))).id == feed_id
+
+
+async def test_a_feed_that_moves_to_a_once_gone_address_keeps_being_polled(app, site):
+    site["/old"], site["/new"] = rss("a"), status(410)
+    await app.import_(site.url("/old"), site.url("/new"))
+    await app.poll()
+    site["/old"], site["/new"] = redirect("/new"), rss("a")
+    await urls_over_polls(app, 3)
+    assert [(feed["id"], feed["state"]) for feed in await app.feeds()] == [(2, "active")]

@@ -84,7 +84,7 @@ async def test_waiting_for_a_turn_is_no_error_and_holds_up_no_other_host(make_ap
     assert len(set(crowded.paths())) == len(crowded.seen)
     assert slow.paths() == ["/robots.txt"]
     waits = sorted([await app.wait_of(feed_id) for feed_id in range(2001, 2006)])
-    assert [round((b - a) / 60) for a, b in itertools.pairwise(waits[1:])] == [15] * 3
+    assert [round(wait / 60 / 15) for wait in waits] == [1, 2, 3, 4, 5]
     report = await reports.status(app.db, (await make_app(host_rate=0.1)).context.settings)
     assert report["states"]["active"] == 2006
     assert {host["host"] for host in report["crowded_hosts"]} == {"127.0.0.2", "slow.test"}

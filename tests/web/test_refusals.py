@@ -226,3 +226,11 @@ async def test_an_opt_out_covers_subdomains_and_can_purge(app, site):
     await admin.unblock(app.db, "a.test")
     await app.poll()
     assert await app.titles() == ["a"] * 4
+
+
+async def test_unblock_leaves_a_host_with_a_similar_name_alone(app, site):
+    await follow(app, site, host="lastampa.test")
+    site["*"] = status(429)
+    await app.poll()
+    assert (await admin.unblock(app.db, "stampa.test"))["feeds"] == 0
+    assert (await admin.unblock(app.db, "lastampa.test"))["feeds"] == 1

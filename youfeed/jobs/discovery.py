@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from youfeed.errors import HOLDS, PAUSES, REFUSALS, Cause, FetchError
+from youfeed.errors import HOLDS, PAUSES, REFUSALS, UNREACHABLE, Cause, FetchError
 from youfeed.formats.feeds.document import Document
 from youfeed.formats.pages import Link, Page, read_link_header, read_page
 from youfeed.jobs import reading
@@ -12,7 +12,7 @@ from youfeed.model import Feed, Purpose
 from youfeed.policy import candidates
 from youfeed.store import feeds
 from youfeed.urls import Url, readings, redact
-from youfeed.web.messages import Request, Response, Visit
+from youfeed.web.messages import Request, Response, Visit, moved_from
 from youfeed.web.robots import rules_of
 
 _LINKS_TRIED = 6
@@ -28,6 +28,7 @@ class Found:
     response: Response | None = None
     document: Document | None = None
     known: Feed | None = None
+    old_urls: tuple[Url, ...] = ()
 
     @property
     def is_for_comments(self) -> bool:
@@ -39,9 +40,12 @@ class Found:
 
 
 class NoFeedFound(FetchError):
-    def __init__(self, cause: Cause, message: str, *, is_final: bool) -> None:
+    def __init__(
+        self, cause: Cause, message: str, *, has_searched: bool = True, is_final: bool = True
+    ) -> None:
         super().__init__(cause, message)
-        # Whether the whole search was made, so that it is not to be made again unasked.
+        self.has_searched = has_searched
+        # Whether nothing stood in the search's way that may pass.
         self.is_final = is_final
 
 
@@ -113,7 +117,7 @@ class Search:
             cause = self._tried[-1][1].cause if len(self._tried) > failures else None
             if cause in _STANDS_IN_THE_WAY:
                 return url, None
-            if cause in (Cause.NOT_FOUND, Cause.HTTP_ERROR, Cause.NOT_A_FEED):
+            if cause is Cause.NOT_FOUND:  # It has no home page, but may have a feed.
                 answering = answering or url
         return answering, None
 
@@ -151,7 +155,11 @@ class Search:
             self._tried.append((url, error))
             return response if error.cause is Cause.NOT_A_FEED else None
         self._found[response.url] = Found(
-            response.moved_to or url, document.title, response, document
+            response.moved_to or url,
+            document.title,
+            response,
+            document,
+            old_urls=tuple(moved_from(response.redirects)),
         )
         return None
 
@@ -167,7 +175,9 @@ class Search:
             and candidates.needs_no_request(feed, self._context.db.now())
         ):
             current = Url.parse(feed.url)
-            self._found.setdefault(current, Found(current, feed.title, known=feed))
+            old_urls = tuple(moved_from(self._visit.redirects))
+            found = Found(current, feed.title, known=feed, old_urls=old_urls)
+            self._found.setdefault(current, found)
             raise _Skip
 
     @property
@@ -208,7 +218,8 @@ class Search:
         failure = NoFeedFound(
             obstacle.cause if obstacle else Cause.NOT_A_FEED,
             f"{message}.",
-            is_final=self.has_searched and not (obstacle and obstacle.cause in PAUSES),
+            has_searched=self.has_searched,
+            is_final=self.has_searched and not any(map(_may_pass, errors)),
         )
         if obstacle:
             failure.retry_at, failure.status = obstacle.retry_at, obstacle.status
@@ -223,6 +234,11 @@ class Search:
     def _short(self, url: Url) -> str:
         first = self._tried[0][0]
         return url.target if url.origin == first.origin and url != first else str(url)
+
+
+def _may_pass(error: FetchError) -> bool:
+    passing = (*UNREACHABLE, *PAUSES, Cause.ROBOTS_UNAVAILABLE, Cause.PROTOCOL)
+    return error.cause in passing or (error.status or 0) >= 500
 
 
 def _in_short(error: FetchError) -> str:

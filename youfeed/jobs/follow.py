@@ -1,6 +1,8 @@
 """`add` and `discover`: from what a person typed to a followed feed."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from youfeed.errors import Busy, Cause
@@ -9,9 +11,9 @@ from youfeed.jobs.context import Context
 from youfeed.jobs.discovery import Found, NoFeedFound, Search
 from youfeed.model import Feed, Kind, Listed, digest
 from youfeed.policy.candidates import MAX_REQUESTS
-from youfeed.store import feeds, notes, subscriptions
+from youfeed.store import feeds, moves, notes, subscriptions
 from youfeed.urls import Url, readings, shown
-from youfeed.web.messages import Response, Visit
+from youfeed.web.messages import Visit, moved_from
 from youfeed.words import MINUTE
 
 _FAILURE_REMEMBERED = 10 * MINUTE
@@ -56,17 +58,18 @@ async def follow(
             row = subscriptions.Imported(url, Listed(source), db.now())
             _, added = await subscriptions.import_feeds(db, user, [row], most)
             return Followed(await feeds.resolve(db, url.full), bool(added), delay=str(busy))
-        others = _shown(listed[1:])
         if best.known:
-            is_new = await subscriptions.follow(db, user, best.known.id, most)
-            return Followed(best.known, is_new, others=others)
-        assert best.response and best.document
-        feed, is_new = await _adopt(context, user, best.url, Kind.FEED, best.response, most)
-        if feed.lease is None:
-            return Followed(feed, is_new, others=others)
-        first = reading.of_document(context, feed, best.response, best.document)
-        result = await settle.succeed(context, feed, first)
-        return Followed(result.feed, is_new, result.new, others)
+            followed = Followed(
+                best.known, await subscriptions.follow(db, user, best.known.id, most)
+            )
+        else:
+            assert best.response and best.document
+            read = partial(
+                reading.of_document, context, response=best.response, document=best.document
+            )
+            followed = await _adopt(context, user, best.url, Kind.FEED, read, most)
+        await moves.point_at(db, best.url, best.old_urls)
+        return replace(followed, others=_shown(listed[1:]))
 
 
 async def discover(context: Context, source: str, *, fresh: bool = False) -> list[Candidate]:
@@ -84,7 +87,7 @@ def site_key(source: str) -> str:
 async def _recall(context: Context, key: str) -> list[Candidate] | None:
     answer: list[Candidate] | str | None = await notes.get(context.db, key)
     if isinstance(answer, str):
-        raise NoFeedFound(Cause.NOT_A_FEED, answer, is_final=True)
+        raise NoFeedFound(Cause.NOT_A_FEED, answer)
     return answer
 
 
@@ -112,19 +115,26 @@ async def _follow_sitemap(context: Context, user: str, source: str) -> Followed:
     if isinstance(found, Feed):
         return Followed(found, await subscriptions.follow(context.db, user, found.id))
     url, first = found
-    feed, is_new = await _adopt(context, user, url, Kind.SITEMAP, first.response, None)
-    if feed.lease is None:
-        return Followed(feed, is_new)
-    result = await settle.succeed(context, sitemaps.named(feed), first)
-    return Followed(result.feed, is_new, result.new)
+    followed = await _adopt(context, user, url, Kind.SITEMAP, lambda _: first, None)
+    await moves.point_at(context.db, url, moved_from(first.response.redirects))
+    return followed
 
 
 async def _adopt(
-    context: Context, user: str, url: Url, kind: Kind, response: Response, most: int | None
-) -> tuple[Feed, bool]:
-    old_urls = [hop for hop, _ in response.redirects] if response.moved_to else []
+    context: Context,
+    user: str,
+    url: Url,
+    kind: Kind,
+    read: Callable[[Feed], reading.Reading],
+    most: int | None,
+) -> Followed:
+    """Follow what has just been fetched, and store that same response as its poll."""
     lease = context.settings.lease
-    return await subscriptions.adopt(context.db, user, url, kind, old_urls, lease, most)
+    feed, is_new = await subscriptions.adopt(context.db, user, url, kind, lease, most)
+    if feed.lease is None:
+        return Followed(feed, is_new)
+    result = await settle.succeed(context, feed, read(feed))
+    return Followed(result.feed, is_new, result.new)
 
 
 def _shown(listed: list[Candidate]) -> list[Candidate]:

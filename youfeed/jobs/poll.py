@@ -19,6 +19,8 @@ from youfeed.web.messages import Request, Response, Visit
 # newly due feeds cannot keep taking its place.
 _PATIENCE = 2
 _PATIENCE_AFTER_QUEUEING = 6
+# An imported site is searched again after a passing failure, but not for ever.
+_SEARCHES = 8
 _ENDS_DISCOVERY = {*REFUSALS, *PAUSES, *HOLDS, Cause.BUSY, Cause.GONE}
 
 
@@ -40,12 +42,20 @@ async def poll(context: Context, feed: Feed, is_ours: Callable[[], bool]) -> Res
             return await _poll_feed(context, feed, visit)
         except FetchError as error:
             feed = replace(feed, crawl_delay=visit.crawl_delay or feed.crawl_delay)
-            is_held = error.cause in HOLDS and not visit.has_asked_for_content
-            if is_held or error.cause is Cause.BUSY:
-                return await settle.defer(context, feed, error)
-            if isinstance(error, NoFeedFound) and error.is_final:
-                feed = replace(feed, source=None)
-            return await settle.fail(context, feed, error)
+            return await _after_error(context, feed, visit, error)
+
+
+async def _after_error(context: Context, feed: Feed, visit: Visit, error: FetchError) -> Result:
+    has_asked = visit.has_asked_for_content
+    if error.cause is Cause.BUSY:
+        return await settle.defer(context, feed, error, has_asked=has_asked)
+    # A hold on another host, met after a redirect or in discovery, is the feed's own trouble.
+    if error.cause in HOLDS and not has_asked and error.host == Url.parse(feed.url).host:
+        return await settle.defer(context, feed, error, has_asked=False)
+    if isinstance(error, NoFeedFound) and error.has_searched:
+        is_last_try = error.is_final or feed.health.failures >= _SEARCHES
+        feed = replace(feed, source=None) if is_last_try else feed
+    return await settle.fail(context, feed, error)
 
 
 async def _poll_feed(context: Context, feed: Feed, visit: Visit) -> Result:
@@ -67,6 +77,8 @@ async def _poll_feed(context: Context, feed: Feed, visit: Visit) -> Result:
     except FetchError as error:
         if feed.source is None or error.cause in _ENDS_DISCOVERY:
             raise
+        if visit.share:  # Or the search's downloads could wait for room that this one holds.
+            visit.share.release()
         search = Search(context, feed.source, visit, first_answer=response or error)
     return await _discover(context, feed, search)
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from youfeed.errors import PAUSES, REFUSALS, UNREACHABLE, Cause, FetchError
 from youfeed.formats.feeds.document import Document
@@ -11,7 +11,7 @@ from youfeed.formats.pages import read_link_header
 from youfeed.jobs import ingest
 from youfeed.jobs.context import Context
 from youfeed.jobs.reading import Reading
-from youfeed.model import FOREVER, Feed, Health, Move, digest
+from youfeed.model import FOREVER, Feed, Health, Kind, Move, digest
 from youfeed.policy import answers, moves, schedule, validators
 from youfeed.policy.health import Trouble, after_trouble
 from youfeed.policy.identity import Stored
@@ -86,10 +86,12 @@ async def fail(context: Context, feed: Feed, error: FetchError) -> Result:
     return Result(after, error.cause if won else LOST, reason=verdict.health.reason)
 
 
-async def defer(context: Context, feed: Feed, error: FetchError) -> Result:
-    """Hand back a feed for which nothing could be sent. That is no poll, and no failure."""
+async def defer(context: Context, feed: Feed, error: FetchError, *, has_asked: bool) -> Result:
+    """Hand back a feed that could not be fetched now. That is no poll, and no failure."""
     is_held = error.cause is not Cause.BUSY
     after = replace(feed, queued_until=None if error.retry_at == FOREVER else error.retry_at)
+    if has_asked:  # It was stopped between two hops, and the first must not be repeated early.
+        after = replace(after, due_at=context.db.now() + timedelta(seconds=context.band.shortest))
     await context.commit(Commit(after, context.db.now()))
     if is_held:
         await hosts.show_on_feeds(context.db, Url.parse(feed.url).host, context.band.shortest)
@@ -100,6 +102,9 @@ def _after_success(context: Context, feed: Feed, reading: Reading, now: datetime
     response = reading.response
     if document := reading.documents.get(None):
         feed = _described_by(feed, document, reading)
+    if feed.kind is Kind.SITEMAP:  # It seldom names its site.
+        site = response.url
+        feed = replace(feed, title=feed.title or site.host, site_url=f"{site.origin}/")
     wishes = schedule.Wishes(
         hints=feed.hints,
         cache_lifetime=answers.cache_lifetime(response.headers, now),

@@ -58,11 +58,6 @@ async def locate(context: Context, source: str, visit: Visit) -> list[Url]:
     return site.join_all(ranked) or [replace(site, target="/sitemap.xml")]
 
 
-def named(feed: Feed) -> Feed:
-    url = Url.parse(feed.url)
-    return replace(feed, title=feed.title or url.host, site_url=feed.site_url or f"{url.origin}/")
-
-
 async def read(context: Context, feed: Feed, visit: Visit) -> Reading:
     most = len(visit.sent) + REQUESTS_A_POLL
     visit = replace(visit, most_requests=min(most, visit.most_requests or most))

@@ -51,8 +51,11 @@ async def answer_challenge(context: Context, callback: str, query: Mapping[str, 
     else:
         granted = re.fullmatch(r"[0-9]{1,12}", query.get("hub.lease_seconds", ""))
         lease = min(int(granted[0]), _LONGEST_LEASE) if granted else DAY
-        confirmed = replace(subscription, asked=None, failures=0, problem=None)
-        await websub.save(db, confirmed, _in(context, max(lease * _RENEWED_AFTER, 1)))
+        # A hub that grants only seconds is asked ever less often, as after failures.
+        strikes = subscription.failures if lease < context.band.shortest else 0
+        renewal = max(lease * _RENEWED_AFTER, min(2 ** min(strikes, 20) / 2, context.band.shortest))
+        confirmed = replace(subscription, asked=None, failures=strikes, problem=None)
+        await websub.save(db, confirmed, _in(context, renewal))
         await websub.start_trusting(
             db, subscription.feed_id, _in(context, lease), context.band.longest
         )

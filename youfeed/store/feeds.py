@@ -1,5 +1,6 @@
 """Finding, listing and adjusting feeds."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -134,10 +135,11 @@ async def restart_host(db: Database, host: str) -> int:
         f"""
         UPDATE feeds SET {RESTART}
         WHERE state IN ('backoff', 'blocked')
-          AND ({under_host("host", "$1")} OR cause = ANY($2) AND strpos(reason, $1) > 0)
+          AND ({under_host("host", "$1")} OR cause = ANY($2) AND reason ~ $3)
         """,
         host,
         [Cause.OPTED_OUT, Cause.HOST_REFUSED, Cause.PAUSED, Cause.THROTTLED],
+        rf"(^|[ .]){re.escape(host)}[ ,]",  # A hold's reason names its host.
     )
 
 

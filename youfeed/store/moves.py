@@ -1,5 +1,7 @@
 """Gives a feed a new address, merging it into the feed that is there already."""
 
+from collections.abc import Sequence
+
 from youfeed.store.database import Connection, Database
 from youfeed.store.entries import delete_entries
 from youfeed.store.feeds import RESTART
@@ -39,13 +41,34 @@ async def move(db: Database, feed_id: int, url: Url, *, restart: bool) -> int:
                 urls[feed_id],
                 survivor,
             )
-        if restart and survivor == feed_id:
+        if restart:
             await connection.execute(
-                f"UPDATE feeds SET {RESTART}, {_FORGET_RESPONSE} WHERE id = $1", survivor
+                f"""
+                UPDATE feeds SET {RESTART}, {_FORGET_RESPONSE}
+                WHERE id = $1 AND (id = $2 OR state <> 'active')
+                """,
+                survivor,
+                feed_id,
             )
         return int(survivor)
 
     return await db.transaction(apply)
+
+
+async def point_at(db: Database, url: Url, old_urls: Sequence[Url]) -> None:
+    """Have addresses that redirect for good name the feed at `url`, merging any feed of theirs."""
+    for old in old_urls:
+        if feed_id := await db.value("SELECT id FROM feeds WHERE url = $1", old.full):
+            await move(db, feed_id, url, restart=False)
+        else:
+            await db.execute(
+                """
+                INSERT INTO old_urls SELECT $1, id FROM feeds WHERE url = $2
+                ON CONFLICT (url) DO UPDATE SET feed_id = excluded.feed_id
+                """,
+                old.full,
+                url.full,
+            )
 
 
 async def _rename(connection: Connection, feed_id: int, url: Url) -> None:
@@ -94,6 +117,14 @@ async def _merge(connection: Connection, feed_id: int, survivor: int) -> None:
         WITH moved AS (DELETE FROM subscriptions WHERE feed_id = $1 RETURNING *)
         INSERT INTO subscriptions SELECT user_id, $2, title, folders FROM moved
         ON CONFLICT DO NOTHING
+        """,
+        # The old feed has just been read at this address, so whatever stopped it there is over.
+        """
+        UPDATE feeds SET (state, cause, reason, failures, refusals, throttled_since, due_at)
+                       = ('active', NULL, NULL, 0, 0, NULL, old.due_at)
+        FROM feeds AS old
+        WHERE old.id = $1 AND feeds.id = $2 AND old.moving_to = feeds.url
+          AND feeds.state <> 'active'
         """,
         # A feed that was only listed until now must not be fetched again at once.
         """

@@ -35,7 +35,6 @@ async def adopt(
     user: str,
     url: Url,
     kind: Kind,
-    old_urls: Sequence[Url],
     lease: float,
     most: int | None = None,
 ) -> tuple[Feed, bool]:
@@ -58,14 +57,6 @@ async def adopt(
         )
         feed_id = await connection.fetchval(f"SELECT {_FEED_AT.format(url='$1')}", url.full)
         is_new = await _follow(connection, user, feed_id, most)
-        await connection.execute(
-            """
-            INSERT INTO old_urls SELECT url, $2 FROM unnest($1::text[]) AS old (url)
-            WHERE NOT EXISTS (SELECT FROM feeds WHERE feeds.url = old.url) ON CONFLICT DO NOTHING
-            """,
-            [old.full for old in old_urls],
-            feed_id,
-        )
         leased = await connection.fetchrow(
             f"""
             UPDATE feeds SET lease = $2, lease_until = now() + make_interval(secs => $3),

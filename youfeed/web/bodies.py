@@ -21,8 +21,7 @@ class BodyBudget:
         try:
             yield share
         finally:
-            if self.held.pop(share, None):
-                self.freed.set()
+            share.release()
 
 
 class Share:
@@ -34,6 +33,11 @@ class Share:
         self._bytes += length
         if self._bytes > FREE:
             self._budget.held[self] = self._bytes
+
+    def release(self) -> None:
+        self._bytes = 0
+        if self._budget.held.pop(self, None):
+            self._budget.freed.set()
 
     @property
     def must_wait(self) -> bool:

@@ -1,7 +1,6 @@
 """Writes down at once what a host has told us, so that no crash or other process forgets it."""
 
 from collections.abc import Mapping
-from datetime import timedelta
 from functools import partial
 
 from youfeed.errors import Cause, FetchError
@@ -28,13 +27,11 @@ class Conduct:
             retry_after=answers.retry_after(headers, now),
             now=now,
         )
-        lane.pause = FetchError(
-            Cause.PAUSED, f"{lane.name} has asked for a pause.", retry_at=now + timedelta(seconds=1)
-        )
+        lane.is_pausing = True
         try:
             hold = await outlasting_outage(hosts.update, self._db, lane.name, decide)
         finally:
-            lane.pause = None
+            lane.is_pausing = False
         assert hold is not None
         parent = policy.pausable_parent(lane.name) if status == 429 else None
         if parent and await hosts.throttled_children(self._db, parent) >= policy.SIBLINGS:

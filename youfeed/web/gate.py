@@ -64,6 +64,8 @@ class Gate:
         """The final response, whatever its status. A request for a pause is raised."""
         first = request.url
         redirects: list[tuple[Url, int]] = []
+        if request.purpose is not Purpose.ROBOTS:
+            visit.redirects = redirects
         while True:
             response = await self._hop(request, visit)
             is_redirect = response.status in REDIRECTS and "location" in response.headers
@@ -98,7 +100,7 @@ class Gate:
             await visit.before_hop(url)
         standing = await self.standing(url)
         if standing.hold:
-            raise held(standing.hold)
+            raise held(standing.hold, url.host)
         with self._lanes.join(url.host, OPEN_PER_HOST, visit) as host:
             host.last_turn = max(host.last_turn, time.monotonic() - standing.idle)
             copy = standing.robots
@@ -109,6 +111,7 @@ class Gate:
                     self._lanes.admit(host, visit)
                     copy = await self.robots.read(url, visit)
                     host.spacing = spacing(self._settings.host_rate, rules_of(copy).spacing)
+                    visit.robots_will_expire = 2 * host.spacing > self._settings.robots_ttl
                 visit.crawl_delay = rules_of(copy).spacing or visit.crawl_delay
                 if not request.ignore_robots:
                     self.robots.check(url, copy)

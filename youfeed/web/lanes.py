@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import datetime, timedelta
 
-from youfeed.errors import Busy, FetchError
+from youfeed.errors import Busy
 from youfeed.web.messages import Visit
 from youfeed.words import duration
 
@@ -17,6 +17,8 @@ from youfeed.words import duration
 _LEAD = 0.1
 # Beyond this many waiting for each open request, polls come back later and leave room for others.
 _QUEUE_PER_SLOT = 8
+# Polls that redirects have brought here wait, unless there are this many.
+_LONGEST_QUEUE = 100
 _SHORTEST_STEP = 0.004
 
 
@@ -32,7 +34,7 @@ class Lane:
         self.has_timer = False
         self.members = self.in_background = self.queued = 0
         # A pause that has arrived, for as long as the database does not have it yet.
-        self.pause: FetchError | None = None
+        self.is_pausing = False
         self.open = asyncio.Semaphore(slots)
         self.door = asyncio.Lock()
         self.asking = asyncio.Lock()
@@ -75,11 +77,10 @@ class Lanes:
 
     def admit(self, lane: Lane, visit: Visit) -> None:
         """Raise `Busy`, with a time to come back, if the wait is beyond the visit's patience."""
-        if visit.can_come_back and visit.sent:
-            return
         wait = lane.until_next_start() + lane.queued * lane.spacing
-        is_full = visit.can_come_back and lane.members > lane.slots * _QUEUE_PER_SLOT
-        if wait <= visit.patience and not is_full:
+        most = lane.slots * _QUEUE_PER_SLOT if not visit.must_finish else _LONGEST_QUEUE
+        is_full = visit.can_come_back and lane.members > most
+        if (wait <= visit.patience or visit.must_finish) and not is_full:
             return
         now = time.monotonic()
         comeback = now + max(wait - 1, 0.2)

@@ -1,7 +1,7 @@
 """What a job asks of the gate, and what it gets back."""
 
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -18,7 +18,7 @@ class Visit:
 
     # Seconds that it will wait for a turn before the gate raises `Busy`.
     patience: float = 60
-    # A poll comes back later rather than join a long queue; but once begun it sees things through.
+    # A poll comes back later rather than join a long queue.
     can_come_back: bool = False
     in_background: bool = False
     most_requests: int | None = None
@@ -33,6 +33,14 @@ class Visit:
     # Filled in by the gate.
     sent: list[Purpose] = field(default_factory=list)
     crawl_delay: float | None = None
+    # The address and status of each redirect of the latest fetch.
+    redirects: list[tuple[Url, int]] = field(default_factory=list)
+    robots_will_expire: bool = False
+
+    @property
+    def must_finish(self) -> bool:
+        """Whether coming back later would mean repeating a request."""
+        return self.can_come_back and (self.has_asked_for_content or self.robots_will_expire)
 
     @property
     def has_asked_for_content(self) -> bool:
@@ -76,10 +84,15 @@ class Response:
 
     @property
     def moved_to(self) -> Url | None:
-        statuses = {status for _, status in self.redirects}
-        return self.url if statuses and statuses <= PERMANENT_REDIRECTS else None
+        return self.url if moved_from(self.redirects) else None
 
     def checked(self) -> "Response":
         if self.problem:
             raise self.problem
         return self
+
+
+def moved_from(redirects: Sequence[tuple[Url, int]]) -> list[Url]:
+    """The addresses of a chain of redirects, if all of them are permanent."""
+    is_permanent = all(status in PERMANENT_REDIRECTS for _, status in redirects)
+    return [url for url, _ in redirects] if is_permanent else []

@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from random import Random
 from typing import NamedTuple
 
-from youfeed.errors import Busy, FetchError
+from youfeed.errors import Busy, Cause, FetchError
 from youfeed.model import FOREVER
 from youfeed.policy.hosts import Hold
 from youfeed.policy.turns import SLACK
@@ -69,7 +69,7 @@ class Turnstile:
         answer, asked_at, extra_slack = await self._ask(ask)
         now = time.monotonic()
         if answer.hold:
-            raise held(answer.hold)
+            raise held(answer.hold, host.name)
         if answer.granted_at is None:
             host.last_turn = now + answer.host_wait - ask.host_spacing
             address.last_turn = now + answer.address_wait - ask.address_spacing
@@ -91,8 +91,11 @@ class Turnstile:
         return Turn(answer.granted_at, answer.has_record)
 
     def _check(self, host: Lane, visit: Visit, is_open: Callable[[], bool]) -> None:
-        if host.pause:
-            raise FetchError(host.pause.cause, str(host.pause), retry_at=host.pause.retry_at)
+        if host.is_pausing:
+            soon = self._db.now() + timedelta(seconds=1)
+            raise held(
+                Hold(host.name, Cause.PAUSED, soon, f"{host.name} wants a pause."), host.name
+            )
         if not visit.is_wanted():
             raise Busy("The feed's lease ran out before its turn.", self._db.now())
         if not is_open():
@@ -122,6 +125,8 @@ class Turnstile:
         self._needed_slack = (max(self._slack(now), min(2 * delay, _MOST_SLACK)), now)
 
 
-def held(hold: Hold) -> FetchError:
+def held(hold: Hold, host: str) -> FetchError:
     ending = "." if hold.until == FOREVER else f" (until {iso(hold.until)})."
-    return FetchError(hold.cause, hold.reason.removesuffix(".") + ending, retry_at=hold.until)
+    return FetchError(
+        hold.cause, hold.reason.removesuffix(".") + ending, retry_at=hold.until, host=host
+    )
