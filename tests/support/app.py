@@ -6,7 +6,7 @@ import time
 
 from youfeed.jobs import follow, lists
 from youfeed.jobs.once import poll_round
-from youfeed.store import entries, feeds
+from youfeed.store import feeds, timelines
 
 
 class App:
@@ -38,7 +38,7 @@ class App:
         return ((await self.feed(feed_id))["next_poll_at"] - self.db.now()).total_seconds()
 
     async def entries(self, **query):
-        return (await entries.page(self.db, entries.Query(**query), 10_000))[0]
+        return (await timelines.page(self.db, timelines.Query(**query), 10_000))[0]
 
     async def titles(self, **query):
         return sorted(entry["title"] for entry in await self.entries(**query))

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from youfeed.api.problems import Refusal
 from youfeed.store.changes import Cursor
-from youfeed.store.entries import Position
+from youfeed.store.timelines import Position
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)

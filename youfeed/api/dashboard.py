@@ -13,7 +13,7 @@ from youfeed.api.state import CONTEXT
 from youfeed.errors import YoufeedError
 from youfeed.jobs import admin, check, follow, reports
 from youfeed.model import ADMIN, State
-from youfeed.store import entries, feeds, hosts, request_log
+from youfeed.store import feeds, hosts, request_log, timelines
 from youfeed.urls import Url, parse_host
 
 _ROWS = 50
@@ -68,7 +68,7 @@ async def overview(request: web.Request) -> web.Response:
     db = context.db
     span = "day" if request.query.get("span") == "day" else "hour"
     await context.tallies.save()
-    latest, _ = await entries.page(db, entries.Query(), _HEADLINES)
+    latest, _ = await timelines.page(db, timelines.Query(), _HEADLINES)
     sources = await feeds.listing(db, feeds.Filter(ids=[entry["feed_id"] for entry in latest]))
     return _page(
         request,
@@ -105,7 +105,7 @@ async def feed_list(request: web.Request) -> web.Response:
 async def feed_page(request: web.Request) -> web.Response:
     db = request.app[CONTEXT].db
     feed = await reports.show(db, request.match_info["feed"])
-    latest, _ = await entries.page(db, entries.Query(feed_id=feed["id"]), _HEADLINES)
+    latest, _ = await timelines.page(db, timelines.Query(feed_id=feed["id"]), _HEADLINES)
     return _page(request, "feed.html", feed=feed, host=Url.parse(feed["url"]).host, entries=latest)
 
 

@@ -11,7 +11,7 @@ from youfeed.api.state import CONTEXT
 from youfeed.errors import FormatError, TooMany
 from youfeed.formats.lists import opml
 from youfeed.jobs import check, follow, lists
-from youfeed.store import entries, feeds, subscriptions
+from youfeed.store import feeds, subscriptions, timelines
 
 MAX_SUBSCRIPTIONS = 5000
 MAX_LIST_BODY = 5 * 2**20
@@ -80,8 +80,8 @@ async def timeline(request: web.Request, asked: models.TimelineQuery) -> web.Res
     feed_id = asked.feed
     if feed_id is not None and (feed := await feeds.by_id(db, feed_id)):
         feed_id = feed.id
-    query = entries.Query(asked.user, feed_id, asked.q, fold=feed_id is None)
-    page, position = await entries.page(db, query, asked.limit, before)
+    query = timelines.Query(asked.user, feed_id, asked.q, fold=feed_id is None)
+    page, position = await timelines.page(db, query, asked.limit, before)
     return json_response(
         {"entries": page, "next_cursor": position and cursors.of_position(position)}
     )

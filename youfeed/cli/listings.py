@@ -22,7 +22,7 @@ from youfeed.cli.common import (
 from youfeed.errors import DatabaseUnavailable
 from youfeed.jobs import reports
 from youfeed.settings import Settings
-from youfeed.store import changes, entries, feeds
+from youfeed.store import changes, feeds, timelines
 from youfeed.store.database import Database
 from youfeed.words import duration, iso, to_json
 
@@ -79,7 +79,7 @@ def list_entries(
 
     async def work(db: Database, _: Settings) -> None:
         feed_id = (await feeds.resolve(db, feed)).id if feed else None
-        query = entries.Query(user, feed_id, search)
+        query = timelines.Query(user, feed_id, search)
         start = await changes.present(db) if follow else None
         listed = await _newest(db, query, limit)
         if start:
@@ -94,18 +94,18 @@ def list_entries(
         with_database(work)
 
 
-async def _newest(db: Database, query: entries.Query, limit: int) -> list[dict[str, Any]]:
+async def _newest(db: Database, query: timelines.Query, limit: int) -> list[dict[str, Any]]:
     listed: list[dict[str, Any]] = []
-    position: entries.Position | None = entries.Position()
+    position: timelines.Position | None = timelines.Position()
     while position and (room := min(limit - len(listed), _PAGE) if limit else _PAGE):
-        page, position = await entries.page(db, query, room, position)
+        page, position = await timelines.page(db, query, room, position)
         listed += page
     return listed
 
 
 async def _tail(
     db: Database,
-    query: entries.Query,
+    query: timelines.Query,
     cursor: changes.Cursor,
     newest: list[dict[str, Any]],
     as_json: bool,
@@ -119,7 +119,7 @@ async def _tail(
     while True:
         with suppress(DatabaseUnavailable):
             page = await changes.read(db, cursor, 500)
-            wanted = await entries.matching(db, query, [entry["id"] for entry in page.entries])
+            wanted = await timelines.matching(db, query, [entry["id"] for entry in page.entries])
             for entry in page.entries:
                 if entry["id"] in wanted and entry not in newest:
                     show(entry)

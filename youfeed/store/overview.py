@@ -15,7 +15,7 @@ async def feed_counts(db: Database) -> list[dict[str, Any]]:
         f"""
         SELECT state, cause, count(*) AS feeds, count(*) FILTER (
             WHERE next_poll_at IS NOT NULL
-              AND greatest(due_at, held_until) < now() - interval '{GRACE} seconds'
+              AND greatest(due_at, held_until) < (SELECT now() - interval '{GRACE} seconds')
         ) AS overdue
         FROM feed_states GROUP BY state, cause
         """
@@ -39,18 +39,19 @@ async def crowded_hosts(db: Database, spacing: float, usual: float) -> list[dict
 
     `usual` stands in for the interval of a feed that has none yet.
     """
+    wanted = "sum(1 / coalesce(own_interval, interval_seconds, $2))"
+    allowed = f"1 / greatest($1, least(coalesce(max(crawl_delay), 0), {LONGEST_CRAWL_DELAY}))"
+    polled = "FROM feeds WHERE next_poll_at IS NOT NULL"
+    # A million hosts would be grouped on disk. They are first summed in lots, and a lot that the
+    # slowest of its hosts could serve alone has no crowded one.
+    lot = "hashtext(host) & 16383"
     rows = await db.fetch(
         f"""
-        SELECT host, feeds, round(3600 * wanted)::int AS wanted_an_hour,
-               round(3600 / spacing)::int AS allowed_an_hour
-        FROM (
-            SELECT host, count(*) AS feeds,
-                   sum(1 / coalesce(own_interval, interval_seconds, $2)) AS wanted,
-                   greatest($1, least(coalesce(max(crawl_delay), 0), {LONGEST_CRAWL_DELAY}))
-                       AS spacing
-            FROM feeds WHERE next_poll_at IS NOT NULL GROUP BY host
-        ) AS demand
-        WHERE wanted * spacing > 1 ORDER BY wanted * spacing DESC LIMIT 50
+        WITH lots AS MATERIALIZED (SELECT {lot} {polled} GROUP BY 1 HAVING {wanted} > {allowed})
+        SELECT host, count(*) AS feeds, round(3600 * {wanted})::int AS wanted_an_hour,
+               round(3600 * {allowed})::int AS allowed_an_hour
+        {polled} AND EXISTS (TABLE lots) AND {lot} IN (TABLE lots)
+        GROUP BY host HAVING {wanted} > {allowed} ORDER BY {wanted} / ({allowed}) DESC LIMIT 50
         """,
         spacing,
         usual,
