@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.app import eventually
 from tests.support.sites import Reply, conditional, item, rss, status
+from youfeed.jobs import reports
 from youfeed.store import feeds, subscriptions
 
 TOPIC = "https://giornale.example/feed"
@@ -90,6 +91,11 @@ async def test_we_unsubscribe_with_the_last_follower(app, hub):
     assert await hub.request(2) == "unsubscribe"
     assert await hub.challenge()
     assert await hub.push(rss("c"), secret="any") == 404
+
+
+async def test_show_tells_of_a_hub_that_denies_us(app, hub):
+    await hub.challenge(mode="denied")
+    assert "denied" in (await reports.show(app.db, "1"))["hub_problem"]
 
 
 async def test_a_hub_is_found_in_link_headers(app, site):

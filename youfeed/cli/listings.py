@@ -148,6 +148,7 @@ def show(feed: FeedName, as_json: Json = False) -> None:
             ("Redirects to", report["moving_to"]),
             ("User-Agent", report["user_agent"]),
             ("Hub", report["hub_url"]),
+            ("Hub's problem", report["hub_problem"]),
             ("Pushed until", report["pushed_until"]),
         ]
     )

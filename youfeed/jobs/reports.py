@@ -8,7 +8,7 @@ from typing import Any
 from youfeed.model import Feed, State
 from youfeed.policy.turns import spacing
 from youfeed.settings import Settings
-from youfeed.store import feeds, overview, processes
+from youfeed.store import feeds, overview, processes, websub
 from youfeed.store.database import Database
 from youfeed.urls import shown
 from youfeed.words import count, duration, iso, relative
@@ -59,6 +59,7 @@ async def show(db: Database, name: str) -> Report:
         "user_agent": feed.user_agent,
         "moving_to": feed.move.moving_to and shown(feed.move.moving_to),
         "hub_url": feed.hub_url,
+        "hub_problem": await websub.problem(db, feed.id),
         "pushed_until": feed.pushed_until,
         "polls": await feeds.recent_polls(db, feed.id),
     }

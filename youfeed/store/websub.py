@@ -42,6 +42,12 @@ async def by_callback(db: Database, callback: str) -> Subscription | None:
     return Subscription(*row) if row else None
 
 
+async def problem(db: Database, feed_id: int) -> str | None:
+    """Why the feed's hub has not taken our subscription."""
+    found: str | None = await db.value("SELECT problem FROM websub WHERE feed_id = $1", feed_id)
+    return found
+
+
 async def save(db: Database, subscription: Subscription, due_at: datetime | None) -> None:
     """A row that the trigger has made due in the meantime stays due."""
     await db.execute(
