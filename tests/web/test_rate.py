@@ -90,6 +90,24 @@ async def test_waiting_for_a_turn_is_no_error_and_holds_up_no_other_host(make_ap
     assert {host["host"] for host in report["crowded_hosts"]} == {"127.0.0.2", "slow.test"}
 
 
+async def test_the_queue_at_a_hanging_host_holds_up_no_other_host(make_app, make_site):
+    app = await make_app(concurrency=8, timeout="60s")
+    hanging, other = make_site("127.0.0.2"), make_site()
+    hanging["/robots.txt"] = ""
+    hanging["*"], other["*"] = Reply(rss("a"), delay=30), rss("a")
+    await app.import_(*(hanging.url(f"/{n}") for n in range(2)))
+    service = Service(app.context)
+    service.start()
+    await eventually(lambda: len(hanging.seen) == 3)
+    await asyncio.sleep(3)
+    await app.import_(*(hanging.url(f"/{n}") for n in range(2, 12)))
+    await app.import_(other.url(host="other.test"))
+    await eventually(other.requests)
+    assert len(hanging.seen) == 3
+    await service.poller.drain(grace=0)
+    await service.stop()
+
+
 def test_an_opt_out_reaches_a_running_worker(youfeed, site):
     site["*"] = rss("a")
     youfeed.serve(site.url(host="www.a.test"), min_interval="1s", max_interval="1s")

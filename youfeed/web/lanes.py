@@ -29,6 +29,8 @@ class Lane:
         self.spacing = 0.0
         # Monotonic times: the last turn that we know of, and the last that we have set out for.
         self.last_turn = self.last_start = float("-inf")
+        # How long the latest request to end kept its slot.
+        self.last_duration = 0.0
         # Up to when we have told polls to come back, one spacing apart.
         self.booked_until = 0.0
         self.has_timer = False
@@ -41,6 +43,13 @@ class Lane:
 
     def until_next_start(self) -> float:
         return max(max(self.last_turn, self.last_start) + self.spacing - time.monotonic(), 0)
+
+    def pace(self) -> float:
+        """Seconds for the queue to move up by one. Slow answers can set it rather than the rate."""
+        if not self.open.locked():
+            return self.spacing
+        stalled_for = time.monotonic() - max(self.last_turn, self.last_start)
+        return max(self.spacing, max(self.last_duration, stalled_for) / self.slots)
 
 
 class Lanes:
@@ -77,7 +86,7 @@ class Lanes:
 
     def admit(self, lane: Lane, visit: Visit) -> None:
         """Raise `Busy`, with a time to come back, if the wait is beyond the visit's patience."""
-        wait = lane.until_next_start() + lane.queued * lane.spacing
+        wait = lane.until_next_start() + lane.queued * lane.pace()
         most = lane.slots * _QUEUE_PER_SLOT if not visit.must_finish else _LONGEST_QUEUE
         is_full = visit.can_come_back and lane.members > most
         if (wait <= visit.patience or visit.must_finish) and not is_full:
@@ -89,7 +98,7 @@ class Lanes:
             lane.booked_until = comeback + max(lane.spacing, _SHORTEST_STEP)
         raise Busy(
             f"The next turn at {lane.name.lstrip('@')} is {duration(round(wait))} away, because "
-            "of its rate limit or Crawl-delay: try again then.",
+            "of its rate limit, Crawl-delay or slow answers: try again then.",
             self._now() + timedelta(seconds=comeback - now),
         )
 
@@ -116,6 +125,7 @@ class Lanes:
         try:
             yield
         finally:
+            lane.last_duration = time.monotonic() - start
             lane.open.release()
 
     async def _let_polls_pass(self, lane: Lane, visit: Visit) -> None:
