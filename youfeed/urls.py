@@ -129,12 +129,6 @@ def is_address(host: str) -> bool:
     return ":" in host or host.rpartition(".")[2].isdigit()
 
 
-def with_parents(host: str) -> list[str]:
-    """`a.b.it`, `b.it`, `it`: every name whose opt-out or pause may cover the host."""
-    labels = [host] if is_address(host) else host.split(".")
-    return [".".join(labels[start:]) for start in range(len(labels))]
-
-
 def redact(text: str) -> str:
     return _PASSWORD.sub(r"\1***@", text) if "@" in text.partition("?")[0] else text
 

@@ -14,7 +14,6 @@ Headers = Mapping[str, str]  # With names in lower case.
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 PERMANENT_REDIRECTS = frozenset({301, 308})
-REFUSING = frozenset({401, 403, 451})
 
 _ERRORS = {
     401: (Cause.UNAUTHORIZED, "it needs credentials, which go in its address"),
