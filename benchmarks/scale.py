@@ -2,7 +2,7 @@
 
     python benchmarks/scale.py
 
-It takes about a quarter of an hour, most of it to fill the database, and 15 GB of disk.
+It takes 10 to 15 minutes, most of it to fill the database, and 15 GB of disk.
 """
 
 import argparse
