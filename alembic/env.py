@@ -1,4 +1,4 @@
-"""Runs on the connection that youfeed.store.schema hands over, under its lock."""
+"""Runs on the connection that youfeed.db.schema hands over, under its lock."""
 
 from alembic import context
 

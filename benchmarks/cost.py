@@ -15,8 +15,8 @@ from pathlib import Path
 from farm import ENTRIES, Farm, document
 from rig import Cpu, Rig, open_rig_on, print_table
 
+from youfeed.db.database import Database, open_database
 from youfeed.settings import Settings
-from youfeed.store.database import Database, open_database
 
 FIRST, ONE_NEW, SAME_BODY, NOT_MODIFIED = (
     "First poll",

@@ -16,10 +16,11 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
+from youfeed.display import iso
 from youfeed.model import Pace
-from youfeed.policy import schedule
+from youfeed.polling.rules import schedule
 from youfeed.settings import Settings
-from youfeed.words import DAY, iso
+from youfeed.units import DAY
 
 BAND = schedule.Band.of(Settings())
 WEEK = 7 * DAY

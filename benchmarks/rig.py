@@ -14,9 +14,9 @@ from pathlib import Path
 
 import psutil
 
+from youfeed.db.database import Database, open_database
+from youfeed.db.embedded import wait_until_stopped
 from youfeed.settings import Settings
-from youfeed.store.database import Database, open_database
-from youfeed.store.embedded import wait_until_stopped
 
 
 @dataclass

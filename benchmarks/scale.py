@@ -16,8 +16,8 @@ import aiohttp
 from farm import WORDS, Farm, words
 from rig import Rig, megabytes, open_rig, print_table
 
+from youfeed.db.database import Connection
 from youfeed.formats.text import search_words
-from youfeed.store.database import Connection
 
 LIVE = 1000
 ENTRIES_A_FEED = 10

@@ -23,8 +23,8 @@ import psutil
 from aiohttp import web
 from rig import Rig, megabytes, open_rig, print_table
 
+from youfeed.changes.store import log as changes
 from youfeed.errors import DatabaseUnavailable
-from youfeed.store import changes
 
 HOSTS, FEEDS_A_HOST = 8, 3
 STORY_EVERY = 1.5

@@ -10,10 +10,10 @@ import trustme
 from tests.support.app import App
 from tests.support.command import Command, as_variables
 from tests.support.sites import Site
-from youfeed.jobs.context import Context
+from youfeed.context import Context
+from youfeed.db.database import open_database
+from youfeed.db.embedded import EmbeddedServer
 from youfeed.settings import Settings
-from youfeed.store.database import open_database
-from youfeed.store.embedded import EmbeddedServer
 
 # Every name is this machine, so that no test can send anything beyond loopback.
 SETTINGS = {

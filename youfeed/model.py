@@ -1,24 +1,18 @@
 """The values that pass between the layers."""
 
-import hashlib
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
 
 from youfeed.errors import Cause
+from youfeed.formats.types import Hints, Kind
 
 # The end of a hold that only an operator can lift.
 FOREVER = datetime(9999, 1, 1, tzinfo=UTC)
 MAX_USER_LENGTH = 200
 # The user on whose behalf the operator follows feeds.
 ADMIN = "admin"
-
-
-def digest(data: bytes | str) -> int:
-    """A 64-bit hash that fits PostgreSQL's bigint. It is stored, so it must never change."""
-    raw = data.encode("utf-8", "replace") if isinstance(data, str) else data
-    return int.from_bytes(hashlib.sha256(raw).digest()[:8], signed=True)
 
 
 class State(StrEnum):
@@ -30,11 +24,6 @@ class State(StrEnum):
     UNFOLLOWED = "unfollowed"
 
 
-class Kind(StrEnum):
-    FEED = "feed"
-    SITEMAP = "sitemap"
-
-
 class Purpose(StrEnum):
     FEED = "feed"
     ROBOTS = "robots"
@@ -43,28 +32,6 @@ class Purpose(StrEnum):
     CHECK = "check"
     SITEMAP = "sitemap"
     WEBSUB = "websub"
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """A story as its feed tells it, cleaned."""
-
-    url: str | None = None
-    title: str | None = None
-    summary: str | None = None
-    author: str | None = None
-    image_url: str | None = None
-    published_at: datetime | None = None
-    guid: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Hints:
-    """What a feed's document asks of its pollers. Hours are in UTC, and Monday is 0."""
-
-    ttl: float = 0
-    skip_hours: tuple[int, ...] = ()
-    skip_days: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,14 +105,3 @@ class Feed:
     last_polled_at: datetime | None = None
     last_success_at: datetime | None = None
     last_entry_at: datetime | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Listed:
-    """One line of a subscription list."""
-
-    source: str
-    title: str | None = None
-    site_url: str | None = None
-    folders: tuple[tuple[str, ...], ...] = ()
-    kind: Kind = Kind.FEED

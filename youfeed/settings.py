@@ -11,9 +11,10 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from youfeed.display import printable
 from youfeed.errors import BadUrl, UsageError
+from youfeed.units import DAY, HOUR, MINUTE, parse_duration, parse_size
 from youfeed.urls import Url, parse_host
-from youfeed.words import DAY, HOUR, MINUTE, parse_duration, parse_size, printable
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 _SECRETS = ("database_url", "api_token")

@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
+from youfeed.display import printable
 from youfeed.errors import BadUrl
-from youfeed.words import printable
 
 MAX_URL_LENGTH = 2048
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from youfeed.formats.feeds import fallback, read_feed
-from youfeed.model import Hints
+from youfeed.formats.types import Hints
 
 URL = "https://gazzetta.example/feed"
 

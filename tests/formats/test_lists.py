@@ -2,7 +2,7 @@ import pytest
 
 from youfeed.errors import FormatError
 from youfeed.formats.lists import opml, read_list
-from youfeed.model import Kind, Listed
+from youfeed.formats.types import Kind, Listed
 
 A, B = "https://a.example/feed", "https://b.example/rss?x=1&y=2"
 

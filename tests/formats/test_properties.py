@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from fuzz.checks import READERS, check
 from youfeed.formats.lists import opml, read_list
 from youfeed.formats.text import tidy
-from youfeed.model import Listed
+from youfeed.formats.types import Listed
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 

@@ -4,9 +4,11 @@ import asyncio
 import inspect
 import time
 
-from youfeed.jobs import follow, lists
-from youfeed.jobs.once import poll_round
-from youfeed.store import feeds, timelines
+from youfeed.feeds.store import records as feeds
+from youfeed.polling.rounds import poll_round
+from youfeed.users import following as follow
+from youfeed.users import lists
+from youfeed.users.store import timelines
 
 
 class App:

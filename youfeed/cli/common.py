@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from youfeed import log
+from youfeed.db.database import Database, open_database
+from youfeed.display import printable
 from youfeed.errors import UsageError
-from youfeed.jobs import events
+from youfeed.feeds.store.records import Filter
 from youfeed.model import MAX_USER_LENGTH, State
 from youfeed.settings import Settings
-from youfeed.store.database import Database, open_database
-from youfeed.store.feeds import Filter
+from youfeed.units import parse_duration
 from youfeed.urls import parse_host
-from youfeed.words import parse_duration, printable
 
 if TYPE_CHECKING:
-    from youfeed.jobs.context import Context
+    from youfeed.context import Context
 
 T = TypeVar("T")
 
@@ -60,13 +61,13 @@ def with_database(work: Callable[[Database, Settings], Awaitable[T]], *, migrate
 
 def with_gate(work: Callable[["Context"], Awaitable[T]]) -> T:
     settings = Settings.from_environment()
-    from youfeed.jobs.context import open_context
+    from youfeed.context import open_context
 
     async def run() -> T:
         async with open_context(settings) as context:
             return await work(context)
 
-    events.start_logging(settings.log_format, logging.ERROR)
+    log.start_logging(settings.log_format, logging.ERROR)
     return asyncio.run(run())
 
 

@@ -10,25 +10,27 @@ from contextlib import suppress
 from ipaddress import ip_network
 from pathlib import Path
 
-from youfeed.api.server import listening
+from youfeed import log
+from youfeed.app import Service
+from youfeed.changes.store import log as changes
 from youfeed.cli import demo_sites
 from youfeed.cli.output import say
 from youfeed.cli.serving import stop_on_signals
+from youfeed.context import Context, open_context
+from youfeed.db.embedded import wait_until_stopped
 from youfeed.errors import Cause
-from youfeed.jobs import events, lists
-from youfeed.jobs.context import Context, open_context
-from youfeed.jobs.service import Service
-from youfeed.jobs.settle import Result
+from youfeed.feeds.store import records as feeds
 from youfeed.model import ADMIN
+from youfeed.polling.rules.outcomes import Result
+from youfeed.server.application import listening
 from youfeed.settings import Settings
-from youfeed.store import changes, feeds
-from youfeed.store.embedded import wait_until_stopped
 from youfeed.urls import Url
+from youfeed.users import lists
 
 
 async def run_demo(own: Settings, seconds: float | None) -> None:
     stop = stop_on_signals()
-    events.start_logging("text", logging.ERROR)
+    log.start_logging("text", logging.ERROR)
     say("Starting five sample sites and a throw-away database…")
     with tempfile.TemporaryDirectory(prefix="youfeed-demo-") as folder:
         settings = Settings(

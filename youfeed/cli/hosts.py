@@ -6,13 +6,14 @@ from typing import Annotated
 
 import typer
 
+from youfeed.admin import reports
 from youfeed.cli import output
 from youfeed.cli.common import Host, Json, with_database
+from youfeed.display import count, printable, size
 from youfeed.errors import UsageError
-from youfeed.jobs import reports
-from youfeed.store import hosts, request_log
+from youfeed.fetch.store import hosts, request_log
+from youfeed.units import parse_duration
 from youfeed.urls import parse_host
-from youfeed.words import count, parse_duration, printable, size
 
 commands = typer.Typer()
 
@@ -26,7 +27,7 @@ def block(
     as_json: Json = False,
 ) -> None:
     """Opt a host out: from now on it gets no request of any kind."""
-    from youfeed.jobs import admin
+    from youfeed.admin import actions as admin
 
     result = with_database(lambda db, _: admin.block(db, host, purge=purge))
     purged = f", {count(result['purged_entries'], 'entry', 'entries')} deleted" if purge else ""
@@ -39,7 +40,7 @@ def block(
 @commands.command()
 def unblock(host: Host, as_json: Json = False) -> None:
     """Lift every opt-out, stop and pause of a host, so that its feeds are polled again."""
-    from youfeed.jobs import admin
+    from youfeed.admin import actions as admin
 
     result = with_database(lambda db, _: admin.unblock(db, host))
     restarted = count(result["feeds"], "feed")

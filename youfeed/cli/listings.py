@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from youfeed.admin import reports
+from youfeed.changes.store import log as changes
 from youfeed.cli import output
 from youfeed.cli.common import (
     AnyUser,
@@ -19,12 +21,12 @@ from youfeed.cli.common import (
     feed_filter,
     with_database,
 )
+from youfeed.db.database import Database
+from youfeed.display import duration, iso, to_json
 from youfeed.errors import DatabaseUnavailable
-from youfeed.jobs import reports
+from youfeed.feeds.store import records as feeds
 from youfeed.settings import Settings
-from youfeed.store import changes, feeds, timelines
-from youfeed.store.database import Database
-from youfeed.words import duration, iso, to_json
+from youfeed.users.store import timelines
 
 commands = typer.Typer()
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
-from youfeed.words import iso, printable, to_json
+from youfeed.display import iso, printable, to_json
 
 # Rich takes about a millisecond a row.
 _MOST_RICH_ROWS = 300

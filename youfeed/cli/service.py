@@ -7,13 +7,14 @@ from typing import Annotated
 
 import typer
 
+from youfeed import log
 from youfeed.cli import output
 from youfeed.cli.common import Json, with_database
+from youfeed.db import keyvalue
+from youfeed.display import size
 from youfeed.errors import UsageError, YoufeedError
-from youfeed.jobs import events
+from youfeed.metrics.store import processes
 from youfeed.settings import Settings
-from youfeed.store import notes, processes
-from youfeed.words import size
 
 commands = typer.Typer()
 
@@ -40,7 +41,7 @@ def run(
     settings = replace(settings, log_format="json") if as_json else settings
     from youfeed.cli.serving import Roles, serve
 
-    events.start_logging(settings.log_format)
+    log.start_logging(settings.log_format)
     roles = Roles(api=not workers_only, workers=0 if api_only else workers, is_child=is_child)
     asyncio.run(serve(settings, roles, sources or []))
 
@@ -61,7 +62,7 @@ def demo(
 def token(as_json: Json = False) -> None:
     """Print the token for the API and the dashboard."""
     value = Settings.from_environment().api_token
-    value = value or with_database(lambda db, _: notes.api_token(db))
+    value = value or with_database(lambda db, _: keyvalue.api_token(db))
     output.report({"token": value}, as_json, value)
 
 
@@ -77,7 +78,7 @@ def ready(as_json: Json = False) -> None:
 @commands.command()
 def backup(file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: Json = False) -> None:
     """Write a snapshot of the whole database to FILE. The service may keep running."""
-    from youfeed.store.backup import dump
+    from youfeed.db.backup import dump
 
     with output.progress("Backing up"):
         with_database(lambda db, settings: dump(db, settings, file), migrate=False)
@@ -88,7 +89,7 @@ def backup(file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: Json 
 @commands.command()
 def restore(file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: Json = False) -> None:
     """Load a backup into an empty database, embedded or not."""
-    from youfeed.store import backup as job
+    from youfeed.db import backup as job
 
     with output.progress("Restoring"):
         with_database(lambda db, settings: job.restore(db, settings, file), migrate=False)

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from typing import NamedTuple
 
+from youfeed import log
+from youfeed.app import Service
+from youfeed.context import Context, open_context
 from youfeed.errors import BadUrl, FetchError
-from youfeed.jobs import events
-from youfeed.jobs.context import Context, open_context
-from youfeed.jobs.follow import follow
-from youfeed.jobs.service import Service
 from youfeed.model import ADMIN
 from youfeed.settings import Settings
 from youfeed.urls import readings, shown
+from youfeed.users.following import follow
 
 
 class Roles(NamedTuple):
@@ -41,7 +41,7 @@ async def serve(settings: Settings, roles: Roles, sources: Sequence[str]) -> Non
         service = Service(context, polls=roles.workers > 0)
         address = None
         if roles.api:
-            from youfeed.api.server import listening  # A worker does without its imports.
+            from youfeed.server.application import listening  # A worker does without its imports.
 
             address = await stack.enter_async_context(listening(context, service))
         stopping = asyncio.create_task(stop.wait())
@@ -49,14 +49,14 @@ async def serve(settings: Settings, roles: Roles, sources: Sequence[str]) -> Non
         await _add(context, sources, stop)
         service.start()
         children = [_keep_child(settings, stopping) for _ in range(roles.workers - 1)]
-        events.info("started", dashboard=address, workers=roles.workers)
+        log.info("started", dashboard=address, workers=roles.workers)
         await asyncio.gather(_drain(service, stopping), *children)
-    events.info("stopped")
+    log.info("stopped")
 
 
 async def _drain(service: Service, stopping: "asyncio.Task[bool]") -> None:
     await stopping
-    events.info("draining")
+    log.info("draining")
     await service.stop()
 
 
@@ -70,10 +70,10 @@ async def _add(context: Context, sources: Sequence[str], stop: asyncio.Event) ->
             failures.append(error)
         else:
             feed = followed.feed
-            events.info("following", feed=feed.id, url=shown(feed.url), new=followed.new_entries)
+            log.info("following", feed=feed.id, url=shown(feed.url), new=followed.new_entries)
     fatal = failures.pop() if sources and len(failures) == len(sources) else None
     for failure in failures:
-        events.warning("not_added", reason=str(failure))
+        log.warning("not_added", reason=str(failure))
     if fatal and not stop.is_set():
         raise fatal
 
@@ -91,7 +91,7 @@ async def _keep_child(settings: Settings, stopping: "asyncio.Task[bool]") -> Non
                 child.terminate()
             await exited
         else:
-            events.warning("worker_restarting", pid=child.pid, status=child.returncode)
+            log.warning("worker_restarting", pid=child.pid, status=child.returncode)
             await asyncio.wait([stopping], timeout=1)
 
 

@@ -7,25 +7,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from youfeed.cli import output
-from youfeed.cli.common import (
-    AnyUser,
-    FeedName,
-    Json,
-    User,
-    read_file,
-    with_database,
-    with_gate,
-)
+from youfeed.cli.common import AnyUser, FeedName, Json, User, read_file, with_database, with_gate
+from youfeed.db.database import Database
+from youfeed.display import count
 from youfeed.errors import BadUrl, FetchError, FormatError, NotFound
+from youfeed.feeds.store import records as feeds
 from youfeed.model import ADMIN
 from youfeed.settings import Settings
-from youfeed.store import feeds, subscriptions
-from youfeed.store.database import Database
 from youfeed.urls import shown
-from youfeed.words import count
+from youfeed.users.store import subscriptions
 
 if TYPE_CHECKING:
-    from youfeed.jobs.context import Context
+    from youfeed.context import Context
 
 commands = typer.Typer()
 
@@ -46,7 +39,7 @@ def add(
     """Find each source's best feed, follow it and store its entries."""
 
     async def work(context: "Context") -> list[dict[str, Any]]:
-        from youfeed.jobs.follow import follow
+        from youfeed.users.following import follow
 
         added = []
         for source in sources:
@@ -89,7 +82,7 @@ def discover(
     as_json: Json = False,
 ) -> None:
     """List a site's feeds, best first, and follow nothing."""
-    from youfeed.jobs import follow
+    from youfeed.users import following as follow
 
     with output.progress("Looking for feeds"):
         found = with_gate(lambda context: follow.discover(context, source, fresh=fresh))
@@ -131,7 +124,7 @@ def import_list(
 
     No request is made: `youfeed poll` takes them at once, and the service over the next interval.
     """
-    from youfeed.jobs import lists
+    from youfeed.users import lists
 
     with output.progress("Importing") as progress:
         listed = lists.read(read_file(file), str(file))

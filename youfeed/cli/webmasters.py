@@ -8,13 +8,13 @@ import typer
 
 from youfeed.cli import output
 from youfeed.cli.common import Json, read_file, with_database, with_gate
+from youfeed.display import count
 from youfeed.errors import UsageError
 from youfeed.settings import Settings
 from youfeed.urls import readings
-from youfeed.words import count
 
 if TYPE_CHECKING:
-    from youfeed.jobs.context import Context
+    from youfeed.context import Context
 
 commands = typer.Typer()
 
@@ -30,7 +30,7 @@ def robots(
     as_json: Json = False,
 ) -> None:
     """Say whether robots.txt lets us fetch each URL, and by which rule."""
-    from youfeed.jobs import robots as job
+    from youfeed.fetch import verdicts as job
 
     verdicts = with_gate(lambda context: job.verdicts(context, urls, refresh=refresh))
     if as_json:
@@ -69,8 +69,8 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Audit feeds or pages once, and say how to mend what is wrong. No content is stored."""
-    from youfeed.jobs import check as job
-    from youfeed.jobs import lists
+    from youfeed import audit as job
+    from youfeed.users import lists
 
     sources = list(urls or ())
     if ignore_robots and (len(sources) != 1 or file or sitemap):
@@ -118,7 +118,7 @@ def bot_page(
     lang: Annotated[Literal["it", "en"], typer.Option(help="Italian or English.")] = "it",
 ) -> None:
     """Write the page for webmasters as one static HTML file, from the current settings."""
-    from youfeed.api.bot_page import render
+    from youfeed.server.public.bot_page import render
 
     page = with_database(lambda db, settings: render(db, settings, lang, is_served=False))
     if file:
@@ -134,8 +134,8 @@ def keygen(as_json: Json = False) -> None:
 
     It is written to YOUFEED_SIGNING_KEY, or else to the data folder.
     """
-    from youfeed.web.keys import DIRECTORY_PATH, key_path
-    from youfeed.web.signing import KeySigner, generate_key
+    from youfeed.fetch.signer import DIRECTORY_PATH, key_path
+    from youfeed.fetch.signing import KeySigner, generate_key
 
     settings = Settings.from_environment()
     path = key_path(settings)

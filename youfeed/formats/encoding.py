@@ -5,8 +5,8 @@ import re
 import zlib
 from typing import NamedTuple
 
+from youfeed.display import size
 from youfeed.errors import FormatError, LimitExceeded
-from youfeed.words import size
 
 # Each is mended by a call into Python, so that a binary file would take many seconds.
 MAX_STRAY_BYTES = 200_000

@@ -9,7 +9,7 @@ from lxml import etree
 from youfeed.errors import FormatError, LimitExceeded
 from youfeed.formats import repair
 from youfeed.formats.balance import balance
-from youfeed.model import digest
+from youfeed.hashing import digest
 
 Element: TypeAlias = etree._Element
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser
 
+from youfeed.display import printable
 from youfeed.formats import images, text
 from youfeed.formats.encoding import decode
 from youfeed.formats.links import absolute
-from youfeed.words import printable
 
 MAX_BYTES = 2 * 2**20
 # The HTML parser's time grows with the square of the nesting.

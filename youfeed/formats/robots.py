@@ -13,8 +13,8 @@ from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 from protego import Protego
 
+from youfeed.display import printable
 from youfeed.formats.encoding import decode
-from youfeed.words import printable
 
 MAX_BYTES = 500 * 1024
 _RULES_PER_MATCHER = 64

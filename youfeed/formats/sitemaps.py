@@ -14,7 +14,7 @@ from youfeed.formats.feeds.raw import Item, RawEntry, RawFeed, Text
 from youfeed.formats.images import Picture
 from youfeed.formats.links import absolute
 from youfeed.formats.markup import Element, local_name, text_of
-from youfeed.model import digest
+from youfeed.hashing import digest
 
 # The protocol's limits.
 MAX_URLS = 50_000

@@ -3,14 +3,14 @@
 import re
 from dataclasses import dataclass
 
+from youfeed.display import size
 from youfeed.errors import FormatError, LimitExceeded
 from youfeed.formats import markup
 from youfeed.formats.encoding import decode, gunzip
 from youfeed.formats.feeds import fallback, jsonfeed, xmlfeed
 from youfeed.formats.feeds.document import Document
 from youfeed.formats.feeds.raw import RawFeed
-from youfeed.model import Entry
-from youfeed.words import size
+from youfeed.formats.types import Entry
 
 MAX_BODY = 15 * 2**20
 MAX_ITEMS = 20_000

@@ -7,7 +7,8 @@ from functools import cached_property, lru_cache
 
 from youfeed.formats import dates, images, links, text
 from youfeed.formats.feeds.raw import Item, Markup, RawEntry, RawFeed, Text
-from youfeed.model import Entry, digest
+from youfeed.formats.types import Entry
+from youfeed.hashing import digest
 
 MAX_TITLE = 500
 MAX_AUTHOR = 200

@@ -7,7 +7,7 @@ from typing import Any
 
 from youfeed.formats.feeds.raw import Item, Markup, RawEntry, RawFeed, Text
 from youfeed.formats.images import Picture, is_picture
-from youfeed.model import digest
+from youfeed.hashing import digest
 
 # feedparser reads about 5 MB a second at best, and far less of hostile input.
 MAX_LENGTH = 2**20

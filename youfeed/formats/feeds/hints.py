@@ -3,8 +3,8 @@
 import re
 
 from youfeed.formats.feeds.fields import Fields
-from youfeed.model import Hints
-from youfeed.words import DAY, HOUR, MINUTE
+from youfeed.formats.types import Hints
+from youfeed.units import DAY, HOUR, MINUTE
 
 _PERIODS = {
     "hourly": HOUR,

@@ -9,7 +9,7 @@ from youfeed.errors import FormatError, LimitExceeded
 from youfeed.formats.feeds.raw import Item, Markup, RawEntry, RawFeed, Text
 from youfeed.formats.images import Picture, is_picture
 from youfeed.formats.markup import MAX_ELEMENTS
-from youfeed.model import digest
+from youfeed.hashing import digest
 
 Object = dict[str, Any]
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from youfeed.formats.images import Picture
-from youfeed.model import Hints
+from youfeed.formats.types import Hints
 
 
 class Markup(StrEnum):

@@ -14,7 +14,7 @@ from youfeed.errors import LimitExceeded
 from youfeed.formats.lists.rows import Subscriptions
 from youfeed.formats.markup import MAX_DEPTH, Element
 from youfeed.formats.text import unescape
-from youfeed.model import Kind, Listed
+from youfeed.formats.types import Kind, Listed
 
 MAX_OUTLINE = 100_000
 MAX_ATTRIBUTES = 50

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from youfeed.display import printable
 from youfeed.errors import BadUrl
 from youfeed.formats.links import absolute
 from youfeed.formats.text import shorten, tidy
-from youfeed.model import Kind, Listed
+from youfeed.formats.types import Kind, Listed
 from youfeed.urls import MAX_URL_LENGTH, Url, readings, redact
-from youfeed.words import printable
 
 _MAX_NAME = 500
 MAX_FOLDERS = 100

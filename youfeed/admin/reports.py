@@ -1,0 +1,121 @@
+"""Answers to an operator's questions: how are things, why this feed, what did that host get."""
+
+import asyncio
+from collections import Counter, defaultdict
+from datetime import datetime, timedelta
+from typing import Any
+
+from youfeed.db.database import Database
+from youfeed.display import count, duration, iso, relative
+from youfeed.feeds.store import counts as overview
+from youfeed.feeds.store import records as feeds
+from youfeed.fetch.rules.turns import spacing
+from youfeed.metrics.store import processes
+from youfeed.model import Feed, State
+from youfeed.polling.store import websub
+from youfeed.settings import Settings
+from youfeed.urls import shown
+
+Report = dict[str, Any]
+
+
+async def status(db: Database, settings: Settings) -> Report:
+    counts, crowded, (entries, is_exact) = await asyncio.gather(
+        overview.feed_counts(db),
+        overview.crowded_hosts(db, spacing(settings.host_rate), settings.max_interval),
+        overview.entry_count(db),
+    )
+    states = dict.fromkeys(map(str, State), 0)
+    reasons: Counter[str] = Counter()
+    for row in counts:
+        states[row["state"]] += row["feeds"]
+        if row["cause"]:
+            reasons[row["cause"]] += row["feeds"]
+    held = await overview.held_hosts(db)
+    report = {
+        "feeds": sum(states.values()),
+        "entries": entries,
+        "entries_exact": is_exact,
+        "overdue": sum(row["overdue"] for row in counts),
+        "workers": await processes.workers(db),
+        "states": states,
+        "reasons": dict(reasons.most_common()),
+        "paused_hosts": held["paused"],
+        "blocked_hosts": held["blocked"],
+        "crowded_hosts": crowded,
+    }
+    return report | {"warnings": _warnings(report, settings)}
+
+
+async def show(db: Database, name: str) -> Report:
+    feed = await feeds.resolve(db, name)
+    public = await feeds.describe(db, feed.id)
+    explanation = _explain(feed, public, db.now())
+    if public["next_poll_at"] and not await processes.workers(db):
+        explanation += " No worker is running: start one with `youfeed run`."
+    return public | {
+        "explanation": explanation,
+        "kind": feed.kind,
+        "last_success_at": feed.last_success_at,
+        "last_entry_at": feed.last_entry_at,
+        "own_interval_seconds": feed.own_interval,
+        "user_agent": feed.user_agent,
+        "moving_to": feed.move.moving_to and shown(feed.move.moving_to),
+        "hub_url": feed.hub_url,
+        "hub_problem": await websub.problem(db, feed.id),
+        "pushed_until": feed.pushed_until,
+        "polls": await feeds.recent_polls(db, feed.id),
+    }
+
+
+def summarise_requests(requests: list[Report]) -> Report:
+    """The peak is the most requests to one host name within any second."""
+    peak = 0
+    windows: defaultdict[str, list[datetime]] = defaultdict(list)
+    for request in requests:
+        window = windows[request["host"]]
+        window[:] = [at for at in window if request["time"] - at < timedelta(seconds=1)]
+        window.append(request["time"])
+        peak = max(peak, len(window))
+    not_modified = sum(request["status"] == 304 for request in requests)
+    return {
+        "requests": len(requests),
+        "peak_per_second": peak,
+        "share_of_304s": not_modified / len(requests) if requests else 0,
+        "bytes": sum(request["bytes"] or 0 for request in requests),
+    }
+
+
+def _explain(feed: Feed, public: Report, now: datetime) -> str:
+    next_poll_at = public["next_poll_at"]
+    if public["state"] == State.UNFOLLOWED:
+        return "Nobody follows it, so it is not polled: `youfeed add` follows it again."
+    if next_poll_at is None:
+        return f"No poll is planned. {public['reason']}"
+    when = f"The next poll is at {iso(next_poll_at)}, {relative(next_poll_at, now)}"
+    if next_poll_at <= now:
+        when = f"Its poll has been due since {iso(next_poll_at)}, {relative(next_poll_at, now)}"
+    if public["reason"]:
+        failures = feed.health.failures
+        doubling = f" After {count(failures, 'failure')} in a row the wait doubles, up to a day."
+        return f"{when}. {public['reason']}{doubling if failures else ''}"
+    if feed.queued_until and feed.due_at and feed.queued_until > max(feed.due_at, now):
+        return f"{when}: it is queueing for a turn within its host's rate limit or Crawl-delay."
+    if not feed.polls or feed.interval_seconds is None:
+        return f"{when}: it has not been read yet."
+    basis = feed.interval_basis or "an operator changed its interval"
+    interval = duration(round(feed.interval_seconds))
+    return f"{when}: it is polled about every {interval}, because {basis}."
+
+
+def _warnings(report: Report, settings: Settings) -> list[str]:
+    warnings = [
+        f"{host['host']} has more feeds than its rate can serve: {host['feeds']:,} feeds want "
+        f"{host['wanted_an_hour']:,} requests an hour, and it may get {host['allowed_an_hour']:,}."
+        for host in report["crowded_hosts"]
+    ]
+    if not report["workers"] and report["feeds"] > report["states"][State.UNFOLLOWED]:
+        warnings.append("No worker is running, so nothing is polled: start `youfeed run`.")
+    if not settings.contact:
+        warnings.append("The bot page names no contact for webmasters: set YOUFEED_CONTACT.")
+    return warnings

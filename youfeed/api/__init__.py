@@ -1,1 +1,0 @@
-"""The HTTP server: the API, the dashboard and the public pages."""

@@ -1,0 +1,114 @@
+"""Findings on what a feed or a page holds."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+from random import Random
+
+from youfeed.audit.findings import Finding, info, warning
+from youfeed.display import count, duration, printable
+from youfeed.fetch.rules import responses
+from youfeed.fetch.types import Response
+from youfeed.formats.feeds.document import Document
+from youfeed.formats.pages import Page, read_link_header
+from youfeed.model import Pace
+from youfeed.polling.rules import schedule
+
+_OPENGRAPH = ("og:title", "og:description", "og:image")
+
+
+def of_feed(
+    document: Document, response: Response, band: schedule.Band, now: datetime
+) -> Iterator[Finding]:
+    entries = document.entries
+    yield info(
+        "feed", f"It is {document.raw.format}, with {count(len(entries), 'entry', 'entries')}."
+    )
+    media_type = printable((response.content_type or "none").partition(";")[0].strip().lower())
+    if not media_type.endswith(("xml", "json")):
+        yield warning(
+            "wrong-content-type",
+            f"Its Content-Type is {media_type}: send application/rss+xml, application/atom+xml "
+            "or application/feed+json.",
+        )
+    for repair in document.raw.repairs:
+        if "encoding" in repair:
+            yield warning("wrong-encoding", f"It has {repair}: write and declare UTF-8.")
+        else:
+            yield warning("repaired", f"We had to repair {repair}: stricter readers reject that.")
+    links = read_link_header(response.headers.get("link", ""), str(response.url))
+    if hub := next((link.url for link in links if "hub" in link.relations), document.hub_url):
+        yield info("hub", f"It names the WebSub hub {hub}.")
+    else:
+        yield info("no-hub", "It names no WebSub hub: with one, stories arrive within seconds.")
+    yield from _of_entries(document, now)
+    pace = schedule.observe(Pace(), [entry.published_at for entry in entries], now)
+    wishes = schedule.Wishes(document.raw.hints, responses.cache_lifetime(response.headers, now))
+    plan = schedule.plan(pace, wishes, band, now, Random(0))
+    reasons = " and ".join(dict.fromkeys((schedule.describe_rate(pace), plan.basis)))
+    yield info("interval", f"We would poll it every {duration(round(plan.interval))}: {reasons}.")
+
+
+def _of_entries(document: Document, now: datetime) -> Iterator[Finding]:
+    entries = document.entries
+    if not entries:
+        yield warning("empty-feed", "It has no entries: list the latest stories.")
+        return
+    guids = Counter(entry.guid for entry in entries)
+    written = [item.read().dates for item in document.raw.items]
+    faults = (
+        ("missing-guid", guids.pop(None, 0), "no guid: give each a unique one that never changes"),
+        (
+            "repeated-guid",
+            sum(times for times in guids.values() if times > 1),
+            "a guid that another has too: make each unique",
+        ),
+        ("missing-link", sum(not e.url for e in entries), "no http(s) link: give each one"),
+        ("missing-date", sum(not dates for dates in written), "no date: give each one"),
+        (
+            "unreadable-date",
+            sum(bool(dates) and not document.date(dates[0]) for dates in written),
+            "an unreadable or placeholder date: write it as Wed, 04 Mar 2026 10:30:00 +0100",
+        ),
+        (
+            "future-date",
+            sum(bool(e.published_at and e.published_at > now) for e in entries),
+            "a date in the future: check the time zone",
+        ),
+        (
+            "missing-image",
+            sum(not entry.image_url for entry in entries),
+            "no picture: add media:content or an enclosure, which also spares your pages a visit",
+        ),
+    )
+    for code, number, fault in faults:
+        if number:
+            yield warning(code, f"{number} of {len(entries)} entries have {fault}.")
+
+
+def of_page(page: Page, response: Response) -> Iterator[Finding]:
+    links = [*read_link_header(response.headers.get("link", ""), str(response.url)), *page.links]
+    if feeds := [link.url for link in links if link.announces_a_feed]:
+        yield info("feed-links", f"It announces {', '.join(feeds[:10])}.")
+    else:
+        yield warning(
+            "no-feed-link",
+            'It announces no feed: add <link rel="alternate" type="application/rss+xml" href="…">.',
+        )
+    if not page.title:
+        yield warning("no-title", "It has no title: add a <title>.")
+    if "description" not in page.meta:
+        yield warning("no-description", 'It has no description: add <meta name="description">.')
+    if not any("canonical" in link.relations for link in links):
+        yield warning("no-canonical", 'It has no canonical address: add <link rel="canonical">.')
+    robots = f"{page.meta.get('robots', '')},{response.headers.get('x-robots-tag', '')}".lower()
+    if "noindex" in robots or "none" in robots.replace(" ", "").split(","):
+        yield warning("noindex", "It is marked noindex: remove that if it should be found.")
+    if missing := [tag for tag in _OPENGRAPH if tag not in page.meta]:
+        yield warning("no-opengraph", f"It lacks {', '.join(missing)}: add them to its head.")
+    if response.url.scheme == "https" and page.insecure_resources:
+        resources = count(len(page.insecure_resources), "resource")
+        first = printable(page.insecure_resources[0][:200])
+        yield warning(
+            "mixed-content", f"It loads {resources} over http, such as {first}: use https."
+        )

@@ -1,0 +1,169 @@
+"""Steering feeds: poll, resume, move, set."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from youfeed.admin import reports
+from youfeed.cli import output
+from youfeed.cli.common import (
+    ByHost,
+    ByReason,
+    ByStaleness,
+    ByState,
+    FeedName,
+    FeedNames,
+    Json,
+    duration_option,
+    feed_filter,
+    with_database,
+    with_gate,
+)
+from youfeed.cli.listings import print_feeds
+from youfeed.db.database import Database
+from youfeed.display import count
+from youfeed.errors import UsageError
+from youfeed.feeds.store import records as feeds
+from youfeed.settings import Settings
+from youfeed.urls import shown
+
+if TYPE_CHECKING:
+    from youfeed.context import Context
+    from youfeed.polling.rules.outcomes import Result
+
+commands = typer.Typer()
+
+_POLLS_LISTED = 100
+
+
+@commands.command()
+def poll(
+    names: FeedNames = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every followed feed.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Poll what is due, once, and wait for it.
+
+    Named feeds and --all skip the schedule and the back-off after failures, but never a refusal,
+    a pause or robots.txt.
+    """
+    outcomes: Counter[str] = Counter()
+    listed: list[dict[str, Any]] = []
+    totals = {"new_entries": 0, "edited_entries": 0}
+
+    def note(result: "Result") -> None:
+        outcomes[result.outcome] += 1
+        totals["new_entries"] += result.new
+        totals["edited_entries"] += result.edited
+        if len(listed) < _POLLS_LISTED or names:
+            feed = {"id": result.feed.id, "url": shown(result.feed.url), "outcome": result.outcome}
+            listed.append(feed | {"new_entries": result.new, "reason": result.reason})
+        progress.advance()
+
+    async def work(context: "Context") -> None:
+        from youfeed.polling.rounds import poll_round
+
+        ids = [(await feeds.resolve(context.db, name)).id for name in names] if names else None
+        early = everything or bool(names)
+        await poll_round(context, ids, early=early, report=note, announce=progress.expect)
+        for feed_id in set(ids or ()) - {feed["id"] for feed in listed}:
+            why = await reports.show(context.db, str(feed_id))
+            feed = {"id": feed_id, "url": why["url"], "outcome": "not_polled", "new_entries": 0}
+            listed.append(feed | {"reason": why["explanation"]})
+
+    with output.progress("Polling") as progress:
+        with_gate(work)
+    polled = outcomes.total()
+    if as_json:
+        output.print_json({"polled": polled, **totals, "outcomes": outcomes, "feeds": listed})
+        return
+    if listed and polled <= _POLLS_LISTED:
+        columns = {"ID": "id", "OUTCOME": "outcome", "NEW": "new_entries", "URL": "url"}
+        output.table(listed, columns | {"REASON": "reason"}, "")
+    by_outcome = "".join(f", {number:,} {name}" for name, number in outcomes.most_common())
+    entries = count(totals["new_entries"], "new entry", "new entries")
+    output.say(f"Polled {count(polled, 'feed')}{by_outcome}: {entries}.")
+
+
+@commands.command()
+def resume(
+    names: FeedNames = None,
+    state: ByState = None,
+    reason: ByReason = None,
+    host: ByHost = None,
+    stale: ByStaleness = None,
+    as_json: Json = False,
+) -> None:
+    """Restart stopped or resting feeds, named or chosen by filters.
+
+    A stop of the whole host is lifted by `youfeed unblock`.
+    """
+    from youfeed.admin import actions as admin
+
+    which = feed_filter(state, reason, host, stale)
+    if not names and which == feeds.Filter():
+        raise UsageError("Name the feeds to resume, or choose them with a filter such as --state.")
+
+    async def work(db: Database, _: Settings) -> list[dict[str, Any]]:
+        ids = [(await feeds.resolve(db, name)).id for name in names] if names else None
+        return await admin.resume(db, replace(which, ids=ids, troubled=not names))
+
+    resumed = with_database(work)
+    if resumed or as_json:
+        print_feeds(resumed, as_json)
+    else:
+        output.say("No stopped or resting feed matches.")
+    for still_held in dict.fromkeys(feed["reason"] for feed in resumed if feed["cause"]):
+        output.complain(f"Still held: {still_held}")
+
+
+@commands.command()
+def move(
+    feed: FeedName,
+    url: Annotated[str, typer.Argument(metavar="URL", help="The feed's new address.")],
+    as_json: Json = False,
+) -> None:
+    """Point a feed at a new URL, keeping its followers and entries.
+
+    If another feed has that URL, the two are merged.
+    """
+    from youfeed.admin import actions as admin
+
+    moved = with_database(lambda db, _: admin.move(db, feed, url))
+    output.report(moved, as_json, f"Feed {moved['id']} is now at {moved['url']}.")
+
+
+@commands.command("set")
+def set_options(
+    feed: FeedName,
+    interval: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help="A fixed interval such as 6h, or 'auto'."),
+    ] = None,
+    user_agent: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="One that contains the robots token, or 'default'."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Give one feed its own interval or User-Agent. All other limits still apply."""
+    from youfeed.admin import actions as admin
+
+    if interval is None and user_agent is None:
+        raise UsageError("Give --interval, --user-agent or both.")
+    seconds = duration_option("--interval", interval) if interval and interval != "auto" else None
+
+    async def work(db: Database, settings: Settings) -> dict[str, Any]:
+        is_own = user_agent and user_agent != "default"
+        agent = settings.checked_user_agent(user_agent) if user_agent and is_own else None
+        feed_id = (await feeds.resolve(db, feed)).id
+        if interval is not None:
+            await admin.set_interval(db, settings, feed_id, seconds)
+        if user_agent is not None:
+            await feeds.set_user_agent(db, feed_id, agent)
+        return await reports.show(db, str(feed_id))
+
+    report = with_database(work)
+    output.report(report, as_json, f"Feed {report['id']} is set. {report['explanation']}")

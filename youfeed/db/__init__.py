@@ -1,0 +1,1 @@
+"""PostgreSQL: the pool, migrations, backups and the embedded server."""

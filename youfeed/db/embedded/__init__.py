@@ -1,0 +1,87 @@
+"""A PostgreSQL that runs for as long as some youfeed process uses it."""
+
+import asyncio
+import fcntl
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from youfeed.db.embedded.layout import Layout
+from youfeed.errors import DatabaseUnavailable
+from youfeed.settings import Settings
+
+# Recovery after a crash may have gigabytes to replay.
+_LONGEST_START = 300
+
+
+def data_folder(settings: Settings) -> Path:
+    if settings.data_dir:
+        return settings.data_dir
+    from platformdirs import user_data_path
+
+    return user_data_path("youfeed")
+
+
+async def wait_until_stopped(folder: Path) -> None:
+    """Returns when the server of a data folder that nobody uses any more has shut down."""
+    layout = Layout(folder / "postgres")
+    while layout.root.exists() and layout.is_kept():
+        await asyncio.sleep(0.05)
+
+
+class EmbeddedServer:
+    """One process's share in the server."""
+
+    def __init__(self, folder: Path) -> None:
+        self.layout = Layout(folder / "postgres")
+        self._starting = asyncio.Lock()
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.layout.root.mkdir(mode=0o700, exist_ok=True)
+            if self.layout.root.stat().st_uid != os.geteuid():
+                raise PermissionError(0, "it belongs to another user")
+            self._share = self.layout.open_lock("users")
+        except OSError as error:
+            raise DatabaseUnavailable(
+                f"The data folder {folder} cannot be used ({error.strerror}): "
+                "set YOUFEED_DATA_DIR to a folder of your own."
+            ) from None
+        fcntl.flock(self._share, fcntl.LOCK_SH)
+
+    async def socket_folder(self) -> str:
+        """Where the server listens, once it does. It is started if need be."""
+        async with self._starting:
+            with tempfile.TemporaryFile(dir=self.layout.root) as complaints:
+                keeper: subprocess.Popen[bytes] | None = None
+                for _ in range(_LONGEST_START * 50):
+                    is_kept = self.layout.is_kept()
+                    if is_kept and (server := self.layout.server()) and server[2]:
+                        return server[1]
+                    if keeper and keeper.poll():
+                        complaints.seek(0)
+                        raise self._failure(complaints.read().decode(errors="replace"))
+                    if not is_kept and (keeper is None or keeper.poll() == 0):
+                        keeper = self._spawn_keeper(complaints.fileno())
+                    await asyncio.sleep(0.02)
+        raise self._failure("it is still starting")
+
+    def release(self) -> None:
+        os.close(self._share)
+
+    def _spawn_keeper(self, complaints: int) -> "subprocess.Popen[bytes]":
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", f"{__name__}.keeper", str(self.layout.root)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=complaints,
+            start_new_session=True,  # Ctrl-C is for the command, not for the shared server.
+        )
+
+    def _failure(self, complaint: str) -> DatabaseUnavailable:
+        cause = complaint.strip().rpartition("\n")[2] or "its keeper was killed"
+        return DatabaseUnavailable(
+            f"The embedded database cannot start ({cause}): see {self.layout.log}, "
+            "or set YOUFEED_DATABASE_URL."
+        )

@@ -1,0 +1,35 @@
+"""Small shared values by name: the API token, discoveries' answers, slow requests' results."""
+
+import json
+import secrets
+from typing import Any
+
+from youfeed.db.database import Database, as_json
+
+
+async def get(db: Database, name: str) -> Any:
+    value = await db.value(
+        "SELECT value FROM notes WHERE name = $1 AND (expires_at IS NULL OR expires_at > now())",
+        name,
+    )
+    return value and json.loads(value)
+
+
+async def put(db: Database, name: str, value: object, lifetime: float | None = None) -> None:
+    await db.execute(
+        """
+        INSERT INTO notes VALUES ($1, $2, now() + make_interval(secs => $3))
+        ON CONFLICT (name) DO UPDATE SET value = $2, expires_at = excluded.expires_at
+        """,
+        name,
+        as_json(value),
+        lifetime,
+    )
+
+
+async def api_token(db: Database) -> str:
+    await db.execute(
+        "INSERT INTO notes VALUES ('api token', $1) ON CONFLICT DO NOTHING",
+        as_json(secrets.token_hex(24)),
+    )
+    return str(await get(db, "api token"))

@@ -1,0 +1,168 @@
+"""Every hop of every request passes here: holds, robots.txt, the address guard, and the turn."""
+
+import ssl
+import time
+from dataclasses import replace
+from functools import partial
+from random import Random
+
+from youfeed.db.batcher import Batcher
+from youfeed.db.database import Database
+from youfeed.errors import UNREACHABLE, BadUrl, Cause, FetchError
+from youfeed.fetch.bodies import BodyBudget
+from youfeed.fetch.downloader import Downloader, Unconnected
+from youfeed.fetch.hop import Hop, Tools
+from youfeed.fetch.host_health import HostHealth
+from youfeed.fetch.rate_limiter import RateLimiter, TurnIsFar, held
+from youfeed.fetch.resolver import Resolver
+from youfeed.fetch.robots_cache import RobotsCache, rules_of
+from youfeed.fetch.rules.outage import CHRONIC, Reachability
+from youfeed.fetch.rules.responses import REDIRECTS
+from youfeed.fetch.rules.turns import OPEN_PER_ADDRESS, OPEN_PER_HOST, spacing
+from youfeed.fetch.signer import load_signer
+from youfeed.fetch.slots import Slot, Slots
+from youfeed.fetch.store import request_log, turns
+from youfeed.fetch.types import Request, Response, Visit
+from youfeed.metrics.store.counters import Metrics
+from youfeed.model import Purpose
+from youfeed.settings import Settings
+from youfeed.urls import Url
+
+MAX_REDIRECTS = 10
+
+
+class Gate:
+    def __init__(
+        self,
+        settings: Settings,
+        db: Database,
+        metrics: Metrics,
+        random: Random,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
+        self._settings = settings
+        self._db = db
+        self._slots = Slots(db.now)
+        self._resolver = Resolver(settings)
+        self._standing = Batcher(partial(turns.standings, db, settings.robots_token))
+        self.signer = load_signer(settings)
+        self.bodies = BodyBudget()
+        self.reachability = Reachability(memory=2 * settings.max_interval + settings.timeout)
+        self.robots = RobotsCache(settings, db, self, self._slots)
+        self._tools = Tools(
+            settings=settings,
+            downloader=Downloader(tls),
+            rate_limiter=RateLimiter(db, self._slots, random),
+            host_health=HostHealth(settings, db),
+            bodies=self.bodies,
+            log=Batcher(partial(request_log.complete, db), most=1000, linger=0.1),
+            metrics=metrics,
+            signer=self.signer,
+        )
+
+    async def fetch(self, request: Request, visit: Visit) -> Response:
+        """The final response, whatever its status. A request for a pause is raised."""
+        first = request.url
+        redirects: list[tuple[Url, int]] = []
+        if request.purpose is not Purpose.ROBOTS:
+            visit.redirects = redirects
+        while True:
+            response = await self._hop(request, visit)
+            is_redirect = response.status in REDIRECTS and "location" in response.headers
+            # Only 307 and 308 ask for a POST to be repeated.
+            if not is_redirect or (request.form and response.status < 307):
+                return replace(response, redirects=tuple(redirects)) if redirects else response
+            redirects.append((request.url, response.status))
+            url = _next_hop(response)
+            if len(redirects) > MAX_REDIRECTS or any(url == seen for seen, _ in redirects):
+                raise FetchError(
+                    Cause.REDIRECTS,
+                    f"{first} redirects in a loop or more than {MAX_REDIRECTS} times.",
+                    status=response.status,
+                )
+            request = replace(request, url=url, ignore_robots=False)
+
+    async def standing(self, url: Url) -> turns.Standing:
+        return await self._standing((url.host, url.origin))
+
+    def stop_sending(self) -> None:
+        self._slots.close()
+
+    async def close(self) -> None:
+        await self._tools.log.drain()
+        await self._tools.downloader.close()
+        self._resolver.close()
+
+    async def _hop(self, request: Request, visit: Visit) -> Response:
+        url = request.url
+        is_for_robots = request.purpose is Purpose.ROBOTS
+        if visit.before_hop and not is_for_robots:
+            await visit.before_hop(url)
+        standing = await self.standing(url)
+        if standing.hold:
+            raise held(standing.hold, url.host)
+        with self._slots.join(url.host, OPEN_PER_HOST, visit) as host:
+            host.last_turn = max(host.last_turn, time.monotonic() - standing.idle)
+            copy = standing.robots
+            host.spacing = spacing(self._settings.host_rate, rules_of(copy).spacing)
+            if not is_for_robots:
+                if not self.robots.is_current(copy):
+                    # A host's many feeds must not fill the worker while they wait for one file.
+                    self._slots.admit(host, visit)
+                    copy = await self.robots.read(url, visit)
+                    host.spacing = spacing(self._settings.host_rate, rules_of(copy).spacing)
+                    visit.robots_will_expire = 2 * host.spacing > self._settings.robots_ttl
+                visit.crawl_delay = rules_of(copy).spacing or visit.crawl_delay
+                if not request.ignore_robots:
+                    self.robots.check(url, copy)
+            try:
+                response = await self._send(request, visit, host)
+            except FetchError as error:
+                if error.cause in UNREACHABLE:
+                    self._note_reach(url, visit, reached=False)
+                raise
+            self._note_reach(url, visit, reached=True)
+            return response
+
+    async def _send(self, request: Request, visit: Visit, host: Slot) -> Response:
+        if visit.most_requests is not None and len(visit.sent) >= visit.most_requests:
+            raise FetchError(
+                Cause.BUDGET, f"The limit of {visit.most_requests} requests is reached."
+            )
+        addresses = await self._resolver.addresses(request.url.host)
+        queued_at = time.monotonic()
+        while True:
+            try:
+                async with self._slots.approach(host, visit):
+                    return await self._send_to_any(addresses, request, visit, host, queued_at)
+            except TurnIsFar:
+                continue
+
+    async def _send_to_any(
+        self, addresses: list[str], request: Request, visit: Visit, host: Slot, queued_at: float
+    ) -> Response:
+        failures = []
+        for address in addresses:
+            with self._slots.join(f"@{address}", OPEN_PER_ADDRESS, visit) as slot:
+                slot.spacing = spacing(self._settings.ip_rate)
+                hop = Hop(self._tools, request, visit, host, slot, queued_at)
+                try:
+                    async with self._slots.approach(slot, visit):
+                        return await hop.run(self._settings.timeout / len(addresses))
+                except Unconnected as failure:
+                    failures.append(failure)
+        raise failures[0]
+
+    def _note_reach(self, url: Url, visit: Visit, *, reached: bool) -> None:
+        feed = visit.feed
+        if feed and (reached or (feed.last_success_at and feed.health.failures < CHRONIC)):
+            self.reachability.note(url.host, self._db.now(), reached=reached)
+
+
+def _next_hop(response: Response) -> Url:
+    location = response.headers["location"].encode("latin-1").decode("utf-8", "surrogateescape")
+    try:
+        return response.url.join(location)
+    except BadUrl as error:
+        message = f"{response.url} redirects to an address that we do not fetch: {error}"
+        raise FetchError(Cause.REDIRECTS, message, status=response.status) from None

@@ -1,0 +1,152 @@
+"""Keeps each origin's robots.txt current, with one fetch for all processes."""
+
+import asyncio
+import time
+from datetime import timedelta
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from youfeed.db.batcher import Batcher
+from youfeed.db.database import Database
+from youfeed.db.locks import Locks
+from youfeed.display import iso
+from youfeed.errors import HOLDS, PAUSES, UNREACHABLE, Busy, Cause, FetchError
+from youfeed.fetch.rules.hosts import robots_retry
+from youfeed.fetch.slots import Slots
+from youfeed.fetch.store import robots
+from youfeed.fetch.store.robots import RobotsCopy
+from youfeed.fetch.types import Request, Response, Visit
+from youfeed.formats.robots import MAX_BYTES, RobotsRules
+from youfeed.model import Purpose
+from youfeed.settings import Settings
+from youfeed.urls import Url
+
+if TYPE_CHECKING:
+    from youfeed.fetch.gate import Gate
+
+_PATH = "/robots.txt"
+_SMALL = 4096
+# These are decided on our side before the site is asked, so nothing is remembered against it.
+_NOT_THE_SITES_DOING = {*HOLDS, Cause.BUSY, Cause.BUDGET, Cause.ADDRESS, Cause.DNS, Cause.TLS}
+
+
+class RobotsCache:
+    def __init__(self, settings: Settings, db: Database, gate: "Gate", slots: Slots) -> None:
+        self._settings = settings
+        self._db = db
+        self._gate = gate
+        self._slots = slots
+        self._locks = Locks(db)
+        self._store = Batcher(partial(robots.save, db, settings.robots_token))
+        self._readers: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    def is_current(self, copy: RobotsCopy) -> bool:
+        """Whether the file need not, or may not yet, be asked for again."""
+        now = self._db.now()
+        ttl = timedelta(seconds=self._settings.robots_ttl)
+        is_fresh = copy.fetched_at is not None and now - copy.fetched_at < ttl
+        return is_fresh or (copy.retry_at is not None and copy.retry_at > now)
+
+    def check(self, url: Url, copy: RobotsCopy) -> None:
+        if copy.rules is None:
+            raise unavailable(url, copy)
+        rules = rules_of(copy)
+        if not rules.can_fetch(str(url)):
+            rule = rules.matching_rule(str(url))
+            raise FetchError(Cause.DISALLOWED, f"robots.txt forbids {url} by the rule '{rule}'.")
+
+    async def read(self, url: Url, visit: Visit, *, refresh: bool = False) -> RobotsCopy:
+        """The origin's copy, fetched first if it is not current."""
+        asked_at, started = self._db.now(), time.monotonic()
+
+        def will_do(copy: RobotsCopy) -> bool:
+            if refresh:
+                return copy.fetched_at is not None and copy.fetched_at > asked_at
+            return self.is_current(copy)
+
+        async with self._readers.setdefault(url.origin, asyncio.Lock()):
+            while not will_do(copy := (await self._gate.standing(url)).robots):
+                async with self._locks.attempt(f"robots {url.origin}") as is_ours:
+                    if is_ours:
+                        copy = (await self._gate.standing(url)).robots
+                        return copy if will_do(copy) else await self._fetch(url, copy, visit)
+                if not visit.sent and time.monotonic() - started > visit.patience:
+                    message = f"Another process is reading {url.origin}{_PATH}: try again."
+                    raise Busy(message, self._db.now() + timedelta(seconds=1))
+                await self._slots.nap(0.1)
+            return copy
+
+    async def _fetch(self, url: Url, last: RobotsCopy, visit: Visit) -> RobotsCopy:
+        file = Url(url.scheme, url.host, url.port, _PATH)
+        request = Request(file, Purpose.ROBOTS, first_bytes=MAX_BYTES + 1)
+        sent_before = len(visit.sent)
+        try:
+            response = await self._gate.fetch(request, visit)
+            if response.status >= 500:
+                response.checked()
+        except FetchError as error:
+            if error.cause is Cause.REDIRECTS:  # RFC 9309, 2.3.1.2: it counts as absent.
+                return await self._save([file], b"")
+            never_asked = len(visit.sent) == sent_before
+            if error.cause in (Cause.BUSY, Cause.BUDGET) or (
+                never_asked and error.cause in _NOT_THE_SITES_DOING
+            ):
+                raise
+            copy = await self._save_failure(file, last, error)
+            if error.cause in PAUSES:
+                raise
+            return copy
+        return await self._save(
+            _files_behind(response), response.body if response.status < 300 else b""
+        )
+
+    async def _save(self, files: list[Url], body: bytes) -> RobotsCopy:
+        token = self._settings.robots_token
+        if len(body) > 10 * _SMALL:
+            rules = await asyncio.to_thread(RobotsRules.parse, body, token)
+        else:
+            rules = RobotsRules.parse(body, token)
+        copy = RobotsCopy(rules.as_text(), self._db.now())
+        await asyncio.gather(*(self._store((file.origin, copy)) for file in files))
+        return copy
+
+    async def _save_failure(self, file: Url, last: RobotsCopy, error: FetchError) -> RobotsCopy:
+        now = self._db.now()
+        is_ours = error.cause in UNREACHABLE and self._gate.reachability.is_our_fault(now)
+        failures = (last.failures or 0) + (not is_ours)
+        wait = robots_retry(failures)
+        if last.rules is not None:
+            wait = min(wait, self._settings.robots_ttl)
+        copy = last._replace(
+            failures=failures, problem=str(error), retry_at=now + timedelta(seconds=wait)
+        )
+        await self._store((file.origin, copy))
+        return copy
+
+
+def rules_of(copy: RobotsCopy) -> RobotsRules:
+    text = copy.rules or ""
+    return (_parse_small if len(text) <= _SMALL else _parse_large)(text)
+
+
+def unavailable(url: Url, copy: RobotsCopy) -> FetchError:
+    problem = (copy.problem or "").partition(": ")[0].rstrip(".")
+    return FetchError(
+        Cause.ROBOTS_UNAVAILABLE,
+        f"The robots.txt of {url.origin} cannot be read ({problem}), so we keep out until "
+        f"{iso(copy.retry_at) if copy.retry_at else 'it can'}: `youfeed robots --refresh "
+        f"{url.origin}` asks again now.",
+        retry_at=copy.retry_at,
+    )
+
+
+def _files_behind(response: Response) -> list[Url]:
+    """A redirect to another origin's robots.txt has read that origin's too."""
+    hops = [*(url for url, _ in response.redirects), response.url]
+    return [url for url in hops if url.target == _PATH]
+
+
+# Sites share a few small files among them; large ones are kept sparingly, for memory's sake.
+_parse_small = lru_cache(maxsize=512)(RobotsRules.from_text)
+_parse_large = lru_cache(maxsize=8)(RobotsRules.from_text)

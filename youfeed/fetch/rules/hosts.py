@@ -1,0 +1,150 @@
+"""What refusals mean for a whole host: pauses, rests, and the end of image look-ups."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import cache
+from typing import Any, NamedTuple
+
+from youfeed.display import duration
+from youfeed.errors import Cause
+from youfeed.model import FOREVER
+from youfeed.polling.rules.health import RESTS
+from youfeed.units import DAY, HOUR, MINUTE
+from youfeed.urls import is_address
+
+FIRST_PAUSE = HOUR
+LONGEST_PAUSE = DAY
+LONGEST_RETRY_AFTER = 7 * DAY
+SIBLINGS = 3
+SIBLING_WINDOW = 10 * MINUTE
+REFUSED_FEEDS = 3
+IMAGE_LOOKUPS_A_DAY = 20
+IMAGE_MISSES = 5
+IMAGE_REST = 7 * DAY
+FIRST_ROBOTS_RETRY = 15 * MINUTE
+LONGEST_ROBOTS_RETRY = 6 * HOUR
+
+
+class Hold(NamedTuple):
+    """While it lasts, the host gets no request of any kind."""
+
+    host: str
+    cause: Cause
+    until: datetime
+    reason: str
+    subdomains: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class HostRecord:
+    name: str
+    pauses: int = 0
+    paused_until: datetime | None = None
+    throttled_at: datetime | None = None
+    refused_feeds: tuple[int, ...] = ()
+    rests: int = 0
+    resting_until: datetime | None = None
+    image_lookups: tuple[datetime, ...] = ()
+    image_misses: int = 0
+    no_images_until: datetime | None = None
+
+
+Outcome = tuple[HostRecord, Hold | None]
+
+
+def after_throttling(
+    host: HostRecord, status: int, retry_after: float | None, now: datetime
+) -> Outcome:
+    current = host.paused_until if host.paused_until and host.paused_until > now else None
+    if retry_after is not None:
+        until = now + timedelta(seconds=min(max(retry_after, 1), LONGEST_RETRY_AFTER))
+    elif current:
+        # A request that was already on its way is part of the same warning.
+        until = max(current, now + timedelta(seconds=FIRST_PAUSE))
+    else:
+        until = now + timedelta(seconds=min(FIRST_PAUSE * 2 ** min(host.pauses, 9), LONGEST_PAUSE))
+        host = replace(host, pauses=host.pauses + 1)
+    until = max(until, current or until)
+    pause = duration(round((until - now).total_seconds()))
+    reason = f"{host.name} answered {status}, so the whole host is paused for {pause}."
+    throttled_at = now if status == 429 else host.throttled_at
+    host = replace(host, paused_until=until, throttled_at=throttled_at)
+    return host, Hold(host.name, Cause.PAUSED, until, reason)
+
+
+def pausable_parent(host: str) -> str | None:
+    parent = host.partition(".")[2]
+    if is_address(host) or not parent or _public_suffixes().is_public(parent):
+        return None
+    return parent
+
+
+def parent_pause(parent: str, until: datetime) -> Hold:
+    reason = f"{SIBLINGS} hosts under {parent} answered 429, so the whole domain is paused."
+    return Hold(parent, Cause.PAUSED, until, reason, subdomains=True)
+
+
+def after_refusal(host: HostRecord, feed_id: int, now: datetime) -> Outcome:
+    if host.resting_until and host.resting_until > now:
+        return host, None
+    refused = tuple(sorted({*host.refused_feeds, feed_id}))
+    if len(refused) < REFUSED_FEEDS:
+        return replace(host, refused_feeds=refused), None
+    if host.rests < len(RESTS):
+        until = now + timedelta(seconds=RESTS[host.rests])
+        outlook = f"rests for {duration(RESTS[host.rests])}"
+    else:
+        until, outlook = FOREVER, "is stopped"
+    reason = (
+        f"{host.name} refused {REFUSED_FEEDS} feeds in a row, so the whole host {outlook}; "
+        f"once its webmaster lets us in, run `youfeed unblock {host.name}`."
+    )
+    host = replace(host, refused_feeds=(), rests=host.rests + 1, resting_until=until)
+    return host, Hold(host.name, Cause.HOST_REFUSED, until, reason)
+
+
+def after_success(host: HostRecord, now: datetime, *, of_a_feed: bool) -> Outcome:
+    """An answer that was on its way when a pause or rest began does not undo it."""
+    if not host.paused_until or host.paused_until <= now:
+        host = replace(host, pauses=0)
+    if of_a_feed and (not host.resting_until or host.resting_until <= now):
+        host = replace(host, refused_feeds=(), rests=0)
+    return host, None
+
+
+def opt_out(host: str) -> Hold:
+    reason = f"{host} has opted out; `youfeed unblock {host}` lifts that."
+    return Hold(host, Cause.OPTED_OUT, FOREVER, reason, subdomains=True)
+
+
+def with_image_lookup(host: HostRecord, now: datetime) -> HostRecord | None:
+    """The record with one more look-up, or None if the host may have none now."""
+    recent = tuple(at for at in host.image_lookups if now - at < timedelta(seconds=DAY))
+    resting = host.no_images_until and host.no_images_until > now
+    if resting or len(recent) >= IMAGE_LOOKUPS_A_DAY:
+        return None
+    return replace(host, image_lookups=(*recent, now))
+
+
+def without_image_lookup(host: HostRecord) -> Outcome:
+    """For a look-up that was counted and then not sent."""
+    return replace(host, image_lookups=host.image_lookups[:-1]), None
+
+
+def after_image_lookup(host: HostRecord, now: datetime, *, found: bool, refused: bool) -> Outcome:
+    misses = 0 if found else host.image_misses + 1
+    if refused or misses >= IMAGE_MISSES:
+        until = now + timedelta(seconds=IMAGE_REST)
+        return replace(host, image_misses=0, no_images_until=until), None
+    return replace(host, image_misses=misses), None
+
+
+def robots_retry(failures: int) -> float:
+    return float(min(FIRST_ROBOTS_RETRY * 2 ** min(max(failures - 1, 0), 9), LONGEST_ROBOTS_RETRY))
+
+
+@cache
+def _public_suffixes() -> Any:
+    from publicsuffixlist import PublicSuffixList  # Slow to load and seldom needed.
+
+    return PublicSuffixList()

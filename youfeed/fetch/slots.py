@@ -1,0 +1,150 @@
+"""This process's queues, one for each host and address in use.
+
+They only keep order and keep queues short. The database has the last word on every turn.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from datetime import datetime, timedelta
+
+from youfeed.display import duration
+from youfeed.errors import Busy
+from youfeed.fetch.types import Visit
+
+# A request starts to connect this long before its turn.
+_LEAD = 0.1
+# Beyond this many waiting for each open request, polls come back later and leave room for others.
+_QUEUE_PER_SLOT = 8
+# Polls that redirects have brought here wait, unless there are this many.
+_LONGEST_QUEUE = 100
+_SHORTEST_STEP = 0.004
+
+
+class Slot:
+    def __init__(self, name: str, concurrency: int) -> None:
+        self.name = name
+        self.concurrency = concurrency
+        self.spacing = 0.0
+        # Monotonic times: the last turn that we know of, and the last that we have set out for.
+        self.last_turn = self.last_start = float("-inf")
+        # How long the latest request to end kept its slot.
+        self.last_duration = 0.0
+        # Up to when we have told polls to come back, one spacing apart.
+        self.booked_until = 0.0
+        self.has_timer = False
+        self.members = self.in_background = self.queued = 0
+        # A pause that has arrived, for as long as the database does not have it yet.
+        self.is_pausing = False
+        self.open = asyncio.Semaphore(concurrency)
+        self.door = asyncio.Lock()
+        self.asking = asyncio.Lock()
+
+    def until_next_start(self) -> float:
+        return max(max(self.last_turn, self.last_start) + self.spacing - time.monotonic(), 0)
+
+    def pace(self) -> float:
+        """Seconds for the queue to move up by one. Slow answers can set it rather than the rate."""
+        if not self.open.locked():
+            return self.spacing
+        stalled_for = time.monotonic() - max(self.last_turn, self.last_start)
+        return max(self.spacing, max(self.last_duration, stalled_for) / self.concurrency)
+
+
+class Slots:
+    def __init__(self, now: Callable[[], datetime]) -> None:
+        self._now = now
+        self._slots: dict[str, Slot] = {}
+        self._closing = asyncio.Event()
+
+    def close(self) -> None:
+        """From now on whatever has not been sent yet is `Busy`."""
+        self._closing.set()
+
+    async def nap(self, seconds: float) -> None:
+        if seconds > 0:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._closing.wait()
+        if self._closing.is_set():
+            raise Busy("youfeed is shutting down: try again in a moment.", self._now())
+
+    @contextmanager
+    def join(self, name: str, concurrency: int, visit: Visit) -> Iterator[Slot]:
+        if name not in self._slots:
+            self._slots[name] = Slot(name, concurrency)
+        slot = self._slots[name]
+        slot.members += 1
+        slot.in_background += visit.in_background
+        try:
+            yield slot
+        finally:
+            slot.members -= 1
+            slot.in_background -= visit.in_background
+            self._forget_if_idle(name)
+
+    def admit(self, slot: Slot, visit: Visit) -> None:
+        """Raise `Busy`, with a time to come back, if the wait is beyond the visit's patience."""
+        wait = slot.until_next_start() + slot.queued * slot.pace()
+        most = slot.concurrency * _QUEUE_PER_SLOT if not visit.must_finish else _LONGEST_QUEUE
+        is_full = visit.can_come_back and slot.members > most
+        if (wait <= visit.patience or visit.must_finish) and not is_full:
+            return
+        now = time.monotonic()
+        comeback = now + max(wait - 1, 0.2)
+        if visit.can_come_back:
+            comeback = max(comeback, slot.booked_until)
+            slot.booked_until = comeback + max(slot.spacing, _SHORTEST_STEP)
+        raise Busy(
+            f"The next turn at {slot.name.lstrip('@')} is {duration(round(wait))} away, because "
+            "of its rate limit, Crawl-delay or slow answers: try again then.",
+            self._now() + timedelta(seconds=comeback - now),
+        )
+
+    @asynccontextmanager
+    async def approach(self, slot: Slot, visit: Visit) -> AsyncIterator[None]:
+        """Wait in line until a turn is near, and then hold one of the slot's places."""
+        self.admit(slot, visit)
+        if visit.in_background:
+            await self._let_polls_pass(slot, visit)
+        slot.queued += 1
+        try:
+            await slot.open.acquire()
+            try:
+                async with slot.door:
+                    wait = slot.until_next_start()
+                    start = time.monotonic() + wait
+                    await self.nap(wait - _LEAD)
+                    slot.last_start = start
+            except BaseException:
+                slot.open.release()
+                raise
+        finally:
+            slot.queued -= 1
+        try:
+            yield
+        finally:
+            slot.last_duration = time.monotonic() - start
+            slot.open.release()
+
+    async def _let_polls_pass(self, slot: Slot, visit: Visit) -> None:
+        give_up = time.monotonic() + visit.patience
+        while slot.members > slot.in_background or slot.until_next_start() > _LEAD:
+            if time.monotonic() > give_up:
+                raise Busy(f"{slot.name} is busy with polls.", self._now())
+            await self.nap(0.05)
+
+    def _forget_if_idle(self, name: str) -> None:
+        slot = self._slots.get(name)
+        if slot is None or slot.members:
+            return
+        if (booked := slot.booked_until - time.monotonic()) <= 0:
+            del self._slots[name]
+        elif not slot.has_timer:
+            slot.has_timer = True
+            asyncio.get_running_loop().call_later(booked + 1, self._review, slot)
+
+    def _review(self, slot: Slot) -> None:
+        slot.has_timer = False
+        self._forget_if_idle(slot.name)

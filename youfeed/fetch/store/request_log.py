@@ -1,0 +1,95 @@
+"""The log of every request sent. A row is written with its turn, and completed afterwards."""
+
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+import asyncpg
+
+from youfeed.db.database import Connection, Database, under_host
+
+KEPT = timedelta(days=14)
+_PARTITIONS = 16
+
+
+class Completion(NamedTuple):
+    host: str
+    at: datetime
+    status: int | None
+    bytes: int
+    duration: float
+    error: str | None
+
+
+def day_of(moment: str) -> str:
+    return f"(floor(date_part('epoch', {moment}) / 86400)::int % {_PARTITIONS})::smallint"
+
+
+async def complete(db: Database, completions: list[Completion]) -> list[None]:
+    for day in {_partition(completion.at) for completion in completions}:
+        await db.by_key.execute(
+            f"""
+            UPDATE requests_{day} AS r
+            SET (status, bytes, duration, error) = (c.status, c.bytes, c.duration, c.error)
+            FROM unnest(
+                $1::text[], $2::timestamptz[], $3::smallint[], $4::bigint[], $5::real[], $6::text[]
+            ) AS c (host, at, status, bytes, duration, error)
+            WHERE reverse('.' || r.host) = reverse('.' || c.host) AND r.at = c.at
+            """,
+            *zip(*completions, strict=True),
+        )
+    return [None] * len(completions)
+
+
+async def read(
+    db: Database,
+    host: str,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    last: int | None = None,
+) -> list[dict[str, Any]]:
+    """Requests to a host and its subdomains, oldest first."""
+    earliest = db.now() - KEPT
+    rows = await db.fetch(
+        f"""
+        SELECT at AS time, host, address, method, url, purpose, status, bytes,
+               round(duration::numeric, 3)::float8 AS duration, error
+        FROM requests
+        WHERE {under_host("host", "$1")} AND at >= $2 AND ($3::timestamptz IS NULL OR at <= $3)
+        ORDER BY at DESC LIMIT $4
+        """,
+        host,
+        max(since or earliest, earliest),
+        until,
+        last,
+    )
+    return [dict(row) for row in reversed(rows)]
+
+
+async def expire(db: Database, now: datetime) -> None:
+    """Empty the partitions whose day is over 14 days past."""
+    cutoff = (now - KEPT).replace(hour=0, minute=0, second=0, microsecond=0)
+    # Rows are appended, so a partition's first is as good as its oldest.
+    firsts = " UNION ALL ".join(
+        f"(SELECT day, at FROM requests_{day} LIMIT 1)" for day in range(_PARTITIONS)
+    )
+    for day, first in await db.fetch(firsts):
+        if first < cutoff:
+            await _empty(db, day, cutoff, is_spare=day == (_partition(now) + 1) % _PARTITIONS)
+
+
+async def _empty(db: Database, day: int, cutoff: datetime, *, is_spare: bool) -> None:
+    async def empty(connection: Connection) -> None:
+        await connection.execute(f"SET LOCAL lock_timeout = '200ms'; TRUNCATE requests_{day}")
+
+    if not is_spare:
+        # After days without a service, old rows share their partition with new ones.
+        await db.execute(f"DELETE FROM requests_{day} WHERE at < $1", cutoff)
+        return
+    try:
+        await db.transaction(empty)
+    except asyncpg.LockNotAvailableError:
+        return  # A backup is reading it. Turns must not queue behind us, so try next time.
+
+
+def _partition(moment: datetime) -> int:
+    return int(moment.timestamp() // 86400) % _PARTITIONS

@@ -1,0 +1,43 @@
+"""What the readers return."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    FEED = "feed"
+    SITEMAP = "sitemap"
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """An article as its feed tells it, cleaned."""
+
+    url: str | None = None
+    title: str | None = None
+    summary: str | None = None
+    author: str | None = None
+    image_url: str | None = None
+    published_at: datetime | None = None
+    guid: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Hints:
+    """What a feed's document asks of its pollers. Hours are in UTC, and Monday is 0."""
+
+    ttl: float = 0
+    skip_hours: tuple[int, ...] = ()
+    skip_days: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    """One line of a subscription list."""
+
+    source: str
+    title: str | None = None
+    site_url: str | None = None
+    folders: tuple[tuple[str, ...], ...] = ()
+    kind: Kind = Kind.FEED

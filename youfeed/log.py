@@ -1,0 +1,60 @@
+"""The service's log: one line an event, as text or JSON."""
+
+import json
+import logging
+import sys
+import traceback
+from datetime import UTC, datetime
+from pathlib import Path
+
+from youfeed.display import iso, printable
+
+_logger = logging.getLogger("youfeed")
+
+
+def info(event: str, **fields: object) -> None:
+    _logger.info(event, extra={"fields": fields})
+
+
+def warning(event: str, **fields: object) -> None:
+    _logger.warning(event, extra={"fields": fields})
+
+
+def bug(event: str, **fields: object) -> None:
+    """For the exception being handled, which we did not expect."""
+    _logger.exception(event, extra={"fields": fields})
+
+
+def start_logging(log_format: str, level: int = logging.INFO) -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_OneLine(as_json=log_format == "json"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    _logger.setLevel(level)
+    # It warns of each tick that a running job skips, which is how we want it.
+    logging.getLogger("apscheduler").setLevel(logging.ERROR)
+
+
+class _OneLine(logging.Formatter):
+    def __init__(self, *, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        fields = {
+            name: iso(value) if isinstance(value, datetime) else value
+            for name, value in getattr(record, "fields", {}).items()
+            if value is not None
+        }
+        if record.exc_info and (error := record.exc_info[1]):
+            frames = traceback.extract_tb(error.__traceback__)[-6:]
+            fields["error"] = f"{type(error).__name__}: {error}"
+            fields["at"] = " > ".join(f"{Path(f.filename).name}:{f.lineno}" for f in frames)
+        time = iso(datetime.fromtimestamp(record.created, UTC))
+        level, event = record.levelname.lower(), record.getMessage()
+        if self._as_json:
+            return json.dumps({"time": time, "level": level, "event": event, **fields})
+        pairs = (
+            f'{name}="{value}"' if " " in str(value) else f"{name}={value}"
+            for name, value in fields.items()
+        )
+        return printable(" ".join((time, f"{level:7}", event, *pairs)))

@@ -1,0 +1,63 @@
+"""Counters, kept in the database so that any process can report the whole service's."""
+
+from collections import defaultdict
+from datetime import datetime
+
+from youfeed.db.database import Database
+from youfeed.errors import DatabaseUnavailable
+
+# The upper bounds of each histogram's buckets, in seconds.
+HISTOGRAMS = {
+    "schedule_lag": (0.5, 1, 2, 5, 15, 60, 300, 900, 3600),
+    "entry_delay": (10, 60, 300, 600, 900, 1800, 3600, 7200, 86400),
+    "turn_wait": (0.01, 0.1, 0.5, 1, 2, 5, 15, 60),
+}
+# Only these are also kept by the minute, for the dashboard's charts.
+_CHARTED = ("polls:%", "entries:new")
+
+
+class Metrics:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._unsaved: defaultdict[str, float] = defaultdict(float)
+
+    def count(self, name: str, amount: float = 1) -> None:
+        if amount:
+            self._unsaved[name] += amount
+
+    def observe(self, histogram: str, seconds: float) -> None:
+        bound = next((bound for bound in HISTOGRAMS[histogram] if seconds <= bound), "+Inf")
+        self.count(f"{histogram}:{bound}")
+        self.count(f"{histogram}:sum", max(seconds, 0))
+
+    async def save(self) -> None:
+        if not self._unsaved:
+            return
+        saving, self._unsaved = self._unsaved, defaultdict(float)
+        try:
+            await self._db.by_key.execute(
+                """
+                INSERT INTO tallies
+                SELECT period, name, value FROM unnest($1::text[], $2::float8[]) AS t (name, value),
+                     unnest(ARRAY['epoch', date_trunc('minute', now())]) AS period
+                WHERE period = 'epoch' OR name LIKE ANY($3) ORDER BY period, name
+                ON CONFLICT (period, name) DO UPDATE SET value = tallies.value + excluded.value
+                """,
+                list(saving),
+                list(saving.values()),
+                _CHARTED,
+            )
+        except DatabaseUnavailable:
+            for name, amount in saving.items():
+                self.count(name, amount)
+            raise
+
+
+async def totals(db: Database) -> dict[str, float]:
+    rows = await db.fetch("SELECT name, value FROM tallies WHERE period = 'epoch'")
+    return {row["name"]: row["value"] for row in rows}
+
+
+async def by_minute(db: Database, since: datetime) -> list[tuple[datetime, str, float]]:
+    rows = await db.fetch("SELECT * FROM tallies WHERE period >= $1 ORDER BY period", since)
+    return [(period, name, value) for period, name, value in rows]

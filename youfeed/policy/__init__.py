@@ -1,1 +1,0 @@
-"""Pure decisions. The time and the randomness are passed in."""

@@ -1,0 +1,1 @@
+"""The HTTP server. A handler reads its request, calls a feature and answers."""

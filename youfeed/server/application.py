@@ -1,0 +1,127 @@
+"""Puts the routes together behind one check of who may use them, and listens."""
+
+import asyncio
+import errno
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from youfeed import log
+from youfeed.app import Service
+from youfeed.context import Context
+from youfeed.db import keyvalue
+from youfeed.errors import YoufeedError
+from youfeed.server import problems, sessions
+from youfeed.server.dashboard import routes as dashboard
+from youfeed.server.problems import Refusal
+from youfeed.server.public import routes as public
+from youfeed.server.services import CONTEXT, SERVICE, TOKEN
+from youfeed.server.tasks import TASKS, BackgroundTasks
+from youfeed.server.v1 import changes, monitoring, reader
+
+OPERATIONS = [*reader.operations, *changes.operations, *monitoring.operations]
+_OPEN = web.AppKey("open", set[web.AbstractRoute])
+_DASHBOARD = web.AppKey("dashboard", set[web.AbstractRoute])
+
+
+@asynccontextmanager
+async def listening(context: Context, service: Service) -> AsyncIterator[str]:
+    """Yields the server's address."""
+    app = _application()
+    app[CONTEXT], app[SERVICE] = context, service
+    app[TOKEN] = context.settings.api_token or await keyvalue.api_token(context.db)
+    app[TASKS] = BackgroundTasks(context.db)
+    app[changes.WATCHER] = watcher = changes.Watcher(context.db)
+    # It logs a traceback for each malformed request, which is no news on the open internet.
+    logging.getLogger("aiohttp.server").setLevel(logging.CRITICAL)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
+    await runner.setup()
+    watching = asyncio.create_task(watcher.watch())
+    try:
+        yield await _bind(runner, *context.settings.listen)
+    finally:
+        watching.cancel()
+        await watcher.close()
+        await app[TASKS].finish(grace=context.settings.timeout)
+        await runner.cleanup()
+
+
+async def _bind(runner: web.AppRunner, host: str, port: int) -> str:
+    name = f"[{host}]" if ":" in host else host
+    try:
+        await web.TCPSite(runner, host, port).start()
+    except OSError as error:
+        cause = "the port is already in use" if error.errno == errno.EADDRINUSE else error.strerror
+        raise YoufeedError(
+            f"Cannot listen on {name}:{port} ({cause}): set YOUFEED_LISTEN to another address, "
+            "or run with --workers-only."
+        ) from None
+    return f"http://{name}:{runner.addresses[0][1]}/"
+
+
+def _application() -> web.Application:
+    app = web.Application(middlewares=[_as_problems, _admit])
+    app.on_response_prepare.append(_harden)
+    app[_OPEN] = {*app.add_routes([*public.routes, web.get("/openapi.json", _openapi)])}
+    app[_DASHBOARD] = set(app.add_routes(dashboard.routes))
+    for operation in OPERATIONS:
+        # aiohttp's own pattern would turn away a user's name with a brace in it.
+        path = operation.path.replace("{user}", "{user:[^/]+}")
+        added = app.add_routes([web.route(operation.method, path, operation.handle)])
+        app[_OPEN] |= set(added if operation.is_public else ())
+    return app
+
+
+@web.middleware
+async def _admit(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """A route needs the token unless it has been listed otherwise."""
+    route = request.match_info.route
+    resource_routes = set(route.resource or ())
+    if resource_routes & request.app[_DASHBOARD]:
+        return await dashboard.guard(request, handler)
+    if not resource_routes & request.app[_OPEN] and not sessions.has_bearer(request):
+        raise Refusal(
+            401, "unauthorized", "Send Authorization: Bearer with `youfeed token`'s value."
+        )
+    return await handler(request)
+
+
+@web.middleware
+async def _as_problems(request: web.Request, handler: Handler) -> web.StreamResponse:
+    error: YoufeedError
+    headers = {}
+    try:
+        return await handler(request)
+    except YoufeedError as expected:
+        error = expected
+    except web.HTTPClientError as refused:
+        code = refused.reason.lower().replace(" ", "_")
+        error = Refusal(refused.status, code, f"{refused.reason}: see /openapi.json.")
+        headers = {"Allow": refused.headers["Allow"]} if "Allow" in refused.headers else {}
+    except Exception:
+        log.bug("request_crashed", method=request.method, route=str(request.match_info.route))
+        error = problems.crash()
+    response = problems.response(problems.document(error, request.app[CONTEXT].db.now()))
+    response.headers.update(headers)
+    return response
+
+
+async def _harden(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    response.headers.setdefault("Cache-Control", "no-store")
+    response.headers["Server"] = "youfeed"
+
+
+async def _openapi(_: web.Request) -> web.Response:
+    return web.json_response(text=await asyncio.to_thread(_openapi_document))
+
+
+@cache
+def _openapi_document() -> str:
+    from youfeed.server.v1.openapi import build  # Slow to import and seldom needed.
+
+    return build(OPERATIONS)

@@ -1,0 +1,186 @@
+"""The operator's pages and forms."""
+
+from urllib.parse import parse_qsl, quote
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from youfeed import audit as check
+from youfeed.admin import actions as admin
+from youfeed.admin import reports
+from youfeed.errors import YoufeedError
+from youfeed.feeds.store import records as feeds
+from youfeed.fetch.store import hosts, request_log
+from youfeed.model import ADMIN, State
+from youfeed.server import pages, problems, sessions
+from youfeed.server.dashboard import charts
+from youfeed.server.problems import Refusal
+from youfeed.server.routing import MAX_JSON_BODY, read_body
+from youfeed.server.services import CONTEXT
+from youfeed.server.tasks import TASKS
+from youfeed.urls import Url, parse_host
+from youfeed.users import following as follow
+from youfeed.users.store import timelines
+
+_ROWS = 50
+_HEADLINES = 12
+_REQUESTS_SUMMARISED = 2000
+_FORM = web.RequestKey("form", dict[str, str])
+
+routes = web.RouteTableDef()
+
+
+async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Lets in those who are signed in, and shows errors as pages."""
+    has_bearer = sessions.has_bearer(request)
+    try:
+        if request.method == "POST":
+            if sessions.is_cross_site(request):
+                raise Refusal(403, "cross_site", "This form was sent from another site.")
+            body = await read_body(request, MAX_JSON_BODY)
+            request[_FORM] = dict(parse_qsl(body.decode(errors="replace")))
+        if request.path != "/sign-in" and not has_bearer:
+            if not sessions.is_signed_in(request):
+                return _sign_in_form(wrong=False)
+            if request.method == "POST" and not sessions.has_form_key(
+                request, _field(request, "key")
+            ):
+                raise Refusal(403, "cross_site", "This form has expired: load its page again.")
+        return await handler(request)
+    except YoufeedError as error:
+        status = problems.document(error, request.app[CONTEXT].db.now())["status"]
+        return _page(request, "error.html", status, message=str(error))
+
+
+@routes.post("/sign-in")
+async def sign_in(request: web.Request) -> web.Response:
+    if not sessions.is_token(request, _field(request, "token")):
+        return _sign_in_form(wrong=True)
+    response = _go_to("/")
+    sessions.start(request, response)
+    return response
+
+
+@routes.post("/sign-out")
+async def sign_out(_: web.Request) -> web.Response:
+    response = _go_to("/")
+    response.del_cookie(sessions.COOKIE)
+    return response
+
+
+@routes.get("/")
+async def overview(request: web.Request) -> web.Response:
+    context = request.app[CONTEXT]
+    db = context.db
+    span = "day" if request.query.get("span") == "day" else "hour"
+    await context.tallies.save()
+    latest, _ = await timelines.page(db, timelines.Query(), _HEADLINES)
+    sources = await feeds.listing(db, feeds.Filter(ids=[entry["feed_id"] for entry in latest]))
+    return _page(
+        request,
+        "overview.html",
+        report=await reports.status(db, context.settings),
+        span=span,
+        charts=await charts.activity(db, span),
+        entries=latest,
+        sources={feed["id"]: feed["title"] or feed["url"] for feed in sources},
+        troubled=await feeds.listing(db, feeds.Filter(troubled=True), _HEADLINES),
+        holds=(await hosts.active(db))[:_ROWS],
+    )
+
+
+@routes.get("/feeds")
+async def feed_list(request: web.Request) -> web.Response:
+    state = next((state for state in State if state == request.query.get("state")), None)
+    after = request.query.get("after", "")
+    start = int(after) if after.isascii() and after.isdigit() and len(after) < 19 else 0
+    listed = await feeds.listing(
+        request.app[CONTEXT].db, feeds.Filter(state=state), _ROWS + 1, start
+    )
+    return _page(
+        request,
+        "feeds.html",
+        feeds=listed[:_ROWS],
+        has_more=len(listed) > _ROWS,
+        state=state,
+        states=list(State),
+    )
+
+
+@routes.get("/feeds/{feed}")
+async def feed_page(request: web.Request) -> web.Response:
+    db = request.app[CONTEXT].db
+    feed = await reports.show(db, request.match_info["feed"])
+    latest, _ = await timelines.page(db, timelines.Query(feed_id=feed["id"]), _HEADLINES)
+    return _page(request, "feed.html", feed=feed, host=Url.parse(feed["url"]).host, entries=latest)
+
+
+@routes.get("/hosts/{host}")
+async def host_page(request: web.Request) -> web.Response:
+    db, host = request.app[CONTEXT].db, parse_host(request.match_info["host"])
+    requests = await request_log.read(db, host, last=_REQUESTS_SUMMARISED)
+    return _page(
+        request,
+        "host.html",
+        host=host,
+        holds=await hosts.active(db, host),
+        feeds=await feeds.listing(db, feeds.Filter(host=host), _ROWS),
+        summary=reports.summarise_requests(requests),
+        requests=requests[: -_ROWS - 1 : -1],
+    )
+
+
+@routes.post("/add")
+async def add(request: web.Request) -> web.Response:
+    source = _field(request, "url")
+    with request.app[TASKS].place_for(source):
+        followed = await follow.follow(request.app[CONTEXT], ADMIN, source)
+    return _go_to(f"/feeds/{followed.feed.id}")
+
+
+@routes.post("/check")
+async def check_url(request: web.Request) -> web.Response:
+    source = _field(request, "url")
+    with request.app[TASKS].place_for(source):
+        return _page(request, "check.html", result=await check.check(request.app[CONTEXT], source))
+
+
+@routes.post("/resume")
+async def resume(request: web.Request) -> web.Response:
+    db = request.app[CONTEXT].db
+    feed = await feeds.resolve(db, _field(request, "feed"))
+    await admin.resume(db, feeds.Filter(ids=[feed.id]))
+    return _go_to(f"/feeds/{feed.id}")
+
+
+@routes.post("/block")
+async def block(request: web.Request) -> web.Response:
+    purge = bool(_field(request, "purge"))
+    result = await admin.block(request.app[CONTEXT].db, _field(request, "host"), purge=purge)
+    return _go_to(f"/hosts/{quote(result['host'])}")
+
+
+@routes.post("/unblock")
+async def unblock(request: web.Request) -> web.Response:
+    result = await admin.unblock(request.app[CONTEXT].db, _field(request, "host"))
+    return _go_to(f"/hosts/{quote(result['host'])}")
+
+
+def _field(request: web.Request, name: str) -> str:
+    return request[_FORM].get(name, "")
+
+
+def _page(request: web.Request, template: str, status: int = 200, **values: object) -> web.Response:
+    now = request.app[CONTEXT].db.now()
+    key = sessions.form_key(request) if sessions.is_signed_in(request) else ""
+    return pages.response(pages.render(template, now=now, key=key, **values), status)
+
+
+def _sign_in_form(*, wrong: bool) -> web.Response:
+    response = pages.response(pages.render("sign_in.html", wrong=wrong), 401)
+    response.headers["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def _go_to(path: str) -> web.Response:
+    return web.Response(status=303, headers={"Location": path})

@@ -1,0 +1,1 @@
+"""What webmasters, verifiers and hubs reach without a token."""

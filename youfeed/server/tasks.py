@@ -1,0 +1,107 @@
+"""Work that waits for other people's sites: limited in number, and answered with 202 if slow."""
+
+import asyncio
+import json
+import secrets
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from aiohttp import web
+
+from youfeed import log
+from youfeed.db import keyvalue
+from youfeed.db.database import Database
+from youfeed.display import to_json
+from youfeed.errors import DatabaseUnavailable, NotFound, YoufeedError
+from youfeed.server import problems
+from youfeed.server.problems import Document, Refusal
+from youfeed.server.routing import json_response
+from youfeed.units import HOUR
+from youfeed.users.following import site_key
+
+MOST_SITES = 50
+MOST_WAITING = 1000
+_ANSWERED_WITHIN = 10
+_PENDING = "pending"
+
+Answer = tuple[int, Document]
+
+
+class BackgroundTasks:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._by_site: Counter[str] = Counter()
+        self._tasks: set[asyncio.Task[object]] = set()
+
+    @contextmanager
+    def place_for(self, source: str) -> Iterator[None]:
+        """Many requests for one site count once, as they share one discovery."""
+        site = site_key(source)
+        is_full = site not in self._by_site and len(self._by_site) >= MOST_SITES
+        if is_full or self._by_site.total() >= MOST_WAITING:
+            detail = f"{MOST_SITES} sites are being looked at already: try again shortly."
+            raise Refusal(429, "too_many_discoveries", detail, retry_after=5)
+        self._by_site[site] += 1
+        try:
+            yield
+        finally:
+            self._by_site -= Counter([site])
+
+    async def answer(self, source: str, work: Callable[[], Awaitable[Answer]]) -> web.Response:
+        task = asyncio.create_task(self._attempt(source, work))
+        self._keep(task)
+        await asyncio.wait([task], timeout=_ANSWERED_WITHIN)
+        if task.done():
+            return _response(*task.result())
+        # In the database, because the client's next request may reach another process.
+        job_id = secrets.token_hex(16)
+        await keyvalue.put(self._db, f"job {job_id}", _PENDING, HOUR)
+        self._keep(asyncio.create_task(self._record(job_id, task)))
+        return _pending(job_id)
+
+    async def result(self, job_id: str) -> web.Response:
+        answer = await keyvalue.get(self._db, f"job {job_id}")
+        if answer is None:
+            raise NotFound("There is no such job; a result is kept for an hour.")
+        if answer == _PENDING:
+            return _pending(job_id)
+        status, body = answer
+        return _response(200 if status < 300 else status, body)
+
+    async def finish(self, grace: float) -> None:
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=grace)
+
+    async def _attempt(self, source: str, work: Callable[[], Awaitable[Answer]]) -> Answer:
+        try:
+            with self.place_for(source):
+                return await work()
+        except YoufeedError as error:
+            problem = problems.document(error, self._db.now())
+        except Exception:
+            log.bug("request_crashed")
+            problem = problems.document(problems.crash(), self._db.now())
+        return problem["status"], problem
+
+    async def _record(self, job_id: str, task: "asyncio.Task[Answer]") -> None:
+        answer = json.loads(to_json(await task))
+        with suppress(DatabaseUnavailable):
+            await keyvalue.put(self._db, f"job {job_id}", answer, HOUR)
+
+    def _keep(self, task: "asyncio.Task[object]") -> None:
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+
+TASKS = web.AppKey("errands", BackgroundTasks)
+
+
+def _response(status: int, body: Document) -> web.Response:
+    return json_response(body, status) if status < 400 else problems.response(body)
+
+
+def _pending(job_id: str) -> web.Response:
+    location = f"/v1/jobs/{job_id}"
+    headers = {"Location": location, "Retry-After": "2"}
+    return json_response({"status": _PENDING, "location": location}, 202, headers)

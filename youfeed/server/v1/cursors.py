@@ -1,0 +1,46 @@
+"""Positions as opaque, URL-safe strings."""
+
+import struct
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from datetime import UTC, datetime, timedelta
+
+from youfeed.changes.store.log import Cursor
+from youfeed.server.problems import Refusal
+from youfeed.users.store.timelines import Position
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_MICROSECOND = timedelta(microseconds=1)
+# Two letters for the kind of cursor, and two numbers.
+_LAYOUT = struct.Struct(">2sqq")
+_BAD = "The cursor is not one that this route gave: send its `next_cursor` unchanged."
+
+
+def of_position(position: Position) -> str:
+    return _pack(b"tl", (position.published_at - _EPOCH) // _MICROSECOND, position.id)
+
+
+def to_position(text: str) -> Position:
+    microseconds, entry_id = _unpack(b"tl", text, 2**57, 2**63)
+    return Position(_EPOCH + microseconds * _MICROSECOND, entry_id)
+
+
+def of_change(cursor: Cursor) -> str:
+    return _pack(b"ch", *cursor)
+
+
+def to_change(text: str) -> Cursor:
+    return Cursor(*_unpack(b"ch", text, 2**62, 2**30))
+
+
+def _pack(kind: bytes, first: int, second: int) -> str:
+    return urlsafe_b64encode(_LAYOUT.pack(kind, first, second)).decode()
+
+
+def _unpack(kind: bytes, text: str, first_below: int, second_below: int) -> tuple[int, int]:
+    try:
+        found, first, second = _LAYOUT.unpack(urlsafe_b64decode(text))
+    except (ValueError, struct.error):
+        found, first, second = b"", 0, 0
+    if found != kind or not (0 <= first < first_below and 0 <= second < second_below):
+        raise Refusal(400, "bad_cursor", _BAD)
+    return first, second

@@ -1,0 +1,132 @@
+"""Health and Prometheus metrics. The figures are the whole service's, whichever process answers."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any
+
+from aiohttp import web
+from prometheus_client import generate_latest
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+
+from youfeed.errors import DatabaseUnavailable
+from youfeed.feeds.store import counts as overview
+from youfeed.metrics.store import counters as tallies
+from youfeed.metrics.store import processes
+from youfeed.model import State
+from youfeed.server.problems import Refusal
+from youfeed.server.routing import Operations, json_response
+from youfeed.server.services import CONTEXT, SERVICE
+from youfeed.server.v1 import models
+
+_DATABASE_ANSWERS_WITHIN = 3
+_COUNTERS = {
+    "polls": ("outcome", "Polls, by outcome."),
+    "requests": ("purpose", "Requests sent, by purpose."),
+    "entries": ("change", "Entries stored."),
+}
+_HISTOGRAMS = {
+    "schedule_lag": "From a poll's planned time to its start.",
+    "entry_delay": "From an entry's publication to its storage.",
+    "turn_wait": "From a request being ready to its turn, connecting included.",
+}
+
+operations = Operations()
+
+
+@operations.add("GET", "/healthz", {200: models.Health}, is_public=True)
+async def healthz(_: web.Request) -> web.Response:
+    """Tell that the process answers."""
+    return json_response({"status": "ok"})
+
+
+@operations.add("GET", "/readyz", {200: models.Health}, is_public=True)
+async def readyz(request: web.Request) -> web.Response:
+    """Tell that the database answers and the scheduler is alive."""
+    try:
+        async with asyncio.timeout(_DATABASE_ANSWERS_WITHIN):
+            await request.app[CONTEXT].db.set_clock()
+    except (DatabaseUnavailable, TimeoutError):
+        # Anyone may ask, so the database's own words stay in the log.
+        raise DatabaseUnavailable("The database does not answer.") from None
+    if not request.app[SERVICE].is_alive:
+        raise Refusal(503, "scheduler_stopped", "The scheduler is not running.", retry_after=5)
+    return json_response({"status": "ok"})
+
+
+@operations.add("GET", "/metrics", {200: "text/plain"})
+async def metrics(request: web.Request) -> web.Response:
+    """Give metrics in Prometheus's text format."""
+    context = request.app[CONTEXT]
+    db = context.db
+    await context.tallies.save()
+    snapshot = _Snapshot(
+        await tallies.totals(db),
+        await overview.feed_counts(db),
+        await overview.held_hosts(db),
+        await processes.workers(db),
+    )
+    headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+    return web.Response(body=generate_latest(snapshot), headers=headers)
+
+
+class _Snapshot(Collector):
+    def __init__(
+        self,
+        totals: dict[str, float],
+        feeds: list[dict[str, Any]],
+        hosts: dict[str, int],
+        workers: int,
+    ) -> None:
+        self._totals = totals
+        self._feeds = feeds
+        self._hosts = hosts
+        self._workers = workers
+
+    def collect(self) -> Iterator[Metric]:
+        for name, (label, meaning) in _COUNTERS.items():
+            counter = CounterMetricFamily(f"youfeed_{name}", meaning, labels=[label])
+            for value, total in self._under(name).items():
+                counter.add_metric([value], total)
+            yield counter
+        yield CounterMetricFamily(
+            "youfeed_pushes", "WebSub pushes stored.", self._totals.get("pushes", 0)
+        )
+        for name, meaning in _HISTOGRAMS.items():
+            counts = self._under(name)
+            bounds = [*map(str, tallies.HISTOGRAMS[name]), "+Inf"]
+            buckets = list(zip(bounds, accumulate(counts.get(b, 0) for b in bounds), strict=True))
+            yield HistogramMetricFamily(
+                f"youfeed_{name}_seconds", meaning, buckets, counts.get("sum", 0)
+            )
+        yield from self._gauges()
+
+    def _gauges(self) -> Iterator[Metric]:
+        states: Counter[str] = Counter()
+        for row in self._feeds:
+            states[row["state"]] += row["feeds"]
+        feeds = GaugeMetricFamily("youfeed_feeds", "Feeds, by state.", labels=["state"])
+        for state in State:
+            feeds.add_metric([state], states[state])
+        yield feeds
+        polls = self._under("polls")
+        share = polls.get("not_modified", 0) / (sum(polls.values()) or 1)
+        for name, meaning, value in (
+            ("not_modified_ratio", "The share of all polls that were answered 304.", share),
+            ("overdue_feeds", "Feeds over a minute late.", sum(r["overdue"] for r in self._feeds)),
+            ("paused_hosts", "Hosts that are paused or resting.", self._hosts["paused"]),
+            ("blocked_hosts", "Hosts that have opted out or are stopped.", self._hosts["blocked"]),
+            ("workers", "Polling processes alive.", self._workers),
+        ):
+            yield GaugeMetricFamily(f"youfeed_{name}", meaning, value)
+
+    def _under(self, name: str) -> dict[str, float]:
+        prefix = f"{name}:"
+        return {k.removeprefix(prefix): v for k, v in self._totals.items() if k.startswith(prefix)}

@@ -1,1 +1,0 @@
-"""All the SQL, and the embedded server."""

@@ -1,1 +1,0 @@
-"""The gate: the only code that sends a request."""
