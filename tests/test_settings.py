@@ -1,3 +1,5 @@
+import json
+import logging
 import re
 from dataclasses import fields
 from pathlib import Path
@@ -30,6 +32,7 @@ def test_values_are_read_in_their_units():
     "setting",
     "MIN_INTERVAL=15 MIN_INTERVAL=0s MIN_INTERVAL=2h HOST_RATE=0 IP_RATE=nan MAX_BODY=big "
     "ALLOW_NETWORKS=lan RESOLVE=a.it RESOLVE=a.it=b.it IPV4_ONLY=maybe LISTEN=8080 "
+    "STORIES=some LOG_LEVEL=loud PROXY=socks5://a.it:1080 PROXY=https://a.it PROXY=http://a.it/pac "
     "IMAGE_LOOKUPS=-1 PUBLIC_URL=ftp://a.it ROBOTS_TOKEN=You/Feed USER_AGENT=bøt".split(),
 )
 def test_a_bad_value_is_refused_by_name(setting):
@@ -38,9 +41,46 @@ def test_a_bad_value_is_refused_by_name(setting):
         Settings.from_environment({f"YOUFEED_{name}": value})
 
 
-def test_a_bad_secret_is_not_echoed():
+def test_the_proxy_stories_and_log_level_are_read():
+    settings = Settings.from_environment(
+        {
+            "YOUFEED_PROXY": "http://me:hunter2@Proxy.test:3128/",
+            "YOUFEED_STORIES": "off",
+            "YOUFEED_LOG_LEVEL": "WARNING",
+        }
+    )
+    assert settings.proxy == "http://me:hunter2@proxy.test:3128"
+    assert (settings.stories, settings.log_level) == (False, logging.WARNING)
+    assert "hunter2" not in repr(settings)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("DB_URL", "DATABASE_URL"), ("MIN_INTERVALL", "MIN_INTERVAL"), ("contact", "CONTACT")],
+)
+def test_an_unknown_variable_is_warned_of_once_with_the_nearest_name(capsys, typed, meant):
+    for _ in range(2):
+        Settings.from_environment({f"YOUFEED_{typed}": "hunter2", "YOUFEED_LEASE": "1m", "A": "b"})
+    assert capsys.readouterr() == (
+        "",
+        f"YOUFEED_{typed} is not a setting and is ignored: did you mean YOUFEED_{meant}?\n",
+    )
+
+
+def test_that_warning_is_json_in_a_json_log(capsys):
+    Settings.from_environment({"YOUFEED_PROXI": "", "YOUFEED_LOG_FORMAT": "json"})
+    line = json.loads(capsys.readouterr().err)
+    assert line["level"] == "warning" and "YOUFEED_PROXY" in line["event"]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    ["DATABASE_URL=mysql://me:hunter2@db", "PROXY=http://me:hunter2/@a.it", "API_TOKEN=hunter2 3"],
+)
+def test_a_bad_secret_is_not_echoed(setting):
+    name, _, value = setting.partition("=")
     with pytest.raises(UsageError) as refusal:
-        Settings.from_environment({"YOUFEED_DATABASE_URL": "mysql://me:hunter2@db"})
+        Settings.from_environment({f"YOUFEED_{name}": value})
     assert "hunter2" not in str(refusal.value)
 
 

@@ -1,4 +1,8 @@
-"""The service's log: one line an event, as text or JSON."""
+"""The service's log: one line an event, as text or JSON.
+
+Not structlog: its text renderers lay a line out otherwise and pass a feed's escape codes on to the
+terminal, so the formatter below would stay, and its import adds 0.07 s and 3 MB to every command.
+"""
 
 import json
 import logging
@@ -23,6 +27,13 @@ def warning(event: str, **fields: object) -> None:
 def bug(event: str, **fields: object) -> None:
     """For the exception being handled, which we did not expect."""
     _logger.exception(event, extra={"fields": fields})
+
+
+def notice(sentence: str, log_format: str) -> None:
+    """A warning from before the log is started, which no level hides."""
+    record = logging.LogRecord(_logger.name, logging.WARNING, "", 0, sentence, None, None)
+    line = _OneLine(as_json=True).format(record) if log_format == "json" else printable(sentence)
+    print(line, file=sys.stderr, flush=True)
 
 
 def start_logging(log_format: str, level: int = logging.INFO) -> None:

@@ -1,23 +1,28 @@
 """Settings from YOUFEED_* variables.
 
-Read by hand: importing pydantic-settings alone would use up a listing command's half second.
+Not pydantic-settings: each field would still need its reader below, for its unit and its advice,
+and every command would start 0.12 s later and 9 MB larger, as only the HTTP server needs pydantic.
 """
 
 import ipaddress
+import logging
 import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from youfeed import log
 from youfeed.display import printable
 from youfeed.errors import BadUrl, UsageError
 from youfeed.units import DAY, HOUR, MINUTE, parse_duration, parse_size
 from youfeed.urls import Url, parse_host
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
-_SECRETS = ("database_url", "api_token")
+_PREFIX = "YOUFEED_"
 
 
 def _seconds(least: float) -> Callable[[str], float]:
@@ -92,12 +97,25 @@ def _base_url(text: str) -> str:
     return str(Url.parse(text)).rstrip("/")
 
 
+def _proxy(text: str) -> str:
+    with suppress(BadUrl):  # Its message could quote a part of the password.
+        if (url := Url.parse(text)).scheme == "http" and url.target == "/":
+            return url.full.removesuffix("/")
+    raise ValueError("write http://host:port or http://user:password@host:port")
+
+
+def _log_level(text: str) -> int:
+    if text.lower() not in ("debug", "info", "warn", "warning", "error", "critical"):
+        raise ValueError("write debug, info, warning or error")
+    return logging.getLevelNamesMapping()[text.upper()]
+
+
 def _path(text: str) -> Path:
     return Path(text).expanduser().absolute()
 
 
-def _setting(default: Any, read: Callable[[str], Any]) -> Any:
-    return field(default_factory=lambda: default, metadata={"read": read})
+def _setting(default: Any, read: Callable[[str], Any], *, secret: bool = False) -> Any:
+    return field(default_factory=lambda: default, repr=not secret, metadata={"read": read})
 
 
 _header_text = _matching(r"[ -~]{1,500}", "write up to 500 printable ASCII characters")
@@ -108,7 +126,9 @@ class Settings:
     """Durations are in seconds. docs/settings.md explains each field."""
 
     database_url: str | None = _setting(
-        None, _matching(r"postgres(ql)?://.*", "write postgresql://user:password@host/database")
+        None,
+        _matching(r"postgres(ql)?://.*", "write postgresql://user:password@host/database"),
+        secret=True,
     )
     data_dir: Path | None = _setting(None, _path)
     user_agent: str = _setting("YouFeed/2.0 (+https://www.youfeed.it/bot)", _header_text)
@@ -134,31 +154,38 @@ class Settings:
     concurrency: int = _setting(500, _number(int, 1, 10_000))
     allow_networks: tuple[Network, ...] = _setting((), _networks)
     resolve: Mapping[str, str] = _setting({}, _overrides)
+    proxy: str | None = _setting(None, _proxy, secret=True)
     ipv4_only: bool = _setting(False, _switch)
     image_lookups: int = _setting(3, _number(int, 0, 20))
     excerpt_length: int = _setting(300, _number(int, 0, 2000))
     retention: float = _setting(90 * DAY, _seconds(1))
+    stories: bool = _setting(True, _switch)
     listen: tuple[str, int] = _setting(("127.0.0.1", 8080), _listen)
     api_token: str | None = _setting(
-        None, _matching(r"[!-~]+", "write printable ASCII without spaces")
+        None, _matching(r"[!-~]+", "write printable ASCII without spaces"), secret=True
     )
     public_url: str | None = _setting(None, _base_url)
     log_format: str = _setting("text", _matching("text|json", "write text or json"))
+    log_level: int = _setting(logging.INFO, _log_level)
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str] = os.environ) -> "Settings":
+        known = {_PREFIX + setting.name.upper(): setting for setting in fields(cls)}
         values = {}
-        for setting in fields(cls):
-            name = f"YOUFEED_{setting.name.upper()}"
+        for name, setting in known.items():
             if text := environment.get(name, "").strip():
                 try:
                     values[setting.name] = setting.metadata["read"](text)
                 except (ValueError, BadUrl) as error:
-                    given = "" if setting.name in _SECRETS else f"={printable(text)}"
+                    given = f"={printable(text)}" if setting.repr else ""
                     raise UsageError(
                         f"{name}{given} is not valid: {str(error).rstrip('.')}."
                     ) from None
-        return cls(**values)
+        settings = cls(**values)
+        for name in sorted(environment):
+            if name.startswith(_PREFIX) and name not in known:
+                _warn_of_unknown(name, tuple(known), settings.log_format)
+        return settings
 
     def __post_init__(self) -> None:
         if self.min_interval > self.max_interval:
@@ -175,3 +202,16 @@ class Settings:
         if self.robots_token.lower() not in user_agent.lower():
             raise UsageError(f"A feed's User-Agent must contain the token {self.robots_token}.")
         return user_agent
+
+
+@cache  # Once a process, however often it reads its settings.
+def _warn_of_unknown(name: str, known: tuple[str, ...], log_format: str) -> None:
+    from difflib import SequenceMatcher
+
+    def likeness(other: str) -> float:
+        return SequenceMatcher(None, name[len(_PREFIX) :].upper(), other[len(_PREFIX) :]).ratio()
+
+    log.notice(
+        f"{name} is not a setting and is ignored: did you mean {max(known, key=likeness)}?",
+        log_format,
+    )
