@@ -36,9 +36,10 @@ def _sitemap(body: bytes) -> object:
 def _cleaned(document: Document) -> object:
     for entry in document.entries:
         assert len(entry.summary or "") <= 300
-        for link in (entry.url, entry.image_url):
+        for link in (entry.url, entry.image_url, *(file.url for file in entry.enclosures)):
             assert link is None or link.startswith(("http://", "https://"))
-    return document.title, document.site_url, document.hub_url, document.self_url, document.entries
+    addresses = (document.site_url, document.hub_url, document.self_url, document.icon_url)
+    return document.title, document.description, document.language, addresses, document.entries
 
 
 def _robots(body: bytes) -> object:

@@ -105,6 +105,10 @@ def test_skipped_lines_have_their_number_and_cause(text):
     assert repeat.cause.startswith("a repeat of line")
 
 
+def test_emoji_does_not_make_utf8_look_like_another_encoding():
+    assert listed(f"⚽Calcio;{A}") == [Listed(A, "⚽Calcio")]
+
+
 def test_skipped_line_hides_a_password():
     assert "secret" not in str(read_list(b"ftp://user:secret@c.example/").skipped[0])
 
@@ -116,3 +120,24 @@ def test_skipped_line_hides_a_password():
 def test_other_files_are_refused(body):
     with pytest.raises(FormatError):
         read_list(body)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("title", ["Città", "L’Unità", "Più così €", "El País"])
+def test_list_is_read_however_it_was_saved(title, encoding):
+    [feed] = read_list(f"nome;url\r\n{title};{A}\r\n".encode(encoding)).found.values()
+    assert feed == Listed(A, title)
+
+
+@pytest.mark.parametrize(
+    ("title", "declared", "actual"),
+    [
+        ("Новости дня", "windows-1251", "cp1251"),
+        ("⚽Calcio", "iso-8859-1", "utf-8"),
+        ("Città", "utf-16", "utf-8"),
+        ("Città", "utf-8", "cp1252"),
+    ],
+)
+def test_opml_is_read_as_declared_where_that_is_true(title, declared, actual):
+    text = f'<?xml version="1.0" encoding="{declared}"?><outline text="{title}" xmlUrl="{A}"/>'
+    assert list(read_list(text.encode(actual)).found.values()) == [Listed(A, title)]

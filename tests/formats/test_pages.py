@@ -67,3 +67,30 @@ def test_link_header_gives_each_link_with_its_parameters():
 def test_feed_with_a_title_does_not_look_like_html():
     assert looks_like_html(b"<!DOCTYPE HTML><title>a</title>")
     assert not looks_like_html(b"<rss><channel><title>a</title>")
+
+
+@pytest.mark.parametrize(
+    ("body", "content_type"),
+    [
+        ("<title>Новости</title>".encode("cp1251"), "text/html; charset=windows-1251"),
+        ("<meta charset=koi8-r><title>Новости</title>".encode("koi8-r"), "text/html"),
+        ("<title>Новости</title>".encode("utf-16"), "text/html; charset=utf-8"),
+        ("<title>Новости</title>".encode(), None),
+        ("<title>Новости</title>é".encode()[:-1], "text/html; charset=utf-8"),
+    ],
+)
+def test_page_is_decoded_by_its_mark_its_header_or_its_own_word(body, content_type):
+    assert read_page(body, URL, content_type).title == "Новости"
+
+
+@pytest.mark.parametrize(
+    ("markup", "expected"),
+    [
+        ('<link rel="Shortcut Icon" href="/a.ico">', "https://g.example/a.ico"),
+        ("<link rel=icon href=/a><link rel=icon sizes=192x192 href=/b>", "https://g.example/b"),
+        ("<link rel=icon href=/a><link rel=apple-touch-icon href=/b>", "https://g.example/b"),
+        ('<link rel=icon href="data:,"><link rel=mask-icon href=/a.svg>', None),
+    ],
+)
+def test_icon_is_the_largest_that_the_page_names(markup, expected):
+    assert page(markup).icon_url == expected

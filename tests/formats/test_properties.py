@@ -50,7 +50,7 @@ def test_reader_survives_damage(reader, data):
 
 @pytest.mark.parametrize("hazard", HAZARDS[:9])
 def test_no_field_carries_a_hazard_through(rss, hazard):
-    fields = ("title", "link", "guid", "description", "author", "pubDate", "image")
+    fields = ("title", "link", "guid", "description", "author", "pubDate", "image", "category")
     feed = rss("".join(f"<{name}>/a~b</{name}>" for name in fields))
     keys = ("title", "url", "id", "summary", "author", "image")
     item = ",".join(f'"{key}": "/a~b"' for key in keys)

@@ -26,6 +26,7 @@ def parse(text):
         ("User-agent: *\nCrawl-delay: 5\n\nUser-agent: x\nDisallow: /", True),
         ("User-agent: *\nCrawl-delay: 5\n\nDisallow: /", False),
         ("User-agent: *\nDisallow: /".encode("utf-16"), False),
+        (b"\xef\xbb\xbfUser-agent: *\nDisallow: /", False),
         (b"# citt\xe0\nUser-agent: *\nDisallow: /", False),
     ],
 )
@@ -109,3 +110,10 @@ def test_only_whole_lines_of_the_first_500_kib_count():
     rules = parse(start + "\nDisallow: /private\nDisallow: /b")
     assert not rules.can_fetch("https://g.example/a")
     assert rules.can_fetch("https://g.example/b")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_rule_with_an_accent_holds_in_any_western_encoding(encoding):
+    rules = parse("User-agent: *\nDisallow: /città/".encode(encoding))
+    assert not rules.can_fetch("https://g.example/citt%C3%A0/a")
+    assert rules.can_fetch("https://g.example/sport/a")

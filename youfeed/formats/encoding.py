@@ -1,4 +1,4 @@
-"""Bytes to text. The bytes themselves outrank what a header or prolog says of them."""
+"""A feed's or sitemap's bytes to text. The bytes outrank what a header or prolog says of them."""
 
 import codecs
 import re

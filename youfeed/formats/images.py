@@ -1,4 +1,4 @@
-"""Tells a story's picture from pixels, emoji, buttons, placeholders and sound files."""
+"""Tells an entry's picture from pixels, emoji, buttons, placeholders and sound files."""
 
 import html
 import re

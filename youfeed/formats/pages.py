@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser
+from w3lib.encoding import html_to_unicode
 
 from youfeed.display import printable
 from youfeed.formats import images, text
-from youfeed.formats.encoding import decode
 from youfeed.formats.links import absolute
 
 MAX_BYTES = 2 * 2**20
@@ -34,6 +34,8 @@ _IMAGE_TAGS = (
     *("og:image", "og:image:secure_url", "og:image:url"),
     *("twitter:image", "twitter:image:src"),
 )
+# The usual size of an icon that states none.
+_ICON_SIDES = {"icon": 32, "apple-touch-icon": 180, "apple-touch-icon-precomposed": 180}
 _LINK_HEADER = re.compile(r"<([^<>]*)>((?:[^,<\"]|\"(?:[^\"\\]|\\.)*+\")*+)")
 _PARAMETER = re.compile(r"(?<![\w*])([\w*]++)\s*+=\s*+(?:\"((?:[^\"\\]|\\.)*+)\"|([^;\s]*))")
 _SUBRESOURCES = "img[src], script[src], iframe[src], audio[src], video[src], source[src]"
@@ -58,6 +60,7 @@ class Page:
     links: list[Link]
     feed_anchors: list[Link]
     image_url: str | None
+    icon_url: str | None
     insecure_resources: list[str]
 
     def link(self, relation: str) -> str | None:
@@ -65,7 +68,8 @@ class Page:
 
 
 def read_page(body: bytes, url: str, content_type: str | None = None) -> Page:
-    markup = decode(body[:MAX_BYTES], content_type).text
+    # As a browser decodes it. selectolax would heed neither the header nor undeclared Latin-1.
+    _, markup = html_to_unicode(content_type, body[:MAX_BYTES], url=url)
     markup = "<".join(markup.split("<", _MAX_TAGS)[:_MAX_TAGS])
     tree = LexborHTMLParser(_UNREAD.sub(_flattened, markup))
 
@@ -94,12 +98,17 @@ def read_page(body: bytes, url: str, content_type: str | None = None) -> Page:
         links=links,
         feed_anchors=_feed_anchors(tree, base),
         image_url=images.first_real(pictures, base),
+        icon_url=_icon(attributes("link[rel][href]"), base),
         insecure_resources=[r for r in resources if r.strip().lower().startswith("http://")],
     )
 
 
 def read_link_header(value: str, url: str) -> list[Link]:
-    """RFC 8288."""
+    """RFC 8288.
+
+    Not aiohttp's `ClientResponse.links`: it takes a ">" in a quoted title for the end of the
+    address, misses `REL`, and lets one bad address raise for the whole header.
+    """
     return [
         _link(address, _parameters(rest))
         for reference, rest in _LINK_HEADER.findall(value[:16_000])
@@ -111,6 +120,17 @@ def looks_like_html(body: bytes) -> bool:
     start = body[:2048].lower()
     is_feed = re.search(rb"<(?:rss|feed|rdf:rdf|urlset|sitemapindex)\b", start)
     return not is_feed and bool(re.search(rb"<(?:!doctype html|html|head|body|title)\b", start))
+
+
+def _icon(tags: list[dict[str, str]], base: str) -> str | None:
+    """The largest that the page names."""
+    icons = []
+    for tag in tags:
+        sides = [_ICON_SIDES[name] for name in tag["rel"].lower().split() if name in _ICON_SIDES]
+        if sides and (address := absolute(tag["href"], base)):
+            stated = re.findall(r"\b([0-9]{1,4})[xX]", tag.get("sizes", ""))
+            icons.append((max(map(int, stated), default=sides[0]), address))
+    return max(icons, key=lambda icon: icon[0])[1] if icons else None
 
 
 def _flattened(tag: re.Match[str]) -> str:

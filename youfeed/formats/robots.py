@@ -4,6 +4,7 @@ Protego matches the patterns. We choose the group and rank the rules ourselves, 
 a group for "You" to mean "YouFeed", and does not tell which rule decided.
 """
 
+import json
 import math
 import re
 from dataclasses import dataclass, field
@@ -14,7 +15,6 @@ from urllib.parse import quote, unquote_to_bytes, urlsplit
 from protego import Protego
 
 from youfeed.display import printable
-from youfeed.formats.encoding import decode
 
 MAX_BYTES = 500 * 1024
 _RULES_PER_MATCHER = 64
@@ -55,7 +55,9 @@ class RobotsRules:
 
     @classmethod
     def parse(cls, body: bytes, token: str) -> "RobotsRules":
-        return cls.from_text(decode(_first_500_kib(body)).text, token)
+        # Section 2.3 asks for UTF-8. JSON's rule is the same, but for knowing Notepad's UTF-16.
+        text = _first_500_kib(body).decode(json.detect_encoding(body), "replace")
+        return cls.from_text(text, token)
 
     @classmethod
     def from_text(cls, text: str, token: str = "*") -> "RobotsRules":
@@ -145,7 +147,8 @@ def _lines(text: str) -> list[tuple[str, str]]:
     lines = []
     for line in re.split(r"\r\n?|\n", text):
         if match := _LINE.match(line.partition("#")[0]):
-            value = printable(match[2].strip()).strip()
+            # A letter that was not UTF-8 may be any, so that its rule still holds.
+            value = printable(match[2].strip().replace("\ufffd", "*")).strip()
             lines.append((_FIELDS[match[1][0].casefold()], value))
         elif not line.strip():
             lines.append(("blank", ""))

@@ -3,11 +3,20 @@
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from typing import NamedTuple
 
 
 class Kind(StrEnum):
     FEED = "feed"
     SITEMAP = "sitemap"
+
+
+class Enclosure(NamedTuple):
+    """A sound or video file, with its media type and its size in bytes."""
+
+    url: str
+    type: str
+    length: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +30,8 @@ class Entry:
     image_url: str | None = None
     published_at: datetime | None = None
     guid: str | None = None
+    categories: tuple[str, ...] = ()
+    enclosures: tuple[Enclosure, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,12 +6,14 @@ from datetime import datetime
 from functools import cached_property, lru_cache
 
 from youfeed.formats import dates, images, links, text
+from youfeed.formats.feeds import enclosures, labels
 from youfeed.formats.feeds.raw import Item, Markup, RawEntry, RawFeed, Text
 from youfeed.formats.types import Entry
 from youfeed.hashing import digest
 
 MAX_TITLE = 500
 MAX_AUTHOR = 200
+MAX_DESCRIPTION = 300
 MAX_GUID = 2048
 _BORROWED_TITLE = 100
 _EMAIL_AND_NAME = re.compile(r"\S+@\S+\s+\((.+)\)|(.+?)\s*[(<]\S+@\S+[)>]")
@@ -31,6 +33,7 @@ class Document:
         self.site_url = links.absolute(raw.site_url, url)
         self.hub_url = links.absolute(raw.hub_url, url)
         self.self_url = links.absolute(raw.self_url, url)
+        self._url = url
         self._excerpt_length = excerpt_length
         self._language = raw.language.strip().lower().replace("_", "-")
         if self._language:
@@ -40,6 +43,23 @@ class Document:
                 re.match(r"https?://[^/?#]+\.it(?::\d+)?(?:[/?#]|$)", address or "")
                 for address in (url, self.site_url)
             )
+
+    @cached_property
+    def description(self) -> str | None:
+        written = self.raw.description
+        if not written or not self._excerpt_length:
+            return None
+        clean = text.from_plain if written.markup is Markup.PLAIN else text.from_html
+        return clean(written.value, MAX_DESCRIPTION) or None
+
+    @cached_property
+    def language(self) -> str | None:
+        return labels.language_tag(self.raw.language) if self._excerpt_length else None
+
+    @cached_property
+    def icon_url(self) -> str | None:
+        icons = (links.absolute(icon, self._url) for icon in self.raw.icons)
+        return next(filter(None, icons), None) if self._excerpt_length else None
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -62,6 +82,8 @@ class Document:
             image_url=images.first_real(_pictures(raw, url), raw.base) if keeps_more else None,
             published_at=next(filter(None, map(self.date, raw.dates[:10])), None),
             guid=_guid(raw.guid or ""),
+            categories=labels.categories(raw.categories) if keeps_more else (),
+            enclosures=enclosures.recordings(raw.attachments, raw.base) if keeps_more else (),
         )
 
     def date(self, written: str) -> datetime | None:

@@ -5,7 +5,7 @@ import re
 from functools import partial
 from typing import Any
 
-from youfeed.formats.feeds.raw import Item, Markup, RawEntry, RawFeed, Text
+from youfeed.formats.feeds.raw import Attachment, Item, Markup, RawEntry, RawFeed, Text
 from youfeed.formats.images import Picture, is_picture
 from youfeed.hashing import digest
 
@@ -36,6 +36,16 @@ def read(text: str, url: str) -> RawFeed | None:
         title=Text(parsed.feed.get("title") or ""),
         site_url=parsed.feed.get("link"),
         language=parsed.feed.get("language") or "",
+        description=Text(parsed.feed.get("subtitle") or ""),
+        icons=[
+            icon
+            for icon in (
+                parsed.feed.get("icon"),
+                parsed.feed.get("image", {}).get("href"),
+                parsed.feed.get("logo"),
+            )
+            if icon
+        ],
         repairs=("malformed markup",),
     )
 
@@ -45,11 +55,11 @@ def _entry(entry: Any, url: str) -> RawEntry:
         # dict.get, as feedparser's own look-up warns and swaps one date for the other.
         return [value for key in keys if isinstance(value := dict.get(entry, key), str)]
 
-    links = entry.get("links", ())
+    enclosures = [link for link in entry.get("links", ()) if link.get("rel") == "enclosure"]
     media = [*entry.get("media_content", ()), *entry.get("media_thumbnail", ())]
     attached = [
-        *((item.get("url"), item.get("type")) for item in media),
-        *((link.get("href"), link.get("type")) for link in links if link.get("rel") == "enclosure"),
+        *(_attachment(item, "url", "filesize") for item in media),
+        *(_attachment(link, "href", "length") for link in enclosures),
     ]
     return RawEntry(
         base=url,
@@ -64,5 +74,11 @@ def _entry(entry: Any, url: str) -> RawEntry:
         ],
         authors=strings("author"),
         dates=strings("published", "updated"),
-        pictures=[Picture(a) for a, kind in attached if a and is_picture(a, kind or "")],
+        pictures=[Picture(file.url) for file in attached if is_picture(file.url, file.type)],
+        categories=[tag.get("label") or tag.get("term") or "" for tag in entry.get("tags", ())],
+        attachments=attached,
     )
+
+
+def _attachment(element: Any, address: str, size: str) -> Attachment:
+    return Attachment(*(element.get(name) or "" for name in (address, "type", size)))

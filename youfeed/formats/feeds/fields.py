@@ -25,6 +25,7 @@ _PREFIXES = {
     "rssboard.org/media-rss": "media",
     "itunes.com/dtds/podcast-1.0.dtd": "itunes",
     "rssnamespace.org/feedburner/ext/1.0": "feedburner",
+    "webfeeds.org/rss/1.0": "webfeeds",
     "prismstandard.org/namespaces/basic/2.0": "prism",
     "google.com/schemas/sitemap-news/0.9": "news",
 }

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from youfeed.errors import FormatError, LimitExceeded
-from youfeed.formats.feeds.raw import Item, Markup, RawEntry, RawFeed, Text
+from youfeed.formats.feeds.raw import Attachment, Item, Markup, RawEntry, RawFeed, Text
 from youfeed.formats.images import Picture, is_picture
 from youfeed.formats.markup import MAX_ELEMENTS
 from youfeed.hashing import digest
@@ -40,6 +40,8 @@ def read(text: str, url: str) -> RawFeed:
         ],
         title=Text(_string(feed, "title"), Markup.PLAIN),
         site_url=_string(feed, "home_page_url"),
+        description=Text(_string(feed, "description"), Markup.PLAIN),
+        icons=_strings(feed, "icon", "favicon"),
         language=_string(feed, "language"),
         hub_url=next(
             (
@@ -64,11 +66,12 @@ def _decode(text: str) -> Any:
 
 def _entry(item: Object, url: str, inherited_authors: list[str]) -> RawEntry:
     guid = str(item["id"]) if isinstance(item.get("id"), str | int | float) else ""
-    attached = [
-        _string(attachment, "url")
-        for attachment in _objects(item.get("attachments"))
-        if is_picture(_string(attachment, "url"), _string(attachment, "mime_type"))
+    attachments = [
+        Attachment(_string(file, "url"), _string(file, "mime_type"), str(file.get("size_in_bytes")))
+        for file in _objects(item.get("attachments"))
     ]
+    attached = [file.url for file in attachments if is_picture(file.url, file.type)]
+    tags = item.get("tags")
     return RawEntry(
         base=url,
         guid=guid,
@@ -86,6 +89,8 @@ def _entry(item: Object, url: str, inherited_authors: list[str]) -> RawEntry:
             if isinstance(value := item.get(key), str | int)
         ],
         pictures=[Picture(url) for url in (*_strings(item, "image", "banner_image"), *attached)],
+        categories=[tag for tag in tags if isinstance(tag, str)] if isinstance(tags, list) else [],
+        attachments=attachments,
     )
 
 

@@ -1,6 +1,7 @@
 """An entry's attachments: enclosures, Media RSS, and the elements that publishers make up."""
 
 from youfeed.formats.feeds.fields import Fields
+from youfeed.formats.feeds.raw import Attachment
 from youfeed.formats.images import Picture, in_html, is_picture, pixels
 from youfeed.formats.markup import Element, local_name
 
@@ -12,14 +13,33 @@ _OTHER_PLACES = (
 
 def recordings(fields: Fields) -> list[str]:
     return [
-        _picture(element).url
+        _address(element)
         for element in _enclosures(fields)
         if element.get("type", "").lower().startswith(("audio/", "video/"))
     ]
 
 
+def attachments(fields: Fields, groups: list[Fields]) -> list[Attachment]:
+    """The files that may be sound or video."""
+    elements = _enclosures(fields)
+    for source in (fields, *groups):
+        elements += source.all("media:content")
+    return [
+        Attachment(_address(element), kind, element.get("length") or element.get("fileSize", ""))
+        for element in elements
+        if not (kind := element.get("type", "")).startswith("image/")
+    ]
+
+
+def icons(channel: Fields, root: Fields) -> list[str]:
+    """Square ones first. RSS 1.0 has its <image> beside the channel."""
+    square = channel.all("icon", "atom:icon", "webfeeds:icon")
+    others = channel.all("itunes:image", "logo", "atom:logo", "webfeeds:logo")
+    return [*map(_address, [*square, *channel.all("image"), *root.all("image"), *others][:10])]
+
+
 def pictures(fields: Fields, groups: list[Fields], logo: str) -> list[Picture]:
-    """The candidates, best first. The channel's `logo` stands in where a story has none."""
+    """The candidates, best first. The channel's `logo` stands in where an entry has none."""
     found = [_picture(element) for element in _enclosures(fields) if _holds_a_picture(element)]
     if groups or fields.has(("media:content", "media:thumbnail")):
         contents, thumbnails = _media_rss([fields, *groups])
@@ -55,15 +75,18 @@ def _holds_a_picture(element: Element) -> bool:
     kind = element.get("type") or element.get("medium")
     if not kind and local_name(element) == "content":
         return True  # Newspapers leave out the type; a recording is told by its file name.
-    return is_picture(_picture(element).url, kind or "")
+    return is_picture(_address(element), kind or "")
+
+
+def _address(element: Element) -> str:
+    address = element.get("url") or element.get("href") or element.get("src")
+    return (address or element.findtext("{*}url") or element.text or "").strip()
 
 
 def _picture(element: Element) -> Picture:
-    address = element.get("url") or element.get("href") or element.get("src")
-    address = address or element.findtext("{*}url") or element.text or ""
     # Feeds write 0 for a size that they do not know.
     width, height = pixels(element.get("width")), pixels(element.get("height"))
-    return Picture(address.strip(), width or None, height or None)
+    return Picture(_address(element), width or None, height or None)
 
 
 def _widest_first(elements: list[Element]) -> list[Picture]:

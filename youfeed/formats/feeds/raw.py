@@ -22,6 +22,12 @@ class Text(NamedTuple):
     base: str | None = None
 
 
+class Attachment(NamedTuple):
+    url: str
+    type: str = ""
+    length: str = ""
+
+
 @dataclass(slots=True)
 class RawEntry:
     """Lists hold the candidates for a field, best first."""
@@ -34,6 +40,8 @@ class RawEntry:
     authors: list[str] = field(default_factory=list)
     dates: list[str] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
+    categories: list[str] = field(default_factory=list)
+    attachments: list[Attachment] = field(default_factory=list)
 
 
 class Item(NamedTuple):
@@ -50,6 +58,8 @@ class RawFeed:
     title: Text | None = None
     site_url: str | None = None
     language: str = ""
+    description: Text | None = None
+    icons: list[str] = field(default_factory=list)
     hub_url: str | None = None
     self_url: str | None = None
     hints: Hints = field(default_factory=Hints)

@@ -9,7 +9,7 @@ from lxml import etree
 
 from youfeed.formats.feeds.fields import Fields, name_of, namespace_of
 from youfeed.formats.feeds.hints import read_hints
-from youfeed.formats.feeds.media import pictures, recordings
+from youfeed.formats.feeds.media import attachments, icons, pictures, recordings
 from youfeed.formats.feeds.raw import Item, Markup, RawEntry, RawFeed, Text
 from youfeed.formats.links import absolute
 from youfeed.formats.markup import Element, Tree, fingerprints, local_name, text_of
@@ -25,6 +25,10 @@ _TITLES = ("title", "atom:title", "dc:title", "itunes:title")
 _BODIES = (
     *("description", "summary", "atom:summary", "content:encoded", "content", "atom:content"),
     *("dc:description", "media:description", "itunes:summary", "itunes:subtitle"),
+)
+_DESCRIPTIONS = (
+    *("description", "subtitle", "tagline", "atom:subtitle", "dc:description"),
+    *("itunes:subtitle", "itunes:summary"),
 )
 _DATES = (
     *("pubdate", "published", "issued", "atom:published", "dc:date", "dcterms:issued"),
@@ -58,7 +62,9 @@ def read(tree: Tree, url: str) -> RawFeed | None:
             Item(fingerprint, partial(_entry, element, own, base, inherited, logo))
             for fingerprint, element in zip(fingerprints(elements), elements, strict=True)
         ],
-        title=next((t for t in _texts(fields, url, *_TITLES) if t.value.strip()), None),
+        title=_first_text(fields, url, *_TITLES),
+        description=_first_text(fields, url, *_DESCRIPTIONS),
+        icons=icons(fields, fields if root is channel else Fields(root, own)),
         site_url=site_url,
         language=fields.text("language", "dc:language")
         or channel.get(_XML_LANG)
@@ -109,6 +115,11 @@ def _entry(
         authors=_authors(fields) or inherited_authors,
         dates=fields.texts(*_DATES),
         pictures=pictures(fields, groups, logo),
+        categories=[
+            element.get("label") or element.get("term") or text_of(element)
+            for element in fields.all("category", "atom:category", "dc:subject")
+        ],
+        attachments=attachments(fields, groups),
     )
     if not (entry.links and _WEB_ADDRESS.match(entry.links[0])):
         entry.links += _stand_ins_for_a_link(guid, fields)
@@ -150,6 +161,10 @@ def _is_permalink(guid: str, fields: Fields) -> bool:
         if name.lower() == "ispermalink"
     )
     return guid.lower().startswith(("http://", "https://", "/")) and not any(denials)
+
+
+def _first_text(fields: Fields, url: str, *names: str) -> Text | None:
+    return next((text for text in _texts(fields, url, *names) if text.value.strip()), None)
 
 
 def _texts(fields: Fields, url: str, *names: str) -> list[Text]:
