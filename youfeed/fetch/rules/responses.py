@@ -15,6 +15,8 @@ Headers = Mapping[str, str]  # With names in lower case.
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 PERMANENT_REDIRECTS = frozenset({301, 308})
 
+_DIRECTIVE = re.compile(r'([\w-]+)(?:\s*=\s*("[^"]*"|[^\s,;]*))?')
+_LONGEST_DELTA = 2**31
 _ERRORS = {
     401: (Cause.UNAUTHORIZED, "it needs credentials, which go in its address"),
     403: (Cause.FORBIDDEN, "ask its webmaster to let our bot in"),
@@ -76,26 +78,42 @@ def retry_after(headers: Headers, now: datetime) -> float | None:
     value = headers.get("retry-after", "").strip()
     if re.fullmatch(r"[0-9]+(?:\.[0-9]+)?", value):
         return float(value)
-    if re.search(r"\b(?:2[1-9]|[3-9][0-9])[0-9]{2} [0-9]{2}:", value):
-        return float("inf")  # A year so far off that parse_date takes it for a placeholder.
-    return _seconds_until(value, headers, now)
+    # The longer of the waits by the server's clock and by ours, as either may be wrong.
+    return _seconds_until(value, min(_date(headers, now), now))
 
 
 def cache_lifetime(headers: Headers, now: datetime) -> float:
-    """RFC 9111, 4.2: for how much longer the response counts as fresh."""
-    control = headers.get("cache-control", "").lower()
-    if "no-cache" in control or "no-store" in control:
+    """RFC 9111, 4.2: for how much longer the response is fresh, to a private cache."""
+    control = {
+        name.lower(): value.strip('"')
+        for name, value in reversed(_DIRECTIVE.findall(headers.get("cache-control", "")))
+    }
+    # With a list of header names, no-cache is about those alone.
+    if "no-store" in control or control.get("no-cache") == "":
         return 0
-    if max_age := re.search(r'(?<![\w-])max-age="?([0-9]+)', control):
-        age = re.fullmatch(r"[0-9]{1,9}", headers.get("age", ""))
-        return max(min(float(max_age[1]), 1e9) - (int(age[0]) if age else 0), 0)
-    return _seconds_until(headers.get("expires", ""), headers, now) or 0
+    if "max-age" not in control and "expires" not in headers:
+        return 0
+    date = _date(headers, now)
+    if "max-age" in control:
+        lifetime = _delta_seconds(control["max-age"])
+    else:
+        lifetime = min(_seconds_until(headers["expires"], date) or 0, _LONGEST_DELTA)
+    # Date counts whole seconds, so it is up to one behind.
+    apparent_age = int((now - date).total_seconds())
+    age = max(_delta_seconds(headers.get("age", "").partition(",")[0]), apparent_age)
+    return max(lifetime - age, 0)
 
 
-def _seconds_until(date: str, headers: Headers, now: datetime) -> float | None:
+def _delta_seconds(text: str) -> float:
+    return min(float(text), _LONGEST_DELTA) if re.fullmatch(r"[0-9]+", text.strip()) else 0
+
+
+def _date(headers: Headers, now: datetime) -> datetime:
+    return parse_date(headers.get("date", "")) or now
+
+
+def _seconds_until(date: str, since: datetime) -> float | None:
+    if re.search(r"\b(?:2[1-9]|[3-9][0-9])[0-9]{2} [0-9]{2}:", date):
+        return float("inf")  # A year so far off that parse_date takes it for a placeholder.
     moment = parse_date(date) if date else None
-    if moment is None:
-        return None
-    # The longer of the waits by the server's clock and by ours, as either may be wrong.
-    earlier = min(parse_date(headers.get("date", "")) or now, now)
-    return max((moment - earlier).total_seconds(), 0)
+    return None if moment is None else max((moment - since).total_seconds(), 0)
