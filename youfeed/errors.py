@@ -32,6 +32,7 @@ class Cause(StrEnum):
     OPTED_OUT = "opted_out"
     BUSY = "host_busy"
     BUDGET = "budget_spent"
+    OURS = "our_trouble"
     INTERNAL = "internal_error"
 
 
@@ -107,3 +108,30 @@ class Busy(FetchError):
 
     def __init__(self, message: str, retry_at: datetime) -> None:
         super().__init__(Cause.BUSY, message, retry_at=retry_at)
+
+
+class Shortage(StrEnum):
+    """What our own side lacks. The values are public: the log and a metric's label."""
+
+    DESCRIPTORS = "descriptors"
+    PORTS = "ports"
+    MEMORY = "memory"
+    RESOLVER = "resolver"
+    PROXY = "proxy"
+
+
+_SHORTAGES = {
+    Shortage.DESCRIPTORS: "youfeed is out of file descriptors ({}): raise its limit on open files.",
+    Shortage.PORTS: "This machine has no free port ({}): widen net.ipv4.ip_local_port_range.",
+    Shortage.MEMORY: "youfeed is out of memory ({}): give it more, or lower YOUFEED_MAX_BODY.",
+    Shortage.RESOLVER: "Our resolver does not answer ({}): check this machine's DNS.",
+    Shortage.PROXY: "Our proxy failed ({}): check it and YOUFEED_PROXY.",
+}
+
+
+class OurTrouble(FetchError):
+    """A request failed for want of something on our side, so it says nothing about the site."""
+
+    def __init__(self, shortage: Shortage, detail: str) -> None:
+        super().__init__(Cause.OURS, _SHORTAGES[shortage].format(detail))
+        self.shortage = shortage

@@ -1,36 +1,30 @@
-"""One request on one connection, with none of aiohttp's conveniences.
+"""One request on one connection.
 
-No cookies, redirects, retries, look-ups or requoting: the gate must see all that is sent.
+No cookies, redirects, retries, look-ups or requoting: the gate must see all that is sent. A general
+client does those, and cannot hold a request back between its handshake and its turn.
 """
 
 import asyncio
-import asyncio.sslproto
-import os
 import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
-from contextvars import ContextVar
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from typing import Any
-
-import aiohttp
-from aiohttp.client_proto import ResponseHandler
-from aiohttp.connector import _SSL_CONTEXT_VERIFIED, Connection
-from yarl import URL
+from datetime import datetime
 
 from youfeed.display import duration, printable, size
-from youfeed.errors import Cause, FetchError
+from youfeed.errors import Cause, FetchError, OurTrouble, Shortage
 from youfeed.fetch.bodies import Share
 from youfeed.fetch.types import Request
+from youfeed.fetch.wire import codings, messages
+from youfeed.fetch.wire.connection import Connection, describe, raise_if_shortage
+from youfeed.fetch.wire.messages import Malformed, ResponseParser
+from youfeed.fetch.wire.pool import Pool, Route, descriptor_limit
+from youfeed.fetch.wire.proxy import Proxy
+from youfeed.fetch.wire.sessions import Sessions
 from youfeed.urls import Url
 
-# asyncio gives each TLS connection a 256 KiB buffer, though a TLS record is at most 16 KiB.
-asyncio.sslproto.SSLProtocol.max_size = 32 * 1024
-
-_KEEP_ALIVE = 2
-_LISTS = ("link", "cache-control", "x-robots-tag")
+_TLS_SESSIONS = 2000
 
 
 class Unconnected(FetchError):
@@ -52,77 +46,99 @@ class Call:
     # Awaited once connected. The request leaves the moment it returns, and the connection is kept
     # for another request if it returns true. Its argument tells if the connection is still open.
     clearance: Callable[[Callable[[], bool]], Awaitable[bool]]
+    wants_certificate: bool = True
     certificate_expires: datetime | None = None
-    _deadline: asyncio.Timeout = field(init=False)
-    _is_new_connection: bool = False
+    deadline: asyncio.Timeout = field(init=False)
 
     @contextmanager
     def off_the_clock(self) -> Iterator[None]:
         """Our own waiting does not count against the server's time."""
+        if self.deadline.expired():
+            raise TimeoutError
         loop = asyncio.get_running_loop()
-        left = (self._deadline.when() or 0) - loop.time()
-        self._deadline.reschedule(None)
+        left = (self.deadline.when() or 0) - loop.time()
+        self.deadline.reschedule(None)
         try:
             yield
         finally:
-            self._deadline.reschedule(loop.time() + left)
-
-
-_CALL: ContextVar[Call] = ContextVar("call")
+            self.deadline.reschedule(loop.time() + left)
 
 
 class Reply:
     """A response whose headers have arrived."""
 
-    def __init__(self, call: Call, response: aiohttp.ClientResponse) -> None:
+    def __init__(
+        self, call: Call, connection: Connection, parser: ResponseParser, unparsed: bytes
+    ) -> None:
         self._call = call
-        self._response = response
-        self.status = response.status
-        self.headers: dict[str, str] = {}
-        for raw_name, raw_value in response.raw_headers:
-            name, value = raw_name.decode("latin-1").lower(), raw_value.strip().decode("latin-1")
-            if name in _LISTS and name in self.headers:
-                self.headers[name] += f", {value}"
-            self.headers.setdefault(name, value)
+        self._connection = connection
+        self._parser = parser
+        self._unparsed = unparsed
+        self._message = parser.message
+        self.status = parser.message.status
+        self.headers = parser.message.headers
+        self._decoder = codings.Decoder(self.headers)
 
     @property
     def wire_bytes(self) -> int:
-        return int(self._response.content.total_raw_bytes) if self.status != 304 else 0
+        return self._message.body_bytes
 
     async def read(self, request: Request, max_body: int, share: Share) -> bytes:
-        """Streamed, because a few kilobytes of gzip can unpack to gigabytes."""
-        if request.first_bytes is None and (self._response.content_length or 0) > max_body:
+        length = 0 if self._message.is_complete else int(self.headers.get("content-length", 0))
+        if request.first_bytes is None and length > max_body:
             raise self._too_large(max_body)
+        most = max(max_body, request.first_bytes or 0)
         body = bytearray()
-        while chunk := await self._response.content.readany():
-            searched = max(len(body) - 32, 0)
-            body += chunk
-            if request.stop_at and (end := request.stop_at.search(body, searched)):
-                return bytes(body[: end.start()])
-            if request.first_bytes is not None:
-                if len(body) >= request.first_bytes:
+        while (pieces := await self._next_pieces()) is not None:
+            for piece in pieces:
+                searched = max(len(body) - 32, 0)
+                body += piece
+                if request.stop_at and (end := request.stop_at.search(body, searched)):
+                    return bytes(body[: end.start()])
+                if request.first_bytes is not None and len(body) >= request.first_bytes:
                     return bytes(body[: request.first_bytes])
-            elif len(body) > max_body:
-                raise self._too_large(max_body)
-            share.grow(len(chunk))
-            if share.must_wait:
-                with self._call.off_the_clock():
-                    await share.room()
+                if len(body) > most or self._decoder.largest > 2 * most:
+                    raise self._too_large(max_body)
+                share.grow(len(piece))
+                if share.must_wait:
+                    with self._call.off_the_clock():
+                        await share.room()
         return bytes(body)
 
     async def peek(self, length: int) -> bytes:
         """The start of an error page. The status stands whatever happens to the rest."""
         body = b""
-        try:
-            with self._call.off_the_clock():
-                async with asyncio.timeout(0.5):
-                    while len(body) < length and (
-                        chunk := await self._response.content.read(length)
-                    ):
-                        body += chunk
-        except (TimeoutError, aiohttp.ClientError, aiohttp.http.HttpProcessingError):
-            pass
+        with suppress(OSError, Malformed), self._call.off_the_clock():
+            async with asyncio.timeout(0.5):
+                while (pieces := await self._next_pieces()) is not None:
+                    for piece in pieces:
+                        body += piece
+                        if max(len(body), self._decoder.largest // 8) >= length:
+                            return body[:length]
         return body
+
+    def leaves_connection_clean(self) -> bool:
+        if self._unparsed:  # A redirect's short body has mostly come with its head.
+            with suppress(Malformed):
+                self._parser.feed_body(self._unparsed)
+        return self._message.is_complete and self._parser.allows_reuse and self._decoder.is_tidy
+
+    async def _next_pieces(self) -> Iterator[bytes] | None:
+        message = self._message
+        if message.is_complete:
+            return None
+        data, self._unparsed = self._unparsed or await self._receive(), b""
+        self._parser.feed_body(data)
+        if not data and self._decoder.is_midway:
+            raise Malformed("cut off")
+        pieces, message.pieces = message.pieces, []
+        return self._decoder.unpack([b"".join(pieces)])
+
+    async def _receive(self) -> bytes:
+        try:
+            return await self._connection.receive()
+        except (ConnectionError, ssl.SSLError):
+            raise Malformed("cut off") from None
 
     def _too_large(self, max_body: int) -> FetchError:
         return FetchError(
@@ -133,152 +149,138 @@ class Reply:
 
 
 class Downloader:
-    def __init__(self, tls: ssl.SSLContext | None = None) -> None:
-        self._session = aiohttp.ClientSession(
-            # aiohttp has loaded the system's certificates already, which takes a while.
-            connector=_Connector(tls or _SSL_CONTEXT_VERIFIED),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(),
-            middlewares=[_without_retries],
-            read_bufsize=64 * 1024,
-            max_line_size=64 * 1024,
-            max_field_size=64 * 1024,
-            max_headers=1000,
-        )
+    def __init__(self, tls: ssl.SSLContext | None = None, proxy: Proxy | None = None) -> None:
+        self._tls = tls or _verifying_context()
+        self._proxy = proxy
+        # The other half is for the database, the resolver and the clients of our own server.
+        self._pool = Pool(descriptor_limit() // 2)
+        self._sessions = Sessions(0)
+
+    def resume_tls_sessions(self, most: int = _TLS_SESSIONS) -> None:
+        """For a process that will come back to its hosts. Any other would only pay for it."""
+        self._sessions = Sessions(most)
 
     @asynccontextmanager
     async def exchange(self, call: Call) -> AsyncIterator[Reply]:
-        url = call.url
-        token = _CALL.set(call)
-        try:
-            async with (
-                asyncio.timeout(call.timeout) as call._deadline,
-                self._session.request(
-                    "GET" if call.form is None else "POST",
-                    URL(str(url), encoded=True),
-                    headers=call.headers,
-                    data=call.form,
-                    allow_redirects=False,
-                ) as response,
-            ):
-                yield Reply(call, response)
-        except TimeoutError:
-            raise _timed_out(call, FetchError) from None
-        except aiohttp.ClientConnectionError:
-            raise _dropped(url) from None
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
-            is_cut = isinstance(error, aiohttp.ClientPayloadError)
-            fault = "cut off or wrongly compressed" if is_cut else "not valid HTTP"
-            raise FetchError(Cause.PROTOCOL, f"The response of {url} is {fault}.") from None
-        finally:
-            _CALL.reset(token)
+        url, route = call.url, Route(call.url.origin, call.address)
+        headers = {"Host": url.authority, **call.headers, "Accept-Encoding": codings.ACCEPTED}
+        method = "GET" if call.form is None else "POST"
+        request = messages.request(method, url.target, headers, call.form)
+        with _in_our_words(call):
+            async with self._pool.place(call.timeout), asyncio.timeout(call.timeout) as deadline:
+                call.deadline = deadline
+                connection, may_keep = await self._cleared(call, route)
+                try:
+                    await connection.send(request)
+                    reply = await _reply(call, connection)
+                    self._sessions.keep(url.origin, connection)
+                    yield reply
+                except BaseException:
+                    connection.close()
+                    raise
+                if may_keep and reply.leaves_connection_clean():
+                    self._pool.keep(route, connection)
+                else:
+                    connection.close()
 
     async def close(self) -> None:
-        await self._session.close()
+        self._pool.close_idle()
 
-
-class _Connector(aiohttp.BaseConnector):
-    """Connects to the call's address, and holds the connection back until it has clearance."""
-
-    def __init__(self, tls: ssl.SSLContext) -> None:
-        super().__init__(limit=0, keepalive_timeout=_KEEP_ALIVE)
-        self._tls = tls
-
-    async def connect(self, *arguments: Any, **options: Any) -> Connection:
-        call = _CALL.get()
+    async def _cleared(self, call: Call, route: Route) -> tuple[Connection, bool]:
+        """A connection whose turn has come, and whether it is worth keeping afterwards."""
         while True:
-            call._is_new_connection = False
-            connection = await super().connect(*arguments, **options)
+            kept = self._pool.take(route)
+            connection = kept or await self._connect(call)
             connected_at = time.monotonic()
             try:
-                await self._clear(call, connection)
-                return connection
-            except WentStale:
+                if call.wants_certificate:
+                    call.certificate_expires = connection.certificate_expires()
+                with call.off_the_clock():
+                    return connection, await call.clearance(connection.is_quiet)
+            except BaseException as error:
                 connection.close()
-                if call._is_new_connection and time.monotonic() - connected_at < 1:
-                    raise _dropped(call.url) from None
-            except BaseException:
-                connection.close()
-                raise
+                if not isinstance(error, WentStale):
+                    raise
+            if not kept and time.monotonic() - connected_at < 1:
+                raise ConnectionResetError
 
-    async def _clear(self, call: Call, connection: Connection) -> None:
-        protocol, transport = connection.protocol, connection.transport
-        if protocol is None or transport is None or connection.closed:
-            raise WentStale
-        # A kept connection may lead to an address that the name no longer has.
-        if not call._is_new_connection and transport.get_extra_info("peername")[0] != call.address:
-            raise WentStale
-        if certificate := transport.get_extra_info("peercert"):
-            expiry = ssl.cert_time_to_seconds(certificate["notAfter"])
-            call.certificate_expires = datetime.fromtimestamp(expiry, UTC)
-        with call.off_the_clock():
-            if not await call.clearance(protocol.is_connected):
-                protocol.force_close()
-        if not all(value.isascii() for value in call.headers.values()):
-            _RawBytes(protocol)
-
-    async def _create_connection(self, *_: Any, **__: Any) -> ResponseHandler:
-        call = _CALL.get()
-        url = call.url
-        secure: dict[str, Any] = {}
-        if url.scheme == "https":
-            secure = {"ssl": self._tls, "server_hostname": url.host, "ssl_shutdown_timeout": 1}
+    async def _connect(self, call: Call) -> Connection:
+        url, proxy = call.url, self._proxy
+        connection = None
+        if proxy:
+            with call.off_the_clock():
+                connection = await proxy.reach(call.timeout)
         try:
-            async with asyncio.timeout(call.connect_timeout):
-                _transport, protocol = await self._loop.create_connection(
-                    self._factory, call.address, url.port, **secure
-                )
-        except TimeoutError:
-            raise _timed_out(call, Unconnected) from None
-        except ssl.SSLError as error:
-            detail = getattr(error, "verify_message", None) or error.reason or "no handshake"
-            raise Unconnected(
-                Cause.TLS,
-                f"TLS with {url.authority} failed ({printable(detail).rstrip('.')}): the site "
-                "needs a valid certificate, or SSL_CERT_FILE must name its authority.",
-            ) from None
-        except OSError as error:
-            detail = os.strerror(error.errno) if error.errno else "Connection closed"
-            raise Unconnected(
-                Cause.CONNECTION, f"{url.origin} cannot be reached ({detail}): check that it is up."
-            ) from None
-        call._is_new_connection = True
-        return protocol
+            with _as_unconnected(call):
+                async with asyncio.timeout(call.connect_timeout):
+                    connection = connection or await Connection.open(call.address, url.port)
+                    if proxy:
+                        await proxy.tunnel(connection, call.address, url.port)
+                    if url.scheme == "https":
+                        session = self._sessions.offer(url.origin, connection)
+                        await connection.start_tls(self._tls, url.host, session)
+                    return connection
+        except BaseException:
+            if connection:
+                connection.close()
+            raise
 
 
-class _RawBytes:
-    """Stands in for a transport for one write, to send header bytes that are not UTF-8.
-
-    aiohttp encodes headers as UTF-8, which would change an ETag written in Latin-1.
-    """
-
-    def __init__(self, protocol: Any) -> None:
-        self._protocol = protocol
-        self._transport = protocol.transport
-        protocol.transport = self
-
-    def write(self, data: bytes) -> None:
-        self._protocol.transport = self._transport
-        self._transport.write(data.decode().encode("latin-1"))
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
+async def _reply(call: Call, connection: Connection) -> Reply:
+    parser = ResponseParser()
+    if not (data := await connection.receive()):
+        raise ConnectionResetError
+    while (rest := parser.feed_head(data)) is None:
+        data = await connection.receive()
+    return Reply(call, connection, parser, rest)
 
 
-async def _without_retries(
-    request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
-) -> aiohttp.ClientResponse:
-    """aiohttp would silently send a GET again on seeing these errors."""
+def _verifying_context() -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    context.set_alpn_protocols(["http/1.1"])
+    return context
+
+
+@contextmanager
+def _as_unconnected(call: Call) -> Iterator[None]:
+    url = call.url
     try:
-        return await handler(request)
-    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
-        raise _dropped(_CALL.get().url) from None
+        yield
+    except TimeoutError:
+        raise Unconnected(Cause.TIMEOUT, _timed_out(call)) from None
+    except (ssl.SSLEOFError, ssl.SSLZeroReturnError, ssl.SSLSyscallError):
+        raise Unconnected(Cause.CONNECTION, _unreachable(url, "Connection closed")) from None
+    except ssl.SSLError as error:
+        detail = getattr(error, "verify_message", None) or error.reason or "no handshake"
+        raise Unconnected(
+            Cause.TLS,
+            f"TLS with {url.authority} failed ({printable(detail).rstrip('.')}): the site "
+            "needs a valid certificate, or SSL_CERT_FILE must name its authority.",
+        ) from None
+    except OSError as error:
+        raise_if_shortage(error, call.address)
+        raise Unconnected(Cause.CONNECTION, _unreachable(url, describe(error))) from None
 
 
-def _dropped(url: Url) -> FetchError:
-    return FetchError(Cause.CONNECTION, f"{url.origin} closed the connection without an answer.")
+@contextmanager
+def _in_our_words(call: Call) -> Iterator[None]:
+    try:
+        yield
+    except TimeoutError:
+        raise FetchError(Cause.TIMEOUT, _timed_out(call)) from None
+    except Malformed as fault:
+        raise FetchError(Cause.PROTOCOL, f"The response of {call.url} is {fault}.") from None
+    except MemoryError:
+        raise OurTrouble(Shortage.MEMORY, f"while reading {call.url}") from None
+    except OSError as error:
+        raise_if_shortage(error)
+        message = f"{call.url.origin} closed the connection without an answer."
+        raise FetchError(Cause.CONNECTION, message) from None
 
 
-def _timed_out(call: Call, kind: type[FetchError]) -> FetchError:
-    message = f"{call.url} timed out: it took over {duration(call.timeout)} (YOUFEED_TIMEOUT)."
-    return kind(Cause.TIMEOUT, message)
+def _unreachable(url: Url, detail: str) -> str:
+    return f"{url.origin} cannot be reached ({detail}): check that it is up."
+
+
+def _timed_out(call: Call) -> str:
+    return f"{call.url} timed out: it took over {duration(call.timeout)} (YOUFEED_TIMEOUT)."

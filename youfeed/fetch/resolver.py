@@ -3,10 +3,13 @@
 import asyncio
 import socket
 import time
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
-from youfeed.errors import Cause, FetchError
+from youfeed.errors import Cause, FetchError, OurTrouble, Shortage
 from youfeed.fetch.rules.addresses import may_fetch
+from youfeed.fetch.wire.connection import raise_if_shortage
+from youfeed.fetch.wire.pool import descriptor_limit
 from youfeed.settings import Settings
 from youfeed.urls import is_address
 
@@ -15,18 +18,23 @@ _REMEMBERED_NAMES = 2000
 _TRIED_PER_FAMILY = 2
 # A look-up that hangs cannot be cancelled, so a few dead domains must not use up the threads.
 _THREADS = 100
+_TAKEN_AS_DOWN_FOR = 2
 
 
 class Resolver:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._threads = ThreadPoolExecutor(_THREADS, "dns")
+        # Each look-up takes a descriptor or two.
+        self._threads = ThreadPoolExecutor(min(_THREADS, descriptor_limit() // 8), "dns")
         self._recent: dict[str, tuple[float, list[str]]] = {}
+        # The last names that resolved, to ask for again when another does not.
+        self._good: deque[str] = deque(maxlen=2)
+        self._checking = asyncio.Lock()
+        self._down_until = 0.0
 
     async def addresses(self, host: str) -> list[str]:
         settings = self._settings
-        fixed = host if is_address(host) else settings.resolve.get(host, settings.resolve.get("*"))
-        found = [fixed] if fixed else await self._look_up(host)
+        found = await self.unguarded(host)
         permitted = [address for address in found if may_fetch(address, settings.allow_networks)]
         if not permitted:
             subject = host if found[0] == host else f"{host} is at {found[0]}, which"
@@ -43,6 +51,12 @@ class Resolver:
             raise FetchError(Cause.DNS, f"{host} has no IPv4 address, and YOUFEED_IPV4_ONLY is on.")
         return usable
 
+    async def unguarded(self, host: str) -> list[str]:
+        """For a name of the operator's own, such as the proxy's."""
+        overrides = self._settings.resolve
+        fixed = host if is_address(host) else overrides.get(host, overrides.get("*"))
+        return [fixed] if fixed else await self._look_up(host)
+
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
@@ -51,19 +65,55 @@ class Resolver:
         if expires > time.monotonic():
             return found
         try:
+            found = await self._ask(host)
+        except (OSError, UnicodeError) as error:
+            detail = getattr(error, "strerror", None) or "no answer"
+            if _is_no_answer(error) and not await self._answers_for_others(host):
+                raise OurTrouble(Shortage.RESOLVER, f"{host}: {detail}") from None
+            raise FetchError(
+                Cause.DNS, f"The name {host} cannot be resolved ({detail}): check its spelling."
+            ) from None
+        if len(self._recent) >= _REMEMBERED_NAMES:
+            self._recent.clear()
+        self._recent[host] = (time.monotonic() + _REMEMBERED_FOR, found)
+        if host not in self._good:
+            self._good.appendleft(host)
+        return found
+
+    async def _answers_for_others(self, host: str) -> bool:
+        """One domain's dead name servers and our own dead resolver give the same error."""
+        if not (other := next((name for name in self._good if name != host), None)):
+            return False
+        async with self._checking:
+            # That it was up a moment ago says nothing, as it may have gone down since.
+            if time.monotonic() < self._down_until:
+                return False
+            try:
+                await self._ask(other)
+            except OSError as error:
+                if _is_no_answer(error):
+                    self._down_until = time.monotonic() + _TAKEN_AS_DOWN_FOR
+                    return False
+            return True
+
+    async def _ask(self, host: str) -> list[str]:
+        try:
             async with asyncio.timeout(self._settings.timeout):
                 answers = await asyncio.get_running_loop().run_in_executor(
                     self._threads, socket.getaddrinfo, host, None, 0, socket.SOCK_STREAM
                 )
-        except (OSError, UnicodeError) as error:
-            detail = getattr(error, "strerror", None) or "no answer"
-            raise FetchError(
-                Cause.DNS, f"The name {host} cannot be resolved ({detail}): check its spelling."
-            ) from None
+        except (MemoryError, RuntimeError):
+            raise OurTrouble(Shortage.MEMORY, "no thread can be started") from None
+        except OSError as error:
+            raise_if_shortage(error)
+            raise
         # A mapped address is the same server, and must share its turns.
         spelled = (str(answer[4][0]) for answer in answers)
-        found = list(dict.fromkeys(a.removeprefix("::ffff:") if "." in a else a for a in spelled))
-        if len(self._recent) >= _REMEMBERED_NAMES:
-            self._recent.clear()
-        self._recent[host] = (time.monotonic() + _REMEMBERED_FOR, found)
-        return found
+        return list(dict.fromkeys(a.removeprefix("::ffff:") if "." in a else a for a in spelled))
+
+
+def _is_no_answer(error: Exception) -> bool:
+    """As against the answer that there is no such name."""
+    if isinstance(error, socket.gaierror):
+        return error.errno in (socket.EAI_AGAIN, socket.EAI_FAIL, socket.EAI_MEMORY)
+    return isinstance(error, OSError)

@@ -1,0 +1,288 @@
+"""What curl and browsers read, we read, byte by byte against a server that says just that."""
+
+import asyncio
+import gzip
+import ssl
+import time
+import zlib
+from contextlib import suppress
+
+import brotli
+import pytest
+
+from youfeed.errors import Cause, FetchError
+from youfeed.fetch.bodies import BodyBudget
+from youfeed.fetch.downloader import Call, Downloader
+from youfeed.fetch.types import Request
+from youfeed.fetch.wire.codings import zstd
+from youfeed.urls import Url
+
+BODY = b"<rss>" + b"<item>notizia</item>" * 5 + b"</rss>"
+OK = b"HTTP/1.1 200 OK\r\n"
+LENGTH = b"Content-Length: %d\r\n" % len(BODY)
+CHUNKED = b"Transfer-Encoding: chunked\r\n"
+COMMENT = b"\n<!-- Page cached by a plug-in -->"
+CAP = 1_000_000
+
+
+def chunks(body, size=b"%x\r\n", end=b"\r\n"):
+    return size % len(body) + body + end + size % 0 + end
+
+
+def packed(coding, body):
+    return OK + b"Content-Encoding: %s\r\nContent-Length: %d\r\n\r\n%s" % (coding, len(body), body)
+
+
+TIDY = {
+    "a length": OK + LENGTH + b"\r\n" + BODY,
+    "chunks": OK + CHUNKED + b"\r\n" + chunks(BODY),
+    "early hints": b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" + OK + LENGTH + b"\r\n" + BODY,
+    "gzip": packed(b"gzip", gzip.compress(BODY)),
+    "x-gzip in capitals": packed(b"X-GZIP", gzip.compress(BODY)),
+    "deflate": packed(b"deflate", zlib.compress(BODY)),
+    "raw deflate": packed(b"deflate", zlib.compress(BODY, wbits=-15)),
+    "deflate called gzip": packed(b"gzip", zlib.compress(BODY)),
+    "brotli": packed(b"br", brotli.compress(BODY)),
+    "zstd": packed(b"zstd", zstd.compress(BODY)),
+    "two codings": packed(b"gzip, br", brotli.compress(gzip.compress(BODY))),
+    "a charset for a coding": packed(b"UTF-8", BODY),
+    "no reason phrase": b"HTTP/1.1 200\r\n" + LENGTH + b"\r\n" + BODY,
+}
+SLOPPY = {
+    "a length twice": OK + LENGTH + LENGTH + b"\r\n" + BODY,
+    "a list of one length": OK + b"Content-Length: %d, %d\r\n\r\n" % ((len(BODY),) * 2) + BODY,
+    "a length beside chunks": OK + b"Content-Length: 7\r\n" + CHUNKED + b"\r\n" + chunks(BODY),
+    "bytes past the length": OK + LENGTH + b"\r\n" + BODY + COMMENT,
+    "a blank line past the length": OK + LENGTH + b"\r\n" + BODY + b"\r\n",
+    "a second response": (OK + LENGTH + b"\r\n" + BODY) * 2,
+    "bytes past the chunks": OK + CHUNKED + b"\r\n" + chunks(BODY) + COMMENT,
+    "a space in a name": OK + b"X Powered By: PHP\r\n" + LENGTH + b"\r\n" + BODY,
+    "a space before the colon": OK + LENGTH.replace(b":", b" :") + b"\r\n" + BODY,
+    "a line that is no header": OK + b"Warning on line 3\r\n: x\r\n" + LENGTH + b"\r\n" + BODY,
+    "a second status line": OK + OK + LENGTH + b"\r\n" + BODY,
+    "a folded header": OK + b"X-A: 1\r\n\t2\r\n" + LENGTH + b"\r\n" + BODY,
+    "control bytes in a value": OK + b"X-A: \0\x01\r\x7f\r\n" + LENGTH + b"\r\n" + BODY,
+    "bare line feeds": (OK + LENGTH + b"\r\n").replace(b"\r", b"") + BODY,
+    "bare line feeds in chunks": OK + CHUNKED + b"\r\n" + chunks(BODY, b"%x\n", b"\n"),
+    "padded chunk sizes": OK + CHUNKED + b"\r\n" + chunks(BODY, b"%x  \r\n"),
+    "junk before the status": b"\xef\xbb\xbf\r\n\r\nNotice: x\n" + OK + LENGTH + b"\r\n" + BODY,
+    "a status in lower case": b"http/1.0  200 ok\r\n" + LENGTH + b"\r\n" + BODY,
+    "HTTP/2 in a status line": b"HTTP/2 200\r\n" + LENGTH + b"\r\n" + BODY,
+    "identity for a transfer coding": OK
+    + b"Transfer-Encoding: identity\r\n"
+    + LENGTH
+    + b"\r\n"
+    + BODY,
+    "text after gzip": packed(b"gzip", gzip.compress(BODY) + COMMENT),
+    "one byte after gzip": packed(b"gzip", gzip.compress(BODY) + b"\n"),
+    "text after deflate": packed(b"deflate", zlib.compress(BODY) + COMMENT),
+    "text after zstd": packed(b"zstd", zstd.compress(BODY) + COMMENT),
+    "two gzip members": packed(b"gzip", gzip.compress(BODY[:9]) + gzip.compress(BODY[9:])),
+    "two zstd frames": packed(b"zstd", zstd.compress(BODY[:9]) + zstd.compress(BODY[9:])),
+    "gzip without its checksum": packed(b"gzip", gzip.compress(BODY)[:-8]),
+    "plain text called gzip": packed(b"gzip", BODY),
+}
+UNTIL_IT_HANGS_UP = {
+    "no line after the last chunk": OK + CHUNKED + b"\r\n" + chunks(BODY)[:-2],
+    "no length": OK + b"\r\n" + BODY,
+    "a length that is no number": OK + b"Content-Length: -1\r\n\r\n" + BODY,
+}
+BROKEN = {
+    "not HTTP": b"SSH-2.0-OpenSSH_9.2\r\n",
+    "half a head": OK + b"ETag: 1\r\n",
+    "an endless head": OK + b"X-A: 1\r\n" * 50_000,
+    "two lengths": OK + LENGTH + b"Content-Length: 3\r\n\r\n" + BODY,
+    "less than the length": OK + LENGTH + b"\r\n" + BODY[:-1],
+    "no last chunk": OK + CHUNKED + b"\r\n" + chunks(BODY)[:-5],
+    "a bad chunk size": OK + CHUNKED + b"\r\nzz\r\n" + BODY,
+    "half a gzip stream": OK + b"Content-Encoding: gzip\r\n\r\n" + gzip.compress(BODY)[:25],
+    "a bad checksum": packed(b"gzip", gzip.compress(BODY)[:-8] + b"12345678"),
+    "bad brotli": packed(b"br", b"\xff" * 20),
+}
+
+
+class Server:
+    """Gives every request the same bytes."""
+
+    def __init__(self):
+        self.answer, self.step, self.hangs_up = TIDY["a length"], None, False
+        self.connections, self.requests, self.resumed = 0, [], []
+        self.hung_up = asyncio.Event()
+
+    async def serve(self, reader, writer):
+        self.connections += 1
+        if tls := writer.get_extra_info("ssl_object"):
+            self.resumed.append(tls.session_reused)
+        with suppress(OSError, EOFError, asyncio.CancelledError):
+            while True:
+                self.requests.append(await reader.readuntil(b"\r\n\r\n"))
+                step = self.step or len(self.answer)
+                for start in range(0, len(self.answer), step):
+                    writer.write(self.answer[start : start + step])
+                    await writer.drain()
+                    for _ in range(4):  # For the client to take this piece by itself.
+                        await asyncio.sleep(0)
+                if self.hangs_up:
+                    break
+        writer.close()
+        self.hung_up.set()
+
+
+@pytest.fixture
+async def listen():
+    listeners = []
+
+    async def start(tls=None):
+        server = Server()
+        listeners.append(await asyncio.start_server(server.serve, "127.0.0.1", ssl=tls))
+        server.port = listeners[-1].sockets[0].getsockname()[1]
+        server.scheme = "https" if tls else "http"
+        return server
+
+    yield start
+    for listener in listeners:
+        listener.close()
+
+
+@pytest.fixture
+async def server(listen):
+    return await listen()
+
+
+@pytest.fixture
+async def downloader(authority):
+    made = Downloader(ssl.create_default_context(cadata=authority.cert_pem.bytes().decode()))
+    yield made
+    await made.close()
+
+
+async def get(downloader, server, host="a.test", *, keep=True):
+    async def clearance(_is_open):
+        return keep
+
+    url = Url.parse(f"{server.scheme}://{host}:{server.port}/feed")
+    async with downloader.exchange(Call(url, "127.0.0.1", {}, None, 10, 10, clearance)) as reply:
+        with BodyBudget().share() as share:
+            return reply, await reply.read(Request(url, "feed"), CAP, share)
+
+
+@pytest.mark.parametrize("name", TIDY)
+async def test_a_tidy_response_is_read_and_its_connection_kept(downloader, server, name):
+    server.answer = TIDY[name]
+    assert [(await get(downloader, server))[1] for _ in range(2)] == [BODY, BODY]
+    assert (len(server.requests), server.connections) == (2, 1)
+
+
+@pytest.mark.parametrize("name", SLOPPY)
+async def test_a_sloppy_response_is_read_and_its_connection_dropped(downloader, server, name):
+    server.answer = SLOPPY[name]
+    assert [(await get(downloader, server))[1] for _ in range(2)] == [BODY, BODY]
+    assert (len(server.requests), server.connections) == (2, 2)
+
+
+@pytest.mark.parametrize("step", [1, 7])
+async def test_a_response_may_arrive_in_any_pieces(downloader, server, step):
+    server.step, server.hangs_up = step, True
+    for name, server.answer in (TIDY | SLOPPY | UNTIL_IT_HANGS_UP).items():
+        assert (await get(downloader, server, keep=False))[1] == BODY, name
+
+
+async def test_headers_survive_the_mending_of_their_neighbours(downloader, server):
+    head = b'X Y: 1\nETag : "caff\xe8"\nLink: <a>\nLink: <b>;\n rel=hub\n Age: 3\n'
+    server.answer = OK + head + CHUNKED + b"\r\n0\r\nLocation: /trailer\r\n\r\n"
+    reply, _ = await get(downloader, server)
+    assert reply.headers == {
+        "etag": '"caff\xe8"',
+        "link": "<a>, <b>; rel=hub",
+        "age": "3",
+        "transfer-encoding": "chunked",
+    }
+
+
+async def test_a_304_may_hang_up_in_place_of_its_blank_line(downloader, server):
+    server.answer, server.hangs_up = b"HTTP/1.1 304 Not Modified\r\nETag: 1\r\n", True
+    reply, _ = await get(downloader, server)
+    assert (reply.status, reply.headers) == (304, {"etag": "1"})
+
+
+@pytest.mark.parametrize("name", BROKEN)
+async def test_a_broken_response_fails_without_a_second_request(downloader, server, name):
+    server.answer, server.hangs_up = BROKEN[name], True
+    with pytest.raises(FetchError) as raised:
+        await get(downloader, server)
+    assert (raised.value.cause, len(server.requests)) == (Cause.PROTOCOL, 1)
+
+
+async def test_the_size_cap_holds_however_a_body_is_packed(downloader, server):
+    big = b" " * 3 * CAP
+    for server.answer in (
+        packed(b"gzip", gzip.compress(big[:1000]) * 3000),
+        packed(b"deflate", zlib.compress(big, wbits=-15)),
+        packed(b"br", brotli.compress(big, quality=1)),
+        packed(b"zstd", zstd.compress(big)),
+        packed(b"gzip, gzip", gzip.compress(gzip.compress(BODY) + big)),
+        OK + LENGTH + CHUNKED + b"\r\n" + chunks(big),
+        OK + b"Content-Encoding: gzip\r\n\r\n" + gzip.compress(BODY) + big,
+    ):
+        with pytest.raises(FetchError) as raised:
+            await get(downloader, server)
+        assert raised.value.cause is Cause.TOO_LARGE
+
+
+async def test_a_body_of_many_steps_is_unpacked_whole(downloader, server):
+    big = b"".join(b"%d" % n for n in range(50_000))
+    for coding, pack in {b"gzip": gzip, b"deflate": zlib, b"br": brotli, b"zstd": zstd}.items():
+        server.answer = packed(coding, pack.compress(big))
+        assert (await get(downloader, server))[1] == big
+
+
+async def test_a_kept_connection_that_the_server_closed_is_not_used(downloader, server):
+    server.hangs_up = True
+    await get(downloader, server)
+    await server.hung_up.wait()
+    assert (await get(downloader, server))[1] == BODY
+    assert len(server.requests) == 2
+
+
+async def test_an_idle_connection_is_closed(downloader, server, monkeypatch):
+    monkeypatch.setattr("youfeed.fetch.wire.pool.KEEP_ALIVE", 0.01)
+    await get(downloader, server)
+    await asyncio.wait_for(server.hung_up.wait(), 5)
+
+
+@pytest.fixture(params=[ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3], ids=["1.2", "1.3"])
+async def secure(request, listen, authority):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.maximum_version = request.param
+    authority.issue_cert("a.test", "b.test", "c.test").configure_cert(tls)
+    return await listen(tls)
+
+
+async def resumed(downloader, server, hosts):
+    server.resumed.clear()
+    for host in hosts:
+        await get(downloader, server, f"{host}.test", keep=False)
+    return server.resumed
+
+
+async def test_tls_is_resumed_once_asked_for_and_never_across_host_names(downloader, secure):
+    assert await resumed(downloader, secure, "aa") == [False, False]
+    downloader.resume_tls_sessions()
+    assert await resumed(downloader, secure, "aabab") == [False, True, False, True, True]
+
+
+async def test_hosts_beyond_the_bound_on_sessions_push_out_no_others(downloader, secure):
+    downloader.resume_tls_sessions(most=2)
+    assert await resumed(downloader, secure, "abcabc") == [False] * 3 + [True, True, False]
+
+
+async def test_a_certificate_is_checked_again_however_often_a_session_is_renewed(
+    downloader, secure, monkeypatch
+):
+    monkeypatch.setattr("youfeed.fetch.wire.sessions._TRUSTED_FOR", 100)
+    downloader.resume_tls_sessions()
+    start, seen = time.time(), []
+    for seconds in (0, 60, 120):
+        monkeypatch.setattr(time, "time", lambda seconds=seconds: start + seconds)
+        seen += await resumed(downloader, secure, "a")
+    assert seen == [False, True, False]

@@ -1,0 +1,84 @@
+"""Keeps the process's connections within its file descriptors, and idle ones for a moment."""
+
+import asyncio
+import resource
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import NamedTuple
+
+from youfeed.display import duration
+from youfeed.errors import OurTrouble, Shortage
+from youfeed.fetch.wire.connection import Connection
+
+KEEP_ALIVE = 2
+_WANTED_DESCRIPTORS = 10_000
+
+
+class Route(NamedTuple):
+    origin: str
+    # A connection to an address that the name has ceased to have is not used again.
+    address: str
+
+
+def descriptor_limit() -> int:
+    """The limit, raised as far as we may and need: the usual 1,024 is only for `select`'s sake."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    soft, hard = (_WANTED_DESCRIPTORS if n == resource.RLIM_INFINITY else n for n in (soft, hard))
+    if soft < (wanted := min(hard, _WANTED_DESCRIPTORS)):
+        with suppress(OSError, ValueError):
+            unchanged = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, unchanged))
+            return wanted
+    return soft
+
+
+class Pool:
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._places = asyncio.Semaphore(most)
+        self._in_use = 0
+        # Eldest first, each with the timer that closes it.
+        self._idle: dict[Route, tuple[Connection, asyncio.TimerHandle]] = {}
+
+    @asynccontextmanager
+    async def place(self, patience: float) -> AsyncIterator[None]:
+        """Wait for the right to have one connection open."""
+        try:
+            async with asyncio.timeout(patience if self._places.locked() else None):
+                await self._places.acquire()
+        except TimeoutError:
+            detail = f"all {self._most} connections were in use for {duration(patience)}"
+            raise OurTrouble(Shortage.DESCRIPTORS, detail) from None
+        self._in_use += 1
+        try:
+            yield
+        finally:
+            self._in_use -= 1
+            self._places.release()
+
+    def take(self, route: Route) -> Connection | None:
+        """An idle connection, or else room for a new one."""
+        if route in self._idle:
+            connection, timer = self._idle.pop(route)
+            timer.cancel()
+            if connection.is_quiet():
+                return connection
+            connection.close()
+        while self._idle and len(self._idle) + self._in_use > self._most:
+            self._drop(next(iter(self._idle)))
+        return None
+
+    def keep(self, route: Route, connection: Connection) -> None:
+        if route in self._idle:
+            self._drop(route)
+        timer = asyncio.get_running_loop().call_later(KEEP_ALIVE, self._drop, route)
+        self._idle[route] = (connection, timer)
+
+    def close_idle(self) -> None:
+        for route in list(self._idle):
+            self._drop(route)
+
+    def _drop(self, route: Route) -> None:
+        connection, timer = self._idle.pop(route)
+        timer.cancel()
+        connection.close()
