@@ -91,6 +91,8 @@ BROKEN = {
     "not HTTP": b"SSH-2.0-OpenSSH_9.2\r\n",
     "half a head": OK + b"ETag: 1\r\n",
     "an endless head": OK + b"X-A: 1\r\n" * 50_000,
+    "thousands of headers": OK + b"X-A: 1\r\n" * 2000 + b"\r\n",
+    "an endless trailer": OK + CHUNKED + b"\r\n0\r\nX-A: " + b"1" * 500_000 + b"\r\n\r\n",
     "two lengths": OK + LENGTH + b"Content-Length: 3\r\n\r\n" + BODY,
     "less than the length": OK + LENGTH + b"\r\n" + BODY[:-1],
     "no last chunk": OK + CHUNKED + b"\r\n" + chunks(BODY)[:-5],

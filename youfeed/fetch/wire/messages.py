@@ -11,7 +11,8 @@ from urllib.parse import unquote_to_bytes, urlencode
 
 import httptools
 
-MAX_HEAD = 300 * 1024
+_MAX_HEAD = 300 * 1024
+_MAX_FIELDS = 1000
 # Stray output ahead of the status line: a byte order mark, blank lines, a PHP warning.
 _MAX_JUNK = 4096
 _STATUS_LINE = re.compile(rb"HTTP/([0-9](?:\.[0-9])?)[ \t]+([1-9][0-9]{2})(?=\s)", re.IGNORECASE)
@@ -19,6 +20,7 @@ _END_OF_HEAD = re.compile(rb"\n\r?\n")
 _FOLD = re.compile(rb"\r?\n[ \t]+(?![\w-]+: )")
 _FIELD = re.compile(rb"\n[ \t]*([\w!#$%&'*+.^`|~-]+)[ \t]*(:[^\n]*)")
 _LENGTH = re.compile(rb"\b[0-9]{1,18}\b")
+_CHUNKED = re.compile(rb"transfer-encoding:.*\bchunked\s*", re.IGNORECASE)
 _LAST_CHUNK = b"\r\n0\r\n\r\n"
 _BLANKED = bytes.maketrans(b"\r\0", b"  ")
 _LISTS = ("link", "cache-control", "x-robots-tag", "content-encoding", "transfer-encoding")
@@ -103,6 +105,7 @@ class ResponseParser:
         self.allows_reuse = True
         self._unparsed = bytearray()
         self._tail = b"\r\n"
+        self._bytes_without_body = 0
         self._parser = httptools.HttpResponseParser(self.message)
         self._parser.set_dangerous_leniencies(
             lenient_headers=True,
@@ -134,13 +137,17 @@ class ResponseParser:
                 is_tidy = not junk and head.partition(b"\r\n")[2] == mended.partition(b"\r\n")[2]
                 self.allows_reuse = is_tidy and status != 101 and _is_kept(version, self.message)
                 return bytes(unparsed)
-        if len(unparsed) > (MAX_HEAD if line else _MAX_JUNK) or not data:
+        if len(unparsed) > (_MAX_HEAD if line else _MAX_JUNK) or not data:
             raise Malformed("cut off" if line and not data else "not valid HTTP")
         return None
 
     def feed_body(self, data: bytes) -> None:
         message, before = self.message, self.message.body_bytes
         self._parse(data)
+        has_grown = message.body_bytes > before
+        self._bytes_without_body = 0 if has_grown else self._bytes_without_body + len(data)
+        if self._bytes_without_body > _MAX_HEAD:  # The parser would keep an endless trailer.
+            raise Malformed("not valid HTTP")
         self._tail = tail = (self._tail + data[-8:])[-8:]
         if message.is_complete:
             is_all_body = message.body_bytes - before == len(data)
@@ -165,23 +172,21 @@ class ResponseParser:
 
 def _mended(head: bytes, status: int) -> bytes:
     """The head without lines that are no headers, and with one way to tell where its body ends."""
-    lines, lengths, is_chunked = [], {}, False
-    for name, rest in _FIELD.findall(_FOLD.sub(b" ", head)):
+    fields = _FIELD.findall(_FOLD.sub(b" ", head))
+    if len(fields) > _MAX_FIELDS:
+        raise Malformed("not valid HTTP")
+    is_chunked = any(_CHUNKED.fullmatch(name + rest) for name, rest in fields)
+    lines, lengths = [], set[int]()
+    for name, rest in fields:
         line, key = name + rest.removesuffix(b"\r").translate(_BLANKED), name.lower()
-        if key == b"content-length":
-            numbers = [] if b"-" in rest else _LENGTH.findall(rest)
-            for length in map(int, numbers):
-                if length not in lengths:
-                    lengths[length] = b"%s: %d" % (name, length)
-                    lines.append(lengths[length])
-        elif key != b"transfer-encoding":
-            lines.append(line)
-        elif rest.rstrip().lower().endswith(b"chunked"):
-            is_chunked = True
-            lines.append(line)
-    if is_chunked:  # RFC 9112, 6.3: chunks overrule a length.
-        lines = [line for line in lines if line not in lengths.values()]
-    elif len(lengths) > 1:
+        if key != b"content-length":
+            if key != b"transfer-encoding" or _CHUNKED.fullmatch(line):
+                lines.append(line)
+        elif not is_chunked and b"-" not in rest:  # RFC 9112, 6.3: chunks overrule a length.
+            new = set(map(int, _LENGTH.findall(rest))) - lengths
+            lines += [b"%s: %d" % (name, length) for length in new]
+            lengths |= new
+    if len(lengths) > 1:
         raise Malformed("of two different lengths")
     return b"\r\n".join((b"HTTP/1.1 %d " % status, *lines, b"", b""))
 
