@@ -55,7 +55,20 @@ def test_podcast_of_ten_megabytes_is_ordinary(rss, entries):
 
 # Each would take minutes if its cost grew with the square of its length.
 @pytest.mark.parametrize(
-    "unit", ['<a ="', '<img ="<img " ', "=", "\u0301\u0316", "<video>", "<!--"]
+    "unit",
+    [
+        "[a ",
+        "[embed]",
+        "<p class='caption'>",
+        "The post ",
+        "<a>",
+        '<a ="',
+        '<img ="<img " ',
+        "=",
+        "\u0301\u0316",
+        "<video>",
+        "<!--",
+    ],
 )
 def test_repetitive_markup_is_read(item, unit):
     markup = "<a " + unit * (190_000 // len(unit)) + "<"

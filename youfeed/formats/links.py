@@ -3,6 +3,7 @@
 import re
 from urllib.parse import quote, unquote, urljoin
 
+from youfeed.formats.boilerplate import SESSION, SESSION_IN_PATH, TRACKER
 from youfeed.formats.text import without_cdata
 from youfeed.urls import MAX_URL_LENGTH
 
@@ -19,16 +20,6 @@ _BARE_DOMAIN = re.compile(
 _SECOND_SCHEME = re.compile(r"https?://[^/?#]*?(?=https?://)")
 _MISSING_SLASH = re.compile(r"^(https?)(?::/(?=[\w-]++\.[\w.-]++/)|//)")
 _LAST_SLASH = re.compile(r"/(?=[?#]|$)")
-_TRACKER = re.compile(
-    r"(?:utm_\w+|mtm_\w+|pk_(?:campaign|kwd|source|medium|content)|at_(?:medium|campaign|custom\d)"
-    r"|ns_(?:mchannel|source|campaign|linkname|fee)|fbclid|gclid|gclsrc|dclid|gbraid|wbraid"
-    r"|msclkid|yclid|twclid|ttclid|igshid|srsltid|mc_cid|mc_eid|_ga|_gl|_hsenc|_hsmi|mkt_tok"
-    r"|xtor|wt_mc|wt_zmc|wt\.mc_id|cmpid|ocid|ncid|vero_id|vero_conv|oly_anon_id|oly_enc_id"
-    r"|hsa_\w+|__hs(?:tc|sc|fp)|gad_source|fb_(?:action_ids|action_types|ref|source)|mibextid"
-    r"|li_fat_id|_openstat|__twitter_impression|ml_subscriber\w*|piwik_(?:campaign|kwd))(?:=|$)"
-    r"|(?:ref|from|source|src)=rss[\w-]*$",
-    re.IGNORECASE,
-)
 
 
 def absolute(reference: str | None, base: str) -> str | None:
@@ -61,18 +52,20 @@ def absolute(reference: str | None, base: str) -> str | None:
 def without_trackers(link: str) -> str:
     if "?" not in link and "#" not in link:
         return link
-    rest, hash_sign, fragment = link.partition("#")
-    address, _, query = rest.partition("?")
-    parameters = query.split("&")
-    kept = [parameter for parameter in parameters if not _TRACKER.match(parameter)]
-    if len(kept) < len(parameters):
-        rest = f"{address}?{'&'.join(kept)}" if any(kept) else address
-    return rest if "=" in fragment and _TRACKER.match(fragment) else rest + hash_sign + fragment
+    rest, _, fragment = (link := _without_parameters(link, TRACKER)).partition("#")
+    return rest if "=" in fragment and TRACKER.match(fragment) else link
+
+
+def shareable(link: str) -> str:
+    """An article's link without its trackers, nor the id of our own session on its site."""
+    if ";" in link or "(" in link:
+        link = SESSION_IN_PATH.sub("", link)
+    return without_trackers(_without_parameters(link, SESSION) if "?" in link else link)
 
 
 def comparable(link: str) -> str:
     """What stays the same when a link moves to https, loses its www or gains a tracker."""
-    match = _ABSOLUTE.fullmatch(without_trackers(link))
+    match = _ABSOLUTE.fullmatch(shareable(link))
     if not match:
         return link
     host = match[2].lower().removeprefix("www.").removesuffix(":443").removesuffix(":80")
@@ -80,3 +73,13 @@ def comparable(link: str) -> str:
     if "?" in rest or "#" in rest:
         return host + _LAST_SLASH.sub("", rest, 1)
     return host + rest.removesuffix("/")
+
+
+def _without_parameters(link: str, unwanted: re.Pattern[str]) -> str:
+    rest, hash_sign, fragment = link.partition("#")
+    address, _, query = rest.partition("?")
+    parameters = query.split("&")
+    kept = [parameter for parameter in parameters if not unwanted.match(parameter)]
+    if len(kept) == len(parameters):
+        return link
+    return (f"{address}?{'&'.join(kept)}" if any(kept) else address) + hash_sign + fragment

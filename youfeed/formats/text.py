@@ -3,35 +3,18 @@
 import html
 import re
 import unicodedata
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from html.entities import html5
+from itertools import chain
+from typing import NamedTuple
 
+from youfeed.formats import tags
 from youfeed.formats.encoding import CP1252
 
 # How far into an article we look for its first words and its picture.
 MAX_SCAN = 200_000
 
-_BLOCKS = frozenset(
-    "address article aside blockquote body br caption center dd details div dl dt figcaption "
-    "figure footer h1 h2 h3 h4 h5 h6 header hr html img li main nav ol p pre section summary "
-    "table tbody td tfoot th thead tr ul".split()
-)
-_HIDDEN = frozenset("audio head iframe noscript object script style svg template video xml".split())
-_KNOWN = (
-    _BLOCKS
-    | _HIDDEN
-    | frozenset(
-        "a abbr acronym b bdi big button cite code col colgroup del dfn em embed font form i "
-        "input ins kbd label link mark meta nobr option param picture q s samp select small "
-        "source span strike strong sub sup time track tt u var wbr".split()
-    )
-)
-_VALUE_WITH_MARKUP = r'"[^"]{0,500}+"(?=[\s/>])'
-_PLAIN_ATTRIBUTES = rf"""(?:[^<>=]++|="[^"<]*+"|='[^'<]*+'|=(?!{_VALUE_WITH_MARKUP}))*+"""
-# Only a few values may hold a "<", or a search could run to the end from every one of them.
-ATTRIBUTES = rf"{_PLAIN_ATTRIBUTES}(?:={_VALUE_WITH_MARKUP}{_PLAIN_ATTRIBUTES}){{0,4}}+"
-_TAG = re.compile(rf"<(/?)([A-Za-z][\w:-]*+)((?=[\s/>]){ATTRIBUTES})>|<!--|<[!?][A-Za-z\[][^<>]*+>")
-_CUT_TAG = re.compile(r"<(?:/[a-z]*+\.*+|[a-z]++\s[^<>=]*+=[^<>]*+)$")
 _CUT_ENTITY = re.compile(
     r"&(?:#\w{0,6}|[a-z]{0,2}(?:gr|ac|squ|dqu|bs|uo)[a-z]{0,3})(?=(?:\.\.\.|…)$)"
 )
@@ -58,6 +41,12 @@ _MOJIBAKE = re.compile(
 )
 
 
+class Paragraph(NamedTuple):
+    text: str
+    # The words of the last link in it.
+    link: str = ""
+
+
 def from_html(markup: str, limit: int) -> str:
     """The start of an article or summary, read no further than `limit` needs."""
     return from_html_headline(scannable(markup), limit)
@@ -66,11 +55,41 @@ def from_html(markup: str, limit: int) -> str:
 def from_html_headline(markup: str, limit: int) -> str:
     """A field that says it is HTML, so that an escaped tag in it is meant to be seen."""
     text = _strip_tags(without_cdata(markup[:MAX_SCAN]), enough=limit + 1)
-    if "&" in text:
-        text = unescape(text)
-        if text.endswith(("...", "…")):
-            text = _CUT_ENTITY.sub("", text)
-    return shorten(tidy(text), limit)
+    return shorten(_as_shown(text), limit)
+
+
+def paragraphs(
+    markup: str, enough: int, is_left_out: Callable[[str], object] | None = None
+) -> Iterator[Paragraph]:
+    """The blocks of an article as they are asked for, up to one of `enough` characters."""
+    pieces: list[str] = []
+    link = ""
+    link_start = written = gathered = counted = 0
+    for piece, tag in chain(tags.walk(markup, is_left_out=is_left_out), [("", "p")]):
+        if piece:
+            pieces.append(piece)
+            written += len(piece)
+        if tag == "a":
+            link_start = len(pieces)
+        elif tag == "/a":
+            link, link_start = "".join(pieces[link_start:]), len(pieces)
+        if written >= enough:  # Counting what shows is dear, and few blocks come this far.
+            gathered += sum(_visible_length(piece, enough) for piece in pieces[counted:])
+            counted = len(pieces)
+        if pieces and (tag.lstrip("/") in tags.BLOCKS or gathered >= enough):
+            if text := _as_shown(_start_of("".join(pieces), enough)):
+                yield Paragraph(text, link and _as_shown(link[:enough]))
+            if gathered >= enough:
+                return
+            pieces, link = [], ""
+            link_start = written = gathered = counted = 0
+
+
+def lines(plain: str, enough: int) -> Iterator[Paragraph]:
+    """As `paragraphs`, for plain text: what looks like a tag or an entity is the text itself."""
+    for line in plain.lstrip()[: 20 * enough].split("\n"):
+        if text := tidy(line):
+            yield Paragraph(text)
 
 
 def from_headline(text: str, limit: int) -> str:
@@ -82,7 +101,7 @@ def from_headline(text: str, limit: int) -> str:
     if "<" in text:
         names = re.findall(r"</(\w++)\s*+>|<(\w++)\s++[\w-]++=[\"']", text)
         sure = {(closed or with_attribute).lower() for closed, with_attribute in names}
-        text = _strip_tags(text, enough=limit + 1, only=(sure & _KNOWN) | {"br"})
+        text = _strip_tags(text, enough=limit + 1, only=(sure & tags.KNOWN) | {"br"})
     if "\\" in text:
         text = _SLASHED_QUOTE.sub("", text)  # PHP's addslashes: "l\'anno".
     return shorten(tidy(text), limit)
@@ -164,51 +183,33 @@ def _plain_letters(character: str) -> str:
 
 
 def _strip_tags(markup: str, enough: int, only: set[str] | None = None) -> str:
-    pieces, position, gathered = [], 0, 0
-    unclosed: set[str] = set()
-    while gathered < enough and (tag := _TAG.search(markup, position)):
-        name = (tag[2] or "").lower()
-        is_markup = _is_markup(tag, name, only)
-        piece = markup[position : tag.start() if is_markup else tag.end()]
-        pieces.append(piece + " " if is_markup and name in _BLOCKS else piece)
-        if piece and not piece.isspace():
-            words = unescape(piece[: 20 * enough]) if "&" in piece else piece[: 20 * enough]
-            gathered += len(" ".join(words.split()))
-        position = tag.end()
-        if is_markup and (not name or name in _HIDDEN) and name not in unclosed:
-            if (end := _end_of_hidden(tag, name)) is None:
-                unclosed.add(name)
-            position = end or position
-    if gathered < enough and position < len(markup):
-        pieces.append(_CUT_TAG.sub("", markup[position:]))
+    pieces, gathered = [], 0
+    for piece, tag in tags.walk(markup, only):
+        pieces.append(piece + " " if tag.lstrip("/") in tags.BLOCKS else piece)
+        gathered += _visible_length(piece, enough)
+        if gathered >= enough:
+            break
+    return _start_of("".join(pieces), enough)
+
+
+def _visible_length(piece: str, enough: int) -> int:
+    words = unescape(piece[: 20 * enough]) if "&" in piece else piece[: 20 * enough]
+    return len(" ".join(words.split()))
+
+
+def _start_of(text: str, enough: int) -> str:
     # Only the start matters, and cleaning a whole article is the costliest thing we could do.
-    text = "".join(pieces)
     if len(text) > 2 * enough:
-        text = " ".join(text.split(maxsplit=enough)[:enough])[: 20 * enough]
+        return " ".join(text.split(maxsplit=enough)[:enough])[: 20 * enough]
     return text
 
 
-def _is_markup(tag: re.Match[str], name: str, only: set[str] | None) -> bool:
-    start, end = tag.span()
-    if tag.string[start - 1 : start] == "<" and ">" in tag.string[end : end + 1]:
-        return False  # <<A presto>> is a quotation.
-    if only is not None:
-        return name in only
-    return not name or name in _KNOWN or bool(tag[1]) or "=" in tag[3] or not name.isalnum()
-
-
-def _end_of_hidden(tag: re.Match[str], name: str) -> int | None:
-    """Where text goes on after an element that shows none, or None if it has no end tag."""
-    if tag[0] == "<!--":
-        closer = "-->"
-    elif name and not tag[1] and not tag[3].endswith("/"):
-        closer = rf"</{name}\s*>"
-    else:
-        return tag.end()
-    if end := re.compile(closer, re.IGNORECASE).search(tag.string, tag.end()):
-        return end.end()
-    # What follows an unclosed player is the article; what follows an unclosed script is code.
-    return len(tag.string) if name in ("", "script", "style", "svg") else None
+def _as_shown(text: str) -> str:
+    if "&" in text:
+        text = unescape(text)
+        if text.endswith(("...", "…")):
+            text = _CUT_ENTITY.sub("", text)
+    return tidy(text)
 
 
 def _character(match: re.Match[str]) -> str:

@@ -3,20 +3,20 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from youfeed.formats import dates, images, links, text
-from youfeed.formats.feeds import enclosures, labels
+from youfeed.formats.feeds import authors, enclosures, excerpts, labels
 from youfeed.formats.feeds.raw import Item, Markup, RawEntry, RawFeed, Text
 from youfeed.formats.types import Entry
 from youfeed.hashing import digest
 
 MAX_TITLE = 500
-MAX_AUTHOR = 200
 MAX_DESCRIPTION = 300
 MAX_GUID = 2048
 _BORROWED_TITLE = 100
-_EMAIL_AND_NAME = re.compile(r"\S+@\S+\s+\((.+)\)|(.+?)\s*[(<]\S+@\S+[)>]")
+# How many entries are compared to find a logo.
+_SAMPLE = 10
 _HEADLINE_CLEANERS = {
     Markup.PLAIN: text.from_plain,
     Markup.HTML: text.from_html_headline,
@@ -67,27 +67,47 @@ class Document:
 
     def clean(self, item: Item) -> Entry | None:
         """None for an item that has nothing to show."""
-        raw = item.read()
+        raw = self._sample.get(item) or item.read()
         url = next(filter(None, (links.absolute(link, raw.base) for link in raw.links)), None)
-        title = next(filter(None, map(_headline, raw.titles)), None)
-        title = title or _excerpt(raw, _BORROWED_TITLE)
+        own_title = next(filter(None, map(_headline, raw.titles)), None)
+        title = own_title or excerpts.excerpt(raw.bodies, _BORROWED_TITLE, None, self.title)
         if not url and not title:
             return None
-        keeps_more = self._excerpt_length > 0
+        url = url and links.shareable(url)
+        published_at = next(filter(None, map(self.date, raw.dates[:10])), None)
+        guid = _guid(raw.guid or "")
+        if not self._excerpt_length:
+            return Entry(url=url, title=title, published_at=published_at, guid=guid)
+        recordings = enclosures.recordings(raw.attachments, raw.base)
         return Entry(
-            url=links.without_trackers(url) if url else None,
+            url=url,
             title=title,
-            summary=_excerpt(raw, self._excerpt_length) if keeps_more else None,
-            author=_byline(raw.authors) if keeps_more else None,
-            image_url=images.first_real(_pictures(raw, url), raw.base) if keeps_more else None,
-            published_at=next(filter(None, map(self.date, raw.dates[:10])), None),
-            guid=_guid(raw.guid or ""),
-            categories=labels.categories(raw.categories) if keeps_more else (),
-            enclosures=enclosures.recordings(raw.attachments, raw.base) if keeps_more else (),
+            summary=excerpts.excerpt(raw.bodies, self._excerpt_length, own_title, self.title),
+            author=authors.byline(raw.authors),
+            image_url=self._picture(raw, url, is_episode=bool(recordings)),
+            published_at=published_at,
+            guid=guid,
+            categories=labels.categories(raw.categories),
+            enclosures=recordings,
         )
 
     def date(self, written: str) -> datetime | None:
         return dates.parse_date(written, italian=self._italian, day_first=lambda: self._day_first)
+
+    def _picture(self, raw: RawEntry, url: str | None, *, is_episode: bool) -> str | None:
+        own = (picture for picture in _pictures(raw, url) if picture.url not in self._logos)
+        # A podcast's cover is its episodes' picture too.
+        covers = raw.pictures if is_episode else ()
+        return images.first_real(own, raw.base) or images.first_real(covers, raw.base)
+
+    @cached_property
+    def _sample(self) -> dict[Item, RawEntry]:
+        items = self.raw.items
+        return {item: item.read() for item in items[:: max(len(items) // _SAMPLE, 1)][:_SAMPLE]}
+
+    @cached_property
+    def _logos(self) -> set[str]:
+        return images.logos([*map(_pictures, self._sample.values())]).union(self.raw.icons)
 
     @cached_property
     def _day_first(self) -> bool:
@@ -106,33 +126,7 @@ def _guid(written: str) -> str | None:
     return text.tidy(written) or None
 
 
-def _excerpt(raw: RawEntry, limit: int) -> str | None:
-    for body in raw.bodies:
-        clean = text.from_plain if body.markup is Markup.PLAIN else text.from_html
-        if excerpt := clean(body.value, limit):
-            return excerpt
-    return None
-
-
-def _byline(authors: list[str]) -> str | None:
-    # Cached, because a few authors write most of a feed.
-    return _joined(tuple(author[: 3 * MAX_AUTHOR] for author in authors[:20]))
-
-
-@lru_cache(maxsize=256)
-def _joined(authors: tuple[str, ...]) -> str | None:
-    names: list[str] = []
-    for author in authors:
-        if sum(map(len, names)) > MAX_AUTHOR:
-            break
-        name = text.from_headline(author, MAX_AUTHOR)
-        if "@" in name and (match := _EMAIL_AND_NAME.fullmatch(name)):
-            name = (match[1] or match[2]).strip('"')
-        names.append(name)
-    return text.shorten(", ".join(dict.fromkeys(filter(None, names))), MAX_AUTHOR) or None
-
-
-def _pictures(raw: RawEntry, url: str | None) -> Iterator[images.Picture]:
+def _pictures(raw: RawEntry, url: str | None = None) -> Iterator[images.Picture]:
     yield from raw.pictures
     for body in raw.bodies:
         if body.markup is not Markup.PLAIN:

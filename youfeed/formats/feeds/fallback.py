@@ -30,9 +30,14 @@ def read(text: str, url: str) -> RawFeed | None:
         return None
     if not parsed.entries:
         return None
+    is_atom = parsed.get("version", "").startswith("atom")
+    inherited = parsed.feed.get("author") if is_atom else None
     return RawFeed(
-        format="Atom" if parsed.get("version", "").startswith("atom") else "RSS",
-        items=[Item(digest(repr(entry)), partial(_entry, entry, url)) for entry in parsed.entries],
+        format="Atom" if is_atom else "RSS",
+        items=[
+            Item(digest(repr(entry)), partial(_entry, entry, url, inherited))
+            for entry in parsed.entries
+        ],
         title=Text(parsed.feed.get("title") or ""),
         site_url=parsed.feed.get("link"),
         language=parsed.feed.get("language") or "",
@@ -50,7 +55,7 @@ def read(text: str, url: str) -> RawFeed | None:
     )
 
 
-def _entry(entry: Any, url: str) -> RawEntry:
+def _entry(entry: Any, url: str, inherited_author: str | None) -> RawEntry:
     def strings(*keys: str) -> list[str]:
         # dict.get, as feedparser's own look-up warns and swaps one date for the other.
         return [value for key in keys if isinstance(value := dict.get(entry, key), str)]
@@ -72,7 +77,8 @@ def _entry(entry: Any, url: str) -> RawEntry:
             for body in (*strings("summary"), *(c.get("value") for c in entry.get("content", ())))
             if body
         ],
-        authors=strings("author"),
+        authors=strings("author")
+        or [entry.get("source", {}).get("author") or inherited_author or ""],
         dates=strings("published", "updated"),
         pictures=[Picture(file.url) for file in attached if is_picture(file.url, file.type)],
         categories=[tag.get("label") or tag.get("term") or "" for tag in entry.get("tags", ())],

@@ -43,6 +43,10 @@ class Fields:
                 name = f"{child.prefix}:{name.partition(':')[2]}"
             self._children.setdefault(name, []).append(child)
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self._children)
+
     def all(self, *names: str) -> list[Element]:
         found: list[Element] = []
         for name in names:

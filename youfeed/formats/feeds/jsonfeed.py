@@ -76,9 +76,9 @@ def _entry(item: Object, url: str, inherited_authors: list[str]) -> RawEntry:
         base=url,
         guid=guid,
         links=[*_strings(item, "url", "external_url"), guid if guid.startswith("http") else ""],
-        titles=[Text(_string(item, "title"))],
+        titles=[Text(_string(item, "title"), Markup.PLAIN)],
         bodies=[
-            Text(_string(item, "summary")),
+            _summary(_string(item, "summary")),
             Text(_string(item, "content_html"), Markup.HTML),
             Text(_string(item, "content_text"), Markup.PLAIN),
         ],
@@ -92,6 +92,12 @@ def _entry(item: Object, url: str, inherited_authors: list[str]) -> RawEntry:
         categories=[tag for tag in tags if isinstance(tag, str)] if isinstance(tags, list) else [],
         attachments=attachments,
     )
+
+
+def _summary(written: str) -> Text:
+    """Plain text by the specification, unless a template left its paragraphs' tags around it."""
+    is_html = written.lstrip().startswith(("<p>", "<p ", "<div", "<img "))
+    return Text(written, Markup.HTML if is_html else Markup.PLAIN)
 
 
 def _authors(parent: Object) -> list[str]:

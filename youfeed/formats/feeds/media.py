@@ -1,14 +1,17 @@
 """An entry's attachments: enclosures, Media RSS, and the elements that publishers make up."""
 
+import re
+from functools import lru_cache
+from itertools import islice
+
+from youfeed.formats.boilerplate import PICTURE_ELEMENT
 from youfeed.formats.feeds.fields import Fields
 from youfeed.formats.feeds.raw import Attachment
 from youfeed.formats.images import Picture, in_html, is_picture, pixels
 from youfeed.formats.markup import Element, local_name
 
-_OTHER_PLACES = (
-    *("itunes:image", "image", "thumbnail", "img", "imageurl", "image_url", "immagine"),
-    *("featuredimage", "featured_image", "post-thumbnail"),
-)
+_MEDIA_RSS = ("media:content", "media:thumbnail")
+_ADDRESS = re.compile(r"(?:https?:)?/.+|[^\s/]+(?:/[^\s/]+){2,}")
 
 
 def recordings(fields: Fields) -> list[str]:
@@ -38,22 +41,27 @@ def icons(channel: Fields, root: Fields) -> list[str]:
     return [*map(_address, [*square, *channel.all("image"), *root.all("image"), *others][:10])]
 
 
-def pictures(fields: Fields, groups: list[Fields], logo: str) -> list[Picture]:
-    """The candidates, best first. The channel's `logo` stands in where an entry has none."""
+def pictures(fields: Fields, groups: list[Fields]) -> list[Picture]:
+    """The candidates, best first."""
     found = [_picture(element) for element in _enclosures(fields) if _holds_a_picture(element)]
-    if groups or fields.has(("media:content", "media:thumbnail")):
+    if groups or fields.has(_MEDIA_RSS):
         contents, thumbnails = _media_rss([fields, *groups])
         found = [*contents, *found, *thumbnails]
-    # A podcast's cover is its episodes' picture too.
-    found = [picture for picture in found if picture.url and picture.url != logo]
-    if not fields.has(_OTHER_PLACES):
-        return found
-    for picture in map(_picture, fields.all(*_OTHER_PLACES)):
-        if "<" in picture.url:
-            found += in_html(picture.url)
-        elif "/" in picture.url or is_picture(picture.url, ""):
-            found.append(picture)
+    for place in fields.all(*_other_places(fields.names)):
+        # Some hold a list of sizes.
+        for picture in _widest_first(list(islice(place.iter(), 10))):
+            if "<" in picture.url:
+                found += in_html(picture.url)
+            elif _ADDRESS.fullmatch(picture.url) or is_picture(picture.url, ""):
+                found.append(picture)
     return found
+
+
+@lru_cache(maxsize=256)
+def _other_places(names: tuple[str, ...]) -> list[str]:
+    """Thumbnails last. Cached, because a feed's entries have the same elements."""
+    places = [name for name in names if name not in _MEDIA_RSS and PICTURE_ELEMENT.match(name[:60])]
+    return sorted(places, key=lambda name: "thumb" in name)
 
 
 def _media_rss(sources: list[Fields]) -> tuple[list[Picture], list[Picture]]:

@@ -1,5 +1,6 @@
 """What every feed reader returns: fields as they were written, not yet cleaned."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -7,6 +8,11 @@ from typing import NamedTuple
 
 from youfeed.formats.images import Picture
 from youfeed.formats.types import Hints
+
+# What nobody writes in a sentence about HTML: a tag to open with, an attribute, or an entity.
+_SURELY_HTML = re.compile(
+    r"""\A\s*+<(?:!|\w++[\s/>])|<\w++\s++[\w-]++=["']|<br ?/>|</p>|&#?\w++;"""
+)
 
 
 class Markup(StrEnum):
@@ -20,6 +26,12 @@ class Text(NamedTuple):
     markup: Markup = Markup.UNSTATED
     # The xml:base of the pictures in it. Without one they belong to the entry's page.
     base: str | None = None
+
+    def plain_by_default(self) -> "Text":
+        """For a field that its format defines as text, though some publishers put HTML in it."""
+        if self.markup is Markup.UNSTATED and not _SURELY_HTML.search(self.value):
+            return self._replace(markup=Markup.PLAIN)
+        return self
 
 
 class Attachment(NamedTuple):

@@ -49,17 +49,16 @@ def read(tree: Tree, url: str) -> RawFeed | None:
     elements = list(_items(root, own))
     if not elements and not fields.all("title", "link", "id", "description", "updated"):
         return None
-    # RFC 4287, 4.2.1: an Atom entry with no author has its feed's.
+    # RFC 4287, 4.2.1: an Atom entry with no author has its source's, else its feed's.
     inherited = _authors(fields) if is_atom else []
     links = _links(fields)
     site_url = next(iter(links.get("alternate", ())), None)
     # A host that only serves feeds has no articles for a relative link to lead to.
     base = (absolute(site_url, url) or url) if _FEED_HOST.match(url) else url
-    logo = next((image.text("url") for image in fields.inside("image")), "")
     return RawFeed(
         format="Atom" if is_atom else "RSS",
         items=[
-            Item(fingerprint, partial(_entry, element, own, base, inherited, logo))
+            Item(fingerprint, partial(_entry, element, own, base, inherited, is_atom))
             for fingerprint, element in zip(fingerprints(elements), elements, strict=True)
         ],
         title=_first_text(fields, url, *_TITLES),
@@ -100,7 +99,7 @@ def _unnested(item: Element, parent: Element) -> list[Element]:
 
 
 def _entry(
-    element: Element, own: str, url: str, inherited_authors: list[str], logo: str
+    element: Element, own: str, url: str, inherited_authors: list[str], is_atom: bool
 ) -> RawEntry:
     fields = Fields(element, own)
     groups = fields.inside("media:group")
@@ -112,9 +111,9 @@ def _entry(
         base=(base and absolute(base, url)) or url,
         guid=guid,
         links=fields.texts("feedburner:origlink") + _links(fields).get("alternate", []),
-        authors=_authors(fields) or inherited_authors,
+        authors=_authors(fields) or _authors_of_source(fields) or inherited_authors,
         dates=fields.texts(*_DATES),
-        pictures=pictures(fields, groups, logo),
+        pictures=pictures(fields, groups),
         categories=[
             element.get("label") or element.get("term") or text_of(element)
             for element in fields.all("category", "atom:category", "dc:subject")
@@ -126,6 +125,8 @@ def _entry(
     for source in (fields, *groups):
         entry.titles += _texts(source, url, *titles)
         entry.bodies += _texts(source, url, *_BODIES)
+    if is_atom:
+        entry.bodies = [body.plain_by_default() for body in entry.bodies]
     return entry
 
 
@@ -197,6 +198,10 @@ def _from_base64(value: str) -> str:
 def _inner_html(element: Element) -> str:
     whole = etree.tostring(element, encoding="unicode", with_tail=False)
     return re.sub(r"(</?)[\w-]++:", r"\1", whole[whole.index(">") + 1 : whole.rindex("<")])
+
+
+def _authors_of_source(fields: Fields) -> list[str]:
+    return [name for source in fields.inside("source") for name in _authors(source)]
 
 
 def _authors(fields: Fields) -> list[str]:
