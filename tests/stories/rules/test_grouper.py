@@ -1,0 +1,229 @@
+import random
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from youfeed.stories.rules.grouper import Grouper
+from youfeed.stories.types import Headline
+
+MONDAY = datetime(2026, 3, 9, tzinfo=UTC)
+
+
+def headline(number, title, excerpt="", *, site=None, hour=8.0):
+    at = MONDAY + timedelta(hours=hour)
+    return Headline(number, site or f"site{number}.example", title, excerpt, at, at)
+
+
+def groups(headlines, grouper=None):
+    found = {}
+    for entry, story in (grouper or Grouper()).group(headlines).stories.items():
+        found.setdefault(story, []).append(entry)
+    return sorted(found.values())
+
+
+def groups_of(*titles):
+    return groups(headline(n, *title.split(" | ")) for n, title in enumerate(titles))
+
+
+@pytest.mark.parametrize(
+    "titles",
+    [
+        (
+            "Crolla un ponte sul Tanaro ad Asti, nessun ferito",
+            "Asti, crollato il ponte sul Tanaro: strade chiuse",
+            "Paura ad Asti per il crollo di un ponte | Il Tanaro in piena ha travolto un pilone",
+        ),
+        (
+            "Serie A, Inter-Torino 2-0: decide una doppietta di Ferrante",
+            "L'Inter batte il Torino 2-0 con due gol di Ferrante",
+            "Doppietta di Ferrante, l'Inter stende il Torino",
+        ),
+        (
+            "Volcano erupts in Iceland, forcing a town to evacuate",
+            "Iceland Town Evacuated As Volcano Erupts Again",
+            "ICELAND VOLCANO ERUPTION: TOWN EVACUATED",
+        ),
+        (
+            "Incidente a San Severo, muore un motociclista di 34 anni",
+            "San Severo, motociclista 34enne muore in un incidente sulla statale",
+        ),
+        ("Addio a Nicolò Farè, il poeta dei navigli", "Morto il poeta Nicolo Fare"),
+        ("Oroscopo di lunedì 9 marzo, segno per segno", "L'oroscopo del 9 marzo per ogni segno"),
+    ],
+)
+def test_one_event_told_in_different_words_is_one_story(titles):
+    assert groups_of(*titles) == [list(range(len(titles)))]
+
+
+@pytest.mark.parametrize(
+    ("formula", "first", "second"),
+    [
+        ("Incidente stradale a {}, muore un motociclista", "Lecce", "Bergamo"),
+        ("Incidente stradale a {}, muore un motociclista", "San Severo", "San Donato"),
+        ("{}, scontro tra due auto: un morto e tre feriti", "Pavia", "Matera"),
+        ("{}: scontro tra due auto, un morto e tre feriti", "Reggio Emilia", "Reggio Calabria"),
+        ("Maltempo, frana sulla statale a {}: famiglie evacuate", "Lecco", "Salerno"),
+        ("Tamponamento sulla A14 vicino {}, code per chilometri", "Rimini", "Pescara"),
+        ("Operaio cade dal tetto, è grave | È successo in provincia di {}", "Cuneo", "Enna"),
+        ("Operaio cade dal tetto, è grave | {}. Indagano i Carabinieri", "A Cuneo", "A Enna"),
+        ("Incendio nel centro di {}, evacuato un palazzo", "Torino", "Bari"),
+        ("Serie A, {} 2-1: gol e highlights", "Inter-Torino", "Milan-Lecce"),
+        ("Calcio, {}: le probabili formazioni", "Roma - Genoa", "Lazio - Parma"),
+        ("{} 1-1, le pagelle della partita", "Juventus-Como", "Napoli-Pisa"),
+        ("Champions League, {} 2-0 e vola", "il Milan batte il Porto", "l'Inter batte l'Ajax"),
+        ("{} 2-0 in the Premier League", "Arsenal beat Fulham", "Chelsea beat Everton"),
+        ("{} 2-0 In The Premier League", "Arsenal Beat Fulham", "Chelsea Beat Everton"),
+        ("Two killed in motorway crash near {}", "Leeds", "Bristol"),
+        ("Two Killed In Motorway Crash Near {}", "Leeds", "Bristol"),
+        ("{} crash leaves two dead and a motorway closed", "Leeds", "Bristol"),
+        ("INCIDENTE A {}, MUORE UN MOTOCICLISTA", "LECCE", "BERGAMO"),
+    ],
+)
+def test_one_formula_about_two_towns_or_matches_is_two_stories(formula, first, second):
+    titles = [formula.format(name) for name in (first, second, first, second)]
+    assert groups_of(*titles) == [[0, 2], [1, 3]]
+
+
+def test_two_matches_of_a_round_stay_apart_in_different_words():
+    assert groups_of(
+        "Serie A, il Napoli batte il Genoa 2-1 | Vittoria nella nona giornata di campionato",
+        "La Roma batte il Lecce 2-1 in Serie A | Nona giornata di campionato, vittoria sofferta",
+    ) == [[0], [1]]
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Oroscopo di oggi: le previsioni segno per segno",
+        "Meteo, le previsioni: pioggia al Nord e sole al Sud",
+        "Estrazioni del Lotto e SuperEnalotto: i numeri vincenti",
+        "Borsa: Milano apre in rialzo",
+        "Le prime pagine dei giornali",
+        "Your daily horoscope for every star sign",
+        "Stocks open higher on Wall Street",
+    ],
+)
+@pytest.mark.parametrize("hours", [(6, 7, 8), (1, 10, 11), (17, 21, 23)])
+def test_daily_headlines_stay_apart_from_day_to_day(title, hours):
+    days = [
+        headline(3 * day + n, title, hour=24 * day + hour)
+        for day in range(4)
+        for n, hour in enumerate(hours)
+    ]
+    assert groups(days) == [[0, 1, 2], [3, 4, 5], [6, 7, 8], [9, 10, 11]]
+
+
+def test_a_daily_column_on_any_subject_stays_apart_from_day_to_day():
+    days = [
+        headline(2 * day + n, "Cruciverba: la soluzione completa", site=site, hour=24 * day + n)
+        for day in range(3)
+        for n, site in enumerate(("a.example", "b.example"))
+    ]
+    assert groups(days) == [[0, 1], [2, 3], [4, 5]]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("9 marzo", "10 marzo"), ("lunedì", "martedì"), ("oggi", "domani"), ("9/3", "10/3")],
+)
+def test_forecasts_for_two_days_stay_apart_though_published_together(first, second):
+    formula = "Meteo, le previsioni per {}: pioggia e vento forte"
+    assert groups_of(formula.format(first), formula.format(second)) == [[0], [1]]
+
+
+def test_another_papers_report_of_the_next_morning_joins_the_story():
+    assert groups(
+        [
+            headline(0, "Crolla un ponte sul Tanaro ad Asti, nessun ferito", hour=10),
+            headline(1, "Asti, crollato il ponte sul Tanaro: strade chiuse", hour=32),
+        ]
+    ) == [[0, 1]]
+
+
+def test_a_story_does_not_drift_from_topic_to_topic_for_days():
+    words = [f"{a}{b}{c}k" for a in "bcdfg" for b in "aeiou" for c in "lmn"]
+    chain = [headline(n, " ".join(words[n : n + 8]), hour=2 * n) for n in range(60)]
+    found = groups(chain)
+    assert len(found) < 30
+    assert all(2 * (story[-1] - story[0]) <= 36 for story in found)
+
+
+def test_a_sites_own_habits_do_not_join_its_entries():
+    notice = "Abbonati per leggere tutti gli articoli del nostro quotidiano senza pubblicità"
+    titles = [
+        "Comunicato stampa: apre la fiera del tartufo bianco con cento espositori",
+        "Comunicato stampa: nuove borse di studio per giovani ricercatori stranieri",
+        "Chiude la piscina comunale",
+        "Rubato un trattore",
+    ]
+    own = [headline(n, title, notice, site="a.example") for n, title in enumerate(titles)]
+    assert groups(own) == [[0], [1], [2], [3]]
+
+
+def test_headlines_with_little_or_no_text_stand_alone():
+    assert len(groups_of("", "", "Editoriale", "Editoriale", "!!!", "e poi", "e poi")) == 7
+
+
+def test_copies_of_an_article_are_one_story_whatever_their_titles():
+    first = replace(headline(0, "Chiude la piscina comunale"), article=7)
+    second = replace(headline(1, "Estate senza tuffi"), article=7)
+    assert groups([first, second]) == [[0, 1]]
+    assert Grouper(next_id=50).group([second], articles={7: 41}).stories == {1: 41}
+
+
+def test_two_stories_merge_once_they_have_grown_together():
+    grouper = Grouper()
+    before = grouper.group(
+        [
+            headline(0, "Traghetto incagliato nel porto, passeggeri evacuati"),
+            headline(1, "La guardia costiera soccorre la nave Aurora"),
+        ]
+    )
+    bridge = "Traghetto Aurora incagliato, la guardia costiera evacua i passeggeri della nave"
+    after = grouper.group([headline(2, bridge)])
+    [(gone, kept)] = after.merges.items()
+    assert {gone, kept} == set(before.stories.values())
+    assert after.stories == {2: kept}
+    assert after.profiles[gone] is None
+
+
+def test_stories_close_after_three_days_and_the_oldest_when_there_are_too_many():
+    grouper = Grouper(max_open=3)
+    grouper.group(headline(n, f"parola{n}") for n in range(3))
+    assert grouper.group([headline(3, "quarta")]).profiles[1] is None
+    assert len(grouper) == 3
+    grouper.group([headline(4, "quinta", hour=8 + 73)])
+    assert len(grouper) == 1
+
+
+def test_restarts_and_the_size_of_batches_change_nothing():
+    chance = random.Random(1)
+    words = [f"{a}{b}{c}k" for a in "bcdfglmnp" for b in "aeiou" for c in "lmnrst"]
+    events = [chance.sample(words, 14) for _ in range(80)]
+    stream = [
+        headline(n, " ".join(chance.sample(events[n // 8 + chance.randrange(5)], 5)), hour=n / 6)
+        for n in range(600)
+    ]
+    stories, stored, next_id, merges = {}, {}, 1, 0
+    for start in range(0, len(stream), 7):
+        grouper = Grouper(next_id)
+        for story, profile in stored.items():
+            if profile:
+                grouper.restore(story, profile)
+        batch = grouper.group(stream[start : start + 7])
+        stories = {entry: batch.merges.get(old, old) for entry, old in stories.items()}
+        stories |= batch.stories
+        stored |= batch.profiles
+        next_id, merges = grouper.next_id, merges + len(batch.merges)
+    assert merges > 0
+    assert stories == Grouper().group(stream).stories
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.lists(st.tuples(st.text(), st.text()), max_size=4))
+def test_any_text_gets_a_story(texts):
+    twice = [headline(n, *text) for n, text in enumerate(texts * 2)]
+    assert list(Grouper().group(twice).stories) == list(range(len(twice)))

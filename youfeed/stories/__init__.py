@@ -1,0 +1,1 @@
+"""Grouping entries by the event that they report."""

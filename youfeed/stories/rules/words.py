@@ -1,0 +1,106 @@
+"""Splits a title or an excerpt into words, and tells which are names and places."""
+
+import re
+import unicodedata
+import zlib
+from dataclasses import dataclass
+from functools import lru_cache
+
+import Stemmer
+
+from youfeed.stories.rules import lexicon
+
+_WORD = re.compile(r"(\d+(?:[.,]\d+)*|[^\W\d_][^\W_]*)")
+_NEW_SENTENCE = re.compile(r"""[.:!?«“"|]| ['‘]""")
+_SCORE = re.compile(r"\b\d\d?-\d\d?\b")
+_STEM_LENGTH = 6
+# Their own caches are off, as ours stands in front.
+_ENGLISH, _ITALIAN = Stemmer.Stemmer("english", 0), Stemmer.Stemmer("italian", 0)
+
+
+@dataclass(slots=True)
+class Word:
+    # In lower case, without accents.
+    plain: str
+    # The hash of its stem, or None for a stop word.
+    term: int | None
+    capital: bool
+    # The spaces and punctuation that follow it.
+    gap: str
+    name: bool = False
+    place: bool = False
+
+
+def read_words(text: str) -> list[Word]:
+    pieces = _WORD.split(unicodedata.normalize("NFC", text))
+    words = [
+        Word(*_spelling(word), gap) for word, gap in zip(pieces[1::2], pieces[2::2], strict=True)
+    ]
+    capitals_tell = _capitals_tell(text, words)
+    for at, word in enumerate(words):
+        if word.capital and word.term is not None and word.plain not in lexicon.COMPETITIONS:
+            if capitals_tell:
+                _mark(words, at)
+            else:
+                word.name = word.place = _ends_with_place(words, at)
+    return words
+
+
+@lru_cache(maxsize=20_000)
+def _spelling(word: str) -> tuple[str, int | None, bool]:
+    letters = unicodedata.normalize("NFKD", word.casefold())
+    plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    if plain[:1].isdigit():
+        stem = plain.replace(",", ".")
+    elif len(plain) < 2 or plain in lexicon.STOP_WORDS:
+        return plain, None, word[0].isupper()
+    else:
+        # A headline is too short to tell its language by, so every word meets both stemmers.
+        # The cut then brings a noun and its adjective together.
+        stem = _ITALIAN.stemWord(_ENGLISH.stemWord(plain))[:_STEM_LENGTH]
+    return plain, zlib.crc32(stem.encode()), word[0].isupper()
+
+
+def _capitals_tell(text: str, words: list[Word]) -> bool:
+    """Whether a capital marks a name, which it does not in Title Case."""
+    long = [word.capital for word in words if len(word.plain) > 3]
+    if sum(long) <= 0.75 * len(long):
+        return True
+    # An Italian headline, or a result, can be nearly all names.
+    small = (word.plain for word in words if not word.capital)
+    return not lexicon.ITALIAN_ARTICLES.isdisjoint(small) or bool(_SCORE.search(text))
+
+
+def _is_english(words: list[Word]) -> bool:
+    plain = {word.plain for word in words}
+    return bool(plain & lexicon.ENGLISH_STOP_WORDS) and not plain & lexicon.ITALIAN_ARTICLES
+
+
+def _mark(words: list[Word], at: int) -> None:
+    word = words[at]
+    before = words[at - 1] if at else None
+    after = words[at + 1] if at + 1 < len(words) else None
+    if (after and after.capital and word.gap == "-") or (
+        before and before.capital and before.gap == "-"
+    ):
+        # The two sides of a match say which event it is, as a town does.
+        word.name = word.place = True
+    elif before is None:
+        # English headlines tend to open with whom they are about, and Italian ones do not.
+        word.name = _is_english(words)
+    elif not _NEW_SENTENCE.search(before.gap):
+        word.name = True
+        if before.place and before.gap == " ":
+            # Many towns share their first word.
+            before.place, word.place = False, True
+        elif before.plain == "di":
+            word.place = at > 1 and words[at - 2].plain in lexicon.BEFORE_DI_PLACE
+        else:
+            # The A of "Serie A" is no preposition.
+            league = at > 1 and words[at - 2].plain in lexicon.COMPETITIONS
+            word.place = before.plain in lexicon.BEFORE_PLACE and not league
+
+
+def _ends_with_place(words: list[Word], at: int) -> bool:
+    last = at + 1 == len(words) or words[at].gap != " "
+    return last and at > 0 and words[at - 1].plain in lexicon.BEFORE_PLACE
