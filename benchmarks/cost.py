@@ -66,7 +66,7 @@ async def prepare_miniflux(rig: Rig, db: Database, program: str, farm: Farm) -> 
 
 
 async def play(rig: Rig, farm: Farm, contestants: list[Contestant], name: str) -> None:
-    farm.new_stories.value += name == ONE_NEW
+    farm.new_entries.value += name == ONE_NEW
     farm.etag_version.value += name == SAME_BODY
     counter = farm.answered_304 if name == NOT_MODIFIED else farm.answered_200
     for contestant in contestants:
@@ -78,7 +78,7 @@ async def play(rig: Rig, farm: Farm, contestants: list[Contestant], name: str) -
         with rig.metered() as cpu:
             contestant.poll_all()
         stored = await contestant.db.value("SELECT count(*) FROM entries")
-        if (counter.value, stored) != (farm.sites, farm.sites * (ENTRIES + farm.new_stories.value)):
+        if (counter.value, stored) != (farm.sites, farm.sites * (ENTRIES + farm.new_entries.value)):
             sys.exit(f"{name} is void: {counter.value} polls left {stored} entries.")
         contestant.costs.setdefault(name, []).append(cpu)
         print(f"{name}: {cpu.total / farm.sites * 1000:.1f} ms a poll", file=sys.stderr)
@@ -87,8 +87,8 @@ async def play(rig: Rig, farm: Farm, contestants: list[Contestant], name: str) -
 async def main(options: argparse.Namespace) -> None:
     farm = Farm(options.feeds)
     # Written beforehand, or whoever polls first would share the machine with their making.
-    for new_stories, feed in product(range(options.repeat + 1), range(options.feeds)):
-        document(feed, new_stories)
+    for new_entries, feed in product(range(options.repeat + 1), range(options.feeds)):
+        document(feed, new_entries)
     async with open_rig_on(options.postgres) as rig:
         await rig.db.execute("CREATE DATABASE miniflux")
         theirs = Settings(database_url=f"postgresql://youfeed@/miniflux?host={rig.folder}")
@@ -104,7 +104,7 @@ async def main(options: argparse.Namespace) -> None:
 
 
 async def compare(rig: Rig, farm: Farm, db: Database, options: argparse.Namespace) -> None:
-    ours = Contestant(rig.db, lambda: rig.youfeed("poll"), "UPDATE feeds SET due_at = now()")
+    ours = Contestant(rig.db, lambda: rig.youfeed("poll"), "UPDATE poll_states SET due_at = now()")
     miniflux = await prepare_miniflux(rig, db, str(options.miniflux.absolute()), farm)
     for name in (FIRST, *(ONE_NEW, SAME_BODY, NOT_MODIFIED) * options.repeat):
         await play(rig, farm, [ours, miniflux], name)

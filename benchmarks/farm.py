@@ -37,7 +37,7 @@ class Farm:
         self.sites = sites
         self.port = 0
         self.scheme = "http"
-        self.new_stories = multiprocessing.RawValue("i")
+        self.new_entries = multiprocessing.RawValue("i")
         self.etag_version = multiprocessing.RawValue("i")
         self.answered_200 = multiprocessing.RawValue("i")
         self.answered_304 = multiprocessing.RawValue("i")
@@ -53,14 +53,14 @@ class Farm:
         return await self.answer_feed(request, int(request.path.rpartition("/")[2]))
 
     async def answer_feed(self, request: web.BaseRequest, feed: int) -> web.StreamResponse:
-        etag = f'"{self.new_stories.value}-{self.etag_version.value}"'
+        etag = f'"{self.new_entries.value}-{self.etag_version.value}"'
         if request.headers.get("If-None-Match") == etag:
             self.answered_304.value += 1
             return web.Response(status=304, headers={"ETag": etag})
         self.answered_200.value += 1
         headers = {"ETag": etag, "Content-Encoding": "gzip", "Content-Type": "application/rss+xml"}
         return web.Response(
-            body=document(feed % self.sites, self.new_stories.value), headers=headers
+            body=document(feed % self.sites, self.new_entries.value), headers=headers
         )
 
     @contextmanager
@@ -104,9 +104,9 @@ def words(random: Random, number: int) -> str:
 
 
 @lru_cache(maxsize=20_000)
-def document(feed: int, new_stories: int) -> bytes:
-    """The latest 30 stories, gzipped. Every other feed has 3 KB of article text a story."""
-    items = "".join(_story(feed, n) for n in range(new_stories + ENTRIES, new_stories, -1))
+def document(feed: int, new_entries: int) -> bytes:
+    """The latest 30 entries, gzipped. Every other feed has 3 KB of article text an entry."""
+    items = "".join(_entry(feed, n) for n in range(new_entries + ENTRIES, new_entries, -1))
     return gzip.compress(
         '<?xml version="1.0" encoding="UTF-8"?>\n<rss version="2.0" '
         'xmlns:content="http://purl.org/rss/1.0/modules/content/" '
@@ -118,7 +118,7 @@ def document(feed: int, new_stories: int) -> bytes:
 
 
 @lru_cache(maxsize=40_000)
-def _story(feed: int, number: int) -> str:
+def _entry(feed: int, number: int) -> str:
     random = Random(feed * 1000 + number)
     link = f"https://{address(0)}/{feed}/2026/{words(random, 4).replace(' ', '-')}-{number}"
     article = ""

@@ -17,7 +17,7 @@ from random import Random
 from typing import NamedTuple
 
 from youfeed.display import iso
-from youfeed.model import Pace
+from youfeed.feeds.types import Pace
 from youfeed.polling.rules import schedule
 from youfeed.settings import Settings
 from youfeed.units import DAY
@@ -26,7 +26,7 @@ BAND = schedule.Band.of(Settings())
 WEEK = 7 * DAY
 
 Trace = dict[str, list[float]]
-# Given the time of a poll and the stories that it found new, gives the time of the next.
+# Given the time of a poll and the entries that it found new, gives the time of the next.
 Rule = Callable[[float, list[float]], float]
 
 
@@ -37,16 +37,16 @@ class Score(NamedTuple):
 
     @property
     def against_fixed(self) -> float:
-        """A fixed interval makes a story wait half of it, on average."""
+        """A fixed interval makes an entry wait half of it, on average."""
         return self.mean_delay / (DAY / self.polls_a_day / 2)
 
 
 def youfeed_rule(random: Random) -> Rule:
     pace = Pace()
 
-    def next_poll(now: float, stories: list[float]) -> float:
+    def next_poll(now: float, entries: list[float]) -> float:
         nonlocal pace
-        pace = schedule.observe(pace, [moment(story) for story in stories], moment(now))
+        pace = schedule.observe(pace, [moment(entry) for entry in entries], moment(now))
         return schedule.plan(pace, schedule.Wishes(), BAND, moment(now), random).due_at.timestamp()
 
     return next_poll
@@ -55,8 +55,8 @@ def youfeed_rule(random: Random) -> Rule:
 def mean_gap_rule(share: float) -> Rule:
     seen: list[float] = []
 
-    def next_poll(now: float, stories: list[float]) -> float:
-        seen.extend(stories)
+    def next_poll(now: float, entries: list[float]) -> float:
+        seen.extend(entries)
         this_week = len(seen) - bisect_left(seen, now - WEEK)
         return now + BAND.clamp(share * WEEK / this_week if this_week else math.inf)
 
@@ -71,11 +71,11 @@ def replay(trace: Trace, new_rule: Callable[[], Rule]) -> Trace:
     """Each feed's polls, from the trace's first time until one after its last."""
     start, end = span(trace)
     polls: Trace = {}
-    for feed, stories in trace.items():
+    for feed, entries in trace.items():
         rule, times, seen = new_rule(), [start], 0
         while times[-1] <= end:
-            visible = bisect_right(stories, times[-1])
-            times.append(rule(times[-1], stories[seen:visible]))
+            visible = bisect_right(entries, times[-1])
+            times.append(rule(times[-1], entries[seen:visible]))
             seen = visible
         polls[feed] = times
     return polls
@@ -85,10 +85,10 @@ def score(trace: Trace, polls: Trace, warm_up: float) -> Score | None:
     first, end = span(trace)
     start = first + warm_up
     delays = sorted(
-        polls[feed][bisect_left(polls[feed], story)] - story
-        for feed, stories in trace.items()
-        for story in stories
-        if story >= start
+        polls[feed][bisect_left(polls[feed], entry)] - entry
+        for feed, entries in trace.items()
+        for entry in entries
+        if entry >= start
     )
     made = sum(start <= time <= end for times in polls.values() for time in times)
     if not delays or not made or end == start:

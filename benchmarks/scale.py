@@ -51,13 +51,17 @@ async def fill(rig: Rig, farm: Farm, feeds: int) -> None:
         ),
         (
             f"""
-            INSERT INTO feeds (id, url, host, title, followers, due_at, interval_seconds, polls,
-                               last_status, last_polled_at, last_success_at, etag)
-            SELECT n + 1, ($1::text[])[n % {farm.sites} + 1] || '/feed/' || n,
-                   'giornale' || n || '.example', 'Giornale ' || n, 1,
-                   now() + interval '1 day' + random() * interval '1 hour', 3600, 1,
-                   200, now(), now(), '"old"'
-            FROM generate_series({have}, {feeds - 1}) AS n
+            WITH created AS (
+                INSERT INTO feeds (id, url, host, title, followers)
+                SELECT n + 1, ($1::text[])[n % {farm.sites} + 1] || '/feed/' || n,
+                       'giornale' || n || '.example', 'Giornale ' || n, 1
+                FROM generate_series({have}, {feeds - 1}) AS n RETURNING id
+            )
+            INSERT INTO poll_states (feed_id, is_followed, due_at, interval_seconds, polls,
+                                     revision, last_status, last_polled_at, last_success_at, etag)
+            SELECT id, true, now() + interval '1 day' + random() * interval '1 hour', 3600, 1,
+                   1, 200, now(), now(), '"old"'
+            FROM created
             """,
             sites,
         ),
@@ -73,13 +77,13 @@ async def fill(rig: Rig, farm: Farm, feeds: int) -> None:
             INSERT INTO entries (feed_id, published_at, first_seen_at, change_id, fingerprint,
                 content_key, guid_key, link_key, title_key, url, title, summary, words)
             SELECT feed, now() - random() * interval '90 days', now(), 0, key, key, key, key, key,
-                   'https://giornale.example/' || feed || '/' || story, title, summary, words
+                   'https://giornale.example/' || feed || '/' || entry, title, summary, words
             FROM (
-                SELECT story, feed, hashint8extended(feed * 1000::bigint + story, 0) AS key
-                FROM generate_series(1, {ENTRIES_A_FOLLOWED_FEED}) AS story,
-                LATERAL generate_series({have + 1}, CASE WHEN story <= {ENTRIES_A_FEED}
+                SELECT entry, feed, hashint8extended(feed * 1000::bigint + entry, 0) AS key
+                FROM generate_series(1, {ENTRIES_A_FOLLOWED_FEED}) AS entry,
+                LATERAL generate_series({have + 1}, CASE WHEN entry <= {ENTRIES_A_FEED}
                                         THEN {feeds} ELSE {LIVE + FOLLOWED} END) AS feed
-            ) AS stories JOIN texts ON n = abs(key % {_TEXTS})
+            ) AS entries JOIN texts ON n = abs(key % {_TEXTS})
             """,
         ),
         *((definition,) for _, definition in indexes),
@@ -99,13 +103,13 @@ async def fill(rig: Rig, farm: Farm, feeds: int) -> None:
 
 async def poll_costs(rig: Rig, farm: Farm) -> Figures:
     figures = {}
-    for name, new_stories in (("warm-up", 1), ("one new entry", 1), ("304", 0)):
-        farm.new_stories.value += new_stories
-        await rig.db.execute(f"UPDATE feeds SET due_at = now() WHERE id <= {LIVE}")
+    for name, new_entries in (("warm-up", 1), ("one new entry", 1), ("304", 0)):
+        farm.new_entries.value += new_entries
+        await rig.db.execute(f"UPDATE poll_states SET due_at = now() WHERE feed_id <= {LIVE}")
         farm.answered_200.value = farm.answered_304.value = 0
         with rig.metered() as cpu:
             rig.youfeed("poll")
-        assert (farm.answered_200 if new_stories else farm.answered_304).value == LIVE
+        assert (farm.answered_200 if new_entries else farm.answered_304).value == LIVE
         figures[f"CPU a poll, {name}"] = f"{cpu.total / LIVE * 1000:.1f} ms"
     del figures["CPU a poll, warm-up"]
     return figures
@@ -155,8 +159,8 @@ async def backlog(rig: Rig, farm: Farm, seconds: float) -> None:
     await rig.db.run(
         lambda connection: connection.execute(
             """
-            UPDATE feeds SET due_at = now() - random() * interval '1 hour',
-                             host = substring(url FROM '//([^:]+)')
+            UPDATE poll_states SET due_at = now() - random() * interval '1 hour';
+            UPDATE feeds SET host = substring(url FROM '//([^:]+)')
             """,
             timeout=7200,
         )

@@ -46,10 +46,11 @@ async def main(feeds: int, seconds: float) -> None:
             start = time.time() + _LEAD
             await rig.db.execute(
                 """
-                UPDATE feeds SET due_at = to_timestamp($1 + feed * $2::float8), source = NULL,
+                WITH known AS (UPDATE feeds SET source = NULL)
+                UPDATE poll_states SET due_at = to_timestamp($1 + feed * $2::float8),
                     last_success_at = now(), etag = CASE WHEN feed % 5 <> 1 THEN '"0-0"' END
                 FROM (SELECT id, substring(url FROM '[0-9]+$')::int AS feed FROM feeds) AS numbered
-                WHERE feeds.id = numbered.id
+                WHERE feed_id = numbered.id
                 """,
                 start,
                 step,

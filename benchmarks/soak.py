@@ -2,7 +2,7 @@
 
     python benchmarks/soak.py --seconds 180
 
-Exits 1 if a story is lost or doubled, or a limit or pause is broken.
+Exits 1 if an entry is lost or doubled, or a limit or pause is broken.
 """
 
 import argparse
@@ -23,8 +23,9 @@ import psutil
 from aiohttp import web
 from rig import Rig, megabytes, open_rig, print_table
 
-from youfeed.changes.store import log as changes
+from youfeed import changes
 from youfeed.errors import DatabaseUnavailable
+from youfeed.feeds import stream
 
 HOSTS, FEEDS_A_HOST = 8, 3
 STORY_EVERY = 1.5
@@ -52,7 +53,7 @@ class Sites:
     faults: Counter[str] = field(default_factory=Counter)
 
     @property
-    def stories(self) -> int:
+    def entries(self) -> int:
         return int((min(time.time(), self.stopped) - self.started) / STORY_EVERY) + 1
 
     async def answer(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -66,7 +67,7 @@ class Sites:
             return await self._misbehave(request, host)
         items = "".join(
             f"<item><title>{feed} {n}</title><link>https://giornale.example/{feed}/{n}</link></item>"
-            for n in range(self.stories, max(self.stories - 100, 0), -1)
+            for n in range(self.entries, max(self.entries - 100, 0), -1)
         )
         return web.Response(text=f"<rss><channel><title>{feed}</title>{items}</channel></rss>")
 
@@ -144,14 +145,14 @@ class Soak:
         cursor = changes.Cursor()
         while True:
             with suppress(DatabaseUnavailable):
-                page = await changes.read(self.rig.db, cursor, 500)
-                self.streamed.update(entry["title"] for entry in page.entries)
+                page = await stream.read(self.rig.db, cursor, 500)
+                self.streamed.update(str(entry.title) for entry in page.entries)
                 cursor = page.cursor
             self.memory.append(megabytes(self.workers[0]))
             await asyncio.sleep(0.2)
 
     async def run(self, seconds: float) -> float:
-        """Returns how long after the last fault all stories were stored and streamed."""
+        """Returns how long after the last fault all entries were stored and streamed."""
         following = asyncio.create_task(self.follow_changes())
         while (
             len(self.sites.polls) < HOSTS * FEEDS_A_HOST and time.time() < self.sites.started + 60
@@ -177,7 +178,7 @@ class Soak:
 
     @property
     def published(self) -> int:
-        return self.sites.stories * HOSTS * FEEDS_A_HOST
+        return self.sites.entries * HOSTS * FEEDS_A_HOST
 
     async def checks(self) -> list[tuple[str, float, float]]:
         """Each with its figure, and the most that it may be."""
@@ -197,10 +198,10 @@ class Soak:
         )
         in_outage = sum(a + IN_FLIGHT < at < b for at, _ in arrivals for a, b in self.outages)
         return [
-            ("Stories not stored", self.published - len(stored), 0),
-            ("Stories stored twice", stored.total() - len(stored), 0),
-            ("Stories not on the change stream", self.published - len(self.streamed), 0),
-            ("Stories twice on the change stream", self.streamed.total() - len(self.streamed), 0),
+            ("Entries not stored", self.published - len(stored), 0),
+            ("Entries stored twice", stored.total() - len(stored), 0),
+            ("Entries not on the change stream", self.published - len(self.streamed), 0),
+            ("Entries twice on the change stream", self.streamed.total() - len(self.streamed), 0),
             ("Most requests a second to a host", peak(arrivals, lambda host: host), 2),
             ("Most requests a second to an address", peak(arrivals, address_of), 8),
             ("Requests inside a pause", in_pause, 0),
@@ -241,7 +242,7 @@ async def main(seconds: float) -> bool:
     thirds = [
         max(soak.memory[len(soak.memory) * n // 3 :][: len(soak.memory) // 3]) for n in range(3)
     ]
-    print(f"{soak.published} stories, {len(sites.arrivals)} requests. Faults: {dict(sites.faults)}")
+    print(f"{soak.published} entries, {len(sites.arrivals)} requests. Faults: {dict(sites.faults)}")
     print(f"Caught up {recovery:.0f} s after the faults ended.")
     print(f"A worker's peak memory in each third of the run: {[round(mb) for mb in thirds]} MB")
     print_table(("Check", "Found", "At most"), *checks)

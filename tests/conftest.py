@@ -10,7 +10,7 @@ import trustme
 from tests.support.app import App
 from tests.support.command import Command, as_variables
 from tests.support.sites import Site
-from youfeed.context import Context
+from youfeed import app as product
 from youfeed.db.database import open_database
 from youfeed.db.embedded import EmbeddedServer
 from youfeed.settings import Settings
@@ -67,9 +67,9 @@ async def make_app(environment, authority):
         async def make(**overrides):
             settings = Settings.from_environment(environment | as_variables(overrides))
             db = await stack.enter_async_context(open_database(settings))
-            context = Context(settings, db, Random(1), tls)
-            stack.push_async_callback(context.close)
-            return App(context)
+            services = product.App(settings, db, Random(1), tls)
+            stack.push_async_callback(services.close)
+            return App(services)
 
         yield make
 

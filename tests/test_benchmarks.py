@@ -15,7 +15,7 @@ def run(script, *arguments):
     return done.stdout
 
 
-def test_no_story_is_lost_and_no_promise_broken_under_faults():
+def test_no_entry_is_lost_and_no_promise_broken_under_faults():
     report = run("soak.py", "--seconds", "0")
     assert all(fault in report for fault in ("kill a", "freeze a", "crash the", "drip", "bomb"))
 

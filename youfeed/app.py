@@ -1,107 +1,123 @@
-"""The scheduler of `youfeed run`: a few APScheduler jobs, however many feeds there are."""
+"""Builds a process's services once, and holds the jobs of `youfeed run`.
 
-import asyncio
-import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from datetime import UTC, datetime
+Only the command line and the server see all of them. A feature is handed the few that it uses.
+"""
+
+import ssl
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from functools import partial
+from random import Random
 
-from apscheduler.schedulers.asyncio import AsyncIOScheduler
-
-from youfeed import log
+from youfeed import users
 from youfeed.admin import housekeeping
-from youfeed.context import Context
+from youfeed.audit.check import Auditor
+from youfeed.db.database import Database, open_database
 from youfeed.errors import DatabaseUnavailable
-from youfeed.metrics.store import processes
-from youfeed.polling import websub
-from youfeed.polling.rules.outcomes import Result
-from youfeed.polling.worker import Poller
+from youfeed.feeds import HostedFeeds, Mover
+from youfeed.feeds.discovery import Discovery
+from youfeed.fetch.gate import Gate
+from youfeed.metrics import Metrics
+from youfeed.polling.images import ImageLookups
+from youfeed.polling.ingest import Ingest
+from youfeed.polling.poll import Poller
+from youfeed.polling.reader import Reader
+from youfeed.polling.rules.decide import Decider
+from youfeed.polling.rules.schedule import Band
+from youfeed.polling.sitemaps import Sitemaps
+from youfeed.polling.types import Result
+from youfeed.polling.websub import WebSub
+from youfeed.polling.worker import Worker, log_poll
+from youfeed.settings import Settings
 from youfeed.units import MINUTE
-from youfeed.urls import shown
-
-Job = Callable[[], Awaitable[object]]
+from youfeed.users.following import Following
 
 _CLAIM_EVERY = 0.4
 
 
-def log_poll(result: Result) -> None:
-    feed = result.feed
-    (log.warning if result.reason else log.info)(
-        "poll",
-        feed=feed.id,
-        url=shown(feed.url),
-        outcome=result.outcome,
-        status=feed.last_status,
-        new=result.new or None,
-        edited=result.edited or None,
-        next=feed.due_at,
-        reason=result.reason,
-    )
+class App:
+    def __init__(
+        self, settings: Settings, db: Database, random: Random, tls: ssl.SSLContext | None = None
+    ) -> None:
+        self.settings = settings
+        self.db = db
+        self.metrics = Metrics(db)
+        hosted = HostedFeeds(db, spread=settings.min_interval)
+        self.gate = gate = Gate(settings, db, self.metrics, random, hosted, tls)
+        self.mover = Mover(db, on_merge=[users.carry_over])
+        self.discovery = Discovery(settings, db, gate)
+        self.auditor = Auditor(settings, db, gate)
+
+        ingest, sitemaps = Ingest(db, self.metrics), Sitemaps(db, gate, settings.excerpt_length)
+        reader = Reader(settings, db, self.discovery, sitemaps)
+        decider = Decider(Band.of(settings), random)
+        self._poller = poller = Poller(db, gate, reader, decider, ingest, self.mover)
+        self._images = ImageLookups(settings, db, gate)
+        self.websub = WebSub(settings, db, gate, ingest, self._images)
+        self.following = Following(db, self.discovery, sitemaps, poller, self.mover, settings.lease)
+
+    def worker(self, report: Callable[[Result], None]) -> Worker:
+        return Worker(self.settings, self.db, self.metrics, self._poller, self._images, report)
+
+    async def poll_once(
+        self,
+        ids: Sequence[int] | None,
+        *,
+        early: bool,
+        report: Callable[[Result], None],
+        announce: Callable[[int], None] = lambda _: None,
+    ) -> None:
+        """`youfeed poll`: one round of what the service does all the time."""
+        await self.worker(report).poll_round(ids, early=early, announce=announce)
+        await housekeeping.expire(self.db, self.settings.retention)
+
+    async def close(self) -> None:
+        await self.gate.close()
+        with suppress(DatabaseUnavailable):
+            await self.metrics.save()
+
+
+@asynccontextmanager
+async def open_app(settings: Settings) -> AsyncIterator[App]:
+    async with open_database(settings) as db:
+        app = App(settings, db, Random())
+        try:
+            yield app
+        finally:
+            await app.close()
 
 
 class Service:
-    def __init__(
-        self, context: Context, *, polls: bool = True, report: Callable[[Result], None] = log_poll
-    ) -> None:
-        self.poller = Poller(context, report)
-        self._context = context
-        self._polls = polls
-        # A late run must still happen: the default drops one that is a second late.
-        defaults = {"misfire_grace_time": None, "coalesce": True}
-        self._scheduler = AsyncIOScheduler(timezone=UTC, job_defaults=defaults)
-        self._last_beat = time.monotonic()
-        self._outage: str | None = None
+    """The jobs of `youfeed run`."""
 
-    @property
-    def is_alive(self) -> bool:
-        is_beating = time.monotonic() - self._last_beat < 4 * processes.HEARTBEAT
-        return bool(self._scheduler.running) and is_beating
+    def __init__(
+        self, app: App, *, polls: bool = True, report: Callable[[Result], None] = log_poll
+    ) -> None:
+        from youfeed.scheduler import Scheduler  # A command that ends does without APScheduler.
+
+        self.scheduler = Scheduler(app.db, polls=polls)
+        self.worker = app.worker(report)
+        self._app = app
+        self._polls = polls
 
     def start(self) -> None:
-        context, settings = self._context, self._context.settings
-        self._every(processes.HEARTBEAT, self._beat)
-        self._every(1, context.tallies.save)
+        app, every = self._app, self.scheduler.every
+        settings, db = app.settings, app.db
+        every(1, app.metrics.save)
         if self._polls:
-            self._every(_CLAIM_EVERY, self.poller.claim_due)
-            self._every(settings.lease / 5, self.poller.renew_leases)
-            self._every(2, partial(housekeeping.keep_stream_current, context))
-            self._every(min(MINUTE, settings.retention / 2), partial(housekeeping.expire, context))
-            self._every(10 * MINUTE, partial(housekeeping.tidy, context))
+            every(_CLAIM_EVERY, self.worker.claim_due)
+            every(settings.lease / 5, self.worker.renew_leases)
+            every(2, partial(housekeeping.keep_log_current, db))
+            expire = partial(housekeeping.expire, db, settings.retention)
+            every(min(MINUTE, settings.retention / 2), expire)
+            every(10 * MINUTE, partial(housekeeping.tidy, db))
             if settings.public_url:
-                self._every(1, partial(websub.review_due, context))
-        self._scheduler.start()
+                every(1, app.websub.review_due)
+        self.scheduler.start()
 
     async def stop(self) -> None:
         """Let the requests that are out finish, and hand back the feeds that are only waiting."""
-        self._context.gate.stop_sending()
-        # Before the shutdown, which cancels running jobs: leases are renewed during the drain.
-        await self.poller.drain(grace=self._context.settings.timeout + 5)
-        self._scheduler.shutdown()
-        await asyncio.sleep(0)
-        with suppress(DatabaseUnavailable):
-            await processes.leave(self._context.db)
-
-    async def _beat(self) -> None:
-        self._last_beat = time.monotonic()
-        await self._context.db.set_clock()
-        await processes.beat(self._context.db, polls=self._polls)
-        if self._outage:
-            self._outage = None
-            log.info("database_back")
-
-    def _every(self, seconds: float, job: Job) -> None:
-        now = datetime.now(UTC)
-        self._scheduler.add_job(self._run, "interval", [job], seconds=seconds, next_run_time=now)
-
-    async def _run(self, job: Job) -> None:
-        try:
-            await job()
-        except DatabaseUnavailable as error:
-            if not self._outage:
-                self._outage = str(error)
-                log.warning("database_away", reason=self._outage)
-        except asyncio.CancelledError:
-            return  # The shutdown, which APScheduler would log as an error.
-        except Exception:
-            log.bug("job_crashed")
+        self._app.gate.stop_sending()
+        # Before the scheduler stops, as leases are renewed during the drain.
+        await self.worker.drain(grace=self._app.settings.timeout + 5)
+        await self.scheduler.stop()

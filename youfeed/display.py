@@ -3,6 +3,7 @@
 import json
 import re
 from datetime import UTC, datetime
+from typing import Any
 
 from youfeed.units import DAY, HOUR, MINUTE
 
@@ -34,13 +35,20 @@ def iso(moment: datetime, timespec: str = "seconds") -> str:
     return moment.astimezone(UTC).isoformat(timespec=timespec).replace("+00:00", "Z")
 
 
+def as_dict(value: Any) -> dict[str, Any]:
+    """A dataclass's fields. Unlike `asdict` it copies nothing, which is many times faster."""
+    return {name: getattr(value, name) for name in value.__dataclass_fields__}
+
+
 def to_json(value: object, indent: int | None = None) -> str:
     """JSON as the CLI and the API give it. Times have milliseconds if they have any."""
 
-    def time(moment: datetime) -> str:
-        return iso(moment, "milliseconds" if moment.microsecond else "seconds")
+    def plain(value: object) -> object:
+        if isinstance(value, datetime):
+            return iso(value, "milliseconds" if value.microsecond else "seconds")
+        return as_dict(value)
 
-    return json.dumps(value, ensure_ascii=False, indent=indent, default=time)
+    return json.dumps(value, ensure_ascii=False, indent=indent, default=plain)
 
 
 def relative(moment: datetime, now: datetime) -> str:

@@ -1,10 +1,13 @@
 """Durations and sizes, as people write them."""
 
 import re
+from datetime import UTC, datetime
 
 MINUTE = 60
 HOUR = 3600
 DAY = 86400
+# The end of a hold that only an operator can lift.
+FOREVER = datetime(9999, 1, 1, tzinfo=UTC)
 
 _SECONDS = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY}
 _BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}

@@ -3,11 +3,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.support.sites import Reply, alternate, conditional, html, item, redirect, rss, status
-from youfeed.audit import check
 
 
 async def codes(app, url, **options):
-    result = await check(app.context, url, **options)
+    result = await app.services.auditor.check(url, **options)
     return {finding["code"] for finding in result["findings"] if finding["severity"] != "info"}
 
 
@@ -15,7 +14,7 @@ async def test_a_sound_feed_has_nothing_to_mend_and_nothing_is_stored(app, make_
     site = make_site(certificate="a.test")
     picture = '<enclosure url="https://giornale.example/a.jpg" type="image/jpeg"/>'
     site["/feed.xml"] = conditional(rss(item("a", extra=picture)))
-    result = await check(app.context, site.url(host="a.test"))
+    result = await app.services.auditor.check(site.url(host="a.test"))
     assert {finding["severity"] for finding in result["findings"]} == {"info"}
     assert (result["requests"], result["robots"]) == (3, {"allowed": True, "rule": None})
     assert (len(site.seen), await app.feeds(), await app.entries()) == (3, [], [])
@@ -73,7 +72,7 @@ async def test_ignoring_robots_fetches_that_one_url_and_still_names_the_rule(app
     site["/robots.txt"], site["/page"] = "User-agent: *\nDisallow: /", html()
     site["/hop"] = redirect("/elsewhere")
     assert await codes(app, site.url("/page")) == {"robots-disallowed"}
-    result = await check(app.context, site.url("/page"), ignore_robots=True)
-    await check(app.context, site.url("/hop"), ignore_robots=True)
+    result = await app.services.auditor.check(site.url("/page"), ignore_robots=True)
+    await app.services.auditor.check(site.url("/hop"), ignore_robots=True)
     assert result["robots"] == {"allowed": False, "rule": "Disallow: /"}
     assert site.paths() == ["/robots.txt", "/page", "/hop"]

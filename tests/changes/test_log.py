@@ -1,13 +1,12 @@
 import asyncio
-from datetime import timedelta
+
+import pytest
 
 from tests.support.sites import item, rss
-from youfeed.changes.store import log as changes
-from youfeed.changes.store.log import Cursor
-from youfeed.db.batcher import Batcher
-from youfeed.entries.store import images
-from youfeed.fetch.store import request_log
-from youfeed.polling.store import commits, queue
+from youfeed import changes, entries
+from youfeed.admin import actions
+from youfeed.changes import Cursor, Kind
+from youfeed.feeds import stream
 
 
 async def test_the_cursor_never_skips_a_change_that_commits_late(app, site):
@@ -21,7 +20,7 @@ async def test_the_cursor_never_skips_a_change_that_commits_late(app, site):
             self.by_key = connection
 
     async def write_and_wait(connection):
-        await images.save(InTransaction(connection), 1, "https://giornale.example/late.jpg")
+        await entries.add_image(InTransaction(connection), 1, "https://giornale.example/late.jpg")
         written.set()
         await may_commit.wait()
 
@@ -29,11 +28,11 @@ async def test_the_cursor_never_skips_a_change_that_commits_late(app, site):
     await written.wait()
     site["/other.xml"] = rss("quick")
     await app.add(site.url("/other.xml"))
-    first = await changes.read(app.db, cursor, 100)
+    first = await stream.read(app.db, cursor, 100)
     may_commit.set()
     await slow
-    second = await changes.read(app.db, first.cursor, 100)
-    assert [[e["title"] for e in page.entries] for page in (first, second)] == [["quick"], ["slow"]]
+    second = await stream.read(app.db, first.cursor, 100)
+    assert [[e.title for e in page.entries] for page in (first, second)] == [["quick"], ["slow"]]
 
 
 async def test_paging_from_the_oldest_gives_each_entry_once_even_after_pruning(app, site):
@@ -43,43 +42,73 @@ async def test_paging_from_the_oldest_gives_each_entry_once_even_after_pruning(a
         site["/feed.xml"] = rss(item("a", title=title), *"bcdefg")
         await app.poll()
     await changes.present(app.db)
-    await changes.prune(app.db)
-    assert await app.db.value("SELECT count(*) FROM changes") == 2
+    await entries.prune_changes(app.db)
+    kinds = await app.db.value("SELECT array_agg(kind ORDER BY number) FROM changes")
+    assert (kinds.count("added"), kinds.count("edited")) == (2, 1)
     titles, cursor = [], Cursor()
-    while page := await changes.read(app.db, cursor, 2):
+    while page := await stream.read(app.db, cursor, 2):
         assert len(page) <= 2
-        titles, cursor = titles + [entry["title"] for entry in page.entries], page.cursor
+        titles, cursor = titles + [entry.title for entry in page.entries], page.cursor
     assert titles == [*"gfedcb", "A!"]
 
 
-async def test_a_poll_commits_only_while_its_lease_is_ours(app, site):
-    await app.import_(site.url())
-    [frozen] = await queue.claim(app.db, 10, lease=60)
-    assert await queue.claim(app.db, 10, lease=60) == []
-    await app.let_pass(61)
-    [successor] = await queue.claim(app.db, 10, lease=60)
-    attempts = [commits.Commit(feed, app.db.now(), "unchanged") for feed in (frozen, successor)]
-    assert await commits.commit_polls(app.db, attempts) == [False, True]
+async def told(app, name, **options):
+    """All that a consumer has yet to hear."""
+    heard = []
+
+    async def listen(_, batch):
+        heard.extend((change.kind, subject) for change in batch for subject in change.ids)
+
+    while await changes.consume(app.db, name, listen, **options):
+        pass
+    return heard
 
 
-async def test_one_bad_item_does_not_sink_its_batch():
-    async def invert(numbers):
-        return [1 / number for number in numbers]
+async def test_a_consumer_hears_what_happened_since_it_was_registered(app, site):
+    site["/feed.xml"] = rss("a")
+    await app.add(site.url(host="a.test"))
+    await changes.register(app.db, "listener")
+    site["/feed.xml"] = rss("c", "b", item("a", title="A!"))
+    await app.poll()
+    await changes.register(app.db, "listener")
+    await actions.block(app.db, "a.test", purge=True)
+    assert await told(app, "listener", most_ids=1) == [
+        (Kind.EDITED, 1),
+        *((Kind.ADDED, entry_id) for entry_id in (2, 3)),
+        (Kind.FEED_CHANGED, 1),
+        *((Kind.DELETED, entry_id) for entry_id in (1, 2, 3)),
+    ]
+    assert await told(app, "listener") == []
 
-    results = await asyncio.gather(*map(Batcher(invert), (1, 0, 2)), return_exceptions=True)
-    assert results[::2] == [1, 0.5] and isinstance(results[1], ZeroDivisionError)
+
+async def test_a_consumer_that_fails_keeps_its_place_and_leaves_nothing_half_done(app, site):
+    for name in ("failing", "other"):
+        await changes.register(app.db, name)
+    site["/feed.xml"] = rss("a")
+    await app.add(site.url())
+
+    async def fail(connection, _):
+        await connection.execute("UPDATE entries SET title = 'half done'")
+        raise RuntimeError
+
+    with pytest.raises(RuntimeError):
+        await changes.consume(app.db, "failing", fail)
+    assert await told(app, "other") == [(Kind.ADDED, 1)]
+    lags = dict(await changes.lags(app.db))
+    assert lags["failing"] > lags["other"] == 0
+    assert await told(app, "failing") == [(Kind.ADDED, 1)]
+    assert await app.titles() == ["a"]
 
 
-async def test_the_request_log_is_kept_14_days(app):
-    now = app.db.now()
-    await app.db.execute(
-        f"""
-        INSERT INTO requests (at, day, host, address, method, url, purpose)
-        SELECT at, {request_log.day_of("at")}, 'a.test', '', 'GET', '', 'feed'
-        FROM unnest($1::timestamptz[]) AS at
-        """,
-        [now - timedelta(days=days) for days in (40, 16, 15, 13.9, 0)],
-    )
-    await request_log.expire(app.db, now)
-    assert await app.db.value("SELECT count(*) FROM requests") == 2
-    assert len(await request_log.read(app.db, "a.test")) == 2
+async def test_only_one_process_works_for_a_consumer_at_a_time(app, make_app, site):
+    await changes.register(app.db, "listener")
+    site["/feed.xml"] = rss("a")
+    await app.add(site.url())
+    rival, heard_by_rival = await make_app(), []
+
+    async def work(*_):
+        heard_by_rival.append(await told(rival, "listener"))
+
+    assert await changes.consume(app.db, "listener", work)
+    assert heard_by_rival == [[]]
+    assert await told(rival, "listener") == []

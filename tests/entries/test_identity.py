@@ -1,4 +1,4 @@
-"""What is stored of a feed over time: no story lost, and none twice."""
+"""What is stored of a feed over time: no entry lost, and none twice."""
 
 import json
 from pathlib import Path
@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from tests.support.sites import Reply, conditional, item, rss
-from youfeed.changes.store import log as changes
+from youfeed import changes
 from youfeed.display import to_json
-from youfeed.polling import reading
+from youfeed.feeds import parsing, stream
 
 CASES = sorted((Path(__file__).parents[1] / "formats" / "cases").glob("*/case.json"))
 HOME = "https://giornale.example/"
@@ -59,14 +59,14 @@ async def test_the_sample_faults_give_their_entries(app, site):
     ],
     ids=lambda _: "",
 )
-async def test_an_edited_story_stays_one_entry(app, site, before, after):
+async def test_an_edited_entry_stays_one_entry(app, site, before, after):
     other = item("other", age=9000)
     assert len(await poll_through(app, site, [before, other], [after, other])) == 2
     assert [entry["id"] for entry in await app.entries()] == [2, 1]
 
 
 @pytest.mark.parametrize(
-    "story",
+    "entry",
     [
         lambda name: item(name, guid="0"),
         lambda name: item(name, link=HOME),
@@ -76,17 +76,17 @@ async def test_an_edited_story_stays_one_entry(app, site, before, after):
         lambda name: item(name, text=TEXT),
     ],
 )
-async def test_different_stories_are_all_kept_whatever_they_share(app, site, story):
-    documents = [[story(name) for name in names] for names in ("ba", "cb", "d", "e", "ea")]
+async def test_different_entries_are_all_kept_whatever_they_share(app, site, entry):
+    documents = [[entry(name) for name in names] for names in ("ba", "cb", "d", "e", "ea")]
     assert await poll_through(app, site, *documents) == list("abcde")
 
 
-async def test_stories_numbered_by_position_are_all_kept(app, site):
+async def test_entries_numbered_by_position_are_all_kept(app, site):
     documents = [[item(name, guid=str(n)) for n, name in enumerate(ns)] for ns in ("ba", "cb")]
     assert await poll_through(app, site, *documents) == list("abc")
 
 
-async def test_a_story_listed_twice_is_stored_once(app, site):
+async def test_an_entry_listed_twice_is_stored_once(app, site):
     twice = [item("a"), item("a", extra="<category>x</category>"), item("a", guid="again")]
     assert await poll_through(app, site, twice, [*twice, "b"]) == ["a", "b"]
 
@@ -108,7 +108,7 @@ async def test_an_unchanged_body_is_not_parsed_and_an_unchanged_entry_not_writte
     assert await app.poll() == ["updated"]
     after = await versions()
     assert (after["a"], after["b"], sorted(after)) == (before["a"], before["b"], ["C!", "a", "b"])
-    monkeypatch.setattr(reading, "read_feed", None)
+    monkeypatch.setattr(parsing, "read_feed", None)
     assert await app.poll() == ["unchanged"]
 
 
@@ -129,7 +129,7 @@ async def test_retention_removes_only_what_left_its_feed_long_ago(app, site):
     site["/feed.xml"] = rss("d", "a", "b")
     await app.poll()
     assert {e["title"]: e["id"] for e in await app.entries()} == {"a": 3, "b": 2, "d": 4}
-    assert (await changes.read(app.db, changes.Cursor(), 100)).deleted == [1]
+    assert (await stream.read(app.db, changes.Cursor(), 100)).deleted == [1]
 
 
 async def test_a_cut_off_document_starts_no_retention(app, site):

@@ -3,10 +3,9 @@ import asyncio
 import pytest
 
 from tests.support.sites import Reply, alternate, html, redirect, rss, status
-from youfeed.admin import actions as admin
+from youfeed import feeds
+from youfeed.admin import actions
 from youfeed.errors import FetchError
-from youfeed.fetch.store import hosts
-from youfeed.users import following as follow
 
 FEED = rss("a")
 SITES = {
@@ -52,8 +51,8 @@ async def test_an_article_with_only_a_comment_feed_leads_to_the_root(app, site):
     site["/2026/story/"] = html(alternate("/2026/story/feed/"))
     site["/2026/story/feed/"] = rss("c", title="Commenti a: Story")
     site["/"], site["/main"] = html(alternate("/main")), FEED
-    found = await follow.discover(app.context, site.url("/2026/story/"))
-    assert [feed["url"] for feed in found] == [site.url("/main"), site.url("/2026/story/feed/")]
+    found = await app.services.discovery.discover(site.url("/2026/story/"))
+    assert [feed.url for feed in found] == [site.url("/main"), site.url("/2026/story/feed/")]
     assert await app.feeds() == []
 
 
@@ -94,7 +93,7 @@ async def test_a_refusal_ends_the_guessing_and_counts_against_no_feed(app, site)
     with pytest.raises(FetchError, match="403"):
         await app.add(site.url("/"))
     assert site.paths() == ["/robots.txt", "/", "/f0", "/f1", "/f2"]
-    assert await hosts.active(app.db) == []
+    assert await feeds.held_hosts(app.db) == []
 
 
 async def test_a_failure_names_the_rule_that_stood_in_the_way(app, site):
@@ -137,7 +136,7 @@ async def test_discovery_runs_only_when_someone_adds_a_site(app, site):
 
 async def test_a_long_crawl_delay_leaves_the_first_request_to_the_service(app, site):
     site["/robots.txt"] = "User-agent: *\nCrawl-delay: 600"
-    followed = await follow.follow(app.context, "ada", site.url())
+    followed = await app.services.following.follow("ada", site.url())
     assert "Crawl-delay" in followed.delay and followed.feed.followers == 1
     assert site.paths() == ["/robots.txt"]
 
@@ -154,7 +153,7 @@ async def test_an_outage_at_the_first_poll_does_not_end_an_imported_sites_discov
 
 async def test_a_hold_on_another_spelling_of_an_imported_site_ends_its_poll(app, site):
     await app.import_(f"a.test:{site.port}")
-    await admin.block(app.db, "www.a.test")
+    await actions.block(app.db, "www.a.test")
     assert await app.poll() == ["opted_out"]
 
 

@@ -1,9 +1,8 @@
 import pytest
 
 from tests.support.sites import conditional, html, redirect, rss, status
-from youfeed.admin import actions as admin
-from youfeed.changes.store import log as changes
-from youfeed.feeds.store import records as feeds
+from youfeed import changes, feeds
+from youfeed.feeds import stream
 
 
 async def urls_over_polls(app, polls):
@@ -69,18 +68,18 @@ async def test_feeds_that_converge_are_merged_with_followers_and_entries(app, si
     assert (feed["id"], feed["followers"], await app.feed(1)) == (2, 3, feed)
     await app.poll()
     assert await app.titles(user="ada") == ["both", "only new", "only old"]
-    page = await changes.read(app.db, cursor, 100)
-    assert {told["id"]: told["merged_into"] for told in page.feeds} == {1: 2, 2: None}
-    assert [(entry["title"], entry["feed_id"]) for entry in page.entries] == [("only old", 2)]
+    page = await stream.read(app.db, cursor, 100)
+    assert {told.id: told.merged_into for told in page.feeds} == {1: 2, 2: None}
+    assert [(entry.title, entry.feed_id) for entry in page.entries] == [("only old", 2)]
 
 
 async def test_an_operator_can_move_a_feed_and_move_it_back(app, site):
     site["/old"], site["/new"] = conditional(rss("a")), conditional(rss("b", "a"))
     await app.add(site.url("/old"))
-    await admin.move(app.db, "1", site.url("/new"))
+    await app.move("1", site.url("/new"))
     await app.poll(early=False)
     assert await app.titles() == ["a", "b"]
-    assert (await admin.move(app.db, "1", site.url("/old")))["url"] == site.url("/old")
+    assert (await app.move("1", site.url("/old"))).url == site.url("/old")
     assert (await feeds.resolve(app.db, site.url("/new"))).id == 1
 
 

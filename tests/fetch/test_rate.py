@@ -76,7 +76,7 @@ async def test_waiting_for_a_turn_is_no_error_and_holds_up_no_other_host(make_ap
     await app.import_(*(slow.url(f"/{n}", "slow.test") for n in range(5)))
     await app.let_pass(3600)
     await app.import_(other.url(host="other.test"))
-    service = Service(app.context)
+    service = Service(app.services)
     service.start()
     await eventually(lambda: other.requests() and len(crowded.seen) > 5)
     await service.stop()
@@ -85,9 +85,9 @@ async def test_waiting_for_a_turn_is_no_error_and_holds_up_no_other_host(make_ap
     assert slow.paths() == ["/robots.txt"]
     waits = sorted([await app.wait_of(feed_id) for feed_id in range(2001, 2006)])
     assert [round(wait / 60 / 15) for wait in waits] == [1, 2, 3, 4, 5]
-    report = await reports.status(app.db, (await make_app(host_rate=0.1)).context.settings)
+    report = await reports.status(app.db, (await make_app(host_rate=0.1)).services.settings)
     assert report["states"]["active"] == 2006
-    assert {host["host"] for host in report["crowded_hosts"]} == {"127.0.0.2", "slow.test"}
+    assert {host.host for host in report["crowded_hosts"]} == {"127.0.0.2", "slow.test"}
 
 
 async def test_the_queue_at_a_hanging_host_holds_up_no_other_host(make_app, make_site):
@@ -96,7 +96,7 @@ async def test_the_queue_at_a_hanging_host_holds_up_no_other_host(make_app, make
     hanging["/robots.txt"] = ""
     hanging["*"], other["*"] = Reply(rss("a"), delay=30), rss("a")
     await app.import_(*(hanging.url(f"/{n}") for n in range(2)))
-    service = Service(app.context)
+    service = Service(app.services)
     service.start()
     await eventually(lambda: len(hanging.seen) == 3)
     await asyncio.sleep(3)
@@ -104,7 +104,7 @@ async def test_the_queue_at_a_hanging_host_holds_up_no_other_host(make_app, make
     await app.import_(other.url(host="other.test"))
     await eventually(other.requests)
     assert len(hanging.seen) == 3
-    await service.poller.drain(grace=0)
+    await service.worker.drain(grace=0)
     await service.stop()
 
 

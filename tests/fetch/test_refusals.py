@@ -6,11 +6,9 @@ from email.utils import formatdate
 import pytest
 
 from tests.support.sites import Reply, html, rss, status
-from youfeed import audit as check
-from youfeed.admin import actions as admin
+from youfeed import feeds
+from youfeed.admin import actions
 from youfeed.errors import Cause, FetchError
-from youfeed.feeds.store import records as feeds
-from youfeed.fetch.store import hosts
 
 HOUR, DAY = 3600, 86400
 
@@ -117,7 +115,7 @@ async def test_a_refused_feed_rests_24_hours_then_72_and_then_stops(app, site, c
         3,
     )
     site["*"] = rss("a")
-    await admin.resume(app.db, feeds.Filter(state="blocked"))
+    await actions.resume(app.db, feeds.Filter(state="blocked"))
     assert await app.poll(early=False) == ["unchanged"]
 
 
@@ -128,7 +126,7 @@ async def test_three_refused_feeds_rest_and_at_last_stop_the_whole_host(app, sit
         await app.poll(1, 2, 3)
         site.seen.clear()
         await app.poll(4)
-        await check.check(app.context, site.url("/", "a.test"))
+        await app.services.auditor.check(site.url("/", "a.test"))
         assert site.seen == []
         assert ((await app.feed(4))["state"], (await app.feed(4))["cause"]) == (
             state,
@@ -136,7 +134,7 @@ async def test_three_refused_feeds_rest_and_at_last_stop_the_whole_host(app, sit
         )
         await app.let_pass(rest)
     site["*"] = rss("a")
-    await admin.unblock(app.db, "a.test")
+    await actions.unblock(app.db, "a.test")
     assert await app.poll() == ["unchanged"] * 4
 
 
@@ -145,7 +143,7 @@ async def test_a_success_in_between_spares_the_host(app, site):
     site["*"], site["/2.xml"] = status(403), rss("a")
     for feed_id in (1, 2, 3, 4):
         await app.poll(feed_id)
-    assert await hosts.active(app.db) == []
+    assert await feeds.held_hosts(app.db) == []
 
 
 @pytest.mark.parametrize(("working", "held"), [(0, 1), (1, 0)])
@@ -154,7 +152,7 @@ async def test_feeds_that_never_worked_count_only_if_none_ever_did(app, site, wo
     site["*"] = status(403)
     await app.import_(*(site.url(f"/typo{n}", "a.test") for n in range(3)))
     await app.poll(early=False)
-    assert len(await hosts.active(app.db)) == held
+    assert len(await feeds.held_hosts(app.db)) == held
 
 
 @pytest.mark.parametrize(
@@ -210,14 +208,12 @@ async def test_an_outage_of_ours_does_not_raise_the_back_off(make_app, site):
 async def test_an_opt_out_covers_subdomains_and_can_purge(app, site):
     for host in ("a.test", "www.a.test", "nota.test"):
         await follow(app, site, host=host)
-    assert await admin.block(app.db, "A.test", purge=True) == {
-        "host": "a.test",
-        "feeds": 2,
-        "purged_entries": 2,
-    }
+    assert await actions.block(app.db, "A.test", purge=True) == actions.Blocked(
+        host="a.test", feeds=2, purged_entries=2
+    )
     await app.import_(site.url(host="new.a.test"))
     await app.poll()
-    await check.check(app.context, site.url(host="a.test"), ignore_robots=True)
+    await app.services.auditor.check(site.url(host="a.test"), ignore_robots=True)
     assert [request.host for request in site.seen] == ["nota.test"]
     assert [feed["state"] for feed in await app.feeds()] == [
         "blocked",
@@ -225,7 +221,7 @@ async def test_an_opt_out_covers_subdomains_and_can_purge(app, site):
         "active",
         "blocked",
     ]
-    await admin.unblock(app.db, "a.test")
+    await actions.unblock(app.db, "a.test")
     await app.poll()
     assert await app.titles() == ["a"] * 4
 
@@ -234,5 +230,5 @@ async def test_unblock_leaves_a_host_with_a_similar_name_alone(app, site):
     await follow(app, site, host="lastampa.test")
     site["*"] = status(429)
     await app.poll()
-    assert (await admin.unblock(app.db, "stampa.test"))["feeds"] == 0
-    assert (await admin.unblock(app.db, "lastampa.test"))["feeds"] == 1
+    assert (await actions.unblock(app.db, "stampa.test")).feeds == 0
+    assert (await actions.unblock(app.db, "lastampa.test")).feeds == 1

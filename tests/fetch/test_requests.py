@@ -7,10 +7,9 @@ from base64 import b64encode
 import pytest
 
 from tests.support.sites import Reply, conditional, html, redirect, rss, status
+from youfeed import feeds, users
 from youfeed.errors import Cause, FetchError, UsageError
-from youfeed.feeds.store import records as feeds
 from youfeed.fetch.store import request_log
-from youfeed.users.store import subscriptions
 
 AGENT = "YouFeed/2.0 (+https://www.youfeed.it/bot)"
 
@@ -35,7 +34,7 @@ async def test_the_identity_never_changes_in_answer_to_a_refusal(app, site):
 async def test_a_feeds_own_user_agent_must_contain_the_token(app, site):
     site["/feed.xml"] = rss("a")
     with pytest.raises(UsageError, match="YouFeed"):
-        app.context.settings.checked_user_agent("Mozilla/5.0")
+        app.services.settings.checked_user_agent("Mozilla/5.0")
     await feeds.set_user_agent(app.db, await app.add(site.url()), "YouFeed-staging")
     await app.poll()
     assert site.seen[-1].headers["User-Agent"] == "YouFeed-staging"
@@ -76,10 +75,10 @@ async def test_a_feed_is_polled_only_while_followed_and_once_for_all(app, site):
     site["/feed.xml"] = rss("a")
     for user in ("ada", "bea"):
         feed_id = await app.add(site.url(), user)
-    await subscriptions.unfollow(app.db, "ada", feed_id)
+    await users.unfollow(app.db, "ada", feed_id)
     await app.poll()
     assert len(site.requests()) == 2
-    await subscriptions.unfollow(app.db, "bea", feed_id)
+    await users.unfollow(app.db, "bea", feed_id)
     await app.let_pass(7200)
     assert await app.poll() == []
     assert (await app.feed())["state"] == "unfollowed"
@@ -126,11 +125,11 @@ async def test_after_a_week_of_304s_one_request_goes_without_validators(app, sit
 
 
 async def test_cache_headers_and_ttl_lengthen_the_wait_up_to_the_top(app, site):
-    stories = [f"<item><title>{n}</title></item>" for n in range(9)]
-    site["/feed.xml"] = Reply(rss(*stories), headers={"Cache-Control": "max-age=1500"})
+    entries = [f"<item><title>{n}</title></item>" for n in range(9)]
+    site["/feed.xml"] = Reply(rss(*entries), headers={"Cache-Control": "max-age=1500"})
     await app.add(site.url())
     assert 1490 < await app.wait_of() < 1600
-    site["/feed.xml"] = conditional(rss(*stories, channel="<ttl>600</ttl>"))
+    site["/feed.xml"] = conditional(rss(*entries, channel="<ttl>600</ttl>"))
     assert await app.poll() + await app.poll() == ["unchanged", "not_modified"]
     assert 3590 < await app.wait_of() <= 3600
 
@@ -161,8 +160,10 @@ async def test_the_address_judged_is_the_address_connected_to(make_app, site, mo
     app = await make_app(resolve="", allow_networks="127.0.0.1/32,127.0.0.2/32")
     site["/feed.xml"] = rss("a")
     await app.add(site.url(host="a.test"))
-    await app.context.close()
-    assert {row["address"] for row in await request_log.read(app.db, "a.test")} == {"127.0.0.1"}
+    await app.services.close()
+    assert {row.address for row in await request_log.logged_requests(app.db, "a.test")} == {
+        "127.0.0.1"
+    }
 
 
 async def test_ipv4_only_refuses_an_ipv6_address(make_app):
@@ -205,15 +206,15 @@ async def test_every_request_is_logged_without_its_password(app, site):
     site["/"] = html(body='<a href="/feed.xml">RSS</a>')
     site["/feed.xml"] = rss("a")
     await app.add(site.url("/", "me:s3cret@a.test"))
-    await app.context.close()
+    await app.services.close()
     assert site.seen[-1].headers["Authorization"] == f"Basic {b64encode(b'me:s3cret').decode()}"
-    log = await request_log.read(app.db, "a.test")
-    assert [(row["url"], row["purpose"], row["status"]) for row in log] == [
+    log = await request_log.logged_requests(app.db, "a.test")
+    assert [(row.url, row.purpose, row.status) for row in log] == [
         (site.url("/robots.txt", "a.test"), "robots", 404),
         (site.url("/", "a.test"), "discovery", 200),
         (site.url("/feed.xml", "a.test"), "discovery", 200),
     ]
-    assert log[-1]["bytes"] == len(rss("a")) and log[-1]["duration"] is not None
+    assert log[-1].bytes == len(rss("a")) and log[-1].duration is not None
     assert "s3cret" not in str([log, await app.feeds(), await app.entries()])
 
 

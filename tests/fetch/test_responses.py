@@ -51,7 +51,7 @@ def test_an_ordinary_page_behind_a_firewall_is_no_challenge():
 @pytest.mark.parametrize(
     ("page", "feed"),
     [
-        ("https://medium.com/@ada/a-story-1f2e", "https://medium.com/feed/@ada"),
+        ("https://medium.com/@ada/a-entry-1f2e", "https://medium.com/feed/@ada"),
         ("https://medium.com/a-magazine", "https://medium.com/feed/a-magazine"),
         ("https://ada.medium.com/", "https://ada.medium.com/feed"),
         ("https://ada.substack.com/p/story", "https://ada.substack.com/feed"),

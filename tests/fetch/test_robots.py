@@ -6,7 +6,6 @@ import pytest
 
 from tests.support.sites import Reply, html, redirect, rss, status
 from youfeed.errors import Cause, FetchError
-from youfeed.fetch import verdicts as robots
 
 BAN = "User-agent: YouFeed\nDisallow: /membri/\n"
 
@@ -81,8 +80,8 @@ async def test_when_it_fails_the_last_good_copy_applies(app, site):
 
 async def test_the_first_500_kib_count(app, site):
     site["/robots.txt"] = "# padding\n" * 50_000 + BAN + "# padding\n" * 200_000 + "Disallow: /\n"
-    verdicts = await robots.verdicts(app.context, [site.url("/membri/"), site.url()], refresh=False)
-    assert [verdict["rule"] for verdict in verdicts] == ["Disallow: /membri/", None]
+    verdicts = await app.services.auditor.robots([site.url("/membri/"), site.url()], refresh=False)
+    assert [verdict.rule for verdict in verdicts] == ["Disallow: /membri/", None]
 
 
 async def test_a_disallowed_feed_resumes_by_itself(app, site):
@@ -102,6 +101,6 @@ async def test_a_refresh_reaches_every_process(make_app, site):
     site["/feed.xml"] = rss("a")
     await worker.add(site.url())
     site["/robots.txt"] = "User-agent: *\nDisallow: /\nSitemap: /map.xml"
-    [verdict] = await robots.verdicts(operator.context, [site.url()], refresh=True)
-    assert (verdict["allowed"], verdict["sitemaps"]) == (False, [site.url("/map.xml")])
+    [verdict] = await operator.services.auditor.robots([site.url()], refresh=True)
+    assert (verdict.allowed, verdict.sitemaps) == (False, [site.url("/map.xml")])
     assert await worker.poll() == ["disallowed"]

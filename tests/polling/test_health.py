@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from youfeed.errors import REFUSALS, Cause
+from youfeed.feeds.types import Health, Pace, State
 from youfeed.fetch.rules import hosts
 from youfeed.fetch.rules.outage import Reachability
 from youfeed.formats.types import Hints
-from youfeed.model import Health, Pace, State
 from youfeed.polling.rules import schedule
 from youfeed.polling.rules.health import Trouble, after_trouble
 
@@ -79,13 +79,13 @@ ANSWERS = st.one_of(
 def test_no_request_is_planned_inside_a_pause_or_outside_the_band(polls):
     health, pace, host, now = Health(), Pace(), hosts.HostRecord("a.it"), START
     random, interval, refusals = Random(0), BAND.shortest, 0
-    for answer, stories, ttl in polls:
+    for answer, entries, ttl in polls:
         least, most = BAND
         if answer is None:
             health, refusals = Health(), 0
-            pace = schedule.observe(pace, [None] * stories, now)
+            pace = schedule.observe(pace, [None] * entries, now)
             host, _ = hosts.after_success(host, now, of_a_feed=True)
-            wishes = schedule.Wishes(Hints(ttl, skip_hours=(stories % 24,)))
+            wishes = schedule.Wishes(Hints(ttl, skip_hours=(entries % 24,)))
             interval, _, due_at = schedule.plan(pace, wishes, BAND, now, random)
         else:
             trouble, most = Trouble(answer, "Trouble."), DAY

@@ -3,7 +3,8 @@
 import pytest
 
 from tests.support.sites import Reply, html, item, rss, status
-from youfeed.changes.store import log as changes
+from youfeed import changes
+from youfeed.feeds import stream
 
 PICTURED = html('<meta property="og:image" content="/photo.jpg">')
 
@@ -14,8 +15,8 @@ async def app(make_app):
 
 
 async def follow(app, site, count, *more):
-    stories = [item(f"s{n}", link=site.url(f"/s{n}"), age=60 * n) for n in range(count)]
-    site["/feed.xml"] = rss(*stories, *more)
+    entries = [item(f"s{n}", link=site.url(f"/s{n}"), age=60 * n) for n in range(count)]
+    site["/feed.xml"] = rss(*entries, *more)
     await app.add(site.url())
 
 
@@ -36,8 +37,8 @@ async def test_recent_entries_without_a_picture_are_looked_up_once_newest_first(
     await app.poll()
     await app.poll()
     assert pages(site) == ["/s0", "/s1", "/s2", "/s3"]
-    late = (await changes.read(app.db, cursor, 100)).entries
-    assert [(entry["title"], entry["image_url"]) for entry in late] == [
+    late = (await stream.read(app.db, cursor, 100)).entries
+    assert [(entry.title, entry.image_url) for entry in late] == [
         ("s0", site.url("/photo.jpg")),
         ("s1", site.url("/tweet.jpg")),
         ("s3", site.url("/photo.jpg")),

@@ -3,16 +3,16 @@ from random import Random
 
 import pytest
 
+from youfeed.feeds.types import Pace
 from youfeed.formats.types import Hints
-from youfeed.model import Pace
 from youfeed.polling.rules.schedule import Band, Wishes, observe, plan
 
 NOW = datetime(2026, 3, 4, 10, 30, tzinfo=UTC)
 BAND = Band(900, 3600)
 
 
-def pace_of(gap, stories=20):
-    return observe(Pace(), [NOW - timedelta(seconds=gap * n) for n in range(1, stories + 1)], NOW)
+def pace_of(gap, entries=20):
+    return observe(Pace(), [NOW - timedelta(seconds=gap * n) for n in range(1, entries + 1)], NOW)
 
 
 def interval(pace, **wishes):
@@ -26,14 +26,14 @@ def test_the_interval_follows_the_square_root_of_the_rate(gap, expected):
     assert interval(pace_of(gap)) == pytest.approx(expected, rel=0.03)
 
 
-def test_one_pinned_story_does_not_hide_a_busy_feed():
+def test_one_pinned_entry_does_not_hide_a_busy_feed():
     dates = [NOW - timedelta(minutes=5 * n) for n in range(10)] + [NOW - timedelta(days=900)]
     assert interval(observe(Pace(), dates, NOW)) == 900
 
 
-def test_undated_and_future_stories_count_from_now():
+def test_undated_and_future_entries_count_from_now():
     assert observe(Pace(), [None], NOW) == observe(Pace(), [NOW + timedelta(days=9)], NOW)
-    assert observe(Pace(), [None], NOW).stories == 1
+    assert observe(Pace(), [None], NOW).entries_seen == 1
 
 
 def test_a_feed_that_falls_silent_drifts_to_the_top():

@@ -3,7 +3,6 @@ import gzip
 import pytest
 
 from tests.support.sites import conditional, html, status
-from youfeed import audit as check
 from youfeed.errors import FetchError
 
 NEWS = "http://www.google.com/schemas/sitemap-news/0.9"
@@ -64,7 +63,7 @@ async def test_a_site_without_a_sitemap_is_not_followed(app, site):
 async def test_a_sitemap_lists_the_pages_to_check(app, site):
     site["/sitemap.xml"], site["*"] = index(site.url("/1.xml")), html()
     site["/1.xml"] = urlset("a", "b", "c", base=site.url(""))
-    assert await check.pages_of_sitemap(app.context, site.url("/"), 2) == [
+    assert await app.services.auditor.pages_of_sitemap(site.url("/"), 2) == [
         site.url("/a"),
         site.url("/b"),
     ]

@@ -14,8 +14,10 @@ async def serve(make_app):
 
         async def start(polls=False, **settings):
             app = await make_app(api_token="secret", **settings)
-            app.service = Service(app.context, polls=polls)
-            app.address = await stack.enter_async_context(listening(app.context, app.service))
+            app.service = Service(app.services, polls=polls)
+            app.address = await stack.enter_async_context(
+                listening(app.services, app.service.scheduler)
+            )
             app.service.start()
             stack.push_async_callback(app.service.stop)
             for name, headers in (("http", {"Authorization": "Bearer secret"}), ("anyone", {})):

@@ -10,8 +10,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.app import eventually
 from tests.support.sites import Reply, alternate, conditional, html, item, rss, status
-from youfeed.admin import actions as admin
-from youfeed.server import tasks as errands
+from youfeed.admin import actions
+from youfeed.server import tasks
 from youfeed.server.application import OPERATIONS
 from youfeed.server.v1 import reader
 
@@ -88,8 +88,8 @@ async def test_bad_input_is_a_problem_document(app, method, path, body, code):
 
 
 async def test_a_slow_site_gets_202_and_too_many_get_429(app, site, monkeypatch):
-    monkeypatch.setattr(errands, "_ANSWERED_WITHIN", 0.1)
-    monkeypatch.setattr(errands, "MOST_SITES", 1)
+    monkeypatch.setattr(tasks, "_ANSWERED_WITHIN", 0.1)
+    monkeypatch.setattr(tasks, "MOST_SITES", 1)
     site["/feed.xml"] = Reply(rss("a"), delay=1.5)
     accepted = await app.http.post(f"{ADA}/subscriptions", json={"url": site.url()})
     assert accepted.status == (await app.http.get(accepted.headers["Location"])).status == 202
@@ -155,13 +155,13 @@ async def test_changes_tell_of_edits_purges_and_states(app, site):
     await app.poll()
     edited = await get(app, "/v1/changes", cursor=cursor)
     assert [(entry["id"], entry["title"]) for entry in edited["entries"]] == [(1, "A")]
-    await admin.block(app.db, "a.test", purge=True)
+    await actions.block(app.db, "a.test", purge=True)
     purged = await get(app, "/v1/changes", cursor=edited["next_cursor"])
     assert (purged["deleted"], [feed["state"] for feed in purged["feeds"]]) == ([1], ["blocked"])
 
 
 async def test_the_event_stream_delivers_resumes_and_has_heartbeats(app, site, monkeypatch):
-    monkeypatch.setattr("youfeed.api.changes._HEARTBEAT", 0.3)
+    monkeypatch.setattr("youfeed.server.v1.changes._HEARTBEAT", 0.3)
 
     async def next_line(stream, start):
         async for line in stream.content:
@@ -187,7 +187,7 @@ async def test_metrics_count_the_polls_of_every_process(app, make_app, site):
     worker = await make_app()
     await worker.add(site.url())
     await worker.poll()
-    await worker.context.close()
+    await worker.services.close()
     families = text_string_to_metric_families(await (await app.http.get("/metrics")).text())
     samples = {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
     assert all(name.startswith("youfeed_") for name, *_ in samples)
@@ -198,14 +198,14 @@ async def test_metrics_count_the_polls_of_every_process(app, make_app, site):
 
 async def test_readiness_fails_without_the_scheduler(app):
     assert (await app.anyone.get("/readyz")).status == 200
-    app.service._scheduler.pause()
-    app.service._last_beat -= 3600
+    app.service.scheduler._scheduler.pause()
+    app.service.scheduler._last_beat -= 3600
     await problem(app.anyone.get("/readyz"), 503)
 
 
 async def test_schemathesis_finds_no_500_and_no_mismatch(serve, tmp_path, monkeypatch):
     # A made-up URL may be a public IP literal, which RESOLVE does not turn to loopback.
-    monkeypatch.setattr("youfeed.web.resolver.may_fetch", lambda *_: False)
+    monkeypatch.setattr("youfeed.fetch.resolver.may_fetch", lambda *_: False)
     app = await serve()
     command = [
         *(Path(sys.executable).with_name("schemathesis"), "run", f"{app.address}openapi.json"),

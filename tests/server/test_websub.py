@@ -8,9 +8,8 @@ import pytest
 
 from tests.support.app import eventually
 from tests.support.sites import Reply, conditional, item, rss, status
+from youfeed import feeds, users
 from youfeed.admin import reports
-from youfeed.feeds.store import records as feeds
-from youfeed.users.store import subscriptions
 
 TOPIC = "https://giornale.example/feed"
 
@@ -88,7 +87,7 @@ async def test_a_lease_is_renewed_before_it_ends(app, hub):
 
 async def test_we_unsubscribe_with_the_last_follower(app, hub):
     await hub.challenge()
-    await subscriptions.unfollow(app.db, "admin", 1)
+    await users.unfollow(app.db, "admin", 1)
     assert await hub.request(2) == "unsubscribe"
     assert await hub.challenge()
     assert await hub.push(rss("c"), secret="any") == 404

@@ -4,43 +4,45 @@ import asyncio
 import inspect
 import time
 
-from youfeed.feeds.store import records as feeds
-from youfeed.polling.rounds import poll_round
-from youfeed.users import following as follow
+from youfeed import feeds, users
+from youfeed.admin import actions
+from youfeed.display import as_dict
 from youfeed.users import lists
-from youfeed.users.store import timelines
 
 
 class App:
-    def __init__(self, context):
-        self.context = context
-        self.db = context.db
+    def __init__(self, services):
+        self.services = services
+        self.db = services.db
 
     async def add(self, source, user="admin", **options):
-        return (await follow.follow(self.context, user, source, **options)).feed.id
+        return (await self.services.following.follow(user, source, **options)).feed.id
 
     async def import_(self, *sources, user="admin"):
         listed = lists.read("\n".join(sources).encode(), "list")
-        return await lists.store(self.db, self.context.settings, user, listed)
+        return await lists.store(self.db, self.services.settings, user, listed)
 
     async def poll(self, *ids, early=True):
         """Returns the outcomes."""
         results = []
-        await poll_round(self.context, ids or None, early=early, report=results.append)
+        await self.services.poll_once(ids or None, early=early, report=results.append)
         return [result.outcome for result in results]
 
-    async def feeds(self, **conditions):
-        return await feeds.listing(self.db, feeds.Filter(**conditions))
+    async def move(self, feed, address):
+        return await actions.move(self.db, self.services.mover, str(feed), address)
+
+    async def feeds(self, user=None, **conditions):
+        return list(map(as_dict, await users.followed(self.db, user, feeds.Filter(**conditions))))
 
     async def feed(self, feed_id=1):
-        return await feeds.describe(self.db, feed_id)
+        return as_dict(await feeds.summary(self.db, feed_id))
 
     async def wait_of(self, feed_id=1):
         """Seconds until the feed's next poll."""
         return ((await self.feed(feed_id))["next_poll_at"] - self.db.now()).total_seconds()
 
     async def entries(self, **query):
-        return (await timelines.page(self.db, timelines.Query(**query), 10_000))[0]
+        return list(map(as_dict, (await users.timeline(self.db, users.Query(**query), 10_000))[0]))
 
     async def titles(self, **query):
         return sorted(entry["title"] for entry in await self.entries(**query))
@@ -55,7 +57,7 @@ class App:
             FROM information_schema.columns
             WHERE table_schema = 'public' AND data_type = 'timestamp with time zone'
               AND is_generated = 'NEVER' AND column_name <> 'dated_at'
-              AND table_name !~ '^(feed_states|requests|tallies)'
+              AND table_name !~ '^(feed_states|requests|counters)'
             GROUP BY table_name
             """
         )

@@ -54,7 +54,7 @@ def alternate(href, title=""):
 
 
 def item(name, *, link=None, guid=None, title=None, age=3600, text=None, extra=""):
-    """A story. An empty link or guid is left out, and so is the date if `age` is None."""
+    """An entry. An empty link or guid is left out, and so is the date if `age` is None."""
     parts = {
         "title": name if title is None else title,
         "link": f"https://giornale.example/{name}" if link is None else link,
@@ -67,10 +67,10 @@ def item(name, *, link=None, guid=None, title=None, age=3600, text=None, extra="
 
 
 def rss(*items, title="Giornale", channel=""):
-    stories = "".join(i if i.startswith("<") else item(i) for i in items)
+    entries = "".join(i if i.startswith("<") else item(i) for i in items)
     return (
         '<rss version="2.0" xmlns:atom="http://www.w3.org/2005/Atom">'
-        f"<channel><title>{escape(title)}</title>{channel}{stories}</channel></rss>"
+        f"<channel><title>{escape(title)}</title>{channel}{entries}</channel></rss>"
     )
 
 

@@ -9,19 +9,19 @@ from youfeed.users.store import timelines
 async def test_a_search_finds_the_same_however_far_back_it_must_look(
     app, site, monkeypatch, latest, word, every
 ):
-    def story(n):
+    def entry(n):
         text = "notizia" + " derby" * (n % 3 == 0) + " elezioni" * (n % 19 == 0)
         return item(f"s{n}", text=text, age=600 + 60 * n)
 
     monkeypatch.setattr(timelines, "LATEST", latest)
-    site["/even"] = rss(*map(story, range(0, 40, 2)))
-    site["/odd"] = rss(*map(story, range(1, 40, 2)), story(0))
-    site["/theirs"] = rss(story(57))
+    site["/even"] = rss(*map(entry, range(0, 40, 2)))
+    site["/odd"] = rss(*map(entry, range(1, 40, 2)), entry(0))
+    site["/theirs"] = rss(entry(57))
     for path, user in (("/even", "ada"), ("/odd", "ada"), ("/theirs", "bea")):
         await app.add(site.url(path), user)
     query = timelines.Query("ada", search=word, fold=True)
     titles, position = [], timelines.Position()
     while position:
-        page, position = await timelines.page(app.db, query, 2, position)
-        titles += [entry["title"] for entry in page]
+        page, position = await timelines.timeline(app.db, query, 2, position)
+        titles += [entry.title for entry in page]
     assert titles == [f"s{n}" for n in range(0, 40, every)]

@@ -1,1 +1,1 @@
-"""admin"""
+"""The operator's side: interventions, reports and housekeeping."""

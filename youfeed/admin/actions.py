@@ -1,47 +1,58 @@
 """An operator's interventions. None of them sends a request."""
 
-from typing import Any
+from dataclasses import dataclass
 
+from youfeed import entries, feeds, fetch
 from youfeed.db.database import Database
 from youfeed.display import duration
-from youfeed.entries.store import deleting as entries
 from youfeed.errors import UsageError
-from youfeed.feeds.store import moves
-from youfeed.feeds.store import records as feeds
+from youfeed.feeds import Filter, Mover, Summary
 from youfeed.fetch.rules.hosts import opt_out
-from youfeed.fetch.store import hosts
 from youfeed.settings import Settings
 from youfeed.urls import parse_host, readings
 
 
-async def block(db: Database, host: str, *, purge: bool = False) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Blocked:
+    host: str
+    feeds: int
+    purged_entries: int
+
+
+@dataclass(frozen=True)
+class Unblocked:
+    host: str
+    feeds: int
+    # Its subdomains that have an opt-out of their own.
+    still_opted_out: list[str]
+
+
+async def block(db: Database, host: str, *, purge: bool = False) -> Blocked:
     """Every turn is checked against the holds, so this reaches all workers at once."""
     host = parse_host(host)
-    await hosts.place(db, opt_out(host))
-    stopped = await hosts.show_on_feeds(db, host, spread=0)
-    purged = await entries.purge_host(db, host) if purge else 0
-    return {"host": host, "feeds": stopped, "purged_entries": purged}
+    await fetch.place_hold(db, opt_out(host))
+    stopped = await feeds.show_holds(db, host)
+    return Blocked(host, stopped, await _purge(db, host) if purge else 0)
 
 
-async def unblock(db: Database, host: str) -> dict[str, Any]:
+async def unblock(db: Database, host: str) -> Unblocked:
     host = parse_host(host)
-    await hosts.lift(db, host)
-    released = await hosts.show_on_feeds(db, host, spread=0)
-    return {"host": host, "feeds": max(released, await feeds.restart_host(db, host))}
+    await fetch.lift_holds(db, host)
+    released = await feeds.show_holds(db, host)
+    restarted = await feeds.restart_host(db, host)
+    return Unblocked(host, max(released, restarted), await fetch.opted_out_under(db, host))
 
 
-async def resume(db: Database, which: feeds.Filter) -> list[dict[str, Any]]:
+async def resume(db: Database, which: Filter) -> list[Summary]:
     """Returns the chosen feeds as they are afterwards: a hold on the host outlasts this."""
-    chosen = feeds.Filter(ids=[feed["id"] for feed in await feeds.listing(db, which)])
-    await feeds.restart(db, chosen)
-    return await feeds.listing(db, chosen)
+    ids = [feed.id for feed in await feeds.listing(db, which)]
+    await feeds.restart(db, ids)
+    return await feeds.listing(db, Filter(ids=ids))
 
 
-async def move(db: Database, name: str, address: str) -> dict[str, Any]:
+async def move(db: Database, mover: Mover, name: str, address: str) -> Summary:
     feed = await feeds.resolve(db, name)
-    return await feeds.describe(
-        db, await moves.move(db, feed.id, readings(address)[0], restart=True)
-    )
+    return await feeds.summary(db, await mover.move(feed.id, readings(address)[0]))
 
 
 async def set_interval(
@@ -53,3 +64,10 @@ async def set_interval(
             "webmasters were promised: give a longer interval, or lower YOUFEED_MIN_INTERVAL."
         )
     await feeds.set_interval(db, feed_id, seconds, settings.min_interval)
+
+
+async def _purge(db: Database, host: str) -> int:
+    purged = await entries.purge(db, await feeds.forget_responses(db, host))
+    # Again, as after a quick `unblock` a poll may have vouched for entries that are gone now.
+    await feeds.forget_responses(db, host)
+    return purged

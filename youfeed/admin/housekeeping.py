@@ -2,29 +2,32 @@
 
 from datetime import timedelta
 
-from youfeed import log
-from youfeed.admin.sweep import sweep
-from youfeed.changes.store import log as changes
-from youfeed.context import Context
-from youfeed.entries.store import deleting as entries
-from youfeed.fetch.store import hosts, request_log
+from youfeed import changes, entries, feeds, fetch, log, metrics
+from youfeed.db import keyvalue, locks
+from youfeed.db.database import Database
 
 
-async def expire(context: Context) -> None:
+async def expire(db: Database, retention: float) -> None:
     """Delete what we promised not to keep."""
-    db, now = context.db, context.db.now()
-    if expired := await entries.expire(db, now - timedelta(seconds=context.settings.retention)):
+    now = db.now()
+    if expired := await entries.expire(db, now - timedelta(seconds=retention)):
         log.info("entries_expired", entries=expired)
-    await request_log.expire(db, now)
+    await fetch.expire_log(db, now)
 
 
-async def keep_stream_current(context: Context) -> None:
-    await hosts.clear_expired(context.db)
-    await changes.present(context.db)
+async def keep_log_current(db: Database) -> None:
+    await feeds.clear_expired_holds(db)
+    await fetch.sweep_holds(db)
+    await changes.present(db)
 
 
-async def tidy(context: Context) -> None:
-    async with context.locks.attempt("tidying") as is_ours:
+async def tidy(db: Database) -> None:
+    """Delete the small records that have outlived their use."""
+    async with locks.Locks(db).attempt("tidying") as is_ours:
         if is_ours:
-            await sweep(context.db)
-            await changes.prune(context.db)
+            await keyvalue.sweep(db)
+            await locks.sweep(db)
+            await metrics.sweep_counters(db)
+            await metrics.sweep_processes(db)
+            await fetch.sweep_slots(db)
+            await entries.prune_changes(db)

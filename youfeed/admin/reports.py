@@ -5,14 +5,13 @@ from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 from typing import Any
 
+from youfeed import entries, feeds, fetch, metrics, polling, users
 from youfeed.db.database import Database
-from youfeed.display import count, duration, iso, relative
-from youfeed.feeds.store import counts as overview
-from youfeed.feeds.store import records as feeds
+from youfeed.display import as_dict, count, duration, iso, relative
+from youfeed.feeds import State, Summary
+from youfeed.feeds.types import PollState
 from youfeed.fetch.rules.turns import spacing
-from youfeed.metrics.store import processes
-from youfeed.model import Feed, State
-from youfeed.polling.store import websub
+from youfeed.fetch.types import LoggedRequest
 from youfeed.settings import Settings
 from youfeed.urls import shown
 
@@ -20,28 +19,28 @@ Report = dict[str, Any]
 
 
 async def status(db: Database, settings: Settings) -> Report:
-    counts, crowded, (entries, is_exact) = await asyncio.gather(
-        overview.feed_counts(db),
-        overview.crowded_hosts(db, spacing(settings.host_rate), settings.max_interval),
-        overview.entry_count(db),
+    counts, crowded, (stored, is_exact) = await asyncio.gather(
+        feeds.count_by_state(db),
+        feeds.crowded_hosts(db, spacing(settings.host_rate), settings.max_interval),
+        entries.count(db),
     )
     states = dict.fromkeys(map(str, State), 0)
     reasons: Counter[str] = Counter()
     for row in counts:
-        states[row["state"]] += row["feeds"]
-        if row["cause"]:
-            reasons[row["cause"]] += row["feeds"]
-    held = await overview.held_hosts(db)
+        states[row.state] += row.feeds
+        if row.cause:
+            reasons[row.cause] += row.feeds
+    held = await fetch.count_holds(db)
     report = {
         "feeds": sum(states.values()),
-        "entries": entries,
+        "entries": stored,
         "entries_exact": is_exact,
-        "overdue": sum(row["overdue"] for row in counts),
-        "workers": await processes.workers(db),
+        "overdue": sum(row.overdue for row in counts),
+        "workers": await metrics.workers(db),
         "states": states,
         "reasons": dict(reasons.most_common()),
-        "paused_hosts": held["paused"],
-        "blocked_hosts": held["blocked"],
+        "paused_hosts": held.paused,
+        "blocked_hosts": held.blocked,
         "crowded_hosts": crowded,
     }
     return report | {"warnings": _warnings(report, settings)}
@@ -49,69 +48,69 @@ async def status(db: Database, settings: Settings) -> Report:
 
 async def show(db: Database, name: str) -> Report:
     feed = await feeds.resolve(db, name)
-    public = await feeds.describe(db, feed.id)
-    explanation = _explain(feed, public, db.now())
-    if public["next_poll_at"] and not await processes.workers(db):
+    public = (await users.named(db, None, [await feeds.summary(db, feed.id)]))[0]
+    explanation = _explain(feed.poll, public, db.now())
+    if public.next_poll_at and not await metrics.workers(db):
         explanation += " No worker is running: start one with `youfeed run`."
-    return public | {
+    return as_dict(public) | {
         "explanation": explanation,
         "kind": feed.kind,
-        "last_success_at": feed.last_success_at,
-        "last_entry_at": feed.last_entry_at,
+        "last_success_at": feed.poll.last_success_at,
+        "last_entry_at": feed.poll.last_entry_at,
         "own_interval_seconds": feed.own_interval,
         "user_agent": feed.user_agent,
-        "moving_to": feed.move.moving_to and shown(feed.move.moving_to),
-        "hub_url": feed.hub_url,
-        "hub_problem": await websub.problem(db, feed.id),
+        "moving_to": feed.poll.move.moving_to and shown(feed.poll.move.moving_to),
+        "hub_url": feed.description.hub_url,
+        "hub_problem": await polling.hub_problem(db, feed.id),
         "pushed_until": feed.pushed_until,
         "polls": await feeds.recent_polls(db, feed.id),
     }
 
 
-def summarise_requests(requests: list[Report]) -> Report:
+def summarise_requests(requests: list[LoggedRequest]) -> Report:
     """The peak is the most requests to one host name within any second."""
     peak = 0
     windows: defaultdict[str, list[datetime]] = defaultdict(list)
     for request in requests:
-        window = windows[request["host"]]
-        window[:] = [at for at in window if request["time"] - at < timedelta(seconds=1)]
-        window.append(request["time"])
+        window = windows[request.host]
+        window[:] = [at for at in window if request.time - at < timedelta(seconds=1)]
+        window.append(request.time)
         peak = max(peak, len(window))
-    not_modified = sum(request["status"] == 304 for request in requests)
+    not_modified = sum(request.status == 304 for request in requests)
     return {
         "requests": len(requests),
         "peak_per_second": peak,
         "share_of_304s": not_modified / len(requests) if requests else 0,
-        "bytes": sum(request["bytes"] or 0 for request in requests),
+        "bytes": sum(request.bytes or 0 for request in requests),
     }
 
 
-def _explain(feed: Feed, public: Report, now: datetime) -> str:
-    next_poll_at = public["next_poll_at"]
-    if public["state"] == State.UNFOLLOWED:
+def _explain(poll: PollState, public: Summary, now: datetime) -> str:
+    next_poll_at = public.next_poll_at
+    if public.state == State.UNFOLLOWED:
         return "Nobody follows it, so it is not polled: `youfeed add` follows it again."
     if next_poll_at is None:
-        return f"No poll is planned. {public['reason']}"
+        return f"No poll is planned. {public.reason}"
     when = f"The next poll is at {iso(next_poll_at)}, {relative(next_poll_at, now)}"
     if next_poll_at <= now:
         when = f"Its poll has been due since {iso(next_poll_at)}, {relative(next_poll_at, now)}"
-    if public["reason"]:
-        failures = feed.health.failures
+    if public.reason:
+        failures = poll.health.failures
         doubling = f" After {count(failures, 'failure')} in a row the wait doubles, up to a day."
-        return f"{when}. {public['reason']}{doubling if failures else ''}"
-    if feed.queued_until and feed.due_at and feed.queued_until > max(feed.due_at, now):
+        return f"{when}. {public.reason}{doubling if failures else ''}"
+    if poll.queued_until and poll.due_at and poll.queued_until > max(poll.due_at, now):
         return f"{when}: it is queueing for a turn within its host's rate limit or Crawl-delay."
-    if not feed.polls or feed.interval_seconds is None:
+    if not poll.polls or poll.interval_seconds is None:
         return f"{when}: it has not been read yet."
-    basis = feed.interval_basis or "an operator changed its interval"
-    interval = duration(round(feed.interval_seconds))
+    basis = poll.interval_basis or "an operator changed its interval"
+    interval = duration(round(poll.interval_seconds))
     return f"{when}: it is polled about every {interval}, because {basis}."
 
 
 def _warnings(report: Report, settings: Settings) -> list[str]:
     warnings = [
-        f"{host['host']} has more feeds than its rate can serve: {host['feeds']:,} feeds want "
-        f"{host['wanted_an_hour']:,} requests an hour, and it may get {host['allowed_an_hour']:,}."
+        f"{host.host} has more feeds than its rate can serve: {host.feeds:,} feeds want "
+        f"{host.wanted_an_hour:,} requests an hour, and it may get {host.allowed_an_hour:,}."
         for host in report["crowded_hosts"]
     ]
     if not report["workers"] and report["feeds"] > report["states"][State.UNFOLLOWED]:

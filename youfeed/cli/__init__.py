@@ -1,6 +1,6 @@
-"""The command line. Each command reads its arguments, calls a job and prints.
+"""The command line. Each command reads its arguments, calls a feature and prints.
 
-Commands import their jobs late, so that a listing does not pay for aiohttp and the parsers.
+Commands import what is heavy late, so that a listing does not pay for aiohttp and the parsers.
 """
 
 import gc

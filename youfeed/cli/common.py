@@ -13,14 +13,14 @@ from youfeed import log
 from youfeed.db.database import Database, open_database
 from youfeed.display import printable
 from youfeed.errors import UsageError
-from youfeed.feeds.store.records import Filter
-from youfeed.model import MAX_USER_LENGTH, State
+from youfeed.feeds import Filter, State
 from youfeed.settings import Settings
 from youfeed.units import parse_duration
 from youfeed.urls import parse_host
+from youfeed.users import MAX_USER_LENGTH
 
 if TYPE_CHECKING:
-    from youfeed.context import Context
+    from youfeed.app import App
 
 T = TypeVar("T")
 
@@ -59,13 +59,13 @@ def with_database(work: Callable[[Database, Settings], Awaitable[T]], *, migrate
     return asyncio.run(run(Settings.from_environment()))
 
 
-def with_gate(work: Callable[["Context"], Awaitable[T]]) -> T:
+def with_app(work: Callable[["App"], Awaitable[T]]) -> T:
     settings = Settings.from_environment()
-    from youfeed.context import open_context
+    from youfeed.app import open_app
 
     async def run() -> T:
-        async with open_context(settings) as context:
-            return await work(context)
+        async with open_app(settings) as app:
+            return await work(app)
 
     log.start_logging(settings.log_format, logging.ERROR)
     return asyncio.run(run())

@@ -7,25 +7,24 @@ import socket
 import tempfile
 import time
 from contextlib import suppress
+from functools import partial
 from ipaddress import ip_network
 from pathlib import Path
 
-from youfeed import log
-from youfeed.app import Service
-from youfeed.changes.store import log as changes
+from youfeed import changes, feeds, log
+from youfeed.app import App, Service, open_app
 from youfeed.cli import demo_sites
 from youfeed.cli.output import say
 from youfeed.cli.serving import stop_on_signals
-from youfeed.context import Context, open_context
+from youfeed.db.database import Database
 from youfeed.db.embedded import wait_until_stopped
 from youfeed.errors import Cause
-from youfeed.feeds.store import records as feeds
-from youfeed.model import ADMIN
-from youfeed.polling.rules.outcomes import Result
+from youfeed.feeds import stream
+from youfeed.polling.types import Result
 from youfeed.server.application import listening
 from youfeed.settings import Settings
 from youfeed.urls import Url
-from youfeed.users import lists
+from youfeed.users import ADMIN, lists
 
 
 async def run_demo(own: Settings, seconds: float | None) -> None:
@@ -45,47 +44,48 @@ async def run_demo(own: Settings, seconds: float | None) -> None:
             contact="demo@example.org",
         )
         try:
-            async with demo_sites.running() as port, open_context(settings) as context:
-                await _show(context, port, stop, seconds)
+            async with demo_sites.running() as port, open_app(settings) as app:
+                await _show(app, port, stop, seconds)
         finally:
             await wait_until_stopped(Path(folder))
     say("Stopped, and the database is deleted. `youfeed run SOURCE` follows a real site.")
 
 
-async def _show(context: Context, port: int, stop: asyncio.Event, seconds: float | None) -> None:
+async def _show(app: App, port: int, stop: asyncio.Event, seconds: float | None) -> None:
     addresses = "\n".join(f"http://{host}:{port}/feed.xml" for host in demo_sites.SITES)
-    await lists.store(context.db, context.settings, ADMIN, lists.read(addresses.encode(), "demo"))
-    service = Service(context, report=_narrate)
-    async with listening(context, service) as address:
+    await lists.store(app.db, app.settings, ADMIN, lists.read(addresses.encode(), "demo"))
+    service = Service(app, report=partial(_narrate, set()))
+    async with listening(app, service.scheduler) as address:
         for host, site in demo_sites.SITES.items():
             say(f"  {host:16}{site.habit}")
         say("Feeds are polled every 3 to 12 seconds here, and every 15 to 60 minutes for real.")
-        say(f"Dashboard: {address}  Token: {context.settings.api_token}  Ctrl-C stops.")
+        say(f"Dashboard: {address}  Token: {app.settings.api_token}  Ctrl-C stops.")
         say()
         service.start()
-        headlines = asyncio.create_task(_print_headlines(context))
+        headlines = asyncio.create_task(_print_headlines(app.db))
         with suppress(TimeoutError):
             await asyncio.wait_for(stop.wait(), seconds)
         headlines.cancel()
         await service.stop()
 
 
-async def _print_headlines(context: Context) -> None:
+async def _print_headlines(db: Database) -> None:
     cursor = changes.Cursor()
     while True:
-        page = await changes.read(context.db, cursor, 100)
+        page = await stream.read(db, cursor, 100)
         cursor = page.cursor
         for entry in page.entries:
-            feed = await feeds.describe(context.db, entry["feed_id"])
-            _line(feed["url"], f"» {entry['title']}")
+            feed = await feeds.summary(db, entry.feed_id)
+            _line(feed.url, f"» {entry.title}")
         await asyncio.sleep(0.2)
 
 
-def _narrate(result: Result) -> None:
+def _narrate(polled: set[int], result: Result) -> None:
     quiet = {"not_modified": "304 Not Modified", "unchanged": "nothing new"}
-    is_old_news = result.outcome == Cause.DISALLOWED and result.feed.polls > 1
+    is_old_news = result.outcome == Cause.DISALLOWED and result.feed_id in polled
+    polled.add(result.feed_id)
     if not is_old_news and (text := result.reason or quiet.get(result.outcome)):
-        _line(result.feed.url, f"  ({text})")
+        _line(result.url, f"  ({text})")
 
 
 def _line(url: str, text: str) -> None:

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from youfeed.admin import reports
+from youfeed import feeds, fetch
+from youfeed.admin import actions, reports
 from youfeed.cli import output
 from youfeed.cli.common import Host, Json, with_database
 from youfeed.display import count, printable, size
 from youfeed.errors import UsageError
-from youfeed.fetch.store import hosts, request_log
 from youfeed.units import parse_duration
 from youfeed.urls import parse_host
 
@@ -27,30 +27,28 @@ def block(
     as_json: Json = False,
 ) -> None:
     """Opt a host out: from now on it gets no request of any kind."""
-    from youfeed.admin import actions as admin
-
-    result = with_database(lambda db, _: admin.block(db, host, purge=purge))
-    purged = f", {count(result['purged_entries'], 'entry', 'entries')} deleted" if purge else ""
-    stopped = count(result["feeds"], "feed")
+    result = with_database(lambda db, _: actions.block(db, host, purge=purge))
+    purged = f", {count(result.purged_entries, 'entry', 'entries')} deleted" if purge else ""
+    stopped = count(result.feeds, "feed")
     output.report(
-        result, as_json, f"Blocked {result['host']} and its subdomains: {stopped} stopped{purged}."
+        result, as_json, f"Blocked {result.host} and its subdomains: {stopped} stopped{purged}."
     )
 
 
 @commands.command()
 def unblock(host: Host, as_json: Json = False) -> None:
-    """Lift every opt-out, stop and pause of a host, so that its feeds are polled again."""
-    from youfeed.admin import actions as admin
-
-    result = with_database(lambda db, _: admin.unblock(db, host))
-    restarted = count(result["feeds"], "feed")
-    output.report(result, as_json, f"Unblocked {result['host']}: {restarted} restarted.")
+    """Lift a host's opt-out, stops and pauses. A subdomain's own opt-out stays."""
+    result = with_database(lambda db, _: actions.unblock(db, host))
+    restarted = count(result.feeds, "feed")
+    kept = ", ".join(result.still_opted_out)
+    kept = kept and f" Still opted out, until unblocked by name: {kept}."
+    output.report(result, as_json, f"Unblocked {result.host}: {restarted} restarted.{kept}")
 
 
 @commands.command("hosts")
 def list_hosts(as_json: Json = False) -> None:
     """List the hosts that are paused or blocked."""
-    held = with_database(lambda db, _: hosts.active(db))
+    held = with_database(lambda db, _: feeds.held_hosts(db))
     if as_json:
         output.print_json(held)
     else:
@@ -67,7 +65,7 @@ def log(
 ) -> None:
     """List the requests sent to a host in the last 14 days, with a summary."""
     name, start, end = parse_host(host), _moment("--since", since), _moment("--until", until)
-    requests = with_database(lambda db, _: request_log.read(db, name, start, end))
+    requests = with_database(lambda db, _: fetch.logged_requests(db, name, start, end))
     if as_json:
         output.print_json(requests)
         return

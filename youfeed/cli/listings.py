@@ -2,13 +2,12 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from youfeed import changes, feeds, users
 from youfeed.admin import reports
-from youfeed.changes.store import log as changes
 from youfeed.cli import output
 from youfeed.cli.common import (
     AnyUser,
@@ -22,11 +21,11 @@ from youfeed.cli.common import (
     with_database,
 )
 from youfeed.db.database import Database
-from youfeed.display import duration, iso, to_json
+from youfeed.display import as_dict, duration, iso, to_json
+from youfeed.entries import Entry
 from youfeed.errors import DatabaseUnavailable
-from youfeed.feeds.store import records as feeds
+from youfeed.feeds import stream
 from youfeed.settings import Settings
-from youfeed.users.store import timelines
 
 commands = typer.Typer()
 
@@ -43,20 +42,22 @@ def list_feeds(
     as_json: Json = False,
 ) -> None:
     """List feeds, with their state and next poll."""
-    which = replace(feed_filter(state, reason, host, stale), user=user)
-    print_feeds(with_database(lambda db, _: feeds.listing(db, which)), as_json)
+    which = feed_filter(state, reason, host, stale)
+    print_feeds(with_database(lambda db, _: users.followed(db, user, which)), as_json)
 
 
-def print_feeds(listed: list[dict[str, Any]], as_json: bool) -> None:
+def print_feeds(listed: list[feeds.Summary], as_json: bool) -> None:
     if as_json:
         output.print_json(listed)
         return
-    for feed in listed:
-        feed["every"] = feed["interval_seconds"] and duration(feed["interval_seconds"])
+    rows = [
+        as_dict(feed) | {"every": feed.interval_seconds and duration(feed.interval_seconds)}
+        for feed in listed
+    ]
     columns = {"ID": "id", "STATE": "state", "CAUSE": "cause", "EVERY": "every"}
     columns |= {"NEXT POLL": "next_poll_at", "TITLE": "title", "URL": "url"}
-    output.table(listed, columns, "No feeds: `youfeed add SOURCE` follows one.")
-    if any(feed["cause"] for feed in listed):
+    output.table(rows, columns, "No feeds: `youfeed add SOURCE` follows one.")
+    if any(feed.cause for feed in listed):
         output.say()
         output.say("`youfeed show ID` gives a feed's reason in words.")
 
@@ -81,7 +82,7 @@ def list_entries(
 
     async def work(db: Database, _: Settings) -> None:
         feed_id = (await feeds.resolve(db, feed)).id if feed else None
-        query = timelines.Query(user, feed_id, search)
+        query = users.Query(user, feed_id, search)
         start = await changes.present(db) if follow else None
         listed = await _newest(db, query, limit)
         if start:
@@ -96,34 +97,34 @@ def list_entries(
         with_database(work)
 
 
-async def _newest(db: Database, query: timelines.Query, limit: int) -> list[dict[str, Any]]:
-    listed: list[dict[str, Any]] = []
-    position: timelines.Position | None = timelines.Position()
+async def _newest(db: Database, query: users.Query, limit: int) -> list[Entry]:
+    listed: list[Entry] = []
+    position: users.Position | None = users.Position()
     while position and (room := min(limit - len(listed), _PAGE) if limit else _PAGE):
-        page, position = await timelines.page(db, query, room, position)
+        page, position = await users.timeline(db, query, room, position)
         listed += page
     return listed
 
 
 async def _tail(
     db: Database,
-    query: timelines.Query,
+    query: users.Query,
     cursor: changes.Cursor,
-    newest: list[dict[str, Any]],
+    newest: list[Entry],
     as_json: bool,
 ) -> None:
-    def show(entry: dict[str, Any]) -> None:
-        line = f"{iso(entry['published_at'])}  {entry['feed_id']}  {entry['title']}  {entry['url']}"
+    def show(entry: Entry) -> None:
+        line = f"{iso(entry.published_at)}  {entry.feed_id}  {entry.title}  {entry.url}"
         output.say(to_json(entry) if as_json else line)
 
     for entry in reversed(newest):
         show(entry)
     while True:
         with suppress(DatabaseUnavailable):
-            page = await changes.read(db, cursor, 500)
-            wanted = await timelines.matching(db, query, [entry["id"] for entry in page.entries])
+            page = await stream.read(db, cursor, 500)
+            wanted = await users.matching(db, query, [entry.id for entry in page.entries])
             for entry in page.entries:
-                if entry["id"] in wanted and entry not in newest:
+                if entry.id in wanted and entry not in newest:
                     show(entry)
             cursor, newest = page.cursor, []
             if page:

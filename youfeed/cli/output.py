@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
-from youfeed.display import iso, printable, to_json
+from youfeed.display import as_dict, iso, printable, to_json
 
 # Rich takes about a millisecond a row.
 _MOST_RICH_ROWS = 300
@@ -33,8 +33,9 @@ def report(value: object, as_json: bool, sentence: str) -> None:
         say(sentence)
 
 
-def table(rows: Sequence[Mapping[str, Any]], columns: Mapping[str, str], empty: str) -> None:
-    """`columns` maps headings to keys. A column with nothing in it is left out."""
+def table(listed: Sequence[Any], columns: Mapping[str, str], empty: str) -> None:
+    """Of dataclasses or dicts. `columns` maps headings to fields; an empty one is left out."""
+    rows = [row if isinstance(row, dict) else as_dict(row) for row in listed]
     if not rows:
         say(empty)
         return

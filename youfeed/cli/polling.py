@@ -1,4 +1,4 @@
-"""Steering feeds: poll, resume, move, set."""
+"""When and how feeds are polled: poll, resume, move, set."""
 
 from collections import Counter
 from dataclasses import replace
@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from youfeed.admin import reports
+from youfeed import feeds, users
+from youfeed.admin import actions, reports
 from youfeed.cli import output
 from youfeed.cli.common import (
     ByHost,
@@ -18,20 +19,19 @@ from youfeed.cli.common import (
     Json,
     duration_option,
     feed_filter,
+    with_app,
     with_database,
-    with_gate,
 )
 from youfeed.cli.listings import print_feeds
 from youfeed.db.database import Database
 from youfeed.display import count
 from youfeed.errors import UsageError
-from youfeed.feeds.store import records as feeds
 from youfeed.settings import Settings
 from youfeed.urls import shown
 
 if TYPE_CHECKING:
-    from youfeed.context import Context
-    from youfeed.polling.rules.outcomes import Result
+    from youfeed.app import App
+    from youfeed.polling.types import Result
 
 commands = typer.Typer()
 
@@ -58,23 +58,21 @@ def poll(
         totals["new_entries"] += result.new
         totals["edited_entries"] += result.edited
         if len(listed) < _POLLS_LISTED or names:
-            feed = {"id": result.feed.id, "url": shown(result.feed.url), "outcome": result.outcome}
+            feed = {"id": result.feed_id, "url": shown(result.url), "outcome": result.outcome}
             listed.append(feed | {"new_entries": result.new, "reason": result.reason})
         progress.advance()
 
-    async def work(context: "Context") -> None:
-        from youfeed.polling.rounds import poll_round
-
-        ids = [(await feeds.resolve(context.db, name)).id for name in names] if names else None
+    async def work(app: "App") -> None:
+        ids = [(await feeds.resolve(app.db, name)).id for name in names] if names else None
         early = everything or bool(names)
-        await poll_round(context, ids, early=early, report=note, announce=progress.expect)
+        await app.poll_once(ids, early=early, report=note, announce=progress.expect)
         for feed_id in set(ids or ()) - {feed["id"] for feed in listed}:
-            why = await reports.show(context.db, str(feed_id))
+            why = await reports.show(app.db, str(feed_id))
             feed = {"id": feed_id, "url": why["url"], "outcome": "not_polled", "new_entries": 0}
             listed.append(feed | {"reason": why["explanation"]})
 
     with output.progress("Polling") as progress:
-        with_gate(work)
+        with_app(work)
     polled = outcomes.total()
     if as_json:
         output.print_json({"polled": polled, **totals, "outcomes": outcomes, "feeds": listed})
@@ -100,22 +98,21 @@ def resume(
 
     A stop of the whole host is lifted by `youfeed unblock`.
     """
-    from youfeed.admin import actions as admin
-
     which = feed_filter(state, reason, host, stale)
     if not names and which == feeds.Filter():
         raise UsageError("Name the feeds to resume, or choose them with a filter such as --state.")
 
-    async def work(db: Database, _: Settings) -> list[dict[str, Any]]:
+    async def work(db: Database, _: Settings) -> list[feeds.Summary]:
         ids = [(await feeds.resolve(db, name)).id for name in names] if names else None
-        return await admin.resume(db, replace(which, ids=ids, troubled=not names))
+        resumed = await actions.resume(db, replace(which, ids=ids, troubled=not names))
+        return await users.named(db, None, resumed)
 
     resumed = with_database(work)
     if resumed or as_json:
         print_feeds(resumed, as_json)
     else:
         output.say("No stopped or resting feed matches.")
-    for still_held in dict.fromkeys(feed["reason"] for feed in resumed if feed["cause"]):
+    for still_held in dict.fromkeys(feed.reason for feed in resumed if feed.cause):
         output.complain(f"Still held: {still_held}")
 
 
@@ -129,10 +126,8 @@ def move(
 
     If another feed has that URL, the two are merged.
     """
-    from youfeed.admin import actions as admin
-
-    moved = with_database(lambda db, _: admin.move(db, feed, url))
-    output.report(moved, as_json, f"Feed {moved['id']} is now at {moved['url']}.")
+    moved = with_app(lambda app: actions.move(app.db, app.mover, feed, url))
+    output.report(moved, as_json, f"Feed {moved.id} is now at {moved.url}.")
 
 
 @commands.command("set")
@@ -149,8 +144,6 @@ def set_options(
     as_json: Json = False,
 ) -> None:
     """Give one feed its own interval or User-Agent. All other limits still apply."""
-    from youfeed.admin import actions as admin
-
     if interval is None and user_agent is None:
         raise UsageError("Give --interval, --user-agent or both.")
     seconds = duration_option("--interval", interval) if interval and interval != "auto" else None
@@ -160,7 +153,7 @@ def set_options(
         agent = settings.checked_user_agent(user_agent) if user_agent and is_own else None
         feed_id = (await feeds.resolve(db, feed)).id
         if interval is not None:
-            await admin.set_interval(db, settings, feed_id, seconds)
+            await actions.set_interval(db, settings, feed_id, seconds)
         if user_agent is not None:
             await feeds.set_user_agent(db, feed_id, agent)
         return await reports.show(db, str(feed_id))

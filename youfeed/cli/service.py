@@ -7,13 +7,12 @@ from typing import Annotated
 
 import typer
 
-from youfeed import log
+from youfeed import log, metrics
 from youfeed.cli import output
 from youfeed.cli.common import Json, with_database
 from youfeed.db import keyvalue
 from youfeed.display import size
 from youfeed.errors import UsageError, YoufeedError
-from youfeed.metrics.store import processes
 from youfeed.settings import Settings
 
 commands = typer.Typer()
@@ -69,7 +68,7 @@ def token(as_json: Json = False) -> None:
 @commands.command()
 def ready(as_json: Json = False) -> None:
     """Exit 0 if a service on this machine is alive and reaches the database."""
-    alive = with_database(lambda db, _: processes.alive_here(db))
+    alive = with_database(lambda db, _: metrics.alive_here(db))
     if not alive:
         raise YoufeedError("No service is running on this machine: start `youfeed run`.")
     output.report({"processes": alive}, as_json, "Ready.")

@@ -8,13 +8,12 @@ from contextlib import AsyncExitStack, suppress
 from typing import NamedTuple
 
 from youfeed import log
-from youfeed.app import Service
-from youfeed.context import Context, open_context
+from youfeed.app import Service, open_app
 from youfeed.errors import BadUrl, FetchError
-from youfeed.model import ADMIN
 from youfeed.settings import Settings
-from youfeed.urls import readings, shown
-from youfeed.users.following import follow
+from youfeed.urls import readings
+from youfeed.users import ADMIN
+from youfeed.users.following import Following
 
 
 class Roles(NamedTuple):
@@ -37,16 +36,16 @@ async def serve(settings: Settings, roles: Roles, sources: Sequence[str]) -> Non
     if roles.is_child:
         _stop_with_parent(stop)
     async with AsyncExitStack() as stack:
-        context = await stack.enter_async_context(open_context(settings))
-        service = Service(context, polls=roles.workers > 0)
+        app = await stack.enter_async_context(open_app(settings))
+        service = Service(app, polls=roles.workers > 0)
         address = None
         if roles.api:
             from youfeed.server.application import listening  # A worker does without its imports.
 
-            address = await stack.enter_async_context(listening(context, service))
+            address = await stack.enter_async_context(listening(app, service.scheduler))
         stopping = asyncio.create_task(stop.wait())
-        stopping.add_done_callback(lambda _: context.gate.stop_sending())
-        await _add(context, sources, stop)
+        stopping.add_done_callback(lambda _: app.gate.stop_sending())
+        await _add(app.following, sources, stop)
         service.start()
         children = [_keep_child(settings, stopping) for _ in range(roles.workers - 1)]
         log.info("started", dashboard=address, workers=roles.workers)
@@ -60,17 +59,17 @@ async def _drain(service: Service, stopping: "asyncio.Task[bool]") -> None:
     await service.stop()
 
 
-async def _add(context: Context, sources: Sequence[str], stop: asyncio.Event) -> None:
+async def _add(following: Following, sources: Sequence[str], stop: asyncio.Event) -> None:
     """One site that is down does not keep the others from being polled."""
     failures: list[Exception] = []
     for source in sources:
         try:
-            followed = await follow(context, ADMIN, source)
+            followed = await following.follow(ADMIN, source)
         except (BadUrl, FetchError) as error:
             failures.append(error)
         else:
             feed = followed.feed
-            log.info("following", feed=feed.id, url=shown(feed.url), new=followed.new_entries)
+            log.info("following", feed=feed.id, url=feed.url, new=followed.new_entries)
     fatal = failures.pop() if sources and len(failures) == len(sources) else None
     for failure in failures:
         log.warning("not_added", reason=str(failure))

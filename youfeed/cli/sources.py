@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from youfeed import feeds, users
 from youfeed.cli import output
-from youfeed.cli.common import AnyUser, FeedName, Json, User, read_file, with_database, with_gate
+from youfeed.cli.common import AnyUser, FeedName, Json, User, read_file, with_app, with_database
 from youfeed.db.database import Database
-from youfeed.display import count
+from youfeed.display import as_dict, count
 from youfeed.errors import BadUrl, FetchError, FormatError, NotFound
-from youfeed.feeds.store import records as feeds
-from youfeed.model import ADMIN
 from youfeed.settings import Settings
 from youfeed.urls import shown
-from youfeed.users.store import subscriptions
+from youfeed.users import ADMIN
+from youfeed.users.types import Followed
 
 if TYPE_CHECKING:
-    from youfeed.context import Context
+    from youfeed.app import App
 
 commands = typer.Typer()
 
@@ -38,41 +38,42 @@ def add(
 ) -> None:
     """Find each source's best feed, follow it and store its entries."""
 
-    async def work(context: "Context") -> list[dict[str, Any]]:
-        from youfeed.users.following import follow
-
+    async def work(app: "App") -> list[dict[str, Any]]:
         added = []
         for source in sources:
             try:
                 with output.progress("Looking for the feed"):
-                    followed = await follow(context, user, source, sitemap=sitemap, fresh=fresh)
+                    followed = await app.following.follow(
+                        user, source, sitemap=sitemap, fresh=fresh
+                    )
             except (BadUrl, FetchError) as error:
                 output.complain(str(error))
                 continue
-            feed = await feeds.describe(context.db, followed.feed.id)
+            feed = as_dict(followed.feed)
             added.append(feed | {"new_entries": followed.new_entries, "others": followed.others})
             if not as_json:
-                _tell_of(added[-1], followed.is_new, followed.delay)
+                _tell_of(followed)
         return added
 
-    added = with_gate(work)
+    added = with_app(work)
     if as_json:
         output.print_json(added)
     raise typer.Exit(int(len(added) < len(sources)))
 
 
-def _tell_of(feed: dict[str, Any], is_new: bool, delay: str | None) -> None:
-    name = f"{feed['title']} ({feed['url']})" if feed["title"] else feed["url"]
-    entries = count(feed["new_entries"], "new entry", "new entries")
+def _tell_of(followed: Followed) -> None:
+    feed, is_new, delay = followed.feed, followed.is_new, followed.delay
+    name = f"{feed.title} ({feed.url})" if feed.title else feed.url
+    entries = count(followed.new_entries, "new entry", "new entries")
     output.say(
-        f"{'Following' if is_new else 'Already following'} feed {feed['id']}, {name}: {entries}."
+        f"{'Following' if is_new else 'Already following'} feed {feed.id}, {name}: {entries}."
     )
-    if feed["reason"]:
-        output.say(f"  It is {feed['state']}: {feed['reason']}")
+    if feed.reason:
+        output.say(f"  It is {feed.state}: {feed.reason}")
     if delay:
         output.say(f"  It is unchecked until its first poll. {delay.partition(': try')[0]}.")
-    for other in feed["others"]:
-        output.say(f"  Also found: {other['url']} ({other['title'] or 'no title'})")
+    for other in followed.others:
+        output.say(f"  Also found: {other.url} ({other.title or 'no title'})")
 
 
 @commands.command()
@@ -82,10 +83,8 @@ def discover(
     as_json: Json = False,
 ) -> None:
     """List a site's feeds, best first, and follow nothing."""
-    from youfeed.users import following as follow
-
     with output.progress("Looking for feeds"):
-        found = with_gate(lambda context: follow.discover(context, source, fresh=fresh))
+        found = with_app(lambda app: app.discovery.discover(source, fresh=fresh))
     if as_json:
         output.print_json(found)
     else:
@@ -96,17 +95,17 @@ def discover(
 def remove(feed: FeedName, user: User = ADMIN, as_json: Json = False) -> None:
     """Unfollow a feed. Without followers it is no longer polled; its entries stay."""
 
-    async def work(db: Database, _: Settings) -> dict[str, Any]:
+    async def work(db: Database, _: Settings) -> feeds.Summary:
         found = await feeds.resolve(db, feed)
-        if not await subscriptions.unfollow(db, user, found.id):
+        if not await users.unfollow(db, user, found.id):
             raise NotFound(
                 f"{user} does not follow {shown(found.url)}: name its follower with --user."
             )
-        return await feeds.describe(db, found.id)
+        return await feeds.summary(db, found.id)
 
     after = with_database(work)
-    left = count(after["followers"], "follower")
-    output.report(after, as_json, f"Unfollowed feed {after['id']}, {after['url']}: {left} left.")
+    left = count(after.followers, "follower")
+    output.report(after, as_json, f"Unfollowed feed {after.id}, {after.url}: {left} left.")
 
 
 @commands.command("import")
@@ -153,7 +152,7 @@ def export(user: AnyUser = None, as_json: Json = False) -> None:
 
     from youfeed.formats.lists import opml
 
-    followed = with_database(lambda db, _: subscriptions.export(db, user))
+    followed = with_database(lambda db, _: users.export(db, user))
     if as_json:
         output.print_json([asdict(feed) for feed in followed])
     else:

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from youfeed.cli import output
-from youfeed.cli.common import Json, read_file, with_database, with_gate
+from youfeed.cli.common import Json, read_file, with_app, with_database
 from youfeed.display import count
 from youfeed.errors import UsageError
 from youfeed.settings import Settings
 from youfeed.urls import readings
 
 if TYPE_CHECKING:
-    from youfeed.context import Context
+    from youfeed.app import App
 
 commands = typer.Typer()
 
@@ -30,23 +30,22 @@ def robots(
     as_json: Json = False,
 ) -> None:
     """Say whether robots.txt lets us fetch each URL, and by which rule."""
-    from youfeed.fetch import verdicts as job
 
-    verdicts = with_gate(lambda context: job.verdicts(context, urls, refresh=refresh))
+    verdicts = with_app(lambda app: app.auditor.robots(urls, refresh=refresh))
     if as_json:
         output.print_json(verdicts)
         return
     for verdict in verdicts:
-        rate = verdict["request_rate"]
+        rate = verdict.request_rate
         output.facts(
             [
-                ("Allowed" if verdict["allowed"] else "Not allowed", verdict["url"]),
-                ("  Rule", verdict["rule"] or "none applies"),
-                ("  Crawl-delay", verdict["crawl_delay"]),
+                ("Allowed" if verdict.allowed else "Not allowed", verdict.url),
+                ("  Rule", verdict.rule or "none applies"),
+                ("  Crawl-delay", verdict.crawl_delay),
                 ("  Request-rate", rate and f"{rate['requests']}/{rate['seconds']}s"),
-                *(("  Sitemap", sitemap) for sitemap in verdict["sitemaps"]),
-                ("  Read at", verdict["fetched_at"]),
-                ("  Last attempt", verdict["problem"]),
+                *(("  Sitemap", sitemap) for sitemap in verdict.sitemaps),
+                ("  Read at", verdict.fetched_at),
+                ("  Last attempt", verdict.problem),
             ]
         )
 
@@ -69,7 +68,6 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Audit feeds or pages once, and say how to mend what is wrong. No content is stored."""
-    from youfeed import audit as job
     from youfeed.users import lists
 
     sources = list(urls or ())
@@ -85,21 +83,21 @@ def check(
     for source in sources:
         readings(source)  # A mistyped address is refused before any request is sent.
 
-    async def work(context: "Context") -> list[dict[str, Any]]:
-        pages = await job.pages_of_sitemap(context, sitemap, limit) if sitemap else []
+    async def work(app: "App") -> list[dict[str, Any]]:
+        pages = await app.auditor.pages_of_sitemap(sitemap, limit) if sitemap else []
         progress.expect(len(sources) + len(pages))
         slots = asyncio.Semaphore(_CHECKS_AT_ONCE)
 
         async def check_one(source: str) -> dict[str, Any]:
             async with slots:
-                result = await job.check(context, source, ignore_robots=ignore_robots)
+                result = await app.auditor.check(source, ignore_robots=ignore_robots)
             progress.advance()
             return result
 
         return await asyncio.gather(*map(check_one, [*sources, *pages]))
 
     with output.progress("Checking") as progress:
-        results = with_gate(work)
+        results = with_app(work)
     if as_json:
         output.print_json(results)
         return

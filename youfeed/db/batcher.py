@@ -42,15 +42,15 @@ class Batcher(Generic[In, Out]):
             await asyncio.sleep(self._linger if len(self._waiting) < self._most else 0)
             batch, self._waiting = self._waiting[: self._most], self._waiting[self._most :]
             if batch := [(item, future) for item, future in batch if not future.done()]:
-                await self._settle(batch)
+                await self._run_one_batch(batch)
 
-    async def _settle(self, batch: list[tuple[In, asyncio.Future[Out]]]) -> None:
+    async def _run_one_batch(self, batch: list[tuple[In, asyncio.Future[Out]]]) -> None:
         try:
             results = await self._run([item for item, _ in batch])
         except Exception as error:
             if len(batch) > 1 and not isinstance(error, DatabaseUnavailable):
                 for call in batch:  # One bad item must not sink the others.
-                    await self._settle([call])
+                    await self._run_one_batch([call])
                 return
             for _, future in batch:
                 if not future.done():

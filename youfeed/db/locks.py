@@ -80,3 +80,7 @@ class Locks:
             "DELETE FROM locks WHERE name = ANY($1) AND holder = ANY($2)", *zip(*locks, strict=True)
         )
         return [None] * len(locks)
+
+
+async def sweep(db: Database) -> None:
+    await db.execute("DELETE FROM locks WHERE until < now() - interval '1 hour'")

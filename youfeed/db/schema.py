@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from youfeed.db.database import Connection
 
-HEAD = "0001"
+HEAD = "0002"
 _LOCK = "hashtext('youfeed migrations')"
 
 

@@ -1,1 +1,55 @@
-"""feeds"""
+"""Feeds: their records, how they are found, and how they move and merge."""
+
+from youfeed.feeds.store.adjusting import (
+    forget_responses,
+    replan,
+    restart,
+    restart_host,
+    set_interval,
+    set_user_agent,
+    wake_after_robots,
+)
+from youfeed.feeds.store.counts import count_by_state, crowded_hosts
+from youfeed.feeds.store.holds import HostedFeeds, clear_expired_holds, held_hosts, show_holds
+from youfeed.feeds.store.listing import Filter, any_sitemap_followed, listing, recent_polls, summary
+from youfeed.feeds.store.moves import Mover
+from youfeed.feeds.store.records import Described, add_followers, describe, end_discovery, ensure
+from youfeed.feeds.store.rows import by_id, by_ids, by_url, lock, lock_one, resolve
+from youfeed.feeds.types import Feed, NewFeed, State, Summary
+
+__all__ = [
+    "Described",
+    "Feed",
+    "Filter",
+    "HostedFeeds",
+    "Mover",
+    "NewFeed",
+    "State",
+    "Summary",
+    "add_followers",
+    "any_sitemap_followed",
+    "by_id",
+    "by_ids",
+    "by_url",
+    "clear_expired_holds",
+    "count_by_state",
+    "crowded_hosts",
+    "describe",
+    "end_discovery",
+    "ensure",
+    "forget_responses",
+    "held_hosts",
+    "listing",
+    "lock",
+    "lock_one",
+    "recent_polls",
+    "replan",
+    "resolve",
+    "restart",
+    "restart_host",
+    "set_interval",
+    "set_user_agent",
+    "show_holds",
+    "summary",
+    "wake_after_robots",
+]

@@ -1,1 +1,25 @@
-"""fetch"""
+"""The gate, through which every request to a site passes, and what it remembers of hosts."""
+
+from youfeed.fetch.store.hosts import (
+    count_holds,
+    lift_holds,
+    opted_out_under,
+    place_hold,
+    sweep_holds,
+    update_host,
+)
+from youfeed.fetch.store.request_log import LOG_KEPT, expire_log, logged_requests
+from youfeed.fetch.store.turns import sweep_slots
+
+__all__ = [
+    "LOG_KEPT",
+    "count_holds",
+    "expire_log",
+    "lift_holds",
+    "logged_requests",
+    "opted_out_under",
+    "place_hold",
+    "sweep_holds",
+    "sweep_slots",
+    "update_host",
+]

@@ -12,7 +12,7 @@ from youfeed.errors import UNREACHABLE, BadUrl, Cause, FetchError
 from youfeed.fetch.bodies import BodyBudget
 from youfeed.fetch.downloader import Downloader, Unconnected
 from youfeed.fetch.hop import Hop, Tools
-from youfeed.fetch.host_health import HostHealth
+from youfeed.fetch.host_health import HostedFeeds, HostHealth
 from youfeed.fetch.rate_limiter import RateLimiter, TurnIsFar, held
 from youfeed.fetch.resolver import Resolver
 from youfeed.fetch.robots_cache import RobotsCache, rules_of
@@ -22,9 +22,9 @@ from youfeed.fetch.rules.turns import OPEN_PER_ADDRESS, OPEN_PER_HOST, spacing
 from youfeed.fetch.signer import load_signer
 from youfeed.fetch.slots import Slot, Slots
 from youfeed.fetch.store import request_log, turns
-from youfeed.fetch.types import Request, Response, Visit
-from youfeed.metrics.store.counters import Metrics
-from youfeed.model import Purpose
+from youfeed.fetch.types import Purpose, Request, Response
+from youfeed.fetch.visit import Visit
+from youfeed.metrics import Metrics
 from youfeed.settings import Settings
 from youfeed.urls import Url
 
@@ -38,6 +38,7 @@ class Gate:
         db: Database,
         metrics: Metrics,
         random: Random,
+        feeds: HostedFeeds,
         tls: ssl.SSLContext | None = None,
     ) -> None:
         self._settings = settings
@@ -53,7 +54,7 @@ class Gate:
             settings=settings,
             downloader=Downloader(tls),
             rate_limiter=RateLimiter(db, self._slots, random),
-            host_health=HostHealth(settings, db),
+            host_health=HostHealth(db, feeds),
             bodies=self.bodies,
             log=Batcher(partial(request_log.complete, db), most=1000, linger=0.1),
             metrics=metrics,
@@ -155,7 +156,7 @@ class Gate:
 
     def _note_reach(self, url: Url, visit: Visit, *, reached: bool) -> None:
         feed = visit.feed
-        if feed and (reached or (feed.last_success_at and feed.health.failures < CHRONIC)):
+        if feed and (reached or (feed.has_worked and feed.failures < CHRONIC)):
             self.reachability.note(url.host, self._db.now(), reached=reached)
 
 

@@ -20,9 +20,9 @@ from youfeed.fetch.signer import Signer
 from youfeed.fetch.slots import Slot
 from youfeed.fetch.store import request_log
 from youfeed.fetch.store.turns import Ask
-from youfeed.fetch.types import Request, Response, Visit
-from youfeed.metrics.store.counters import Metrics
-from youfeed.model import Purpose
+from youfeed.fetch.types import Purpose, Request, Response
+from youfeed.fetch.visit import Visit
+from youfeed.metrics import Metrics
 from youfeed.settings import Settings
 
 ACCEPT = (

@@ -16,8 +16,8 @@ from youfeed.fetch.rules.hosts import Hold
 from youfeed.fetch.rules.turns import SLACK
 from youfeed.fetch.slots import Slot, Slots
 from youfeed.fetch.store import turns
-from youfeed.fetch.types import Visit
-from youfeed.model import FOREVER
+from youfeed.fetch.visit import Visit
+from youfeed.units import FOREVER
 
 # No connection is held open for a turn that is further off than this.
 _NEAR = 1.5

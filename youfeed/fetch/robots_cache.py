@@ -16,9 +16,9 @@ from youfeed.fetch.rules.hosts import robots_retry
 from youfeed.fetch.slots import Slots
 from youfeed.fetch.store import robots
 from youfeed.fetch.store.robots import RobotsCopy
-from youfeed.fetch.types import Request, Response, Visit
+from youfeed.fetch.types import Purpose, Request, Response
+from youfeed.fetch.visit import Visit
 from youfeed.formats.robots import MAX_BYTES, RobotsRules
-from youfeed.model import Purpose
 from youfeed.settings import Settings
 from youfeed.urls import Url
 

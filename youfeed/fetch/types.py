@@ -1,50 +1,55 @@
-"""What a job asks of the gate, and what it gets back."""
+"""What is asked of the gate, and what it gives back."""
 
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
 
 from youfeed.errors import FetchError
-from youfeed.fetch.bodies import Share
-from youfeed.fetch.rules.responses import PERMANENT_REDIRECTS
-from youfeed.model import Feed, Purpose
 from youfeed.urls import Url
 
+_PERMANENT_REDIRECTS = (301, 308)
 
-@dataclass
-class Visit:
-    """The requests of one job, such as a poll or a discovery, and the limits that they share."""
 
-    # Seconds that it will wait for a turn before the gate raises `Busy`.
-    patience: float = 60
-    # A poll comes back later rather than join a long queue.
-    can_come_back: bool = False
-    in_background: bool = False
-    most_requests: int | None = None
-    feed: Feed | None = None
-    # Called before each hop but those for robots.txt, to stop it by raising.
-    before_hop: Callable[[Url], Awaitable[None]] | None = None
-    # Asked at the last moment: a frozen worker must not send for a feed that it has lost.
-    is_wanted: Callable[[], bool] = lambda: True
-    # Keeps the bodies counted against the process's budget until the job is done with them.
-    share: Share | None = None
+class Purpose(StrEnum):
+    FEED = "feed"
+    ROBOTS = "robots"
+    DISCOVERY = "discovery"
+    IMAGE = "image"
+    CHECK = "check"
+    SITEMAP = "sitemap"
+    WEBSUB = "websub"
 
-    # Filled in by the gate.
-    sent: list[Purpose] = field(default_factory=list)
-    crawl_delay: float | None = None
-    # The address and status of each redirect of the latest fetch.
-    redirects: list[tuple[Url, int]] = field(default_factory=list)
-    robots_will_expire: bool = False
 
-    @property
-    def must_finish(self) -> bool:
-        """Whether coming back later would mean repeating a request."""
-        return self.can_come_back and (self.has_asked_for_content or self.robots_will_expire)
+@dataclass(frozen=True, slots=True)
+class Validators:
+    """Header values are held as Latin-1, which gives every byte a character of its own."""
 
-    @property
-    def has_asked_for_content(self) -> bool:
-        return any(purpose is not Purpose.ROBOTS for purpose in self.sent)
+    etag: str | None = None
+    last_modified: str | None = None
+    body_hash: int | None = None
+    read_whole_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class LoggedRequest:
+    time: datetime
+    host: str
+    address: str
+    method: str
+    url: str
+    purpose: str
+    status: int | None
+    bytes: int | None
+    duration: float | None
+    error: str | None
+
+
+class HoldCounts(NamedTuple):
+    paused: int
+    blocked: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,5 +99,5 @@ class Response:
 
 def moved_from(redirects: Sequence[tuple[Url, int]]) -> list[Url]:
     """The addresses of a chain of redirects, if all of them are permanent."""
-    is_permanent = all(status in PERMANENT_REDIRECTS for _, status in redirects)
+    is_permanent = all(status in _PERMANENT_REDIRECTS for _, status in redirects)
     return [url for url, _ in redirects] if is_permanent else []

@@ -1,54 +1,50 @@
-"""`youfeed robots`: what an origin's robots.txt says of an address."""
+"""What an origin's robots.txt says of an address."""
 
-from typing import Any
+from dataclasses import dataclass
+from datetime import datetime
 
-from youfeed.context import Context
 from youfeed.errors import HOLDS, PAUSES, FetchError
-from youfeed.feeds.store import records as feeds
-from youfeed.fetch.robots_cache import rules_of
-from youfeed.fetch.types import Visit
+from youfeed.fetch.robots_cache import RobotsCache, rules_of
+from youfeed.fetch.visit import Visit
 from youfeed.formats.links import absolute
 from youfeed.urls import Url, readings
 
 
-async def verdict(
-    context: Context, url: Url, visit: Visit, *, refresh: bool = False
-) -> dict[str, Any]:
-    copy = await context.gate.robots.read(url, visit, refresh=refresh)
-    if refresh:
-        await feeds.wake_after_robots(context.db, url.host, context.band.shortest)
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    url: str
+    allowed: bool
+    rule: str | None
+    crawl_delay: float | None
+    request_rate: dict[str, float] | None
+    sitemaps: list[str]
+    fetched_at: datetime | None
+    # Why the last attempt to read the file failed, if it did.
+    problem: str | None
+
+
+async def verdict(robots: RobotsCache, url: Url, visit: Visit, *, refresh: bool = False) -> Verdict:
+    copy = await robots.read(url, visit, refresh=refresh)
     rules = rules_of(copy)
     sitemaps = (absolute(sitemap, f"{url.origin}/robots.txt") for sitemap in rules.sitemaps)
-    return {
-        "url": str(url),
-        "allowed": copy.rules is not None and rules.can_fetch(str(url)),
-        "rule": rules.matching_rule(str(url)),
-        "crawl_delay": rules.crawl_delay,
-        "request_rate": rules.request_rate and rules.request_rate._asdict(),
-        "sitemaps": list(filter(None, sitemaps)),
-        "fetched_at": copy.fetched_at,
-        # Why the last attempt to read the file failed, if it did.
-        "problem": copy.problem,
-    }
+    return Verdict(
+        url=str(url),
+        allowed=copy.rules is not None and rules.can_fetch(str(url)),
+        rule=rules.matching_rule(str(url)),
+        crawl_delay=rules.crawl_delay,
+        request_rate=rules.request_rate._asdict() if rules.request_rate else None,
+        sitemaps=list(filter(None, sitemaps)),
+        fetched_at=copy.fetched_at,
+        problem=copy.problem,
+    )
 
 
-async def verdicts(context: Context, sources: list[str], *, refresh: bool) -> list[dict[str, Any]]:
-    results, refreshed = [], set()
-    for source in sources:
-        visit = Visit()
-        url = await first_answering(context, source, visit)
-        is_stale = refresh and not visit.sent and url.origin not in refreshed
-        results.append(await verdict(context, url, visit, refresh=is_stale))
-        refreshed.add(url.origin)
-    return results
-
-
-async def first_answering(context: Context, source: str, visit: Visit) -> Url:
+async def first_answering(robots: RobotsCache, source: str, visit: Visit) -> Url:
     """Of the spellings of a bare domain, the first whose robots.txt can be had."""
     spellings = readings(source)
     for url in spellings if len(spellings) > 1 else ():
         try:
-            if (await context.gate.robots.read(url, visit)).rules is not None:
+            if (await robots.read(url, visit)).rules is not None:
                 return url
         except FetchError as error:
             if error.cause in (*HOLDS, *PAUSES):

@@ -2,18 +2,20 @@
 
 import asyncio
 import re
+from datetime import datetime
 from functools import partial
 
-from youfeed import log
-from youfeed.context import Context
-from youfeed.entries.compare import IMAGE_AGE
-from youfeed.entries.store import images
+from youfeed import entries, fetch, log
+from youfeed.db.database import Database
 from youfeed.errors import HOLDS, REFUSALS, BadUrl, Cause, DatabaseUnavailable, FetchError
-from youfeed.fetch.rules import hosts as policy
-from youfeed.fetch.store import hosts
-from youfeed.fetch.types import Request, Visit
+from youfeed.fetch.gate import Gate
+from youfeed.fetch.rules import hosts
+from youfeed.fetch.types import Purpose, Request
+from youfeed.fetch.visit import Visit
 from youfeed.formats.pages import read_page
-from youfeed.model import Feed, Purpose
+from youfeed.polling.rules.decide import IMAGE_AGE
+from youfeed.polling.store import images
+from youfeed.settings import Settings
 from youfeed.urls import Url
 
 _AT_ONCE = 16
@@ -26,16 +28,16 @@ _MAY_PASS = {*HOLDS, Cause.BUSY, Cause.BUDGET, Cause.ROBOTS_UNAVAILABLE}
 
 
 class ImageLookups:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._waiting: dict[int, Feed] = {}
+    def __init__(self, settings: Settings, db: Database, gate: Gate) -> None:
+        self._db = db
+        self._gate = gate
+        self._a_poll = settings.image_lookups if settings.excerpt_length else 0
+        self._waiting: dict[int, datetime] = {}
         self._workers: set[asyncio.Task[None]] = set()
 
-    def consider(self, feed: Feed) -> None:
-        settings = self._context.settings
-        is_on = settings.image_lookups and settings.excerpt_length
-        if is_on and feed.images_until and len(self._waiting) < _MOST_WAITING:
-            self._waiting[feed.id] = feed
+    def consider(self, feed_id: int, wanted_until: datetime | None) -> None:
+        if self._a_poll and wanted_until and len(self._waiting) < _MOST_WAITING:
+            self._waiting[feed_id] = wanted_until
             self._workers = {worker for worker in self._workers if not worker.done()}
             if len(self._workers) < _AT_ONCE:
                 self._workers.add(asyncio.create_task(self._work()))
@@ -51,69 +53,70 @@ class ImageLookups:
 
     async def _work(self) -> None:
         while self._waiting:
-            feed = self._waiting.pop(next(iter(self._waiting)))
+            feed_id = next(iter(self._waiting))
             try:
-                await self._look_up_for(feed)
+                await self._look_up_for(feed_id, self._waiting.pop(feed_id))
             except DatabaseUnavailable:
                 continue
             except Exception:
-                log.bug("image_lookup_crashed", feed=feed.id)
+                log.bug("image_lookup_crashed", feed=feed_id)
 
-    async def _look_up_for(self, feed: Feed) -> None:
-        db = self._context.db
-        for _ in range(self._context.settings.image_lookups):
+    async def _look_up_for(self, feed_id: int, wanted_until: datetime) -> None:
+        db = self._db
+        for _ in range(self._a_poll):
             # Asked anew each time, as the feed may have been refused or unfollowed meanwhile.
-            wanted = await images.next_wanted(db, feed.id, db.now() - IMAGE_AGE)
+            wanted = await images.next_wanted(db, feed_id, db.now() - IMAGE_AGE)
             if wanted is None:
-                return await images.none_left(db, feed.id, feed.images_until)
+                return await images.none_left(db, feed_id, wanted_until)
             entry_id, link = wanted
             is_ours = await images.mark(db, entry_id, looked_up=True)
-            if is_ours and not await _Lookup(self._context).run(entry_id, link):
+            if is_ours and not await _Lookup(db, self._gate).run(entry_id, link):
                 await images.mark(db, entry_id, looked_up=False)
                 break
         return None
 
 
 class _Lookup:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, db: Database, gate: Gate) -> None:
+        self._db = db
+        self._gate = gate
         self._visit = Visit(patience=_PATIENCE, in_background=True, before_hop=self._count)
         self._counted: list[str] = []
 
     async def run(self, entry_id: int, link: str) -> bool:
         """Returns false if nothing could be sent now, but may be at a later poll."""
-        context, image_url, cause = self._context, None, None
+        image_url, cause = None, None
         try:
             request = Request(
                 Url.parse(link), Purpose.IMAGE, first_bytes=_HEAD_BYTES, stop_at=_END_OF_HEAD
             )
-            page = (await context.gate.fetch(request, self._visit)).checked()
+            page = (await self._gate.fetch(request, self._visit)).checked()
             image_url = read_page(page.body, str(page.url), page.content_type).image_url
         except BadUrl:
             return True
         except FetchError as error:
             cause = error.cause
         if image_url:
-            await images.save(context.db, entry_id, image_url)
+            await entries.add_image(self._db, entry_id, image_url)
         sent = self._visit.sent.count(Purpose.IMAGE)
         for host in self._counted[sent:]:
-            await hosts.update(context.db, host, policy.without_image_lookup)
+            await fetch.update_host(self._db, host, hosts.without_image_lookup)
         if not sent:
             return cause not in _MAY_PASS
         decide = partial(
-            policy.after_image_lookup,
-            now=context.db.now(),
+            hosts.after_image_lookup,
+            now=self._db.now(),
             found=image_url is not None,
             refused=cause in REFUSALS,
         )
-        await hosts.update(context.db, self._counted[sent - 1], decide)
+        await fetch.update_host(self._db, self._counted[sent - 1], decide)
         return True
 
     async def _count(self, url: Url) -> None:
-        def count(host: policy.HostRecord) -> policy.Outcome:
-            if counted := policy.with_image_lookup(host, self._context.db.now()):
+        def count(host: hosts.HostRecord) -> hosts.Decision:
+            if counted := hosts.with_image_lookup(host, self._db.now()):
                 return counted, None
             raise FetchError(Cause.BUDGET, f"{url.host} gets no image look-up now.")
 
-        await hosts.update(self._context.db, url.host, count)
+        await fetch.update_host(self._db, url.host, count)
         self._counted.append(url.host)

@@ -1,95 +1,155 @@
-"""One poll of one claimed feed: gate, read, decide, commit."""
+"""One poll of one claimed feed: fetch, read, decide, commit."""
 
+import asyncio
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from dataclasses import replace
 
-from youfeed.context import Context
-from youfeed.errors import HOLDS, PAUSES, REFUSALS, Cause, FetchError
-from youfeed.feeds.discovery import NoFeedFound, Search
+from youfeed import feeds
+from youfeed.db.database import Database, outlasting_outage
+from youfeed.errors import HOLDS, UNREACHABLE, FetchError
+from youfeed.feeds import Feed, Mover
+from youfeed.feeds.rules import moves
 from youfeed.feeds.rules.candidates import MAX_REQUESTS
-from youfeed.feeds.store.moves import move
+from youfeed.feeds.search import Found
+from youfeed.fetch.bodies import Share
+from youfeed.fetch.gate import Gate
 from youfeed.fetch.rules.validators import conditions
-from youfeed.fetch.types import Request, Response, Visit
+from youfeed.fetch.types import Purpose, Request
+from youfeed.fetch.visit import PolledFeed, Visit
 from youfeed.formats.types import Kind
-from youfeed.model import Feed, Purpose
-from youfeed.polling import reading, sitemaps
-from youfeed.polling.rules import outcomes as settle
-from youfeed.polling.rules.outcomes import Result
+from youfeed.polling import sitemaps
+from youfeed.polling.ingest import Ingest
+from youfeed.polling.reader import Reader
+from youfeed.polling.rules.decide import Decider
+from youfeed.polling.rules.results import result_of
+from youfeed.polling.types import (
+    HELD,
+    LOST,
+    Answered,
+    Deferred,
+    Failed,
+    Failure,
+    Outcome,
+    Reading,
+    Result,
+)
 from youfeed.urls import Url
 
 # Seconds that a poll waits for its turn. One that was sent away before waits longer, so that
 # newly due feeds cannot keep taking its place.
 _PATIENCE = 2
 _PATIENCE_AFTER_QUEUEING = 6
-# An imported site is searched again after a passing failure, but not for ever.
-_SEARCHES = 8
-_ENDS_DISCOVERY = {*REFUSALS, *PAUSES, *HOLDS, Cause.BUSY, Cause.GONE}
+# Time for the polls that fail together to be counted, before we ask whose fault it is.
+_WAIT_FOR_OTHER_FAILURES = 0.5
+_COMMIT_ATTEMPTS = 10
 
 
-async def poll(context: Context, feed: Feed, is_ours: Callable[[], bool]) -> Result:
-    with context.gate.bodies.share() as share:
-        visit = Visit(
-            patience=_PATIENCE_AFTER_QUEUEING if feed.queued_until else _PATIENCE,
-            can_come_back=True,
-            most_requests=MAX_REQUESTS if feed.source else None,
-            feed=feed,
-            is_wanted=is_ours,
-            share=share,
-        )
-        try:
-            if feed.kind is Kind.SITEMAP:
-                return await settle.succeed(
-                    context, feed, await sitemaps.read(context, feed, visit)
-                )
-            return await _poll_feed(context, feed, visit)
-        except FetchError as error:
-            feed = replace(feed, crawl_delay=visit.crawl_delay or feed.crawl_delay)
-            return await _after_error(context, feed, visit, error)
+class Poller:
+    def __init__(
+        self,
+        db: Database,
+        gate: Gate,
+        reader: Reader,
+        decider: Decider,
+        ingest: Ingest,
+        mover: Mover,
+    ) -> None:
+        self._db = db
+        self._gate = gate
+        self._reader = reader
+        self._decider = decider
+        self._ingest = ingest
+        self._mover = mover
+
+    async def poll(
+        self,
+        feed: Feed,
+        is_ours: Callable[[], bool] = lambda: True,
+        answer: Reading | Failure | Found | None = None,
+    ) -> Result:
+        """`feed` has been claimed. A caller that has its `answer` already spares the request."""
+        async with AsyncExitStack() as memory:
+            visit = _visit(feed, is_ours, memory.enter_context(self._gate.bodies.share()))
+
+            # Fetch and read.
+            if answer is None:
+                try:
+                    fetching = self._gate.fetch(self._request(feed), visit)
+                    answer = await self._reader.read(feed, fetching, visit, memory)
+                except FetchError as error:
+                    is_our_fault = await self._is_our_fault(error)
+                    answer = Failure(error, visit.has_asked_for_content, is_our_fault)
+            if isinstance(answer, Found):  # An imported site, whose feed we have already.
+                merged = await self._mover.follow_redirect(feed.id, feed.url, answer.url)
+                return Result(merged, answer.url.full, "merged")
+
+            # Decide and commit. If somebody has changed the feed meanwhile, decide again.
+            outcome: Outcome
+            for _ in range(_COMMIT_ATTEMPTS):
+                if isinstance(answer, Failure):
+                    now = self._db.now()
+                    outcome = self._decider.after_failure(feed, answer, visit.crawl_delay, now)
+                else:
+                    changes, now = await self._ingest.compare(feed, answer), self._db.now()
+                    outcome = self._decider.after_reading(
+                        feed, answer, changes, visit.crawl_delay, now
+                    )
+                if await self._ingest.commit(feed, outcome):
+                    return await self._follow_up(feed, answer, outcome)
+                if not (current := await self._if_still_ours(feed, outcome)):
+                    break
+                feed = current
+            return Result(feed.id, feed.url, LOST)
+
+    def _request(self, feed: Feed) -> Request:
+        url, headers = Url.parse(feed.url), conditions(feed.poll.validators, self._db.now())
+        if feed.kind is Kind.SITEMAP:
+            return sitemaps.request(url, headers)
+        return Request(url, Purpose.FEED, headers)
+
+    async def _is_our_fault(self, error: FetchError) -> bool:
+        if error.cause not in UNREACHABLE:
+            return False
+        await asyncio.sleep(_WAIT_FOR_OTHER_FAILURES)
+        return self._gate.reachability.is_our_fault(self._db.now())
+
+    async def _if_still_ours(self, feed: Feed, outcome: Outcome) -> Feed | None:
+        """The feed as it is now, if the poll may still write to it."""
+        current = await outlasting_outage(feeds.by_id, self._db, feed.id)
+        if not current or (current.id, current.url) != (feed.id, feed.url):
+            return None
+        # An outage can hide that a commit went through, and a refusal must not count twice.
+        if isinstance(outcome, Failed) and current.poll.last_polled_at == outcome.at:
+            return None
+        if feed.poll.lease and current.poll.lease == feed.poll.lease:
+            return current
+        # A site's refusal is written even without the lease, or we would ask again too soon.
+        if isinstance(outcome, Failed) and outcome.is_refusal:
+            return current.without_lease()
+        return None
+
+    async def _follow_up(self, feed: Feed, answer: Reading | Failure, outcome: Outcome) -> Result:
+        result = result_of(feed, outcome)
+        if isinstance(answer, Reading):
+            settled = isinstance(outcome, Answered) and moves.is_settled(outcome.move)
+            if url := answer.found_at or (answer.response.url if settled else None):
+                moved = await self._mover.follow_redirect(feed.id, feed.url, url)
+                return replace(result, feed_id=moved, url=url.full)
+        elif isinstance(outcome, Deferred) and answer.error.cause in HOLDS:
+            # The feed lacked a copy of the hold, or it would not have been claimed.
+            await feeds.show_holds(self._db, Url.parse(feed.url).host, self._decider.band.shortest)
+            return replace(result, outcome=HELD, reason=str(answer.error))
+        return result
 
 
-async def _after_error(context: Context, feed: Feed, visit: Visit, error: FetchError) -> Result:
-    has_asked = visit.has_asked_for_content
-    if error.cause is Cause.BUSY:
-        return await settle.defer(context, feed, error, has_asked=has_asked)
-    # A hold on another host, met after a redirect or in discovery, is the feed's own trouble.
-    if error.cause in HOLDS and not has_asked and error.host == Url.parse(feed.url).host:
-        return await settle.defer(context, feed, error, has_asked=False)
-    if isinstance(error, NoFeedFound) and error.has_searched:
-        is_last_try = error.is_final or feed.health.failures >= _SEARCHES
-        feed = replace(feed, source=None) if is_last_try else feed
-    return await settle.fail(context, feed, error)
-
-
-async def _poll_feed(context: Context, feed: Feed, visit: Visit) -> Result:
-    url = Url.parse(feed.url)
-    request = Request(url, Purpose.FEED, conditions(feed.validators, context.db.now()))
-    response: Response | None = None
-    try:
-        response = await context.gate.fetch(request, visit)
-        if visit.crawl_delay != feed.crawl_delay:
-            feed = replace(feed, crawl_delay=visit.crawl_delay)
-        if same := reading.unchanged(context, feed, response):
-            return await settle.succeed(context, feed, same)
-        async with context.documents:
-            document = await reading.parse(
-                context, response.body, response.url, response.content_type
-            )
-            fresh = reading.of_document(context, feed, response, document)
-            return await settle.succeed(context, feed, fresh)
-    except FetchError as error:
-        if feed.source is None or error.cause in _ENDS_DISCOVERY:
-            raise
-        if visit.share:  # Or the search's downloads could wait for room that this one holds.
-            visit.share.release()
-        search = Search(context, feed.source, visit, first_answer=response or error)
-    return await _discover(context, feed, search)
-
-
-async def _discover(context: Context, feed: Feed, search: Search) -> Result:
-    """The first poll of an imported address that turns out to be a site's."""
-    best = (await search.run())[0]
-    if best.response and best.document:
-        fresh = reading.of_document(context, feed, best.response, best.document)
-        return await settle.succeed(context, feed, replace(fresh, found_at=best.url))
-    survivor = await move(context.db, feed.id, best.url, restart=False)
-    return Result(replace(feed, id=survivor, url=best.url.full), "merged")
+def _visit(feed: Feed, is_ours: Callable[[], bool], share: Share) -> Visit:
+    poll, most_requests = feed.poll, MAX_REQUESTS if feed.source else None
+    return Visit(
+        patience=_PATIENCE_AFTER_QUEUEING if poll.queued_until else _PATIENCE,
+        can_come_back=True,
+        most_requests=sitemaps.REQUESTS_A_POLL if feed.kind is Kind.SITEMAP else most_requests,
+        feed=PolledFeed(feed.id, feed.user_agent, bool(poll.last_success_at), poll.health.failures),
+        is_wanted=is_ours,
+        share=share,
+    )

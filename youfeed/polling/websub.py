@@ -8,17 +8,21 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from youfeed import log
-from youfeed.context import Context
+from youfeed import feeds, log
+from youfeed.db.database import Database
 from youfeed.display import printable
-from youfeed.entries import compare as ingest
 from youfeed.errors import BadUrl, Busy, FetchError, NotFound
-from youfeed.feeds.store import records as feeds
-from youfeed.fetch.types import Request, Visit
-from youfeed.model import Feed, Purpose, State
-from youfeed.polling import reading
-from youfeed.polling.store import commits, websub
+from youfeed.feeds import Feed, State
+from youfeed.feeds.parsing import parse
+from youfeed.fetch.gate import Gate
+from youfeed.fetch.types import Purpose, Request
+from youfeed.fetch.visit import Visit
+from youfeed.polling.images import ImageLookups
+from youfeed.polling.ingest import Ingest
+from youfeed.polling.rules.decide import after_push
+from youfeed.polling.store import websub
 from youfeed.polling.store.websub import Subscription
+from youfeed.settings import Settings
 from youfeed.units import DAY, MINUTE
 from youfeed.urls import Url
 
@@ -29,134 +33,135 @@ _LONGEST_LEASE = 30 * DAY
 _RENEWED_AFTER = 0.8
 _FIRST_RETRY = 15 * MINUTE
 _DIGESTS = ("sha1", "sha256", "sha384", "sha512")
+_STOPPED = (State.UNFOLLOWED, State.BLOCKED, State.GONE)
 
 
-async def review_due(context: Context) -> None:
-    """Subscribe, renew and unsubscribe wherever that is due."""
-    while due := await websub.claim(context.db, _AT_ONCE, context.settings.lease):
-        await asyncio.gather(*(_review(context, subscription) for subscription in due))
+class WebSub:
+    def __init__(
+        self, settings: Settings, db: Database, gate: Gate, ingest: Ingest, images: ImageLookups
+    ) -> None:
+        self._settings = settings
+        self._db = db
+        self._gate = gate
+        self._ingest = ingest
+        self._images = images
 
+    async def review_due(self) -> None:
+        """Subscribe, renew and unsubscribe wherever that is due."""
+        while due := await websub.claim(self._db, _AT_ONCE, self._settings.lease):
+            await asyncio.gather(*(self._review(subscription) for subscription in due))
 
-async def answer_challenge(context: Context, callback: str, query: Mapping[str, str]) -> str:
-    """Section 5.3: confirm only what we have asked for."""
-    db, mode = context.db, query.get("hub.mode")
-    subscription = await subscription_at(context, callback)
-    if query.get("hub.topic") != subscription.topic_url:
-        raise NotFound("We asked for no such topic.")
-    if mode == "denied":
+    async def answer_challenge(self, callback: str, query: Mapping[str, str]) -> str:
+        """Section 5.3: confirm only what we have asked for."""
+        db, mode = self._db, query.get("hub.mode")
+        subscription = await self.subscription_at(callback)
+        if query.get("hub.topic") != subscription.topic_url:
+            raise NotFound("We asked for no such topic.")
+        if mode == "denied":
+            await websub.stop_trusting(db, subscription.feed_id)
+            denied = replace(subscription, asked=None, problem="The hub denied the subscription.")
+            await websub.save(db, denied, self._in(DAY))
+            return ""
+        if mode is None or mode != subscription.asked or "hub.challenge" not in query:
+            raise NotFound("We asked for no such change.")
+        if mode == "unsubscribe":
+            await websub.save(db, Subscription(subscription.feed_id), None)
+        else:
+            granted = re.fullmatch(r"[0-9]{1,12}", query.get("hub.lease_seconds", ""))
+            lease = min(int(granted[0]), _LONGEST_LEASE) if granted else DAY
+            # A hub that grants only seconds is asked ever less often, as after failures.
+            strikes = subscription.failures if lease < self._settings.min_interval else 0
+            renewal = max(
+                lease * _RENEWED_AFTER, min(2 ** min(strikes, 20) / 2, self._settings.min_interval)
+            )
+            confirmed = replace(subscription, asked=None, failures=strikes, problem=None)
+            await websub.save(db, confirmed, self._in(renewal))
+            await websub.start_trusting(
+                db, subscription.feed_id, self._in(lease), self._settings.max_interval
+            )
+        log.info(f"websub_{mode}d", feed=subscription.feed_id, hub=subscription.hub_url)
+        return query["hub.challenge"]
+
+    async def receive(
+        self, subscription: Subscription, body: bytes, signature: str, content_type: str | None
+    ) -> None:
+        """Store a push. One that we cannot trust or read is ignored."""
+        if not _is_signed(subscription, body, signature):
+            log.warning("push_ignored", feed=subscription.feed_id, reason="wrong signature")
+            return
+        document = None
+        # Asked anew whenever the feed has changed under us, as its host may have opted out.
+        while feed := await self._wanting_pushes(subscription.feed_id):
+            try:
+                url = Url.parse(feed.url)
+                document = document or await parse(self._settings, body, url, content_type)
+            except FetchError as error:
+                log.warning("push_ignored", feed=feed.id, reason=str(error))
+                return
+            if not (changes := await self._ingest.compare_push(feed, document)):
+                return
+            outcome = after_push(feed, changes, self._db.now())
+            if await self._ingest.commit(feed.without_lease(), outcome):
+                log.info("push", feed=feed.id, new=len(changes.new))
+                self._images.consider(feed.id, outcome.news.images_until)
+                return
+
+    async def _review(self, subscription: Subscription) -> None:
+        db = self._db
+        feed = await self._wanting_pushes(subscription.feed_id)
+        if feed and (hub_url := feed.description.hub_url):
+            topic_url = feed.description.topic_url
+            if (subscription.hub_url, subscription.topic_url) != (hub_url, topic_url):
+                # A former hub finds its callback gone, and its lease runs out.
+                await websub.stop_trusting(db, feed.id)
+                callback, secret = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
+                subscription = Subscription(feed.id, callback, secret, hub_url, topic_url)
+            await self._ask(subscription, "subscribe")
+            return
         await websub.stop_trusting(db, subscription.feed_id)
-        denied = replace(subscription, asked=None, problem="The hub denied the subscription.")
-        await websub.save(db, denied, _in(context, DAY))
-        return ""
-    if mode is None or mode != subscription.asked or "hub.challenge" not in query:
-        raise NotFound("We asked for no such change.")
-    if mode == "unsubscribe":
-        await websub.save(db, Subscription(subscription.feed_id), None)
-    else:
-        granted = re.fullmatch(r"[0-9]{1,12}", query.get("hub.lease_seconds", ""))
-        lease = min(int(granted[0]), _LONGEST_LEASE) if granted else DAY
-        # A hub that grants only seconds is asked ever less often, as after failures.
-        strikes = subscription.failures if lease < context.band.shortest else 0
-        renewal = max(lease * _RENEWED_AFTER, min(2 ** min(strikes, 20) / 2, context.band.shortest))
-        confirmed = replace(subscription, asked=None, failures=strikes, problem=None)
-        await websub.save(db, confirmed, _in(context, renewal))
-        await websub.start_trusting(
-            db, subscription.feed_id, _in(context, lease), context.band.longest
-        )
-    log.info(f"websub_{mode}d", feed=subscription.feed_id, hub=subscription.hub_url)
-    return query["hub.challenge"]
+        if subscription.callback and subscription.asked != "unsubscribe":
+            await self._ask(subscription, "unsubscribe")
+        else:
+            await websub.save(db, Subscription(subscription.feed_id), None)
 
+    async def _ask(self, before: Subscription, mode: str) -> None:
+        # Saved first, as a hub may send its challenge before it answers. Without a challenge the
+        # row comes due again, ever later.
+        asking = replace(before, asked=mode, failures=before.failures + 1)
+        retry_at = self._in(min(_FIRST_RETRY * 2 ** min(before.failures, 9), DAY))
+        await websub.save(self._db, asking, retry_at)
+        form = {
+            "hub.mode": mode,
+            "hub.topic": before.topic_url or "",
+            "hub.callback": f"{self._settings.public_url}{CALLBACK_PATH}/{before.callback}",
+        }
+        if mode == "subscribe":
+            form |= {"hub.secret": before.secret or "", "hub.lease_seconds": str(_LEASE_ASKED)}
+        try:
+            request = Request(
+                Url.parse(before.hub_url or ""), Purpose.WEBSUB, form=form, first_bytes=1024
+            )
+            (await self._gate.fetch(request, Visit(patience=6, can_come_back=True))).checked()
+        except Busy as busy:
+            await websub.save(self._db, before, busy.retry_at)
+        except (FetchError, BadUrl) as error:
+            log.warning("websub_failed", feed=before.feed_id, reason=str(error))
+            await websub.save(self._db, replace(asking, problem=printable(str(error))), retry_at)
 
-async def receive(
-    context: Context,
-    subscription: Subscription,
-    body: bytes,
-    signature: str,
-    content_type: str | None,
-) -> Feed | None:
-    """Store a push, and return its feed. One that we cannot trust or read is ignored."""
-    feed = await feeds.by_id(context.db, subscription.feed_id)
-    if not _is_signed(subscription, body, signature):
-        log.warning("push_ignored", feed=subscription.feed_id, reason="wrong signature")
-        return None
-    if not feed or not await _wants_pushes(context, feed):
-        return None
-    try:
-        document = await reading.parse(context, body, Url.parse(feed.url), content_type)
-    except FetchError as error:
-        log.warning("push_ignored", feed=feed.id, reason=str(error))
-        return None
-    while True:
-        # A push may hold only some entries, so it says nothing of those that it leaves out.
-        changes, revision = await ingest.compare(context, feed, {None: document}, lambda _: False)
-        if changes is None:
+    async def subscription_at(self, callback: str) -> Subscription:
+        is_plausible = self._settings.public_url and re.fullmatch(r"[A-Za-z0-9_-]{43}", callback)
+        if is_plausible and (subscription := await websub.by_callback(self._db, callback)):
+            return subscription
+        raise NotFound("There is no such subscription.")
+
+    async def _wanting_pushes(self, feed_id: int) -> Feed | None:
+        feed = await feeds.by_id(self._db, feed_id)
+        if feed and (await feeds.summary(self._db, feed.id)).state not in _STOPPED:
             return feed
-        now = context.db.now()
-        after = ingest.with_new_entries(feed, changes, now)
-        if await commits.commit_push(
-            context.db, commits.Commit(after, now, None, changes, revision)
-        ):
-            ingest.tally(context, changes, now, is_backlog=False)
-            context.tallies.count("pushes")
-            log.info("push", feed=feed.id, new=len(changes.new))
-            return after
-        if not (feed := await feeds.by_id(context.db, feed.id)):
-            return None
+        return None
 
-
-async def _review(context: Context, subscription: Subscription) -> None:
-    db = context.db
-    feed = await feeds.by_id(db, subscription.feed_id)
-    if feed and feed.hub_url and await _wants_pushes(context, feed):
-        if (subscription.hub_url, subscription.topic_url) != (feed.hub_url, feed.topic_url):
-            # A former hub finds its callback gone, and its lease runs out.
-            await websub.stop_trusting(db, feed.id)
-            callback, secret = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
-            subscription = Subscription(feed.id, callback, secret, feed.hub_url, feed.topic_url)
-        await _ask(context, subscription, "subscribe")
-        return
-    await websub.stop_trusting(db, subscription.feed_id)
-    if subscription.callback and subscription.asked != "unsubscribe":
-        await _ask(context, subscription, "unsubscribe")
-    else:
-        await websub.save(db, Subscription(subscription.feed_id), None)
-
-
-async def _ask(context: Context, before: Subscription, mode: str) -> None:
-    # Saved first, as a hub may send its challenge before it answers. Without a challenge the row
-    # comes due again, later each time.
-    asking = replace(before, asked=mode, failures=before.failures + 1)
-    retry_at = _in(context, min(_FIRST_RETRY * 2 ** min(before.failures, 9), DAY))
-    await websub.save(context.db, asking, retry_at)
-    form = {
-        "hub.mode": mode,
-        "hub.topic": before.topic_url or "",
-        "hub.callback": f"{context.settings.public_url}{CALLBACK_PATH}/{before.callback}",
-    }
-    if mode == "subscribe":
-        form |= {"hub.secret": before.secret or "", "hub.lease_seconds": str(_LEASE_ASKED)}
-    try:
-        request = Request(
-            Url.parse(before.hub_url or ""), Purpose.WEBSUB, form=form, first_bytes=1024
-        )
-        (await context.gate.fetch(request, Visit(patience=6, can_come_back=True))).checked()
-    except Busy as busy:
-        await websub.save(context.db, before, busy.retry_at)
-    except (FetchError, BadUrl) as error:
-        log.warning("websub_failed", feed=before.feed_id, reason=str(error))
-        await websub.save(context.db, replace(asking, problem=printable(str(error))), retry_at)
-
-
-async def subscription_at(context: Context, callback: str) -> Subscription:
-    is_plausible = context.settings.public_url and re.fullmatch(r"[A-Za-z0-9_-]{43}", callback)
-    if is_plausible and (subscription := await websub.by_callback(context.db, callback)):
-        return subscription
-    raise NotFound("There is no such subscription.")
-
-
-async def _wants_pushes(context: Context, feed: Feed) -> bool:
-    state = (await feeds.describe(context.db, feed.id))["state"]
-    return state not in (State.UNFOLLOWED, State.BLOCKED, State.GONE)
+    def _in(self, seconds: float) -> datetime:
+        return self._db.now() + timedelta(seconds=seconds)
 
 
 def _is_signed(subscription: Subscription, body: bytes, signature: str) -> bool:
@@ -166,7 +171,3 @@ def _is_signed(subscription: Subscription, body: bytes, signature: str) -> bool:
     return hmac.compare_digest(
         hmac.new(subscription.secret.encode(), body, method).hexdigest(), given
     )
-
-
-def _in(context: Context, seconds: float) -> datetime:
-    return context.db.now() + timedelta(seconds=seconds)

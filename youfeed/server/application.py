@@ -11,15 +11,14 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from youfeed import log
-from youfeed.app import Service
-from youfeed.context import Context
+from youfeed.app import App
 from youfeed.db import keyvalue
 from youfeed.errors import YoufeedError
-from youfeed.server import problems, sessions
+from youfeed.scheduler import Scheduler
+from youfeed.server import problems, services, sessions
 from youfeed.server.dashboard import routes as dashboard
 from youfeed.server.problems import Refusal
 from youfeed.server.public import routes as public
-from youfeed.server.services import CONTEXT, SERVICE, TOKEN
 from youfeed.server.tasks import TASKS, BackgroundTasks
 from youfeed.server.v1 import changes, monitoring, reader
 
@@ -29,24 +28,32 @@ _DASHBOARD = web.AppKey("dashboard", set[web.AbstractRoute])
 
 
 @asynccontextmanager
-async def listening(context: Context, service: Service) -> AsyncIterator[str]:
+async def listening(built: App, scheduler: Scheduler) -> AsyncIterator[str]:
     """Yields the server's address."""
-    app = _application()
-    app[CONTEXT], app[SERVICE] = context, service
-    app[TOKEN] = context.settings.api_token or await keyvalue.api_token(context.db)
-    app[TASKS] = BackgroundTasks(context.db)
-    app[changes.WATCHER] = watcher = changes.Watcher(context.db)
+    app, settings, db = _application(), built.settings, built.db
+    app[services.SETTINGS] = settings
+    app[services.DB] = db
+    app[services.METRICS] = built.metrics
+    app[services.SCHEDULER] = scheduler
+    app[services.FOLLOWING] = built.following
+    app[services.DISCOVERY] = built.discovery
+    app[services.AUDITOR] = built.auditor
+    app[services.WEBSUB] = built.websub
+    app[services.SIGNER] = built.gate.signer
+    app[services.TOKEN] = settings.api_token or await keyvalue.api_token(db)
+    app[TASKS] = BackgroundTasks(db)
+    app[changes.WATCHER] = watcher = changes.Watcher(db)
     # It logs a traceback for each malformed request, which is no news on the open internet.
     logging.getLogger("aiohttp.server").setLevel(logging.CRITICAL)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
     await runner.setup()
     watching = asyncio.create_task(watcher.watch())
     try:
-        yield await _bind(runner, *context.settings.listen)
+        yield await _bind(runner, *settings.listen)
     finally:
         watching.cancel()
         await watcher.close()
-        await app[TASKS].finish(grace=context.settings.timeout)
+        await app[TASKS].finish(grace=settings.timeout)
         await runner.cleanup()
 
 
@@ -105,7 +112,7 @@ async def _as_problems(request: web.Request, handler: Handler) -> web.StreamResp
     except Exception:
         log.bug("request_crashed", method=request.method, route=str(request.match_info.route))
         error = problems.crash()
-    response = problems.response(problems.document(error, request.app[CONTEXT].db.now()))
+    response = problems.response(problems.document(error, request.app[services.DB].now()))
     response.headers.update(headers)
     return response
 

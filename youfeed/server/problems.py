@@ -9,7 +9,7 @@ from aiohttp import web
 
 from youfeed.display import to_json
 from youfeed.errors import UNREACHABLE, DatabaseUnavailable, FetchError, NotFound, YoufeedError
-from youfeed.model import FOREVER
+from youfeed.units import FOREVER
 
 MEDIA_TYPE = "application/problem+json"
 _AFTER_AN_OUTAGE = 5

@@ -1,10 +1,24 @@
-"""What the handlers share."""
+"""The keys under which a handler finds the services that it uses."""
 
 from aiohttp import web
 
-from youfeed.app import Service
-from youfeed.context import Context
+from youfeed.audit.check import Auditor
+from youfeed.db.database import Database
+from youfeed.feeds.discovery import Discovery
+from youfeed.fetch.signer import Signer
+from youfeed.metrics import Metrics
+from youfeed.polling.websub import WebSub
+from youfeed.scheduler import Scheduler
+from youfeed.settings import Settings
+from youfeed.users.following import Following
 
-CONTEXT = web.AppKey("context", Context)
-SERVICE = web.AppKey("service", Service)
+SETTINGS = web.AppKey("settings", Settings)
+DB = web.AppKey("db", Database)
+METRICS = web.AppKey("metrics", Metrics)
+SCHEDULER = web.AppKey("scheduler", Scheduler)
+FOLLOWING = web.AppKey("following", Following)
+DISCOVERY = web.AppKey("discovery", Discovery)
+AUDITOR = web.AppKey("auditor", Auditor)
+WEBSUB = web.AppKey("websub", WebSub)
+SIGNER: web.AppKey[Signer | None] = web.AppKey("signer")
 TOKEN = web.AppKey("token", str)

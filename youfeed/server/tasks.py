@@ -14,11 +14,11 @@ from youfeed.db import keyvalue
 from youfeed.db.database import Database
 from youfeed.display import to_json
 from youfeed.errors import DatabaseUnavailable, NotFound, YoufeedError
+from youfeed.feeds.discovery import site_key
 from youfeed.server import problems
 from youfeed.server.problems import Document, Refusal
 from youfeed.server.routing import json_response
 from youfeed.units import HOUR
-from youfeed.users.following import site_key
 
 MOST_SITES = 50
 MOST_WAITING = 1000

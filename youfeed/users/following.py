@@ -1,147 +1,113 @@
-"""`add` and `discover`: from what a person typed to a followed feed."""
+"""`add`: from what a person typed to a followed feed, with its entries stored."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
-from youfeed.context import Context
-from youfeed.db import keyvalue
-from youfeed.errors import Busy, Cause
-from youfeed.feeds.discovery import Found, NoFeedFound, Search
+from youfeed import feeds, polling
+from youfeed.db.database import Connection, Database
+from youfeed.errors import Busy
+from youfeed.feeds import Feed, Mover
+from youfeed.feeds.discovery import Discovery
 from youfeed.feeds.rules.candidates import MAX_REQUESTS
-from youfeed.feeds.store import moves
-from youfeed.feeds.store import records as feeds
-from youfeed.fetch.types import Visit, moved_from
+from youfeed.fetch.types import moved_from
+from youfeed.fetch.visit import Visit
 from youfeed.formats.types import Kind, Listed
-from youfeed.hashing import digest
-from youfeed.model import Feed
-from youfeed.polling import reading, sitemaps
-from youfeed.polling.rules import outcomes as settle
-from youfeed.units import MINUTE
-from youfeed.urls import Url, readings, shown
+from youfeed.polling.poll import Poller
+from youfeed.polling.rules.readings import of_document
+from youfeed.polling.sitemaps import Sitemaps
+from youfeed.polling.types import Reading
+from youfeed.urls import Url, readings
 from youfeed.users.store import subscriptions
-
-_FAILURE_REMEMBERED = 10 * MINUTE
-
-Candidate = dict[str, Any]
+from youfeed.users.store.subscriptions import Imported
+from youfeed.users.types import Followed
 
 
-@dataclass(frozen=True)
-class Followed:
-    feed: Feed
-    is_new: bool
-    new_entries: int = 0
-    others: list[Candidate] = field(default_factory=list)
-    # Why the first request has yet to be made, if it has.
-    delay: str | None = None
+class Following:
+    def __init__(
+        self,
+        db: Database,
+        discovery: Discovery,
+        sitemaps: Sitemaps,
+        poller: Poller,
+        mover: Mover,
+        lease: float,
+    ) -> None:
+        self._db = db
+        self._discovery = discovery
+        self._sitemaps = sitemaps
+        self._poller = poller
+        self._mover = mover
+        self._lease = lease
 
-
-async def follow(
-    context: Context,
-    user: str,
-    source: str,
-    *,
-    sitemap: bool = False,
-    fresh: bool = False,
-    most: int | None = None,
-) -> Followed:
-    """`fresh` ignores a remembered discovery, and `most` limits the user's subscriptions."""
-    db = context.db
-    key = site_key(source)
-    async with context.locks.hold(key):
-        try:
+    async def follow(
+        self,
+        user: str,
+        source: str,
+        *,
+        sitemap: bool = False,
+        fresh: bool = False,
+        most: int | None = None,
+    ) -> Followed:
+        """`fresh` ignores a remembered discovery, and `most` limits the user's subscriptions."""
+        async with self._discovery.alone_on(source):
             if sitemap:
-                return await _follow_sitemap(context, user, source)
-            best, listed = await _find(
-                context, source, key, None if fresh else await _recall(context, key)
+                return await self._follow_sitemap(user, source)
+            try:
+                best, others = await self._discovery.find(source, fresh=fresh)
+            except Busy as busy:
+                return replace(await self._follow_unchecked(user, source, most), delay=str(busy))
+            if best.known:
+                feed_id, new_entries = best.known.id, 0
+                is_new = await subscriptions.follow(self._db, user, feed_id, most)
+            else:
+                assert best.response and best.document
+                reading = of_document(best.response, best.document)
+                feed_id, is_new, new_entries = await self._adopt(
+                    user, best.url, Kind.FEED, reading, most
+                )
+            await self._mover.point_at(best.url, best.old_urls)
+            return Followed(await self._summary(user, feed_id), is_new, new_entries, others)
+
+    async def _follow_unchecked(self, user: str, source: str, most: int | None) -> Followed:
+        """A long Crawl-delay is no reason to refuse: the first poll will wait for its turn."""
+        wanted = [Imported(readings(source)[0], Listed(source), self._db.now())]
+        [feed_id], _, added = await self._db.transaction(
+            partial(subscriptions.subscribe, user=user, wanted=wanted, most=most)
+        )
+        return Followed(await self._summary(user, feed_id), bool(added))
+
+    async def _follow_sitemap(self, user: str, source: str) -> Followed:
+        found = await self._sitemaps.find(source, Visit(most_requests=MAX_REQUESTS))
+        if isinstance(found, Feed):
+            is_new = await subscriptions.follow(self._db, user, found.id)
+            return Followed(await self._summary(user, found.id), is_new)
+        url, first = found
+        feed_id, is_new, new_entries = await self._adopt(user, url, Kind.SITEMAP, first, None)
+        await self._mover.point_at(url, moved_from(first.response.redirects))
+        return Followed(await self._summary(user, feed_id), is_new, new_entries)
+
+    async def _adopt(
+        self, user: str, url: Url, kind: Kind, reading: Reading, most: int | None
+    ) -> tuple[int, bool, int]:
+        """Follow what has just been fetched, and store that same response as its poll.
+
+        Returns the feed, whether the subscription is new, and the number of new entries.
+        """
+        wanted = [Imported(url, Listed("", kind=kind), self._db.now())]
+
+        # Together, so that no worker can claim the feed in between and fetch it a second time.
+        async def subscribe_and_claim(connection: Connection) -> tuple[int, int, Feed | None]:
+            [feed_id], _, added = await subscriptions.subscribe(connection, user, wanted, most)
+            return (
+                feed_id,
+                added,
+                await polling.claim_fetched(connection, feed_id, kind, self._lease),
             )
-        except Busy as busy:
-            if sitemap:
-                raise
-            # A long Crawl-delay is no reason to refuse: the first poll will wait for its turn.
-            url = readings(source)[0]
-            row = subscriptions.Imported(url, Listed(source), db.now())
-            _, added = await subscriptions.import_feeds(db, user, [row], most)
-            return Followed(await feeds.resolve(db, url.full), bool(added), delay=str(busy))
-        if best.known:
-            followed = Followed(
-                best.known, await subscriptions.follow(db, user, best.known.id, most)
-            )
-        else:
-            assert best.response and best.document
-            read = partial(
-                reading.of_document, context, response=best.response, document=best.document
-            )
-            followed = await _adopt(context, user, best.url, Kind.FEED, read, most)
-        await moves.point_at(db, best.url, best.old_urls)
-        return replace(followed, others=_shown(listed[1:]))
 
+        feed_id, added, claimed = await self._db.transaction(subscribe_and_claim)
+        new_entries = (await self._poller.poll(claimed, answer=reading)).new if claimed else 0
+        return feed_id, bool(added), new_entries
 
-async def discover(context: Context, source: str, *, fresh: bool = False) -> list[Candidate]:
-    key = site_key(source)
-    async with context.locks.hold(key):
-        remembered = None if fresh else await _recall(context, key)
-        return _shown(remembered or (await _find(context, source, key, None))[1])
-
-
-def site_key(source: str) -> str:
-    """Those who add one site at the same time take turns, and so share the first one's answer."""
-    return f"discovery {digest(readings(source)[0].full)}"
-
-
-async def _recall(context: Context, key: str) -> list[Candidate] | None:
-    answer: list[Candidate] | str | None = await keyvalue.get(context.db, key)
-    if isinstance(answer, str):
-        raise NoFeedFound(Cause.NOT_A_FEED, answer)
-    return answer
-
-
-async def _find(
-    context: Context, source: str, key: str, remembered: list[Candidate] | None
-) -> tuple[Found, list[Candidate]]:
-    search = Search(context, source, Visit(most_requests=MAX_REQUESTS))
-    try:
-        found = await search.run(Url.parse(remembered[0]["url"]) if remembered else None)
-    except NoFeedFound as failure:
-        if failure.is_final and failure.cause is Cause.NOT_A_FEED:
-            lifetime = min(_FAILURE_REMEMBERED, context.band.shortest)
-            await keyvalue.put(context.db, key, str(failure), lifetime)
-        raise
-    listed: list[Candidate] = [{"url": feed.url.full, "title": feed.title} for feed in found]
-    if search.has_searched:
-        await keyvalue.put(context.db, key, listed, context.band.longest)
-    elif remembered:
-        listed += remembered[1:]
-    return found[0], listed
-
-
-async def _follow_sitemap(context: Context, user: str, source: str) -> Followed:
-    found = await sitemaps.find(context, source, Visit(most_requests=MAX_REQUESTS))
-    if isinstance(found, Feed):
-        return Followed(found, await subscriptions.follow(context.db, user, found.id))
-    url, first = found
-    followed = await _adopt(context, user, url, Kind.SITEMAP, lambda _: first, None)
-    await moves.point_at(context.db, url, moved_from(first.response.redirects))
-    return followed
-
-
-async def _adopt(
-    context: Context,
-    user: str,
-    url: Url,
-    kind: Kind,
-    read: Callable[[Feed], reading.Reading],
-    most: int | None,
-) -> Followed:
-    """Follow what has just been fetched, and store that same response as its poll."""
-    lease = context.settings.lease
-    feed, is_new = await subscriptions.adopt(context.db, user, url, kind, lease, most)
-    if feed.lease is None:
-        return Followed(feed, is_new)
-    result = await settle.succeed(context, feed, read(feed))
-    return Followed(result.feed, is_new, result.new)
-
-
-def _shown(listed: list[Candidate]) -> list[Candidate]:
-    return [candidate | {"url": shown(candidate["url"])} for candidate in listed]
+    async def _summary(self, user: str, feed_id: int) -> feeds.Summary:
+        found = await feeds.summary(self._db, feed_id)
+        return (await subscriptions.named(self._db, user, [found]))[0]

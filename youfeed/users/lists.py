@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from youfeed.db.database import Database
@@ -44,7 +45,9 @@ async def store(
     created = followed = 0
     for start in range(0, count, _CHUNK):
         chunk = rows[start : start + _CHUNK]
-        new_feeds, new_subscriptions = await subscriptions.import_feeds(db, user, chunk, most)
+        _, new_feeds, new_subscriptions = await db.by_key.transaction(
+            partial(subscriptions.subscribe, user=user, wanted=chunk, most=most)
+        )
         created, followed = created + new_feeds, followed + new_subscriptions
         progress(len(chunk))
     return {

@@ -1,37 +1,32 @@
-"""The change stream.
+"""The change log.
 
 A serial id would skip rows that commit late. So rows get their numbers only once they are
 visible, from one sequencer at a time, and a reader never finds a smaller number later.
 """
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
+from youfeed.changes.types import Batch, Change, Cursor, Kind
 from youfeed.db import keyvalue
-from youfeed.db.database import Database
-from youfeed.entries.store import deleting as entries
-from youfeed.errors import UsageError
-from youfeed.feeds.store import records as feeds
+from youfeed.db.database import Connection, Database, Pool
 
+# For a statement that stores a row's id on its entries, and then writes the row with `recording`.
+NEXT_ID = "(SELECT nextval('changes_id_seq'))"
 _PRUNED_AT_ONCE = 2000
 
 
-class Cursor(NamedTuple):
-    """Everything before row `number` has been read, and `offset` ids of that row."""
+async def record(connection: Connection, kind: Kind, ids: Sequence[int]) -> None:
+    """In the transaction of what it tells of."""
+    if ids:
+        await connection.execute("INSERT INTO changes (kind, ids) VALUES ($1, $2)", kind, ids)
 
-    number: int = 0
-    offset: int = 0
 
-
-@dataclass
-class Page:
-    cursor: Cursor
-    entries: list[dict[str, Any]] = field(default_factory=list)
-    deleted: list[int] = field(default_factory=list)
-    feeds: list[dict[str, Any]] = field(default_factory=list)
-
-    def __len__(self) -> int:
-        return len(self.entries) + len(self.deleted) + len(self.feeds)
+def recording(kind: Kind, rows: str) -> str:
+    """SQL that records `rows`, a relation of `id` and a `change_id` drawn from `NEXT_ID`."""
+    return f"""
+        INSERT INTO changes (id, kind, ids)
+        SELECT change_id, '{kind}', array_agg(id ORDER BY id) FROM {rows} GROUP BY change_id
+    """
 
 
 async def present(db: Database) -> Cursor:
@@ -53,22 +48,33 @@ async def present(db: Database) -> Cursor:
     return Cursor(await db.by_key.value("SELECT coalesce(max(number), 0) + 1 FROM changes"))
 
 
-async def read(db: Database, cursor: Cursor, limit: int) -> Page:
-    """A page is short of `limit` only at the end of the stream or where a thing changed twice."""
-    if cursor > (end := await present(db)):
-        raise UsageError(
-            "The cursor is ahead of this database, as after a restore: start again without one."
-        )
-    page = Page(cursor)
-    while len(page) < limit and page.cursor < end:
-        await _read_more(db, page, limit - len(page), end)
-    page.entries = list({entry["id"]: entry for entry in page.entries}.values())
-    page.feeds = list({feed["id"]: feed for feed in page.feeds}.values())
-    return page
+async def read(db: Pool | Connection, start: Cursor, end: Cursor, most_ids: int) -> Batch:
+    """The next changes, up to an `end` that `present` gave. A batch may be short before the end."""
+    rows = await db.fetch(
+        """
+        SELECT changes.id, number, kind, cardinality(ids) AS size, skipped,
+               ids[skipped + 1 : skipped + $3] AS ids
+        FROM changes, LATERAL (SELECT CASE WHEN number = $1 THEN $2 ELSE 0 END) AS s (skipped)
+        WHERE number >= $1 AND number < $4 ORDER BY number LIMIT least($3, 100)
+        """,
+        *start,
+        most_ids,
+        end.number,
+    )
+    changes, cursor, room = [], end, most_ids
+    for row in rows:
+        ids = row["ids"][:room]
+        changes.append(Change(row["id"], Kind(row["kind"]), ids))
+        offset = row["skipped"] + len(ids)
+        is_done = offset >= row["size"]
+        cursor = Cursor(row["number"] + 1) if is_done else Cursor(row["number"], offset)
+        if (room := room - len(ids)) == 0:
+            break
+    return Batch(changes, cursor)
 
 
-async def prune(db: Database) -> None:
-    """Sweep on through the stream, dropping rows whose entries are all deleted or told of again."""
+async def prune(db: Database, is_obsolete: str) -> None:
+    """Sweep on through the log, and drop each `change` for which the SQL `is_obsolete` holds."""
     start = await keyvalue.get(db, "changes pruned to") or 0
     reached = await db.by_key.value(
         f"""
@@ -77,69 +83,11 @@ async def prune(db: Database) -> None:
             WHERE number > $1 AND number < (SELECT max(number) FROM changes)
             ORDER BY number LIMIT {_PRUNED_AT_ONCE}
         ), dropped AS (
-            DELETE FROM changes WHERE id = ANY(ARRAY(
-                SELECT id FROM swept WHERE kind = 'entries' AND NOT EXISTS (
-                    SELECT FROM entries e WHERE e.id = ANY(ids) AND change_id = swept.id
-                )
-            ))
+            DELETE FROM changes
+            WHERE id = ANY(ARRAY(SELECT id FROM swept AS change WHERE {is_obsolete}))
         )
         SELECT coalesce(max(number), 0) FROM swept
         """,
         start,
     )
     await keyvalue.put(db, "changes pruned to", reached)
-
-
-async def _read_more(db: Database, page: Page, room: int, end: Cursor) -> None:
-    rows = await db.by_key.fetch(
-        """
-        SELECT changes.id, number, kind, cardinality(ids) AS size, skipped,
-               ids[skipped + 1 : skipped + $3] AS ids
-        FROM changes, LATERAL (SELECT CASE WHEN number = $1 THEN $2 ELSE 0 END) AS s (skipped)
-        WHERE number >= $1 AND number < $4 ORDER BY number LIMIT least($3, 100)
-        """,
-        *page.cursor,
-        room,
-        end.number,
-    )
-    told: dict[str, list[tuple[int, int]]] = {"entries": [], "deleted": [], "feeds": []}
-    page.cursor = end
-    for row in rows:
-        ids = row["ids"][:room]
-        told[row["kind"]] += [(subject, row["id"]) for subject in ids]
-        offset = row["skipped"] + len(ids)
-        is_done = offset >= row["size"]
-        page.cursor = Cursor(row["number"] + 1) if is_done else Cursor(row["number"], offset)
-        if (room := room - len(ids)) == 0:
-            break
-    page.deleted += [entry_id for entry_id, _ in told["deleted"]]
-    page.entries += await _entries(db, told["entries"]) if told["entries"] else []
-    page.feeds += await _feeds(db, [i for i, _ in told["feeds"]]) if told["feeds"] else []
-
-
-async def _entries(db: Database, told: list[tuple[int, int]]) -> list[dict[str, Any]]:
-    """An entry that has changed again is left for its later row."""
-    rows = await db.by_key.fetch(
-        f"""
-        SELECT {entries.PUBLIC_COLUMNS}
-        FROM unnest($1::bigint[], $2::bigint[]) WITH ORDINALITY AS told (id, change_id, position)
-        JOIN entries e USING (id, change_id) ORDER BY position
-        """,
-        *zip(*told, strict=True),
-    )
-    return [dict(row) for row in rows]
-
-
-async def _feeds(db: Database, ids: list[int]) -> list[dict[str, Any]]:
-    rows = await db.by_key.fetch(
-        f"""
-        SELECT {feeds.PUBLIC_COLUMNS}, old.feed_id AS merged_into, told.id AS told_id
-        FROM unnest($1::bigint[]) AS told (id) LEFT JOIN old_ids old USING (id)
-        JOIN feed_states f ON f.id = coalesce(old.feed_id, told.id)
-        """,
-        ids,
-    )
-    listed = [feeds.public(row) for row in rows]
-    for feed in listed:
-        feed["id"] = feed.pop("told_id")
-    return listed

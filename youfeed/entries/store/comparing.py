@@ -12,32 +12,24 @@ _COLUMNS = """
 """
 
 
-class Listing(NamedTuple):
-    """The entries that the feed's last document listed."""
-
-    revision: int
-    ambiguous: list[int]
-    entries: list[Stored]
-
-
 class Search(NamedTuple):
     feed_id: int
     # Values to look for, by the name of their column.
     keys: Mapping[str, Sequence[int]]
 
 
-async def listings(db: Database, feed_ids: list[int]) -> list[Listing]:
+async def listed(db: Database, feed_ids: list[int]) -> list[list[Stored]]:
+    """For each feed, the entries that its last document listed."""
     rows = await db.by_key.fetch(
         f"""
-        SELECT id, revision, ambiguous, ARRAY(
-            SELECT ROW({_COLUMNS}) FROM entries e WHERE feed_id = feeds.id AND missing_since IS NULL
+        SELECT ARRAY(
+            SELECT ROW({_COLUMNS}) FROM entries e WHERE feed_id = feed AND missing_since IS NULL
         )
-        FROM feeds WHERE id = ANY($1)
+        FROM unnest($1::bigint[]) WITH ORDINALITY AS asked (feed, position) ORDER BY position
         """,
         feed_ids,
     )
-    found = {row[0]: Listing(row[1], row[2], list(map(_stored, row[3]))) for row in rows}
-    return [found.get(feed_id, Listing(0, [], [])) for feed_id in feed_ids]
+    return [list(map(_stored, row[0])) for row in rows]
 
 
 async def departed(db: Database, searches: list[Search]) -> list[list[Stored]]:

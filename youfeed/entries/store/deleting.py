@@ -1,26 +1,18 @@
-"""What an entry shows of itself, and deleting entries."""
+"""Deleting entries, and the rows of the change log that tell of none."""
 
 from collections.abc import Sequence
 from datetime import datetime
 
-from youfeed.db.database import Connection, Database, under_host
+from youfeed import changes
+from youfeed.changes import Kind
+from youfeed.db.database import Connection, Database
 
-PUBLIC_COLUMNS = """
-    e.id, e.feed_id, e.url, e.title, e.summary, e.author, e.image_url,
-    e.published_at, e.first_seen_at
-"""
 _DELETED_AT_ONCE = 5000
 
 
-async def delete_entries(connection: Connection, ids: Sequence[int]) -> None:
-    await connection.execute(
-        """
-        WITH gone AS (DELETE FROM entries WHERE id = ANY($1) RETURNING id)
-        INSERT INTO changes (kind, ids)
-        SELECT 'deleted', array_agg(id ORDER BY id) FROM gone HAVING count(*) > 0
-        """,
-        ids,
-    )
+async def delete(connection: Connection, ids: Sequence[int]) -> None:
+    gone = await connection.fetch("DELETE FROM entries WHERE id = ANY($1) RETURNING id", ids)
+    await changes.record(connection, Kind.DELETED, sorted(row[0] for row in gone))
 
 
 async def expire(db: Database, left_before: datetime) -> int:
@@ -28,18 +20,19 @@ async def expire(db: Database, left_before: datetime) -> int:
     return await _delete_where(db, "missing_since < $1", left_before)
 
 
-async def purge_host(db: Database, host: str) -> int:
-    # Polls under way lose their lease, and the next poll reads the whole feed again.
-    await db.execute(
+async def purge(db: Database, feed_ids: Sequence[int]) -> int:
+    return await _delete_where(db, "feed_id = ANY($1)", feed_ids)
+
+
+async def prune_changes(db: Database) -> None:
+    """A row stays while it is the first or the latest that tells of some entry."""
+    await changes.prune(
+        db,
         f"""
-        UPDATE feeds SET etag = NULL, last_modified = NULL, body_hash = NULL, parts = NULL,
-            lease = NULL, lease_until = NULL, revision = revision + 1
-        WHERE {under_host("host", "$1")}
+        kind IN ('{Kind.ADDED}', '{Kind.EDITED}') AND NOT EXISTS (
+            SELECT FROM entries e WHERE e.id = ANY(ids) AND change.id IN (change_id, added_in)
+        )
         """,
-        host,
-    )
-    return await _delete_where(
-        db, f"feed_id = ANY(ARRAY(SELECT id FROM feeds WHERE {under_host('host', '$1')}))", host
     )
 
 
@@ -49,7 +42,7 @@ async def _delete_where(db: Database, condition: str, argument: object) -> int:
             f"SELECT id FROM entries WHERE {condition} LIMIT {_DELETED_AT_ONCE} FOR UPDATE",
             argument,
         )
-        await delete_entries(connection, [row[0] for row in rows])
+        await delete(connection, [row[0] for row in rows])
         return len(rows)
 
     total = 0

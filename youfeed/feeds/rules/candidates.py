@@ -6,8 +6,8 @@ from dataclasses import replace
 from datetime import datetime
 
 from youfeed.errors import REFUSALS
+from youfeed.feeds.types import Feed
 from youfeed.formats.pages import Link
-from youfeed.model import Feed
 from youfeed.urls import Url
 
 MAX_REQUESTS = 20
@@ -48,9 +48,10 @@ def by_platform(url: Url) -> Url | None:
 
 def needs_no_request(feed: Feed, now: datetime) -> bool:
     """Whether a known feed is taken as it is: it is being polled anyway, or must be left alone."""
-    if feed.due_at is None or (feed.health.cause in REFUSALS and feed.due_at > now):
+    poll = feed.poll
+    if poll.due_at is None or (poll.health.cause in REFUSALS and poll.due_at > now):
         return True
-    return bool(feed.followers and feed.last_success_at)
+    return bool(feed.followers and poll.last_success_at)
 
 
 def guesses(site: Url) -> list[Url]:

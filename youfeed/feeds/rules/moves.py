@@ -1,6 +1,6 @@
 """When a permanent redirect is believed. Sites publish mistaken ones, and take them back."""
 
-from youfeed.model import Move
+from youfeed.feeds.types import Move
 
 SIGHTINGS = 3
 

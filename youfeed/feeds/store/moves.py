@@ -1,146 +1,153 @@
 """Gives a feed a new address, merging it into the feed that is there already."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
+from youfeed import changes, entries
 from youfeed.db.database import Connection, Database
-from youfeed.entries.store.deleting import delete_entries
-from youfeed.feeds.store.records import RESTART
-from youfeed.fetch.store.hosts import show_on_these_feeds
+from youfeed.feeds.store.adjusting import FORGET_RESPONSE, RESTART, REVISE, replan
+from youfeed.feeds.store.holds import show_holds_on
+from youfeed.feeds.store.rows import FEED_AT, by_ids, lock, lock_one
+from youfeed.feeds.types import Feed
 from youfeed.urls import Url
-from youfeed.users.store.subscriptions import recount
 
-_FORGET_RESPONSE = "etag = NULL, last_modified = NULL, body_hash = NULL, parts = NULL"
+# Carries another feature's rows from a feed to its survivor, in the merge's transaction and
+# before the entries are merged.
+MergeHook = Callable[[Connection, int, int], Awaitable[object]]
 
 
-async def move(db: Database, feed_id: int, url: Url, *, restart: bool) -> int:
-    """Returns the feed's id from now on. `restart` is for an address that is yet to be tried."""
+class Mover:
+    """`move` and `follow_redirect` return the feed's id from then on."""
 
-    async def apply(connection: Connection) -> int:
-        rows = await connection.fetch(
-            """
-            SELECT id, url FROM feeds
-            WHERE id = $1 OR url = $2 OR id = (SELECT feed_id FROM old_urls WHERE url = $2)
-            ORDER BY id FOR UPDATE
-            """,
-            feed_id,
-            url.full,
-        )
-        urls = {row["id"]: row["url"] for row in rows}
-        if feed_id not in urls:  # Another process has just merged it.
-            return int(
-                await connection.fetchval("SELECT feed_id FROM old_ids WHERE id = $1", feed_id)
-            )
-        survivor = next((other for other in urls if other != feed_id), feed_id)
-        if survivor == feed_id:
-            await _rename(connection, feed_id, url)
-        else:
-            await _merge(connection, feed_id, survivor)
-        if urls[feed_id] != url.full:
-            await connection.execute(
-                "INSERT INTO old_urls VALUES ($1, $2) ON CONFLICT (url) DO UPDATE SET feed_id = $2",
-                urls[feed_id],
-                survivor,
-            )
-        if restart:
+    def __init__(self, db: Database, on_merge: Sequence[MergeHook]) -> None:
+        self._db = db
+        self._on_merge = on_merge
+
+    async def move(self, feed_id: int, url: Url) -> int:
+        """An operator's move, to an address that is yet to be tried."""
+
+        async def apply(connection: Connection) -> int:
+            feed, other = await _lock_both(connection, feed_id, url)
+            survivor = await self._move(connection, feed, other, url)
             await connection.execute(
                 f"""
-                UPDATE feeds SET {RESTART}, {_FORGET_RESPONSE}
-                WHERE id = $1 AND (id = $2 OR state <> 'active')
+                UPDATE poll_states SET {RESTART}, {FORGET_RESPONSE}, {REVISE}
+                WHERE feed_id = $1 AND (feed_id = $2 OR state <> 'active')
                 """,
                 survivor,
-                feed_id,
+                feed.id,
             )
-        return int(survivor)
+            return survivor
 
-    return await db.transaction(apply)
+        return await self._db.transaction(apply)
 
+    async def follow_redirect(self, feed_id: int, old_url: str, url: Url) -> int:
+        """A site's move. It is void if the feed has left `old_url` meanwhile."""
 
-async def point_at(db: Database, url: Url, old_urls: Sequence[Url]) -> None:
-    """Have addresses that redirect for good name the feed at `url`, merging any feed of theirs."""
-    for old in old_urls:
-        if feed_id := await db.value("SELECT id FROM feeds WHERE url = $1", old.full):
-            await move(db, feed_id, url, restart=False)
+        async def apply(connection: Connection) -> int:
+            feed, other = await _lock_both(connection, feed_id, url)
+            if feed.url != old_url:
+                return feed.id
+            return await self._move(connection, feed, other, url)
+
+        return await self._db.transaction(apply)
+
+    async def point_at(self, url: Url, old_urls: Sequence[Url]) -> None:
+        """Have addresses that redirect for good name the feed at `url`, merging any of theirs."""
+        for old in old_urls:
+            if feed_id := await self._db.value("SELECT id FROM feeds WHERE url = $1", old.full):
+                await self.follow_redirect(feed_id, old.full, url)
+            else:
+                await self._db.execute(
+                    """
+                    INSERT INTO old_urls SELECT $1, id FROM feeds WHERE url = $2
+                    ON CONFLICT (url) DO UPDATE SET feed_id = excluded.feed_id
+                    """,
+                    old.full,
+                    url.full,
+                )
+
+    async def _move(self, connection: Connection, feed: Feed, other: Feed | None, url: Url) -> int:
+        if other:
+            for hook in self._on_merge:
+                await hook(connection, feed.id, other.id)
+            await _merge(connection, feed, other)
         else:
-            await db.execute(
-                """
-                INSERT INTO old_urls SELECT $1, id FROM feeds WHERE url = $2
-                ON CONFLICT (url) DO UPDATE SET feed_id = excluded.feed_id
-                """,
-                old.full,
-                url.full,
+            await _rename(connection, feed.id, url)
+        survivor = (other or feed).id
+        if feed.url != url.full:
+            await connection.execute(
+                "INSERT INTO old_urls VALUES ($1, $2) ON CONFLICT (url) DO UPDATE SET feed_id = $2",
+                feed.url,
+                survivor,
             )
+            await changes.record(connection, changes.Kind.FEED_CHANGED, sorted({feed.id, survivor}))
+        return survivor
+
+
+async def _lock_both(connection: Connection, feed_id: int, url: Url) -> tuple[Feed, Feed | None]:
+    """The feed, and the other one at `url` if there is one."""
+    at_url = await connection.fetchval(f"SELECT {FEED_AT.format(url='$1')}", url.full)
+    present = await lock(connection, [feed_id, at_url or feed_id])
+    feeds = {feed.id: feed for feed in await by_ids(connection, list(present.values()))}
+    feed = feeds.pop(present.get(feed_id) or await lock_one(connection, feed_id))
+    return feed, next(iter(feeds.values()), None)
 
 
 async def _rename(connection: Connection, feed_id: int, url: Url) -> None:
     await connection.execute("DELETE FROM old_urls WHERE url = $1", url.full)
-    # Without its lease, a poll of the old address that is under way cannot commit.
     await connection.execute(
-        """
-        UPDATE feeds SET url = $2, host = $3, moving_to = NULL, move_sightings = 0, source = NULL,
-            lease = NULL, lease_until = NULL, queued_until = NULL,
-            held_until = NULL, hold_cause = NULL, hold_reason = NULL
-        WHERE id = $1
-        """,
+        "UPDATE feeds SET url = $2, host = $3, source = NULL WHERE id = $1",
         feed_id,
         url.full,
         url.host,
     )
-    await show_on_these_feeds(connection, [feed_id])
-
-
-async def _merge(connection: Connection, feed_id: int, survivor: int) -> None:
-    doubles = await connection.fetch(
-        """
-        WITH kept AS MATERIALIZED (SELECT * FROM entries WHERE feed_id = $2),
-             ambiguous AS (SELECT unnest(ambiguous) FROM feeds WHERE id IN ($1, $2))
-        SELECT id FROM entries e WHERE feed_id = $1 AND (
-            content_key IN (SELECT content_key FROM kept)
-            OR link_key IN (SELECT link_key FROM kept EXCEPT TABLE ambiguous)
-            -- Two feeds may number their stories alike, so a guid alone proves nothing here.
-            OR (guid_key, title_key) IN (SELECT guid_key, title_key FROM kept)
-        )
+    # Without its lease, a poll of the old address that is under way cannot commit.
+    await connection.execute(
+        f"""
+        UPDATE poll_states SET {REVISE}, lease = NULL, lease_until = NULL, queued_until = NULL,
+            moving_to = NULL, move_sightings = 0,
+            held_until = NULL, hold_cause = NULL, hold_reason = NULL
+        WHERE feed_id = $1
         """,
         feed_id,
-        survivor,
     )
-    await delete_entries(connection, [row[0] for row in doubles])
+    await show_holds_on(connection, [feed_id])
+
+
+async def _merge(connection: Connection, feed: Feed, survivor: Feed) -> None:
+    ambiguous = [*survivor.description.ambiguous, *feed.description.ambiguous]
+    await entries.merge(connection, feed.id, survivor.id, ambiguous)
     for statement in (
+        # Where both have a value, the survivor's stands.
         """
-        WITH change AS (
-            INSERT INTO changes (kind, ids)
-            SELECT 'entries', array_agg(id ORDER BY id) FROM entries WHERE feed_id = $1
-            HAVING count(*) > 0 RETURNING id
-        )
-        UPDATE entries SET feed_id = $2, change_id = change.id FROM change WHERE feed_id = $1
-        """,
-        """
-        WITH moved AS (DELETE FROM subscriptions WHERE feed_id = $1 RETURNING *)
-        INSERT INTO subscriptions SELECT user_id, $2, title, folders FROM moved
-        ON CONFLICT DO NOTHING
+        UPDATE feeds SET title = coalesce(feeds.title, old.title),
+            own_interval = coalesce(feeds.own_interval, old.own_interval),
+            user_agent = coalesce(feeds.user_agent, old.user_agent),
+            ambiguous = feeds.ambiguous || old.ambiguous
+        FROM feeds AS old WHERE old.id = $1 AND feeds.id = $2
         """,
         # The old feed has just been read at this address, so whatever stopped it there is over.
         """
-        UPDATE feeds SET (state, cause, reason, failures, refusals, throttled_since, due_at)
-                       = ('active', NULL, NULL, 0, 0, NULL, old.due_at)
-        FROM feeds AS old
-        WHERE old.id = $1 AND feeds.id = $2 AND old.moving_to = feeds.url
-          AND feeds.state <> 'active'
+        UPDATE poll_states SET (state, cause, reason, failures, refusals, throttled_since, due_at)
+                             = ('active', NULL, NULL, 0, 0, NULL, old.due_at)
+        FROM poll_states AS old
+        WHERE old.feed_id = $1 AND poll_states.feed_id = $2 AND poll_states.state <> 'active'
+          AND old.moving_to = (SELECT url FROM feeds WHERE id = $2)
         """,
         # A feed that was only listed until now must not be fetched again at once.
-        """
-        UPDATE feeds SET revision = feeds.revision + 1, body_hash = NULL,
-            title = coalesce(feeds.title, old.title),
-            ambiguous = feeds.ambiguous || old.ambiguous,
-            due_at = CASE WHEN feeds.polls = 0 AND old.last_success_at IS NOT NULL
-                          THEN greatest(feeds.due_at, old.due_at) ELSE feeds.due_at END
-        FROM feeds AS old WHERE old.id = $1 AND feeds.id = $2
+        f"""
+        UPDATE poll_states SET {REVISE}, body_hash = NULL,
+            last_entry_at = greatest(poll_states.last_entry_at, old.last_entry_at),
+            due_at = CASE WHEN poll_states.polls = 0 AND old.last_success_at IS NOT NULL
+                          THEN greatest(poll_states.due_at, old.due_at) ELSE poll_states.due_at END
+        FROM poll_states AS old WHERE old.feed_id = $1 AND poll_states.feed_id = $2
         """,
         "UPDATE old_urls SET feed_id = $2 WHERE feed_id = $1",
         "UPDATE old_ids SET feed_id = $2 WHERE feed_id = $1",
         "INSERT INTO old_ids VALUES ($1, $2)",
-        "INSERT INTO changes (kind, ids) VALUES ('feeds', ARRAY[$1::bigint, $2::bigint])",
     ):
-        await connection.execute(statement, feed_id, survivor)
-    await connection.execute("DELETE FROM polls WHERE feed_id = $1", feed_id)
-    await connection.execute("DELETE FROM feeds WHERE id = $1", feed_id)
-    await recount(connection, [survivor])
+        await connection.execute(statement, feed.id, survivor.id)
+    if feed.own_interval and not survivor.own_interval:
+        await replan(connection, survivor.id, feed.own_interval)
+    await connection.execute("DELETE FROM polls WHERE feed_id = $1", feed.id)
+    await connection.execute("DELETE FROM feeds WHERE id = $1", feed.id)

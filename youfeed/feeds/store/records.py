@@ -1,194 +1,97 @@
-"""Finding, listing and adjusting feeds."""
+"""Creating feeds, counting their followers, and writing down what they say of themselves."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
-from youfeed.db.database import Database, Row, under_host
-from youfeed.display import printable
-from youfeed.errors import BadUrl, Cause, NotFound
-from youfeed.feeds.store.rows import FEED_COLUMNS, to_feed
-from youfeed.model import Feed
-from youfeed.polling.store.commits import POLLS_KEPT
-from youfeed.urls import Url, readings, redact, shown
+from youfeed.db.database import Connection, Database, as_json
+from youfeed.display import as_dict
+from youfeed.feeds.store.holds import show_holds_on
+from youfeed.feeds.store.rows import FEED_AT, lock
+from youfeed.feeds.types import Description, NewFeed
 
-PUBLIC_COLUMNS = """
-    f.id, f.url, f.title, f.site_url, f.state, f.reason, f.cause, f.followers, f.last_status,
-    f.last_polled_at, f.next_poll_at, f.interval_seconds
-"""
-RESTART = """
-    state = 'active', cause = NULL, reason = NULL, failures = 0, refusals = 0,
-    throttled_since = NULL, due_at = now()
-"""
+_DESCRIPTION = "source title site_url hub_url topic_url ambiguous ttl skip_hours skip_days".split()
 
 
-@dataclass(frozen=True)
-class Filter:
-    ids: Sequence[int] | None = None
-    user: str | None = None
-    state: str | None = None
-    # A cause's name, or words in the reason.
-    reason: str | None = None
-    host: str | None = None
-    # Seconds without a successful poll.
-    stale: float | None = None
-    troubled: bool = False
-
-    def as_sql(self) -> tuple[str, list[object]]:
-        conditions = [
-            (self.ids, "f.id = ANY({})"),
-            (self.user, "f.id IN (SELECT feed_id FROM subscriptions WHERE user_id = {})"),
-            (self.state, "f.state = {}"),
-            (self.reason, "(f.cause = {0} OR strpos(lower(f.reason), lower({0})) > 0)"),
-            (self.host, under_host("f.host", "{0}")),
-            (
-                self.stale,
-                "coalesce(f.last_success_at, f.created_at) < now() - make_interval(secs => {})",
-            ),
-        ]
-        given = [(value, sql) for value, sql in conditions if value is not None]
-        clauses = [sql.format(f"${number}") for number, (_, sql) in enumerate(given, 1)]
-        if self.troubled:
-            clauses.append("(own_state <> 'active' OR held_until > now()) AND followers > 0")
-        return " AND ".join(clauses) or "true", [value for value, _ in given]
+class Ensured(NamedTuple):
+    id: int
+    is_new: bool
 
 
-def public(row: Row) -> dict[str, Any]:
-    return dict(row) | {"url": shown(row["url"])}
+class Described(NamedTuple):
+    id: int
+    description: Description
+    # Kept only while discovery may have to run again.
+    source: str | None
 
 
-async def listing(
-    db: Database, which: Filter, limit: int | None = None, after: int = 0
-) -> list[dict[str, Any]]:
-    where, arguments = which.as_sql()
-    rows = await db.fetch(
+async def ensure(connection: Connection, feeds: Sequence[NewFeed], followers: int) -> list[Ensured]:
+    """Find and lock the feed at each address. One that is missing starts with `followers`."""
+    records = [feed._asdict() | {"url": feed.url.full, "host": feed.url.host} for feed in feeds]
+    rows = await connection.fetch(
         f"""
-        SELECT {PUBLIC_COLUMNS} FROM feed_states f WHERE {where} AND f.id > ${len(arguments) + 1}
-        ORDER BY f.id LIMIT ${len(arguments) + 2}
+        WITH given AS MATERIALIZED (
+            SELECT * FROM jsonb_to_recordset($1) AS given (
+                url text, host text, kind text, source text, title text, site_url text,
+                first_poll_at timestamptz
+            )
+        ), created AS (
+            INSERT INTO feeds (url, host, kind, source, title, site_url, followers)
+            SELECT url, host, kind, source, title, site_url, $2 FROM given
+            WHERE {FEED_AT.format(url="given.url")} IS NULL
+            ON CONFLICT (url) DO NOTHING RETURNING id, url
+        )
+        -- Looked up by key, as a join of two lists would compare every pair.
+        INSERT INTO poll_states (feed_id, due_at, is_followed)
+        SELECT id, ((SELECT jsonb_object_agg(url, first_poll_at) FROM given) ->> url)::timestamptz,
+               $2 > 0
+        FROM created RETURNING feed_id
         """,
-        *arguments,
-        after,
-        limit,
+        as_json(records),
+        followers,
     )
-    return [public(row) for row in rows]
+    created = {row[0] for row in rows}
+    await show_holds_on(connection, list(created))
+    ids: list[int] = await connection.fetchval(
+        f"""
+        SELECT array_agg({FEED_AT.format(url="given.url")} ORDER BY position)
+        FROM unnest($1::text[]) WITH ORDINALITY AS given (url, position)
+        """,
+        [feed.url.full for feed in feeds],
+    )
+    present = await lock(connection, [feed_id for feed_id in ids if feed_id not in created])
+    return [Ensured(present.get(feed_id, feed_id), feed_id in created) for feed_id in ids]
 
 
-async def describe(db: Database, feed_id: int) -> dict[str, Any]:
-    return (await listing(db, Filter(ids=[(await resolve(db, str(feed_id))).id])))[0]
-
-
-async def by_url(db: Database, url: Url) -> Feed | None:
-    return await _one(db, "SELECT id FROM feeds WHERE url = $1", "old_urls WHERE url", url.full)
-
-
-async def by_id(db: Database, feed_id: int) -> Feed | None:
-    return await _one(db, "SELECT $1::bigint FROM feeds WHERE id = $1", "old_ids WHERE id", feed_id)
-
-
-async def resolve(db: Database, name: str) -> Feed:
-    """A feed by its id or address, present or past."""
-    if name.isascii() and name.isdigit():
-        if len(name) < 19 and (feed := await by_id(db, int(name))):
-            return feed
-    else:
-        try:
-            urls = readings(name)
-        except BadUrl:
-            urls = []
-        for url in urls:
-            if feed := await by_url(db, url):
-                return feed
-    given = printable(redact(name)[:200])
-    raise NotFound(f"There is no feed '{given}': `youfeed feeds` lists their ids and addresses.")
-
-
-async def recent_polls(db: Database, feed_id: int) -> list[dict[str, Any]]:
-    rows = await db.fetch(
+async def add_followers(connection: Connection, ids: Sequence[int], more: int) -> None:
+    """In the transaction that changes the subscriptions, with the feeds locked."""
+    await connection.execute(
         """
-        SELECT polled_at, outcome, status, new_entries, edited_entries FROM polls
-        WHERE feed_id = $1 ORDER BY polled_at DESC LIMIT $2
+        WITH counted AS (
+            UPDATE feeds SET followers = followers + $2 WHERE id = ANY($1) RETURNING id, followers
+        )
+        UPDATE poll_states SET is_followed = followers > 0
+        FROM counted WHERE feed_id = id AND is_followed <> (followers > 0)
         """,
-        feed_id,
-        POLLS_KEPT,
+        ids,
+        more,
     )
-    return [dict(row) for row in rows]
 
 
-async def restart(db: Database, which: Filter) -> list[int]:
-    """Clear the trouble of the chosen feeds and make them due. The gate still has its say."""
-    where, arguments = which.as_sql()
-    rows = await db.fetch(
+async def describe(connection: Connection, feeds: Sequence[Described]) -> None:
+    """In the commit of the poll or push that read these descriptions."""
+    records = [
+        as_dict(told) | {"id": feed_id, "source": source, "hints": None} | as_dict(told.hints)
+        for feed_id, told, source in feeds
+    ]
+    await connection.execute(
         f"""
-        UPDATE feeds SET {RESTART}
-        WHERE id IN (SELECT id FROM feed_states f WHERE {where}) AND state <> 'active'
-        RETURNING id
+        UPDATE feeds SET {", ".join(f"{column} = given.{column}" for column in _DESCRIPTION)}
+        FROM jsonb_populate_recordset(NULL::feeds, $1) AS given WHERE feeds.id = given.id
         """,
-        *arguments,
-    )
-    return [row[0] for row in rows]
-
-
-async def restart_host(db: Database, host: str) -> int:
-    """Restart what a host's refusals stopped, also feeds elsewhere that redirect to it."""
-    return await db.execute(
-        f"""
-        UPDATE feeds SET {RESTART}
-        WHERE state IN ('backoff', 'blocked')
-          AND ({under_host("host", "$1")} OR cause = ANY($2) AND reason ~ $3)
-        """,
-        host,
-        [Cause.OPTED_OUT, Cause.HOST_REFUSED, Cause.PAUSED, Cause.THROTTLED],
-        rf"(^|[ .]){re.escape(host)}[ ,]",  # A hold's reason names its host.
+        as_json(records),
     )
 
 
-async def wake_after_robots(db: Database, host: str, shortest: float) -> None:
-    """Have the feeds that robots.txt kept out look at it again, as soon as the band allows."""
-    await db.execute(
-        f"""
-        UPDATE feeds SET due_at = least(due_at, greatest(
-            now(), last_success_at + make_interval(secs => $3)
-        ))
-        WHERE {under_host("host", "$1")} AND cause = ANY($2) AND due_at IS NOT NULL
-        """,
-        host,
-        [Cause.DISALLOWED, Cause.ROBOTS_UNAVAILABLE],
-        shortest,
-    )
-
-
-async def set_interval(db: Database, feed_id: int, seconds: float | None, usual: float) -> None:
-    """With None the feed gets the `usual` interval until its next poll works out its own."""
-    await db.execute(
-        """
-        UPDATE feeds SET own_interval = $2, interval_basis = NULL,
-            interval_seconds = coalesce($2, $3::float8),
-            due_at = CASE WHEN state <> 'active' OR last_polled_at IS NULL THEN due_at
-                          ELSE last_polled_at + make_interval(secs => coalesce($2, $3)) END
-        WHERE id = $1
-        """,
-        feed_id,
-        seconds,
-        usual,
-    )
-
-
-async def set_user_agent(db: Database, feed_id: int, user_agent: str | None) -> None:
-    await db.execute("UPDATE feeds SET user_agent = $2 WHERE id = $1", feed_id, user_agent)
-
-
-async def any_sitemap_followed(db: Database) -> bool:
-    sql = "SELECT EXISTS (SELECT FROM feeds WHERE kind = 'sitemap' AND followers > 0)"
-    return bool(await db.value(sql))
-
-
-async def _one(db: Database, present: str, past: str, key: object) -> Feed | None:
-    row = await db.row(
-        f"""
-        SELECT {FEED_COLUMNS} FROM feeds
-        WHERE id = coalesce(({present}), (SELECT feed_id FROM {past} = $1))
-        """,
-        key,
-    )
-    return to_feed(row) if row else None
+async def end_discovery(db: Database, feed_id: int) -> None:
+    """From now on an imported site's address is polled as it is, and searched no more."""
+    await db.execute("UPDATE feeds SET source = NULL WHERE id = $1", feed_id)

@@ -1,43 +1,120 @@
-"""Between a `Feed` and its row. Columns are named like the fields of the feed and of its parts."""
+"""Finding a feed by its id or address, present or past. Columns are named like its fields."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import fields
-from typing import Any
+from typing import TypeVar
 
-from youfeed.db.database import Row
-from youfeed.errors import Cause
+from youfeed.db.database import Connection, Database, Pool, Row
+from youfeed.display import printable
+from youfeed.errors import BadUrl, Cause, NotFound
+from youfeed.feeds.types import Description, Feed, Health, Move, Pace, PollState, State
+from youfeed.fetch.types import Validators
 from youfeed.formats.types import Hints, Kind
-from youfeed.model import Feed, Health, Move, Pace, State, Validators
+from youfeed.urls import Url, readings, redact
 
-_PARTS = {"health": Health, "validators": Validators, "pace": Pace, "hints": Hints, "move": Move}
-_PART_COLUMNS = {name: [f.name for f in fields(part)] for name, part in _PARTS.items()}
-_OWN_COLUMNS = [f.name for f in fields(Feed) if f.name not in _PARTS]
-_ALL_COLUMNS = [*_OWN_COLUMNS, *(c for columns in _PART_COLUMNS.values() for c in columns)]
-# These belong to operators, followers and hubs: a poll reads them, and never writes them back.
-_NOT_THE_POLLS = ("id", "url", "kind", "followers", "own_interval", "user_agent", "pushed_until")
+T = TypeVar("T")
 
-FEED_COLUMNS = ", ".join(f"feeds.{column}" for column in _ALL_COLUMNS)
-POLL_COLUMNS = [column for column in _ALL_COLUMNS if column not in (*_NOT_THE_POLLS, "lease")]
+# The id of the feed at the address `{url}`.
+FEED_AT = """coalesce(
+    (SELECT id FROM feeds WHERE feeds.url = {url}),
+    (SELECT feed_id FROM old_urls WHERE old_urls.url = {url})
+)"""
+_PARTS = (Feed, Description, Hints, PollState, Health, Validators, Pace, Move)
+_NESTED = ("description", "hints", "poll", "health", "validators", "pace", "move")
+_COLUMNS: dict[type, list[str]] = {
+    part: [f.name for f in fields(part) if f.name not in _NESTED] for part in _PARTS
+}
+_SELECT = f"""
+    SELECT {", ".join(column for columns in _COLUMNS.values() for column in columns)}
+    FROM feeds JOIN poll_states ON feed_id = id
+"""
 
 
-def to_feed(row: Row) -> Feed:
+async def by_url(db: Database, url: Url) -> Feed | None:
+    return await _one(db, FEED_AT.format(url="$1"), url.full)
+
+
+async def by_id(db: Database, feed_id: int) -> Feed | None:
+    return await _one(db, "coalesce((SELECT feed_id FROM old_ids WHERE id = $1), $1)", feed_id)
+
+
+async def by_ids(db: Pool | Connection, ids: Sequence[int]) -> list[Feed]:
+    """By their present ids alone."""
+    return [_to_feed(row) for row in await db.fetch(f"{_SELECT} WHERE id = ANY($1)", ids)]
+
+
+async def resolve(db: Database, name: str) -> Feed:
+    """A feed by its id or address, present or past."""
+    if name.isascii() and name.isdigit():
+        if len(name) < 19 and (feed := await by_id(db, int(name))):
+            return feed
+    else:
+        try:
+            urls = readings(name)
+        except BadUrl:
+            urls = []
+        for url in urls:
+            if feed := await by_url(db, url):
+                return feed
+    given = printable(redact(name)[:200])
+    raise NotFound(f"There is no feed '{given}': `youfeed feeds` lists their ids and addresses.")
+
+
+async def lock(connection: Connection, ids: Sequence[int]) -> dict[int, int]:
+    """Lock feeds until the transaction ends, and return the present id of each that exists.
+
+    Whoever changes a feed begins here, and so cannot write to one that is being merged away.
+    """
+    present: dict[int, int] = {}
+    locked: set[int] = set()
+    while True:
+        rows = await connection.fetch(
+            """
+            SELECT id, coalesce((SELECT feed_id FROM old_ids WHERE old_ids.id = asked.id), id)
+            FROM unnest($1::bigint[]) AS asked (id)
+            """,
+            ids,
+        )
+        before, present = present, {row[0]: row[1] for row in rows}
+        if present != before:
+            rows = await connection.fetch(
+                """
+                SELECT feed_id FROM poll_states WHERE feed_id = ANY($1)
+                ORDER BY feed_id FOR NO KEY UPDATE
+                """,
+                list(present.values()),
+            )
+            locked = {row[0] for row in rows}
+        if present == before or locked.issuperset(present.values()):
+            return {asked: found for asked, found in present.items() if found in locked}
+
+
+async def lock_one(connection: Connection, feed_id: int) -> int:
+    if not (present := await lock(connection, [feed_id])):
+        raise NotFound(f"There is no feed {feed_id}.")
+    return present[feed_id]
+
+
+async def _one(db: Database, feed_id: str, key: object) -> Feed | None:
+    row = await db.row(f"{_SELECT} WHERE id = {feed_id}", key)
+    return _to_feed(row) if row else None
+
+
+def _to_feed(row: Row) -> Feed:
     values = dict(row.items())
     values.update(
         kind=Kind(row["kind"]),
         state=State(row["state"]),
         cause=row["cause"] and Cause(row["cause"]),
+        ambiguous=tuple(row["ambiguous"]),
         skip_hours=tuple(row["skip_hours"]),
         skip_days=tuple(row["skip_days"]),
         parts=row["parts"] and json.loads(row["parts"]),
     )
-    parts = {name: _PARTS[name](*map(values.get, cs)) for name, cs in _PART_COLUMNS.items()}
-    return Feed(**{column: values[column] for column in _OWN_COLUMNS}, **parts)
 
+    def build(part: type[T], *nested: object) -> T:
+        return part(*map(values.get, _COLUMNS[part]), *nested)
 
-def from_feed(feed: Feed) -> dict[str, Any]:
-    """The columns that are not null."""
-    values = [(column, getattr(feed, column)) for column in _OWN_COLUMNS]
-    for name, columns in _PART_COLUMNS.items():
-        part = getattr(feed, name)
-        values += [(column, getattr(part, column)) for column in columns]
-    return {column: value for column, value in values if value is not None}
+    poll = build(PollState, build(Health), build(Validators), build(Pace), build(Move))
+    return build(Feed, build(Description, build(Hints)), poll)

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from youfeed.display import duration
 from youfeed.errors import Cause
-from youfeed.model import FOREVER
-from youfeed.polling.rules.health import RESTS
-from youfeed.units import DAY, HOUR, MINUTE
+from youfeed.units import DAY, FOREVER, HOUR, MINUTE
 from youfeed.urls import is_address
 
+# For a feed or a host, after the first and second refusal in a row. The third is final.
+RESTS = (DAY, 3 * DAY)
 FIRST_PAUSE = HOUR
 LONGEST_PAUSE = DAY
 LONGEST_RETRY_AFTER = 7 * DAY
@@ -49,12 +49,12 @@ class HostRecord:
     no_images_until: datetime | None = None
 
 
-Outcome = tuple[HostRecord, Hold | None]
+Decision = tuple[HostRecord, Hold | None]
 
 
 def after_throttling(
     host: HostRecord, status: int, retry_after: float | None, now: datetime
-) -> Outcome:
+) -> Decision:
     current = host.paused_until if host.paused_until and host.paused_until > now else None
     if retry_after is not None:
         until = now + timedelta(seconds=min(max(retry_after, 1), LONGEST_RETRY_AFTER))
@@ -84,7 +84,7 @@ def parent_pause(parent: str, until: datetime) -> Hold:
     return Hold(parent, Cause.PAUSED, until, reason, subdomains=True)
 
 
-def after_refusal(host: HostRecord, feed_id: int, now: datetime) -> Outcome:
+def after_refusal(host: HostRecord, feed_id: int, now: datetime) -> Decision:
     if host.resting_until and host.resting_until > now:
         return host, None
     refused = tuple(sorted({*host.refused_feeds, feed_id}))
@@ -103,7 +103,7 @@ def after_refusal(host: HostRecord, feed_id: int, now: datetime) -> Outcome:
     return host, Hold(host.name, Cause.HOST_REFUSED, until, reason)
 
 
-def after_success(host: HostRecord, now: datetime, *, of_a_feed: bool) -> Outcome:
+def after_success(host: HostRecord, now: datetime, *, of_a_feed: bool) -> Decision:
     """An answer that was on its way when a pause or rest began does not undo it."""
     if not host.paused_until or host.paused_until <= now:
         host = replace(host, pauses=0)
@@ -126,12 +126,12 @@ def with_image_lookup(host: HostRecord, now: datetime) -> HostRecord | None:
     return replace(host, image_lookups=(*recent, now))
 
 
-def without_image_lookup(host: HostRecord) -> Outcome:
+def without_image_lookup(host: HostRecord) -> Decision:
     """For a look-up that was counted and then not sent."""
     return replace(host, image_lookups=host.image_lookups[:-1]), None
 
 
-def after_image_lookup(host: HostRecord, now: datetime, *, found: bool, refused: bool) -> Outcome:
+def after_image_lookup(host: HostRecord, now: datetime, *, found: bool, refused: bool) -> Decision:
     misses = 0 if found else host.image_misses + 1
     if refused or misses >= IMAGE_MISSES:
         until = now + timedelta(seconds=IMAGE_REST)

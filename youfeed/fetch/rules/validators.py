@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from youfeed.fetch.rules.responses import Headers
-from youfeed.model import Validators
+from youfeed.fetch.types import Validators
 
 # Some servers answer 304 for ever, whatever they publish.
 TRUST_IN_304 = timedelta(days=7)

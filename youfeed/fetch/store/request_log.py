@@ -1,13 +1,14 @@
 """The log of every request sent. A row is written with its turn, and completed afterwards."""
 
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import asyncpg
 
 from youfeed.db.database import Connection, Database, under_host
+from youfeed.fetch.types import LoggedRequest
 
-KEPT = timedelta(days=14)
+LOG_KEPT = timedelta(days=14)
 _PARTITIONS = 16
 
 
@@ -40,15 +41,15 @@ async def complete(db: Database, completions: list[Completion]) -> list[None]:
     return [None] * len(completions)
 
 
-async def read(
+async def logged_requests(
     db: Database,
     host: str,
     since: datetime | None = None,
     until: datetime | None = None,
     last: int | None = None,
-) -> list[dict[str, Any]]:
+) -> list[LoggedRequest]:
     """Requests to a host and its subdomains, oldest first."""
-    earliest = db.now() - KEPT
+    earliest = db.now() - LOG_KEPT
     rows = await db.fetch(
         f"""
         SELECT at AS time, host, address, method, url, purpose, status, bytes,
@@ -62,12 +63,12 @@ async def read(
         until,
         last,
     )
-    return [dict(row) for row in reversed(rows)]
+    return [LoggedRequest(*row) for row in reversed(rows)]
 
 
-async def expire(db: Database, now: datetime) -> None:
+async def expire_log(db: Database, now: datetime) -> None:
     """Empty the partitions whose day is over 14 days past."""
-    cutoff = (now - KEPT).replace(hour=0, minute=0, second=0, microsecond=0)
+    cutoff = (now - LOG_KEPT).replace(hour=0, minute=0, second=0, microsecond=0)
     # Rows are appended, so a partition's first is as good as its oldest.
     firsts = " UNION ALL ".join(
         f"(SELECT day, at FROM requests_{day} LIMIT 1)" for day in range(_PARTITIONS)

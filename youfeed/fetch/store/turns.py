@@ -56,7 +56,7 @@ async def standings(db: Database, token: str, sites: list[tuple[str, str]]) -> l
         LEFT JOIN LATERAL (
             SELECT * FROM robots WHERE origin = asked.origin AND token = $3 LIMIT 1
         ) AS robots ON true
-        LEFT JOIN LATERAL (SELECT last_at FROM turns WHERE lane = asked.host LIMIT 1) AS t ON true
+        LEFT JOIN LATERAL (SELECT last_at FROM slots WHERE slot = asked.host LIMIT 1) AS t ON true
         {_HOLD}
         ORDER BY position
         """,
@@ -72,7 +72,7 @@ async def standings(db: Database, token: str, sites: list[tuple[str, str]]) -> l
 async def take(db: Database, asks: list[Ask], extra_slack: float) -> list[Answer]:
     """Grant the turns that are due now, and log their requests, in one atomic step.
 
-    No turn is promised for later, so none can outlive a pause. No two asks may share a lane.
+    No turn is promised for later, so none can outlive a pause. No two asks may share a slot.
     `extra_slack` lets the requests leave that much later, and delays the next turns to match.
     """
     rows = await db.by_key.fetch(
@@ -84,32 +84,33 @@ async def take(db: Database, asks: list[Ask], extra_slack: float) -> list[Answer
             ) WITH ORDINALITY
             AS a (host, address, host_spacing, address_spacing, method, url, purpose, position)
         ), locked AS MATERIALIZED (
-            SELECT coalesce(jsonb_object_agg(lane, last_at), '{{}}') AS lanes,
+            SELECT coalesce(jsonb_object_agg(slot, last_at), '{{}}') AS last_turns,
                    clock_timestamp() AS at
             FROM (
-                SELECT lane, last_at FROM turns
-                WHERE lane = ANY($1 || ARRAY(SELECT '@' || address FROM asked))
-                ORDER BY lane FOR UPDATE
+                SELECT slot, last_at FROM slots
+                WHERE slot = ANY($1 || ARRAY(SELECT '@' || address FROM asked))
+                ORDER BY slot FOR UPDATE
             ) AS rows
         ), judged AS MATERIALIZED (
             SELECT asked.*, at, hold,
                 coalesce(host_spacing - extract(
-                    epoch FROM at - (lanes ->> asked.host)::timestamptz), 0) AS host_wait,
+                    epoch FROM at - (last_turns ->> asked.host)::timestamptz), 0) AS host_wait,
                 coalesce(address_spacing - extract(
-                    epoch FROM at - (lanes ->> ('@' || address))::timestamptz), 0) AS address_wait
+                    epoch FROM at - (last_turns ->> ('@' || address))::timestamptz
+                ), 0) AS address_wait
             FROM locked CROSS JOIN asked {_HOLD}
         ), taken AS (
-            INSERT INTO turns
-            SELECT lane, at + make_interval(secs => $8)
-            FROM judged, unnest(ARRAY[host, '@' || address]) AS lane
+            INSERT INTO slots
+            SELECT slot, at + make_interval(secs => $8)
+            FROM judged, unnest(ARRAY[host, '@' || address]) AS slot
             WHERE hold IS NULL AND host_wait <= 0 AND address_wait <= 0
-            ORDER BY lane
-            -- A lane that we could not lock is new, and another process has just opened it.
-            ON CONFLICT (lane) DO UPDATE SET last_at = excluded.last_at
-            WHERE (SELECT lanes FROM locked) ? turns.lane
-            RETURNING lane
+            ORDER BY slot
+            -- A slot that we could not lock is new, and another process has just opened it.
+            ON CONFLICT (slot) DO UPDATE SET last_at = excluded.last_at
+            WHERE (SELECT last_turns FROM locked) ? slots.slot
+            RETURNING slot
         ), granted AS MATERIALIZED (
-            SELECT judged.*, ARRAY[host, '@' || address] <@ ARRAY(SELECT lane FROM taken) AS won
+            SELECT judged.*, ARRAY[host, '@' || address] <@ ARRAY(SELECT slot FROM taken) AS won
             FROM judged
         ), logged AS (
             INSERT INTO requests (at, day, host, address, method, url, purpose)
@@ -139,12 +140,22 @@ async def give_back(db: Database, turns: list[tuple[str, datetime, float, float]
             WHERE day = {day_of("u.at")} AND r.at = u.at
               AND reverse('.' || r.host) = reverse('.' || u.host)
         )
-        UPDATE turns SET last_at = at - make_interval(secs => spacing) FROM unused
-        WHERE lane = host AND last_at = at + make_interval(secs => slack)
+        UPDATE slots SET last_at = at - make_interval(secs => spacing) FROM unused
+        WHERE slot = host AND last_at = at + make_interval(secs => slack)
         """,
         *zip(*turns, strict=True),
     )
     return [None] * len(turns)
+
+
+async def sweep_slots(db: Database) -> None:
+    await db.execute(
+        """
+        DELETE FROM slots WHERE slot IN (
+            SELECT slot FROM slots WHERE last_at < now() - interval '7 days' FOR UPDATE SKIP LOCKED
+        )
+        """
+    )
 
 
 def _hold(row: Row) -> Hold | None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from datetime import datetime
+from typing import NamedTuple
 
 from youfeed.db.database import Database
 from youfeed.errors import DatabaseUnavailable
@@ -14,6 +15,12 @@ HISTOGRAMS = {
 }
 # Only these are also kept by the minute, for the dashboard's charts.
 _CHARTED = ("polls:%", "entries:new")
+
+
+class Count(NamedTuple):
+    minute: datetime
+    name: str
+    value: float
 
 
 class Metrics:
@@ -37,11 +44,11 @@ class Metrics:
         try:
             await self._db.by_key.execute(
                 """
-                INSERT INTO tallies
+                INSERT INTO counters
                 SELECT period, name, value FROM unnest($1::text[], $2::float8[]) AS t (name, value),
                      unnest(ARRAY['epoch', date_trunc('minute', now())]) AS period
                 WHERE period = 'epoch' OR name LIKE ANY($3) ORDER BY period, name
-                ON CONFLICT (period, name) DO UPDATE SET value = tallies.value + excluded.value
+                ON CONFLICT (period, name) DO UPDATE SET value = counters.value + excluded.value
                 """,
                 list(saving),
                 list(saving.values()),
@@ -54,10 +61,16 @@ class Metrics:
 
 
 async def totals(db: Database) -> dict[str, float]:
-    rows = await db.fetch("SELECT name, value FROM tallies WHERE period = 'epoch'")
+    rows = await db.fetch("SELECT name, value FROM counters WHERE period = 'epoch'")
     return {row["name"]: row["value"] for row in rows}
 
 
-async def by_minute(db: Database, since: datetime) -> list[tuple[datetime, str, float]]:
-    rows = await db.fetch("SELECT * FROM tallies WHERE period >= $1 ORDER BY period", since)
-    return [(period, name, value) for period, name, value in rows]
+async def by_minute(db: Database, since: datetime) -> list[Count]:
+    rows = await db.fetch("SELECT * FROM counters WHERE period >= $1 ORDER BY period", since)
+    return [Count(*row) for row in rows]
+
+
+async def sweep_counters(db: Database) -> None:
+    await db.execute(
+        "DELETE FROM counters WHERE period > 'epoch' AND period < now() - interval '2 days'"
+    )

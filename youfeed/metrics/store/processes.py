@@ -34,3 +34,7 @@ async def workers(db: Database) -> int:
 async def alive_here(db: Database) -> int:
     sql = f"SELECT count(*) FROM processes WHERE machine = $1 AND {_ALIVE}"
     return int(await db.value(sql, socket.gethostname()))
+
+
+async def sweep_processes(db: Database) -> None:
+    await db.execute("DELETE FROM processes WHERE seen_at < now() - interval '1 hour'")

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from youfeed.display import duration
 from youfeed.errors import HOLDS, PAUSES, REFUSALS, Cause
-from youfeed.model import FOREVER, Health, State
-from youfeed.units import DAY
+from youfeed.feeds.types import Health, State
+from youfeed.fetch.rules.hosts import RESTS
+from youfeed.units import DAY, FOREVER
 
-# After the first and second refusal in a row. The third is final.
-RESTS = (DAY, 3 * DAY)
 LONGEST_BACKOFF = DAY
 LONGEST_THROTTLING = 7 * DAY
 _RESUME = "until an operator runs `youfeed resume`"

@@ -7,12 +7,12 @@ from random import Random
 from typing import NamedTuple
 
 from youfeed.display import count
+from youfeed.feeds.types import Pace
 from youfeed.formats.types import Hints
-from youfeed.model import Pace
 from youfeed.settings import Settings
 from youfeed.units import DAY, HOUR
 
-# The interval for one story an hour. For stories that arrive at random, delay is least when the
+# The interval for one entry an hour. For entries that arrive at random, delay is least when the
 # interval falls with the square root of the rate (Sia, Cho and Cho, 2007).
 ONE_AN_HOUR = 650
 MEMORY = 7 * DAY
@@ -47,25 +47,27 @@ class Plan(NamedTuple):
     due_at: datetime
 
 
-def observe(pace: Pace, stories: Sequence[datetime | None], now: datetime) -> Pace:
-    """Count the stories that a poll found new. An undated one counts from now."""
-    ages = sorted(max((now - (story or now)).total_seconds(), 0) for story in stories)
+def observe(pace: Pace, dates: Sequence[datetime | None], now: datetime) -> Pace:
+    """Count the entries that a poll found new. An undated one counts from now."""
+    ages = sorted(max((now - (date or now)).total_seconds(), 0) for date in dates)
     if pace.paced_at is None:
-        # The oldest are left out, as one pinned story would stretch a day's news over years.
+        # The oldest are left out, as one pinned entry would stretch a day's news over years.
         ages = ages[: len(ages) - len(ages) // 4]
         elapsed = max(ages, default=0)
     else:
         elapsed = max((now - pace.paced_at).total_seconds(), 0)
     fade = math.exp(-elapsed / MEMORY)
     return Pace(
-        stories=round(pace.stories * fade + sum(math.exp(-age / MEMORY) for age in ages), 6),
+        entries_seen=round(
+            pace.entries_seen * fade + sum(math.exp(-age / MEMORY) for age in ages), 6
+        ),
         watched=pace.watched * fade + MEMORY * (1 - fade),
         paced_at=now,
     )
 
 
-def stories_an_hour(pace: Pace) -> float:
-    return pace.stories * HOUR / max(pace.watched, HOUR)
+def entries_an_hour(pace: Pace) -> float:
+    return pace.entries_seen * HOUR / max(pace.watched, HOUR)
 
 
 def plan(pace: Pace, wishes: Wishes, band: Band, now: datetime, random: Random) -> Plan:
@@ -93,15 +95,15 @@ def plan(pace: Pace, wishes: Wishes, band: Band, now: datetime, random: Random) 
 
 
 def describe_rate(pace: Pace) -> str:
-    daily = stories_an_hour(pace) * 24
+    daily = entries_an_hour(pace) * 24
     if daily < 1 / 7:
-        return "it publishes less than one story a week"
-    stories, period = (daily, "day") if daily >= 1 else (daily * 7, "week")
-    return f"it publishes about {count(round(stories), 'story', 'stories')} a {period}"
+        return "it publishes less than one entry a week"
+    entries, period = (daily, "day") if daily >= 1 else (daily * 7, "week")
+    return f"it publishes about {count(round(entries), 'entry', 'entries')} a {period}"
 
 
 def _by_rate(pace: Pace, band: Band) -> tuple[float, str]:
-    rate = stories_an_hour(pace)
+    rate = entries_an_hour(pace)
     # A staging band of seconds gets the same curve, scaled down to it.
     scale = min(band.longest / HOUR, 1)
     seconds = ONE_AN_HOUR * scale / math.sqrt(rate) if rate else band.longest

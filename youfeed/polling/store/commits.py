@@ -1,102 +1,166 @@
-"""A poll's result, written whole or not at all, many polls to a statement."""
+"""Writes outcomes: each its own columns and no others, whole or not at all, many to a statement."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from functools import cache, partial
+from typing import NamedTuple
 
-from youfeed.db.database import Database, as_json
-from youfeed.entries.rules.identity import Changes, Fresh
-from youfeed.feeds.store.rows import POLL_COLUMNS, from_feed
-from youfeed.formats.text import search_words
-from youfeed.model import Feed
+from youfeed import entries, feeds
+from youfeed.db.batcher import Batcher
+from youfeed.db.database import Connection, Database, Pool, as_json, outlasting_outage
+from youfeed.display import as_dict
+from youfeed.feeds.types import Feed, Health, Move, PastPoll
+from youfeed.polling.types import (
+    Answered,
+    Deferred,
+    Failed,
+    News,
+    NotModified,
+    Outcome,
+    Pushed,
+    Updated,
+)
 
 POLLS_KEPT = 10
-
-# Entries travel as one array a column, in the order of `_entry`.
-_ENTRY_TYPES = {
-    **dict.fromkeys(("commit_number", "id", "fingerprint", "content_key", "part"), "bigint"),
-    **dict.fromkeys(("guid_key", "link_key", "title_key", "text_key"), "bigint"),
-    **dict.fromkeys(("dated_at", "published_at"), "timestamptz"),
-    **dict.fromkeys(("url", "title", "summary", "author", "image_url", "words"), "text"),
-    "is_visible": "boolean",
-}
-_ENTRY_COLUMNS = list(_ENTRY_TYPES)[2:-3]
-_PUSH_COLUMNS = ("stories", "watched", "paced_at", "images_until", "last_entry_at")
+_LINGER = 0.02
+_HEALTHY = as_dict(Health())
 
 
-@dataclass(frozen=True, slots=True)
-class Commit:
+class _Commit(NamedTuple):
+    # As it was when the outcome was decided.
     feed: Feed
-    at: datetime
-    # None when nothing was asked of the site, which leaves no trace in the feed's history.
-    outcome: str | None = None
-    changes: Changes | None = None
-    # The revision of the feed that `changes` were worked out against.
-    revision: int | None = None
-    # What the other side told us must be written even if our lease has lapsed.
-    is_refusal: bool = False
+    outcome: Outcome
+    # What the feed's history is to say. Without it this counts as no poll.
+    poll: PastPoll | None
 
 
-def _statement(columns: Sequence[str], condition: str, also: str = "") -> str:
-    entry_values = ", ".join(f"e.{column}" for column in _ENTRY_COLUMNS)
-    arrays = ", ".join(f"${n}::{kind}[]" for n, kind in enumerate(_ENTRY_TYPES.values(), 2))
+class Committer:
+    def __init__(self, db: Database) -> None:
+        self._batchers = {
+            kind: Batcher(partial(write, db.by_key), linger=_LINGER)
+            for kind, write in (
+                (NotModified, _write_states),
+                (Failed, _write_states),
+                (Deferred, _write_states),
+                (Updated, _write_with_news),
+                (Pushed, _write_with_news),
+            )
+        }
+
+    async def commit(self, feed: Feed, outcome: Outcome, poll: PastPoll | None = None) -> bool:
+        """False if somebody has changed the feed since it was read, or taken its lease.
+
+        A feed without a lease is written all the same, and whoever holds the lease keeps it.
+        """
+        try:
+            return await outlasting_outage(
+                self._batchers[type(outcome)], _Commit(feed, outcome, poll)
+            )
+        except entries.Vanished:
+            return False
+
+
+def _columns(outcome: Outcome) -> dict[str, object]:
+    """All that an outcome writes to the feed's poll state."""
+    match outcome:
+        case NotModified():
+            return _answered(outcome)
+        case Updated():
+            return _answered(outcome) | _after(outcome.news) | {"parts": outcome.parts}
+        case Pushed():
+            return as_dict(outcome.pace) | _after(outcome.news)
+        case Failed():
+            return {
+                **_polled(outcome),
+                **as_dict(outcome.health),
+                **as_dict(Move()),
+                "due_at": outcome.due_at,
+                "read_whole_at": outcome.read_whole_at,
+            }
+        case Deferred():
+            return as_dict(outcome)
+
+
+def _answered(outcome: Answered) -> dict[str, object]:
+    return {
+        **_polled(outcome),
+        **_HEALTHY,
+        **as_dict(outcome.pace),
+        **as_dict(outcome.validators),
+        **as_dict(outcome.move),
+        "last_success_at": outcome.at,
+        "due_at": outcome.plan.due_at,
+        "interval_seconds": outcome.plan.interval,
+        "interval_basis": outcome.plan.basis,
+    }
+
+
+def _polled(outcome: Answered | Failed) -> dict[str, object]:
+    return {
+        "last_polled_at": outcome.at,
+        "last_status": outcome.status,
+        "crawl_delay": outcome.crawl_delay,
+        "queued_until": None,
+    }
+
+
+def _after(news: News) -> dict[str, object]:
+    return {"last_entry_at": news.last_entry_at, "images_until": news.images_until}
+
+
+async def _write_states(db: Pool | Connection, commits: Sequence[_Commit]) -> list[bool]:
+    """The outcomes are all of one kind."""
+    columns = [_columns(commit.outcome) for commit in commits]
+    records = [
+        {name: value for name, value in own.items() if value is not None}
+        | {"feed_id": feed.id, "revision": feed.poll.revision, "lease": feed.poll.lease}
+        | (as_dict(poll) if poll else {})
+        for own, (feed, _, poll) in zip(columns, commits, strict=True)
+    ]
+    won = {row[0] for row in await db.fetch(_statement(tuple(columns[0])), as_json(records))}
+    return [position in won for position in range(1, len(commits) + 1)]
+
+
+async def _write_with_news(db: Pool, commits: Sequence[_Commit]) -> list[bool]:
+    async def write(connection: Connection) -> list[bool]:
+        won = await _write_states(connection, commits)
+        described, intakes = [], []
+        for (feed, outcome, _), has_won in zip(commits, won, strict=True):
+            if has_won and isinstance(outcome, Updated | Pushed):
+                news = outcome.news
+                intakes.append(entries.Intake(feed.id, outcome.at, news.changes))
+                if news.description:
+                    described.append(feeds.Described(feed.id, news.description, news.source))
+        if described:
+            await feeds.describe(connection, described)
+        await entries.write(connection, intakes)
+        return won
+
+    return await db.transaction(write)
+
+
+@cache
+def _statement(columns: tuple[str, ...]) -> str:
     return f"""
     WITH given AS MATERIALIZED (
-        SELECT c.*, f.* FROM jsonb_array_elements($1) AS item,
-        jsonb_to_record(item) AS c (
-            commit_number int, at timestamptz, outcome text, is_refusal boolean,
-            new_entries int, edited_entries int, departed bigint[]
-        ),
-        jsonb_populate_record(NULL::feeds, item) AS f
-        ORDER BY f.id
+        SELECT * FROM jsonb_array_elements($1) WITH ORDINALITY AS items (item, position),
+        jsonb_to_record(item) AS poll (outcome text, new_entries int, edited_entries int),
+        jsonb_populate_record(NULL::poll_states, item) AS state
+        ORDER BY feed_id
     ), won AS (
-        UPDATE feeds SET {", ".join(f"{column} = given.{column}" for column in columns)}, {also}
-            ambiguous = coalesce(given.ambiguous, feeds.ambiguous),
-            revision = feeds.revision + (given.revision IS NOT NULL)::int
+        UPDATE poll_states p SET {", ".join(f"{column} = given.{column}" for column in columns)},
+            revision = p.revision + 1,
+            polls = p.polls + (outcome IS NOT NULL)::int,
+            lease = nullif(p.lease, given.lease),
+            lease_until = CASE WHEN given.lease IS NULL THEN p.lease_until END
         FROM given
-        WHERE feeds.id = given.id AND {condition}
-          AND (given.revision IS NULL OR given.revision = feeds.revision)
-        RETURNING feeds.id AS feed_id, commit_number, at, outcome, feeds.polls, feeds.last_status,
-                  new_entries, edited_entries, departed
-    ), winners AS MATERIALIZED (
-        -- Looked up by position, as a join of two lists would compare every pair.
-        SELECT array_agg(won.feed_id ORDER BY given.commit_number) AS feed_ids,
-               array_agg(won.at ORDER BY given.commit_number) AS times,
-               nextval('changes_id_seq') AS change_id
-        FROM given LEFT JOIN won USING (commit_number)
-    ), written AS MATERIALIZED (
-        SELECT * FROM unnest({arrays}) AS e ({", ".join(_ENTRY_TYPES)})
-    ), added AS (
-        INSERT INTO entries (
-            feed_id, first_seen_at, change_id, image_url, words, {", ".join(_ENTRY_COLUMNS)}
-        )
-        SELECT feed_ids[commit_number], times[commit_number], change_id, e.image_url,
-               strip(to_tsvector('italian', e.words)), {entry_values}
-        FROM winners, written e WHERE e.id IS NULL AND feed_ids[commit_number] IS NOT NULL
-        RETURNING id
-    ), updated AS (
-        UPDATE entries SET ({", ".join(_ENTRY_COLUMNS)}) = ({entry_values}),
-            image_url = coalesce(e.image_url, CASE WHEN image_looked_up THEN entries.image_url END),
-            words = strip(to_tsvector('italian', e.words)),
-            missing_since = NULL,
-            change_id = CASE WHEN is_visible THEN winners.change_id ELSE entries.change_id END
-        FROM winners, written e
-        WHERE entries.id = e.id AND feed_ids[commit_number] IS NOT NULL
-          -- While the table is tiny the planner walks all of it, so most commits skip this step.
-          AND EXISTS (SELECT FROM written WHERE id IS NOT NULL)
-        RETURNING entries.id, is_visible
-    ), missing AS (
-        UPDATE entries SET missing_since = won.at
-        FROM won, unnest(won.departed) AS gone (id)
-        WHERE entries.id = gone.id AND EXISTS (SELECT FROM won WHERE departed <> '{{}}')
-    ), announced AS (
-        INSERT INTO changes (id, kind, ids)
-        SELECT (SELECT change_id FROM winners), 'entries', array_agg(id ORDER BY id)
-        FROM (SELECT id FROM added UNION ALL SELECT id FROM updated WHERE is_visible) AS shown
-        HAVING count(*) > 0
+        WHERE p.feed_id = given.feed_id AND p.revision = given.revision
+          AND (given.lease IS NULL OR p.lease = given.lease)
+        RETURNING position, p.feed_id, p.polls, p.last_polled_at, p.last_status,
+                  outcome, new_entries, edited_entries
     ), history AS (
         INSERT INTO polls
-        SELECT feed_id, polls % {POLLS_KEPT}, at, outcome, last_status, new_entries, edited_entries
+        SELECT feed_id, polls % {POLLS_KEPT}, last_polled_at, outcome, last_status,
+               new_entries, edited_entries
         FROM won WHERE outcome IS NOT NULL
         ON CONFLICT (feed_id, slot) DO UPDATE
         SET (polled_at, outcome, status, new_entries, edited_entries) = (
@@ -104,67 +168,5 @@ def _statement(columns: Sequence[str], condition: str, also: str = "") -> str:
             excluded.new_entries, excluded.edited_entries
         )
     )
-    SELECT commit_number FROM won
+    SELECT position FROM won
     """
-
-
-_POLLS = _statement(
-    POLL_COLUMNS,
-    "(feeds.lease = given.lease OR given.is_refusal AND feeds.url = given.url)",
-    also="lease = NULL, lease_until = NULL,",
-)
-_PUSHES = _statement(_PUSH_COLUMNS, "true")
-
-
-async def commit_polls(db: Database, commits: list[Commit]) -> list[bool]:
-    """False for a commit whose lease was lost or whose entries another writer has changed."""
-    return await _commit(db, _POLLS, commits)
-
-
-async def commit_push(db: Database, commit: Commit) -> bool:
-    """Needs no lease, and leaves the schedule and the validators alone."""
-    return (await _commit(db, _PUSHES, [commit]))[0]
-
-
-async def _commit(db: Database, statement: str, commits: list[Commit]) -> list[bool]:
-    feeds, entries = [], []
-    for number, commit in enumerate(commits, 1):
-        changes = commit.changes or Changes()
-        feeds.append(
-            from_feed(commit.feed)
-            | {
-                "commit_number": number,
-                "at": commit.at,
-                "outcome": commit.outcome,
-                "is_refusal": commit.is_refusal,
-                "revision": commit.revision,
-                "ambiguous": changes.ambiguous if commit.changes else None,
-                "new_entries": len(changes.new),
-                "edited_entries": sum(update.is_visible for update in changes.updates),
-                "departed": changes.departed,
-            }
-        )
-        # Last first, so that ids order undated entries as their document does.
-        entries += [
-            _entry(number, None, item, min(item.keys.dated_at or commit.at, commit.at), True)
-            for item in reversed(changes.new)
-        ]
-        entries += [_entry(number, *update) for update in changes.updates]
-    columns = zip(*entries, strict=True) if entries else [()] * len(_ENTRY_TYPES)
-    rows = await db.by_key.fetch(statement, as_json(feeds), *columns)
-    won = {row[0] for row in rows}
-    return [number in won for number in range(1, len(commits) + 1)]
-
-
-def _entry(
-    commit_number: int, entry_id: int | None, item: Fresh, published_at: datetime, is_visible: bool
-) -> tuple[object, ...]:
-    entry = item.entry
-    return (
-        *(commit_number, entry_id, item.fingerprint, item.content_key, item.part),
-        *(*item.keys, published_at),
-        *(entry.url, entry.title, entry.summary, entry.author, entry.image_url),
-        # Each word once: positions are not kept, and stemming is a third of an insert's cost.
-        " ".join(set(search_words(f"{entry.title or ''} {entry.summary or ''}").split())),
-        is_visible,
-    )

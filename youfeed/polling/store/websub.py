@@ -3,7 +3,8 @@
 from dataclasses import astuple, dataclass
 from datetime import datetime
 
-from youfeed.db.database import Database
+from youfeed import feeds
+from youfeed.db.database import Connection, Database
 from youfeed.polling.rules.schedule import PUSHED
 
 _COLUMNS = "w.feed_id, callback, secret, w.hub_url, w.topic_url, asked, w.failures, problem"
@@ -42,7 +43,7 @@ async def by_callback(db: Database, callback: str) -> Subscription | None:
     return Subscription(*row) if row else None
 
 
-async def problem(db: Database, feed_id: int) -> str | None:
+async def hub_problem(db: Database, feed_id: int) -> str | None:
     """Why the feed's hub has not taken our subscription."""
     found: str | None = await db.value("SELECT problem FROM websub WHERE feed_id = $1", feed_id)
     return found
@@ -64,23 +65,22 @@ async def save(db: Database, subscription: Subscription, due_at: datetime | None
 
 async def start_trusting(db: Database, feed_id: int, until: datetime, interval: float) -> None:
     """The hub has confirmed, so a healthy feed's next poll can wait for `interval`."""
-    await db.execute(
-        """
-        UPDATE feeds SET pushed_until = $2,
-            (due_at, interval_seconds, interval_basis) = (
-                SELECT CASE WHEN waits THEN last_polled_at + make_interval(secs => $3)
-                            ELSE due_at END,
-                       CASE WHEN waits THEN $3 ELSE interval_seconds END,
-                       CASE WHEN waits THEN $4 ELSE interval_basis END
-                FROM (SELECT state = 'active' AND own_interval IS NULL AND polls > 0) AS s (waits)
-            )
-        WHERE id = $1
-        """,
-        feed_id,
-        until,
-        interval,
-        PUSHED,
-    )
+
+    async def trust(connection: Connection) -> None:
+        if feed_id not in (await feeds.lock(connection, [feed_id])).values():
+            return
+        waits = await connection.fetchval(
+            """
+            UPDATE feeds SET pushed_until = $2 FROM poll_states WHERE id = $1 AND feed_id = $1
+            RETURNING state = 'active' AND own_interval IS NULL AND polls > 0
+            """,
+            feed_id,
+            until,
+        )
+        if waits:
+            await feeds.replan(connection, feed_id, interval, PUSHED)
+
+    await db.transaction(trust)
 
 
 async def stop_trusting(db: Database, feed_id: int) -> None:

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from youfeed import metrics
 from youfeed.db.database import Database
-from youfeed.metrics.store import counters as tallies
 
 # The number of bars, and the time that each covers.
 SPANS = {"hour": (60, timedelta(minutes=1)), "day": (48, timedelta(minutes=30))}
@@ -39,7 +39,7 @@ async def activity(db: Database, span: str) -> list[Chart]:
         blank("Polls", *_POLL_SERIES.values(), "failed"),
         blank("New entries", "entries"),
     )
-    for minute, name, value in await tallies.by_minute(db, start):
+    for minute, name, value in await metrics.by_minute(db, start):
         kind, _, outcome = name.partition(":")
         bar = min((minute - start) // width, bars - 1)
         if kind == "polls":

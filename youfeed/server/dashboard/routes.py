@@ -5,22 +5,18 @@ from urllib.parse import parse_qsl, quote
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from youfeed import audit as check
-from youfeed.admin import actions as admin
-from youfeed.admin import reports
+from youfeed import feeds, fetch, users
+from youfeed.admin import actions, reports
 from youfeed.errors import YoufeedError
-from youfeed.feeds.store import records as feeds
-from youfeed.fetch.store import hosts, request_log
-from youfeed.model import ADMIN, State
+from youfeed.feeds import State
 from youfeed.server import pages, problems, sessions
 from youfeed.server.dashboard import charts
 from youfeed.server.problems import Refusal
 from youfeed.server.routing import MAX_JSON_BODY, read_body
-from youfeed.server.services import CONTEXT
+from youfeed.server.services import AUDITOR, DB, FOLLOWING, METRICS, SETTINGS
 from youfeed.server.tasks import TASKS
 from youfeed.urls import Url, parse_host
-from youfeed.users import following as follow
-from youfeed.users.store import timelines
+from youfeed.users import ADMIN
 
 _ROWS = 50
 _HEADLINES = 12
@@ -48,7 +44,7 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
                 raise Refusal(403, "cross_site", "This form has expired: load its page again.")
         return await handler(request)
     except YoufeedError as error:
-        status = problems.document(error, request.app[CONTEXT].db.now())["status"]
+        status = problems.document(error, request.app[DB].now())["status"]
         return _page(request, "error.html", status, message=str(error))
 
 
@@ -70,22 +66,21 @@ async def sign_out(_: web.Request) -> web.Response:
 
 @routes.get("/")
 async def overview(request: web.Request) -> web.Response:
-    context = request.app[CONTEXT]
-    db = context.db
+    db = request.app[DB]
     span = "day" if request.query.get("span") == "day" else "hour"
-    await context.tallies.save()
-    latest, _ = await timelines.page(db, timelines.Query(), _HEADLINES)
-    sources = await feeds.listing(db, feeds.Filter(ids=[entry["feed_id"] for entry in latest]))
+    await request.app[METRICS].save()
+    latest, _ = await users.timeline(db, users.Query(), _HEADLINES)
+    sources = await feeds.listing(db, feeds.Filter(ids=[entry.feed_id for entry in latest]))
     return _page(
         request,
         "overview.html",
-        report=await reports.status(db, context.settings),
+        report=await reports.status(db, request.app[SETTINGS]),
         span=span,
         charts=await charts.activity(db, span),
         entries=latest,
-        sources={feed["id"]: feed["title"] or feed["url"] for feed in sources},
-        troubled=await feeds.listing(db, feeds.Filter(troubled=True), _HEADLINES),
-        holds=(await hosts.active(db))[:_ROWS],
+        sources={feed.id: feed.title or feed.url for feed in sources},
+        troubled=await _listed(request, feeds.Filter(troubled=True), _HEADLINES),
+        holds=(await feeds.held_hosts(db))[:_ROWS],
     )
 
 
@@ -94,9 +89,7 @@ async def feed_list(request: web.Request) -> web.Response:
     state = next((state for state in State if state == request.query.get("state")), None)
     after = request.query.get("after", "")
     start = int(after) if after.isascii() and after.isdigit() and len(after) < 19 else 0
-    listed = await feeds.listing(
-        request.app[CONTEXT].db, feeds.Filter(state=state), _ROWS + 1, start
-    )
+    listed = await _listed(request, feeds.Filter(state=state), _ROWS + 1, start)
     return _page(
         request,
         "feeds.html",
@@ -109,22 +102,22 @@ async def feed_list(request: web.Request) -> web.Response:
 
 @routes.get("/feeds/{feed}")
 async def feed_page(request: web.Request) -> web.Response:
-    db = request.app[CONTEXT].db
+    db = request.app[DB]
     feed = await reports.show(db, request.match_info["feed"])
-    latest, _ = await timelines.page(db, timelines.Query(feed_id=feed["id"]), _HEADLINES)
+    latest, _ = await users.timeline(db, users.Query(feed_id=feed["id"]), _HEADLINES)
     return _page(request, "feed.html", feed=feed, host=Url.parse(feed["url"]).host, entries=latest)
 
 
 @routes.get("/hosts/{host}")
 async def host_page(request: web.Request) -> web.Response:
-    db, host = request.app[CONTEXT].db, parse_host(request.match_info["host"])
-    requests = await request_log.read(db, host, last=_REQUESTS_SUMMARISED)
+    db, host = request.app[DB], parse_host(request.match_info["host"])
+    requests = await fetch.logged_requests(db, host, last=_REQUESTS_SUMMARISED)
     return _page(
         request,
         "host.html",
         host=host,
-        holds=await hosts.active(db, host),
-        feeds=await feeds.listing(db, feeds.Filter(host=host), _ROWS),
+        holds=await feeds.held_hosts(db, host),
+        feeds=await _listed(request, feeds.Filter(host=host), _ROWS),
         summary=reports.summarise_requests(requests),
         requests=requests[: -_ROWS - 1 : -1],
     )
@@ -134,7 +127,7 @@ async def host_page(request: web.Request) -> web.Response:
 async def add(request: web.Request) -> web.Response:
     source = _field(request, "url")
     with request.app[TASKS].place_for(source):
-        followed = await follow.follow(request.app[CONTEXT], ADMIN, source)
+        followed = await request.app[FOLLOWING].follow(ADMIN, source)
     return _go_to(f"/feeds/{followed.feed.id}")
 
 
@@ -142,28 +135,35 @@ async def add(request: web.Request) -> web.Response:
 async def check_url(request: web.Request) -> web.Response:
     source = _field(request, "url")
     with request.app[TASKS].place_for(source):
-        return _page(request, "check.html", result=await check.check(request.app[CONTEXT], source))
+        return _page(request, "check.html", result=await request.app[AUDITOR].check(source))
 
 
 @routes.post("/resume")
 async def resume(request: web.Request) -> web.Response:
-    db = request.app[CONTEXT].db
+    db = request.app[DB]
     feed = await feeds.resolve(db, _field(request, "feed"))
-    await admin.resume(db, feeds.Filter(ids=[feed.id]))
+    await actions.resume(db, feeds.Filter(ids=[feed.id]))
     return _go_to(f"/feeds/{feed.id}")
 
 
 @routes.post("/block")
 async def block(request: web.Request) -> web.Response:
     purge = bool(_field(request, "purge"))
-    result = await admin.block(request.app[CONTEXT].db, _field(request, "host"), purge=purge)
-    return _go_to(f"/hosts/{quote(result['host'])}")
+    result = await actions.block(request.app[DB], _field(request, "host"), purge=purge)
+    return _go_to(f"/hosts/{quote(result.host)}")
 
 
 @routes.post("/unblock")
 async def unblock(request: web.Request) -> web.Response:
-    result = await admin.unblock(request.app[CONTEXT].db, _field(request, "host"))
-    return _go_to(f"/hosts/{quote(result['host'])}")
+    result = await actions.unblock(request.app[DB], _field(request, "host"))
+    return _go_to(f"/hosts/{quote(result.host)}")
+
+
+async def _listed(
+    request: web.Request, which: feeds.Filter, limit: int, after: int = 0
+) -> list[feeds.Summary]:
+    db = request.app[DB]
+    return await users.named(db, None, await feeds.listing(db, which, limit, after))
 
 
 def _field(request: web.Request, name: str) -> str:
@@ -171,7 +171,7 @@ def _field(request: web.Request, name: str) -> str:
 
 
 def _page(request: web.Request, template: str, status: int = 200, **values: object) -> web.Response:
-    now = request.app[CONTEXT].db.now()
+    now = request.app[DB].now()
     key = sessions.form_key(request) if sessions.is_signed_in(request) else ""
     return pages.response(pages.render(template, now=now, key=key, **values), status)
 

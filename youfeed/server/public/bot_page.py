@@ -3,17 +3,15 @@
 import re
 from functools import partial
 
-from youfeed import __version__
+from youfeed import __version__, feeds, fetch
 from youfeed.db.database import Database
-from youfeed.entries.compare import IMAGE_AGE
 from youfeed.feeds.rules import candidates
-from youfeed.feeds.store import records as feeds
 from youfeed.fetch.gate import MAX_REDIRECTS
 from youfeed.fetch.rules import hosts, turns
 from youfeed.fetch.signer import DIRECTORY_PATH, load_signer
-from youfeed.fetch.store import request_log
 from youfeed.polling import sitemaps
 from youfeed.polling.rules import health
+from youfeed.polling.rules.decide import IMAGE_AGE
 from youfeed.server import pages
 from youfeed.settings import Settings
 from youfeed.units import DAY, HOUR, MINUTE
@@ -55,7 +53,7 @@ async def render(db: Database, settings: Settings, lang: str, *, is_served: bool
         hosts=hosts,
         turns=turns,
         image_age=IMAGE_AGE.total_seconds(),
-        log_kept=request_log.KEPT.total_seconds(),
+        log_kept=fetch.LOG_KEPT.total_seconds(),
         max_redirects=MAX_REDIRECTS,
         sitemap_requests=await feeds.any_sitemap_followed(db) and sitemaps.REQUESTS_A_POLL,
         key_directory=signer and signer.agent + DIRECTORY_PATH,

@@ -5,14 +5,16 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from youfeed.changes.store import log as changes
-from youfeed.changes.store.log import Cursor, Page
+from youfeed import changes
+from youfeed.changes import Cursor
 from youfeed.db.database import Database
 from youfeed.display import to_json
 from youfeed.errors import DatabaseUnavailable
+from youfeed.feeds import stream
+from youfeed.feeds.stream import Page
 from youfeed.server.problems import Refusal
 from youfeed.server.routing import Operations, json_response
-from youfeed.server.services import CONTEXT
+from youfeed.server.services import DB
 from youfeed.server.v1 import cursors, models
 
 MOST_STREAMS = 200
@@ -68,8 +70,8 @@ async def read_changes(request: web.Request, asked: models.ChangesQuery) -> web.
 
     There is always a next cursor, and following it misses nothing. An empty page is the end.
     """
-    db = request.app[CONTEXT].db
-    return json_response(_body(await changes.read(db, await _start(db, asked.cursor), asked.limit)))
+    db = request.app[DB]
+    return json_response(_body(await stream.read(db, await _start(db, asked.cursor), asked.limit)))
 
 
 @operations.add(
@@ -81,13 +83,13 @@ async def stream_changes(request: web.Request, asked: models.StreamQuery) -> web
     An event's data is a page of /v1/changes, and its id that page's next cursor. Last-Event-ID
     resumes the stream.
     """
-    db, watcher = request.app[CONTEXT].db, request.app[WATCHER]
+    db, watcher = request.app[DB], request.app[WATCHER]
     if watcher.listeners >= MOST_STREAMS:
         raise Refusal(429, "too_many_streams", f"{MOST_STREAMS} streams are open already.", 30)
     watcher.listeners += 1
     try:
         start = await _start(db, request.headers.get("Last-Event-ID") or asked.cursor)
-        first = await changes.read(db, start, _EVENT_SIZE)
+        first = await stream.read(db, start, _EVENT_SIZE)
         headers = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
         response = web.StreamResponse(headers=headers)
         try:
@@ -113,9 +115,9 @@ async def _relay(db: Database, watcher: Watcher, response: web.StreamResponse, p
             await _send(response, ": heartbeat\n\n")
             continue
         try:
-            page = await changes.read(db, cursor, _EVENT_SIZE)
+            page = await stream.read(db, cursor, _EVENT_SIZE)
         except DatabaseUnavailable:
-            page = Page(cursor)
+            page = Page(cursor, [], [], [])
             await _send(response, ": heartbeat\n\n")
             await asyncio.sleep(1)
 

@@ -4,9 +4,9 @@ import struct
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from datetime import UTC, datetime, timedelta
 
-from youfeed.changes.store.log import Cursor
+from youfeed.changes import Cursor
 from youfeed.server.problems import Refusal
-from youfeed.users.store.timelines import Position
+from youfeed.users import Position
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)

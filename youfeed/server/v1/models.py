@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from youfeed.model import MAX_USER_LENGTH, State
+from youfeed.feeds import State
 from youfeed.urls import MAX_URL_LENGTH
+from youfeed.users import MAX_USER_LENGTH
 
 MAX_PAGE = 1000
 _NO_NUL = r"^[^\x00]*$"

@@ -4,7 +4,6 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import Any
 
 from aiohttp import web
 from prometheus_client import generate_latest
@@ -16,14 +15,15 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
+from youfeed import feeds, fetch
+from youfeed import metrics as counters
 from youfeed.errors import DatabaseUnavailable
-from youfeed.feeds.store import counts as overview
-from youfeed.metrics.store import counters as tallies
-from youfeed.metrics.store import processes
-from youfeed.model import State
+from youfeed.feeds import State
+from youfeed.feeds.types import StateCount
+from youfeed.fetch.types import HoldCounts
 from youfeed.server.problems import Refusal
 from youfeed.server.routing import Operations, json_response
-from youfeed.server.services import CONTEXT, SERVICE
+from youfeed.server.services import DB, METRICS, SCHEDULER
 from youfeed.server.v1 import models
 
 _DATABASE_ANSWERS_WITHIN = 3
@@ -52,11 +52,11 @@ async def readyz(request: web.Request) -> web.Response:
     """Tell that the database answers and the scheduler is alive."""
     try:
         async with asyncio.timeout(_DATABASE_ANSWERS_WITHIN):
-            await request.app[CONTEXT].db.set_clock()
+            await request.app[DB].set_clock()
     except (DatabaseUnavailable, TimeoutError):
         # Anyone may ask, so the database's own words stay in the log.
         raise DatabaseUnavailable("The database does not answer.") from None
-    if not request.app[SERVICE].is_alive:
+    if not request.app[SCHEDULER].is_alive:
         raise Refusal(503, "scheduler_stopped", "The scheduler is not running.", retry_after=5)
     return json_response({"status": "ok"})
 
@@ -64,14 +64,13 @@ async def readyz(request: web.Request) -> web.Response:
 @operations.add("GET", "/metrics", {200: "text/plain"})
 async def metrics(request: web.Request) -> web.Response:
     """Give metrics in Prometheus's text format."""
-    context = request.app[CONTEXT]
-    db = context.db
-    await context.tallies.save()
+    db = request.app[DB]
+    await request.app[METRICS].save()
     snapshot = _Snapshot(
-        await tallies.totals(db),
-        await overview.feed_counts(db),
-        await overview.held_hosts(db),
-        await processes.workers(db),
+        await counters.totals(db),
+        await feeds.count_by_state(db),
+        await fetch.count_holds(db),
+        await counters.workers(db),
     )
     headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
     return web.Response(body=generate_latest(snapshot), headers=headers)
@@ -81,8 +80,8 @@ class _Snapshot(Collector):
     def __init__(
         self,
         totals: dict[str, float],
-        feeds: list[dict[str, Any]],
-        hosts: dict[str, int],
+        feeds: list[StateCount],
+        hosts: HoldCounts,
         workers: int,
     ) -> None:
         self._totals = totals
@@ -101,7 +100,7 @@ class _Snapshot(Collector):
         )
         for name, meaning in _HISTOGRAMS.items():
             counts = self._under(name)
-            bounds = [*map(str, tallies.HISTOGRAMS[name]), "+Inf"]
+            bounds = [*map(str, counters.HISTOGRAMS[name]), "+Inf"]
             buckets = list(zip(bounds, accumulate(counts.get(b, 0) for b in bounds), strict=True))
             yield HistogramMetricFamily(
                 f"youfeed_{name}_seconds", meaning, buckets, counts.get("sum", 0)
@@ -111,7 +110,7 @@ class _Snapshot(Collector):
     def _gauges(self) -> Iterator[Metric]:
         states: Counter[str] = Counter()
         for row in self._feeds:
-            states[row["state"]] += row["feeds"]
+            states[row.state] += row.feeds
         feeds = GaugeMetricFamily("youfeed_feeds", "Feeds, by state.", labels=["state"])
         for state in State:
             feeds.add_metric([state], states[state])
@@ -120,9 +119,9 @@ class _Snapshot(Collector):
         share = polls.get("not_modified", 0) / (sum(polls.values()) or 1)
         for name, meaning, value in (
             ("not_modified_ratio", "The share of all polls that were answered 304.", share),
-            ("overdue_feeds", "Feeds over a minute late.", sum(r["overdue"] for r in self._feeds)),
-            ("paused_hosts", "Hosts that are paused or resting.", self._hosts["paused"]),
-            ("blocked_hosts", "Hosts that have opted out or are stopped.", self._hosts["blocked"]),
+            ("overdue_feeds", "Feeds over a minute late.", sum(r.overdue for r in self._feeds)),
+            ("paused_hosts", "Hosts that are paused or resting.", self._hosts.paused),
+            ("blocked_hosts", "Hosts that have opted out or are stopped.", self._hosts.blocked),
             ("workers", "Polling processes alive.", self._workers),
         ):
             yield GaugeMetricFamily(f"youfeed_{name}", meaning, value)

@@ -4,17 +4,15 @@ import asyncio
 
 from aiohttp import web
 
-from youfeed import audit as check
+from youfeed import feeds, users
+from youfeed.display import as_dict
 from youfeed.errors import FormatError, TooMany
-from youfeed.feeds.store import records as feeds
 from youfeed.formats.lists import opml
 from youfeed.server.routing import Operations, json_response, read_body
-from youfeed.server.services import CONTEXT
+from youfeed.server.services import AUDITOR, DB, DISCOVERY, FOLLOWING, SETTINGS
 from youfeed.server.tasks import TASKS, Answer
 from youfeed.server.v1 import cursors, models
-from youfeed.users import following as follow
 from youfeed.users import lists
-from youfeed.users.store import subscriptions, timelines
 
 MAX_SUBSCRIPTIONS = 5000
 MAX_LIST_BODY = 5 * 2**20
@@ -37,11 +35,10 @@ async def subscribe(request: web.Request, of: models.OfUser, body: models.Addres
     201 for a new subscription, 200 for one that exists, and 422 if no feed can be had. After 10
     seconds, 202 with a Location to ask for the result.
     """
-    context = request.app[CONTEXT]
 
     async def work() -> Answer:
-        followed = await follow.follow(context, of.user, body.url, most=MAX_SUBSCRIPTIONS)
-        feed = await feeds.describe(context.db, followed.feed.id)
+        followed = await request.app[FOLLOWING].follow(of.user, body.url, most=MAX_SUBSCRIPTIONS)
+        feed = as_dict(followed.feed)
         return 201 if followed.is_new else 200, feed | {"others": followed.others}
 
     return await request.app[TASKS].answer(body.url, work)
@@ -50,7 +47,7 @@ async def subscribe(request: web.Request, of: models.OfUser, body: models.Addres
 @operations.add("GET", f"{_USER}/subscriptions", {200: models.Feeds}, parameters=models.OfUser)
 async def list_subscriptions(request: web.Request, of: models.OfUser) -> web.Response:
     """List the feeds that a user follows."""
-    followed = await feeds.listing(request.app[CONTEXT].db, feeds.Filter(user=of.user))
+    followed = await users.followed(request.app[DB], of.user, feeds.Filter())
     return json_response({"feeds": followed})
 
 
@@ -59,16 +56,16 @@ async def list_subscriptions(request: web.Request, of: models.OfUser) -> web.Res
 )
 async def unsubscribe(request: web.Request, of: models.OfSubscription) -> web.Response:
     """Unfollow a feed, if the user follows it."""
-    db = request.app[CONTEXT].db
+    db = request.app[DB]
     if feed := await feeds.by_id(db, of.feed_id):
-        await subscriptions.unfollow(db, of.user, feed.id)
+        await users.unfollow(db, of.user, feed.id)
     return web.Response(status=204)
 
 
 @operations.add("DELETE", _USER, {204: None}, parameters=models.OfUser)
 async def forget_user(request: web.Request, of: models.OfUser) -> web.Response:
     """Unfollow all of a user's feeds, which is all that is stored of the user."""
-    await subscriptions.unfollow(request.app[CONTEXT].db, of.user, None)
+    await users.unfollow(request.app[DB], of.user, None)
     return web.Response(status=204)
 
 
@@ -78,13 +75,13 @@ async def timeline(request: web.Request, asked: models.TimelineQuery) -> web.Res
 
     An article that two followed feeds carry is shown once.
     """
-    db = request.app[CONTEXT].db
+    db = request.app[DB]
     before = cursors.to_position(asked.cursor) if asked.cursor else None
     feed_id = asked.feed
     if feed_id is not None and (feed := await feeds.by_id(db, feed_id)):
         feed_id = feed.id
-    query = timelines.Query(asked.user, feed_id, asked.q, fold=feed_id is None)
-    page, position = await timelines.page(db, query, asked.limit, before)
+    query = users.Query(asked.user, feed_id, asked.q, fold=feed_id is None)
+    page, position = await users.timeline(db, query, asked.limit, before)
     return json_response(
         {"entries": page, "next_cursor": position and cursors.of_position(position)}
     )
@@ -93,7 +90,7 @@ async def timeline(request: web.Request, asked: models.TimelineQuery) -> web.Res
 @operations.add("GET", f"{_USER}/opml", {200: _OPML}, parameters=models.OfUser)
 async def export_opml(request: web.Request, of: models.OfUser) -> web.Response:
     """Export a user's subscriptions as OPML."""
-    followed = await subscriptions.export(request.app[CONTEXT].db, of.user)
+    followed = await users.export(request.app[DB], of.user)
     return web.Response(body=opml.write(followed), content_type=_OPML, charset="utf-8")
 
 
@@ -102,7 +99,7 @@ async def export_opml(request: web.Request, of: models.OfUser) -> web.Response:
 )
 async def import_opml(request: web.Request, of: models.OfUser) -> web.Response:
     """Follow the feeds of an OPML file, a CSV file or a list of URLs, all or none."""
-    context = request.app[CONTEXT]
+    db, settings = request.app[DB], request.app[SETTINGS]
     listed = await asyncio.to_thread(
         lists.read, await read_body(request, MAX_LIST_BODY), "The body"
     )
@@ -110,9 +107,7 @@ async def import_opml(request: web.Request, of: models.OfUser) -> web.Response:
         raise FormatError("The body lists no feed: send OPML, CSV or one URL a line.")
     if len(listed.found) > MAX_SUBSCRIPTIONS:
         raise TooMany(MAX_SUBSCRIPTIONS)
-    return json_response(
-        await lists.store(context.db, context.settings, of.user, listed, most=MAX_SUBSCRIPTIONS)
-    )
+    return json_response(await lists.store(db, settings, of.user, listed, most=MAX_SUBSCRIPTIONS))
 
 
 @operations.add(
@@ -122,7 +117,7 @@ async def discover(request: web.Request, body: models.Address) -> web.Response:
     """List a site's feeds, best first, and follow nothing."""
 
     async def work() -> Answer:
-        return 200, {"feeds": await follow.discover(request.app[CONTEXT], body.url)}
+        return 200, {"feeds": await request.app[DISCOVERY].discover(body.url)}
 
     return await request.app[TASKS].answer(body.url, work)
 
@@ -134,8 +129,7 @@ async def check_url(request: web.Request, body: models.CheckRequest) -> web.Resp
     """Audit a feed or a page once."""
 
     async def work() -> Answer:
-        context = request.app[CONTEXT]
-        return 200, await check.check(context, body.url, ignore_robots=body.ignore_robots)
+        return 200, await request.app[AUDITOR].check(body.url, ignore_robots=body.ignore_robots)
 
     return await request.app[TASKS].answer(body.url, work)
 

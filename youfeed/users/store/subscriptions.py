@@ -1,23 +1,18 @@
-"""Who follows what. `feeds.followers` changes in the same transaction as the subscriptions."""
+"""Who follows what. A feed's count of followers changes in the same transaction."""
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
-from youfeed.db.database import Connection, Database, as_json
-from youfeed.db.locks import new_lease
+from youfeed import feeds
+from youfeed.db.database import Connection, Database, Pool, as_json
+from youfeed.display import as_dict
 from youfeed.errors import TooMany
-from youfeed.feeds.store.rows import FEED_COLUMNS, to_feed
-from youfeed.fetch.store.hosts import show_on_these_feeds
+from youfeed.feeds import Filter, NewFeed, Summary
 from youfeed.formats.types import Kind, Listed
-from youfeed.model import Feed
 from youfeed.urls import Url
-
-_FEED_AT = """coalesce(
-    (SELECT id FROM feeds WHERE feeds.url = {url}),
-    (SELECT feed_id FROM old_urls WHERE old_urls.url = {url})
-)"""
 
 
 class Imported(NamedTuple):
@@ -26,134 +21,97 @@ class Imported(NamedTuple):
     first_poll_at: datetime
 
 
+class Subscribed(NamedTuple):
+    feed_ids: list[int]
+    new_feeds: int
+    new_subscriptions: int
+
+
 async def follow(db: Database, user: str, feed_id: int, most: int | None = None) -> bool:
     """Returns whether the subscription is new."""
-    return await db.transaction(lambda connection: _follow(connection, user, feed_id, most))
+
+    async def insert(connection: Connection) -> bool:
+        present = await feeds.lock_one(connection, feed_id)
+        added = await _insert(connection, user, [(present, Listed(""))], most)
+        await feeds.add_followers(connection, added, 1)
+        return bool(added)
+
+    return await db.transaction(insert)
 
 
-async def adopt(
-    db: Database,
-    user: str,
-    url: Url,
-    kind: Kind,
-    lease: float,
-    most: int | None = None,
-) -> tuple[Feed, bool]:
-    """Follow a feed that has just been fetched, creating it if need be.
-
-    The feed comes back with a lease if it is ours to store the response in. No worker can claim
-    it in between, and fetch it a second time.
-    """
-
-    async def create(connection: Connection) -> tuple[Feed, bool]:
-        await connection.execute(
-            f"""
-            INSERT INTO feeds (url, host, kind, due_at, followers)
-            SELECT $1, $2, $3, now(), 1 WHERE {_FEED_AT.format(url="$1")} IS NULL
-            ON CONFLICT (url) DO NOTHING
-            """,
-            url.full,
-            url.host,
-            kind,
-        )
-        feed_id = await connection.fetchval(f"SELECT {_FEED_AT.format(url='$1')}", url.full)
-        is_new = await _follow(connection, user, feed_id, most)
-        leased = await connection.fetchrow(
-            f"""
-            UPDATE feeds SET lease = $2, lease_until = now() + make_interval(secs => $3),
-                             kind = CASE WHEN last_success_at IS NULL THEN $4 ELSE kind END
-            WHERE id = $1 AND due_at IS NOT NULL AND (lease_until IS NULL OR lease_until < now())
-            RETURNING {FEED_COLUMNS}
-            """,
-            feed_id,
-            new_lease(),
-            lease,
-            kind,
-        )
-        return to_feed(leased) if leased else Feed(feed_id, url.full), is_new
-
-    return await db.transaction(create)
+async def subscribe(
+    connection: Connection, user: str | None, wanted: Sequence[Imported], most: int | None = None
+) -> Subscribed:
+    """Follow addresses, creating their feeds if need be. With no user the feeds are only listed."""
+    new = []
+    for url, listed, first_poll_at in wanted:
+        # A user's title and site are their own, and stay off the feed that others see.
+        named = () if user else (listed.title, listed.site_url)
+        new.append(NewFeed(url, listed.kind, first_poll_at, listed.source or None, *named))
+    found = await feeds.ensure(connection, new, followers=int(user is not None))
+    ids, created = [feed.id for feed in found], {feed.id for feed in found if feed.is_new}
+    if user is None:
+        return Subscribed(ids, len(created), 0)
+    rows = [(feed_id, row.listed) for feed_id, row in zip(ids, wanted, strict=True)]
+    added = await _insert(connection, user, rows, most)
+    await feeds.add_followers(connection, [i for i in added if i not in created], 1)
+    return Subscribed(ids, len(created), len(added))
 
 
 async def unfollow(db: Database, user: str, feed_id: int | None) -> int:
     """One feed, or with None all of the user's. Returns how many."""
 
     async def delete(connection: Connection) -> int:
+        asked = await followed_ids(connection, user) if feed_id is None else [feed_id]
         rows = await connection.fetch(
-            """
-            DELETE FROM subscriptions WHERE user_id = $1 AND ($2::bigint IS NULL OR feed_id = $2)
-            RETURNING feed_id
-            """,
+            "DELETE FROM subscriptions WHERE user_id = $1 AND feed_id = ANY($2) RETURNING feed_id",
             user,
-            feed_id,
+            list((await feeds.lock(connection, asked)).values()),
         )
-        await recount(connection, [row[0] for row in rows])
+        await feeds.add_followers(connection, [row[0] for row in rows], -1)
         return len(rows)
 
     return await db.transaction(delete)
 
 
-async def import_feeds(
-    db: Database, user: str | None, feeds: Sequence[Imported], most: int | None = None
-) -> tuple[int, int]:
-    """With no user the feeds are only listed. Returns the new feeds and the new subscriptions."""
-    records = as_json(
-        [
-            {
-                "url": url.full,
-                "host": url.host,
-                "kind": listed.kind,
-                "source": listed.source,
-                "title": listed.title,
-                "site_url": listed.site_url,
-                "folders": listed.folders,
-                "due_at": first_poll_at,
-            }
-            for url, listed, first_poll_at in feeds
-        ]
+async def followed_ids(db: Pool | Connection, user: str) -> list[int]:
+    rows = await db.fetch("SELECT feed_id FROM subscriptions WHERE user_id = $1", user)
+    return [row[0] for row in rows]
+
+
+async def followed(db: Database, user: str | None, which: Filter) -> list[Summary]:
+    """A user's feeds, or with None all feeds, as an operator sees them."""
+    if user is not None:
+        own = set(await followed_ids(db, user))
+        which = replace(which, ids=list(own if which.ids is None else own.intersection(which.ids)))
+    return await named(db, user, await feeds.listing(db, which))
+
+
+async def named(db: Database, user: str | None, listed: Sequence[Summary]) -> list[Summary]:
+    """A feed that has yet to name itself goes by the user's name for it; with None, by anyone's."""
+    rows = await db.by_key.fetch(
+        """
+        SELECT feed_id, min(title), min(site_url) FROM subscriptions
+        WHERE feed_id = ANY($1) AND ($2::text IS NULL OR user_id = $2) GROUP BY feed_id
+        """,
+        [feed.id for feed in listed if not (feed.title and feed.site_url)],
+        user,
     )
-    given = """jsonb_to_recordset($1) AS given (
-        url text, host text, kind text, source text, title text, site_url text, folders jsonb,
-        due_at timestamptz
-    )"""
-
-    async def insert(connection: Connection) -> tuple[int, int]:
-        created = await connection.fetch(
-            f"""
-            INSERT INTO feeds (url, host, kind, source, title, site_url, due_at, followers)
-            SELECT url, host, kind, source, title, site_url, due_at, $2 FROM {given}
-            WHERE {_FEED_AT.format(url="given.url")} IS NULL
-            ON CONFLICT (url) DO NOTHING RETURNING id
-            """,
-            records,
-            int(user is not None),
-        )
-        new_feeds = {row[0] for row in created}
-        await show_on_these_feeds(connection, list(new_feeds))
-        if user is None:
-            return len(new_feeds), 0
-        followed = await connection.fetch(
-            f"""
-            INSERT INTO subscriptions
-            SELECT $2, {_FEED_AT.format(url="given.url")}, title, folders FROM {given}
-            ON CONFLICT DO NOTHING RETURNING feed_id
-            """,
-            records,
-            user,
-        )
-        await _check_limit(connection, user, most)
-        await recount(connection, [row[0] for row in followed if row[0] not in new_feeds])
-        return len(new_feeds), len(followed)
-
-    return await db.by_key.transaction(insert)
+    own = {feed_id: (title, site_url) for feed_id, title, site_url in rows}
+    return [
+        replace(feed, title=feed.title or names[0], site_url=feed.site_url or names[1])
+        if (names := own.get(feed.id))
+        else feed
+        for feed in listed
+    ]
 
 
 async def export(db: Database, user: str | None) -> list[Listed]:
     """One user's feeds, or with None everyone's."""
     rows = await db.fetch(
         """
-        SELECT url, source, site_url, kind, coalesce(min(s.title), f.title) AS title,
-               jsonb_agg(folders) AS folders
+        SELECT url, source, kind, coalesce(min(s.title), f.title) AS title,
+               coalesce(f.site_url, min(s.site_url)) AS site_url, jsonb_agg(folders) AS folders
         FROM subscriptions s JOIN feeds f ON f.id = feed_id
         WHERE $1::text IS NULL OR user_id = $1 GROUP BY f.id ORDER BY f.id
         """,
@@ -172,37 +130,48 @@ async def export(db: Database, user: str | None) -> list[Listed]:
     ]
 
 
-async def recount(connection: Connection, feed_ids: Sequence[int]) -> None:
-    # Locked first, so that the count is taken after any rival has committed.
-    await connection.execute(
-        "SELECT FROM feeds WHERE id = ANY($1) ORDER BY id FOR NO KEY UPDATE", feed_ids
-    )
-    await connection.execute(
+async def carry_over(connection: Connection, feed_id: int, survivor: int) -> None:
+    """For a merge. Whoever followed both feeds keeps the folders of both."""
+    moved = await connection.fetchval(
         """
-        UPDATE feeds SET followers = (SELECT count(*) FROM subscriptions WHERE feed_id = feeds.id)
-        WHERE id = ANY($1)
+        SELECT count(*) FROM subscriptions s WHERE feed_id = $1
+          AND NOT EXISTS (SELECT FROM subscriptions WHERE user_id = s.user_id AND feed_id = $2)
         """,
-        feed_ids,
+        feed_id,
+        survivor,
     )
-
-
-async def _follow(connection: Connection, user: str, feed_id: int, most: int | None) -> bool:
-    added = await connection.fetchval(
+    await connection.execute(
         """
-        INSERT INTO subscriptions
-        SELECT $1, coalesce((SELECT feed_id FROM old_ids WHERE id = $2), $2)
+        WITH moved AS (DELETE FROM subscriptions WHERE feed_id = $1 RETURNING *)
+        INSERT INTO subscriptions AS s (user_id, feed_id, title, site_url, folders)
+        SELECT user_id, $2, title, site_url, folders FROM moved
+        ON CONFLICT (user_id, feed_id) DO UPDATE SET title = coalesce(s.title, excluded.title),
+            folders = s.folders || coalesce((
+                SELECT jsonb_agg(path) FROM jsonb_array_elements(excluded.folders) AS path
+                WHERE path NOT IN (SELECT jsonb_array_elements(s.folders))
+            ), '[]')
+        """,
+        feed_id,
+        survivor,
+    )
+    await feeds.add_followers(connection, [survivor], moved)
+
+
+async def _insert(
+    connection: Connection, user: str, rows: Sequence[tuple[int, Listed]], most: int | None
+) -> list[int]:
+    """Returns the feeds that the user did not follow yet."""
+    added = await connection.fetch(
+        """
+        INSERT INTO subscriptions (user_id, feed_id, title, site_url, folders)
+        SELECT $1, * FROM jsonb_to_recordset($2)
+            AS given (id bigint, title text, site_url text, folders jsonb)
         ON CONFLICT DO NOTHING RETURNING feed_id
         """,
         user,
-        feed_id,
+        as_json([as_dict(listed) | {"id": feed_id} for feed_id, listed in rows]),
     )
-    if added:
-        await _check_limit(connection, user, most)
-        await recount(connection, [added])
-    return bool(added)
-
-
-async def _check_limit(connection: Connection, user: str, most: int | None) -> None:
     sql = "SELECT count(*) FROM subscriptions WHERE user_id = $1"
-    if most is not None and await connection.fetchval(sql, user) > most:
+    if added and most is not None and await connection.fetchval(sql, user) > most:
         raise TooMany(most)
+    return [row[0] for row in added]

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from youfeed import entries
 from youfeed.db.database import Connection, Database, Row
-from youfeed.entries.store.deleting import PUBLIC_COLUMNS
+from youfeed.entries import Entry
 from youfeed.formats.text import search_words
-from youfeed.model import FOREVER
+from youfeed.units import FOREVER
+from youfeed.users.store.subscriptions import followed_ids
 
 # A search reads about this many of a user's latest entries before it turns to the index of words.
 LATEST = 3000
@@ -31,12 +33,12 @@ class Query:
     fold: bool = False
 
 
-async def page(
+async def timeline(
     db: Database, query: Query, limit: int, before: Position | None = None
-) -> tuple[list[dict[str, Any]], Position | None]:
+) -> tuple[list[Entry], Position | None]:
     """Newest first, and where the next page starts if there is one."""
     feed_ids, words = await _feeds_of(db, query), await _stems(db, query.search)
-    found: list[Row] = []
+    found: list[Entry] = []
     position = before or Position()
     while len(found) <= limit:
         places = await _newest(db, feed_ids, words, limit + 1, position)
@@ -44,10 +46,10 @@ async def page(
         if len(places) <= limit:
             break
         position = Position(*places[-1])
-    entries = [dict(row) for row in found[:limit]]
     if len(found) <= limit:
-        return entries, None
-    return entries, Position(entries[-1]["published_at"], entries[-1]["id"])
+        return found, None
+    last = found[limit - 1]
+    return found[:limit], Position(last.published_at, last.id)
 
 
 async def matching(db: Database, query: Query, ids: list[int]) -> set[int]:
@@ -74,8 +76,8 @@ async def _feeds_of(db: Database, query: Query) -> list[int] | None:
     """None stands for all feeds."""
     if query.user is None:
         return None if query.feed_id is None else [query.feed_id]
-    rows = await db.by_key.fetch("SELECT feed_id FROM subscriptions WHERE user_id = $1", query.user)
-    return [feed_id for (feed_id,) in rows if query.feed_id in (None, feed_id)]
+    followed = await followed_ids(db.by_key, query.user)
+    return [feed_id for feed_id in followed if query.feed_id in (None, feed_id)]
 
 
 async def _newest(
@@ -168,10 +170,10 @@ async def _as_planned(
     return await db.transaction(fetch)
 
 
-async def _unfolded(db: Database, query: Query, words: str | None, ids: list[int]) -> list[Row]:
-    return await db.by_key.fetch(
+async def _unfolded(db: Database, query: Query, words: str | None, ids: list[int]) -> list[Entry]:
+    rows = await db.by_key.fetch(
         f"""
-        SELECT {PUBLIC_COLUMNS}
+        SELECT {entries.COLUMNS}
         FROM unnest($1::bigint[]) WITH ORDINALITY AS page (id, place) JOIN entries e USING (id)
         WHERE $2::text IS NULL OR NOT EXISTS (
             SELECT FROM entries twin
@@ -189,3 +191,4 @@ async def _unfolded(db: Database, query: Query, words: str | None, ids: list[int
         query.user if query.fold else None,
         words,
     )
+    return [entries.to_entry(row) for row in rows]

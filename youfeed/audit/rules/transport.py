@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from youfeed.audit.findings import Finding, error, info, warning
+from youfeed.audit.types import Finding, error, info, warning
 from youfeed.display import count, duration, iso, size
 from youfeed.errors import HOLDS, PAUSES, REFUSALS, Cause, FetchError
 from youfeed.fetch.rules.responses import cache_lifetime

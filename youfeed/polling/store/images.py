@@ -23,7 +23,7 @@ async def next_wanted(db: Database, feed_id: int, since: datetime) -> tuple[int,
 
 async def none_left(db: Database, feed_id: int, known_until: datetime | None) -> None:
     await db.by_key.execute(
-        "UPDATE feeds SET images_until = NULL WHERE id = $1 AND images_until = $2",
+        "UPDATE poll_states SET images_until = NULL WHERE feed_id = $1 AND images_until = $2",
         feed_id,
         known_until,
     )
@@ -33,17 +33,3 @@ async def mark(db: Database, entry_id: int, *, looked_up: bool) -> bool:
     """Returns whether that was a change, so that only one process looks an entry up."""
     sql = "UPDATE entries SET image_looked_up = $2 WHERE id = $1 AND image_looked_up <> $2"
     return bool(await db.by_key.execute(sql, entry_id, looked_up))
-
-
-async def save(db: Database, entry_id: int, image_url: str) -> None:
-    await db.by_key.execute(
-        """
-        WITH pictured AS (
-            UPDATE entries SET image_url = $2, change_id = nextval('changes_id_seq')
-            WHERE id = $1 AND image_url IS NULL RETURNING id, change_id
-        )
-        INSERT INTO changes (id, kind, ids) SELECT change_id, 'entries', ARRAY[id] FROM pictured
-        """,
-        entry_id,
-        image_url,
-    )

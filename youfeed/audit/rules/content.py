@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from datetime import datetime
 from random import Random
 
-from youfeed.audit.findings import Finding, info, warning
+from youfeed.audit.types import Finding, info, warning
 from youfeed.display import count, duration, printable
+from youfeed.feeds.types import Pace
 from youfeed.fetch.rules import responses
 from youfeed.fetch.types import Response
 from youfeed.formats.feeds.document import Document
 from youfeed.formats.pages import Page, read_link_header
-from youfeed.model import Pace
 from youfeed.polling.rules import schedule
 
 _OPENGRAPH = ("og:title", "og:description", "og:image")
@@ -40,7 +40,7 @@ def of_feed(
     if hub := next((link.url for link in links if "hub" in link.relations), document.hub_url):
         yield info("hub", f"It names the WebSub hub {hub}.")
     else:
-        yield info("no-hub", "It names no WebSub hub: with one, stories arrive within seconds.")
+        yield info("no-hub", "It names no WebSub hub: with one, entries arrive within seconds.")
     yield from _of_entries(document, now)
     pace = schedule.observe(Pace(), [entry.published_at for entry in entries], now)
     wishes = schedule.Wishes(document.raw.hints, responses.cache_lifetime(response.headers, now))
@@ -52,7 +52,7 @@ def of_feed(
 def _of_entries(document: Document, now: datetime) -> Iterator[Finding]:
     entries = document.entries
     if not entries:
-        yield warning("empty-feed", "It has no entries: list the latest stories.")
+        yield warning("empty-feed", "It has no entries: list the latest entries.")
         return
     guids = Counter(entry.guid for entry in entries)
     written = [item.read().dates for item in document.raw.items]

@@ -1,0 +1,158 @@
+"""A one-off audit of a feed or a page. It stores nothing but its requests' rows in the log."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from youfeed import feeds
+from youfeed.audit.rules import content, transport
+from youfeed.audit.types import Finding, info, warning
+from youfeed.db.database import Database
+from youfeed.errors import Cause, FetchError
+from youfeed.feeds.parsing import parse
+from youfeed.feeds.rules.candidates import MAX_REQUESTS
+from youfeed.fetch.gate import Gate
+from youfeed.fetch.rules import validators
+from youfeed.fetch.types import Purpose, Request, Response
+from youfeed.fetch.verdicts import Verdict, first_answering, verdict
+from youfeed.fetch.visit import Visit
+from youfeed.formats.encoding import decode
+from youfeed.formats.pages import looks_like_html, read_page
+from youfeed.polling import sitemaps
+from youfeed.polling.rules.schedule import Band
+from youfeed.settings import Settings
+from youfeed.threads import compute
+from youfeed.urls import Url
+
+_GRAVITY = {"error": 0, "warning": 1, "info": 2}
+
+
+class Auditor:
+    def __init__(self, settings: Settings, db: Database, gate: Gate) -> None:
+        self._settings = settings
+        self._db = db
+        self._gate = gate
+
+    async def check(self, source: str, *, ignore_robots: bool = False) -> dict[str, Any]:
+        visit = Visit(most_requests=MAX_REQUESTS)
+        url = await first_answering(self._gate.robots, source, visit)
+        audit = _Audit(self._settings, self._db.now, self._gate, visit, alone=ignore_robots)
+        allowed, rule = False, None
+        try:
+            robots = await verdict(self._gate.robots, url, visit)
+            allowed, rule = robots.allowed, robots.rule
+            await audit.run(url, robots)
+        except FetchError as failure:
+            audit.findings.append(transport.of_failure(failure))
+        return {
+            "url": str(url),
+            "robots": {"allowed": allowed, "rule": rule},
+            "requests": len(visit.sent),
+            "findings": sorted(audit.findings, key=lambda finding: _GRAVITY[finding["severity"]]),
+        }
+
+    async def robots(self, sources: list[str], *, refresh: bool) -> list[Verdict]:
+        results, refreshed = [], set()
+        for source in sources:
+            visit = Visit()
+            url = await first_answering(self._gate.robots, source, visit)
+            is_stale = refresh and not visit.sent and url.origin not in refreshed
+            results.append(await verdict(self._gate.robots, url, visit, refresh=is_stale))
+            if is_stale:
+                await feeds.wake_after_robots(self._db, url.host, self._settings.min_interval)
+            refreshed.add(url.origin)
+        return results
+
+    async def pages_of_sitemap(self, source: str, most: int) -> list[str]:
+        visit = Visit(most_requests=MAX_REQUESTS)
+        waiting = (await sitemaps.locate(self._gate, source, visit))[:1]
+        pages: list[str] = []
+        while waiting and len(pages) < most and len(visit.sent) < sitemaps.REQUESTS_A_POLL:
+            response = await self._gate.fetch(sitemaps.request(waiting.pop(0)), visit)
+            sitemap = await sitemaps.parse(response.checked())
+            waiting += response.url.join_all(child.url for child in sitemap.children[:most])
+            links = (item.read().links[0] for item in sitemap.pages.items[:most])
+            pages += map(str, response.url.join_all(links))
+        return pages[:most]
+
+
+class _Audit:
+    def __init__(
+        self,
+        settings: Settings,
+        now: Callable[[], datetime],
+        gate: Gate,
+        visit: Visit,
+        *,
+        alone: bool,
+    ) -> None:
+        self.findings: list[Finding] = []
+        self._settings = settings
+        self._now = now
+        self._gate = gate
+        self._visit = visit
+        # With robots.txt set aside, the one address is fetched once and nothing else is.
+        self._alone = alone
+
+    async def run(self, url: Url, robots: Verdict) -> None:
+        rule = f" by the rule '{robots.rule}'" if robots.rule else ""
+        if robots.allowed:
+            self.findings.append(info("robots-allowed", f"robots.txt allows it{rule}."))
+        elif self._alone:
+            message = f"robots.txt keeps us out{rule}: it was fetched this once, and is not polled."
+            self.findings.append(warning("robots-disallowed", message))
+        request = Request(url, Purpose.CHECK, ignore_robots=self._alone)
+        response = await self._gate.fetch(request, self._visit)
+        now = self._now()
+        self.findings += transport.of_redirects(response)
+        self.findings += transport.of_security(response, now)
+        self.findings += transport.of_technique(response.checked(), now)
+        await self._read(response)
+        if not self._alone:
+            await self._ask_again(response)
+
+    async def _read(self, response: Response) -> None:
+        try:
+            document = await parse(
+                self._settings, response.body, response.url, response.content_type
+            )
+        except FetchError as failure:
+            is_html = looks_like_html(response.body) or "html" in (response.content_type or "")
+            if failure.cause is not Cause.NOT_A_FEED or not is_html:
+                raise
+            await self._read_page(response)
+        else:
+            findings = content.of_feed(document, response, Band.of(self._settings), self._now())
+            self.findings += await compute(lambda: list(findings), is_heavy=True)
+
+    async def _read_page(self, response: Response) -> None:
+        page = await compute(
+            lambda: read_page(response.body, str(response.url), response.content_type),
+            is_heavy=True,
+        )
+        self.findings += content.of_page(page, response)
+        if decode(response.body, response.content_type).repaired:
+            message = "Its bytes are not in the encoding it declares: write and declare UTF-8."
+            self.findings.append(warning("wrong-encoding", message))
+        if not page.link("icon") and not await self._has_default_favicon(response.url):
+            self.findings.append(warning("no-favicon", 'It has no favicon: add <link rel="icon">.'))
+
+    async def _has_default_favicon(self, page: Url) -> bool:
+        request = Request(replace(page, target="/favicon.ico"), Purpose.CHECK, first_bytes=2048)
+        if not self._alone:
+            with suppress(FetchError):
+                icon = (await self._gate.fetch(request, self._visit)).checked()
+                return not looks_like_html(icon.body)
+        return False
+
+    async def _ask_again(self, response: Response) -> None:
+        now = self._now()
+        second = None
+        if conditions := validators.conditions(
+            validators.after_feed(response.headers, 0, now), now
+        ):
+            request = Request(response.url, Purpose.CHECK, conditions, first_bytes=1)
+            second = await self._gate.fetch(request, self._visit)
+        self.findings.append(transport.of_conditional_get(second))

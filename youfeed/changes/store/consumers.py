@@ -1,0 +1,61 @@
+"""Named readers of the change log, each with a stored cursor."""
+
+from collections.abc import Awaitable, Callable
+
+from youfeed.changes.store import log
+from youfeed.changes.types import Change, Cursor, Lag
+from youfeed.db.database import Connection, Database
+
+Work = Callable[[Connection, list[Change]], Awaitable[object]]
+
+
+async def register(db: Database, name: str) -> None:
+    """A new consumer starts from the present. One that is known keeps its cursor."""
+    await db.execute(
+        "INSERT INTO consumers VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+        name,
+        *await log.present(db),
+    )
+
+
+async def consume(db: Database, name: str, work: Work, most_ids: int = 500) -> bool:
+    """Give `work` the consumer's next changes, and advance its cursor in the same transaction.
+
+    So what `work` writes on that connection is done exactly once. Returns false if there was
+    nothing to do, or if another process is working for this consumer.
+    """
+    end = await log.present(db)
+
+    async def step(connection: Connection) -> bool:
+        row = await connection.fetchrow(
+            """
+            SELECT number, "offset" FROM consumers WHERE name = $1 AND number < $2
+            FOR UPDATE SKIP LOCKED
+            """,
+            name,
+            end.number,
+        )
+        if row is None:
+            return False
+        batch = await log.read(connection, Cursor(*row), end, most_ids)
+        await work(connection, batch.changes)
+        await connection.execute(
+            'UPDATE consumers SET number = $2, "offset" = $3 WHERE name = $1',
+            name,
+            *batch.next_cursor,
+        )
+        return True
+
+    return await db.by_key.transaction(step)
+
+
+async def lags(db: Database) -> list[Lag]:
+    rows = await db.by_key.fetch(
+        """
+        SELECT name, coalesce(extract(epoch FROM now() - (
+            SELECT at FROM changes WHERE number >= consumers.number ORDER BY number LIMIT 1
+        )), 0)::float8
+        FROM consumers ORDER BY name
+        """
+    )
+    return [Lag(*row) for row in rows]

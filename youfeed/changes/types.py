@@ -1,0 +1,39 @@
+"""What happened, and positions in the log of it."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Kind(StrEnum):
+    ADDED = "added"
+    # What an entry shows has changed: its text, its picture or its feed.
+    EDITED = "edited"
+    DELETED = "deleted"
+    FEED_CHANGED = "feed_changed"
+
+
+class Change(NamedTuple):
+    """A row of the log, or the part of it that fits a batch."""
+
+    id: int
+    kind: Kind
+    # Of feeds for `FEED_CHANGED`, and else of entries.
+    ids: list[int]
+
+
+class Cursor(NamedTuple):
+    """Everything before row `number` has been read, and `offset` ids of that row."""
+
+    number: int = 0
+    offset: int = 0
+
+
+class Batch(NamedTuple):
+    changes: list[Change]
+    next_cursor: Cursor
+
+
+class Lag(NamedTuple):
+    consumer: str
+    # The age of the oldest change that it has yet to work on, or 0.
+    seconds: float

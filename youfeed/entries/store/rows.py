@@ -1,0 +1,43 @@
+"""Reading entries."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+
+from youfeed.changes import Change
+from youfeed.db.database import Database, Row
+from youfeed.entries.types import Entry
+
+# Of `entries e`, for `to_entry`.
+COLUMNS = ", ".join(f"e.{field.name}" for field in fields(Entry))
+_EXACT_UP_TO = 1_000_000
+
+
+def to_entry(row: Row) -> Entry:
+    return Entry(*row)
+
+
+async def told_of(db: Database, changes: Sequence[Change]) -> list[Entry]:
+    """In the log's order. An entry that has changed again is left for its later row."""
+    if not changes:
+        return []
+    rows = await db.by_key.fetch(
+        f"""
+        SELECT {COLUMNS}
+        FROM unnest($1::bigint[], $2::bigint[]) WITH ORDINALITY AS told (id, change_id, position)
+        JOIN entries e USING (id, change_id) ORDER BY position
+        """,
+        [entry_id for change in changes for entry_id in change.ids],
+        [change.id for change in changes for _ in change.ids],
+    )
+    return [to_entry(row) for row in rows]
+
+
+async def count(db: Database) -> tuple[int, bool]:
+    """The number of entries, and whether it is exact."""
+    estimate = await db.value(
+        "SELECT reltuples::bigint FROM pg_class WHERE oid = 'entries'::regclass"
+    )
+    counted = await db.value(
+        f"SELECT count(*) FROM (SELECT FROM entries LIMIT {_EXACT_UP_TO + 1}) e"
+    )
+    return (counted, True) if counted <= _EXACT_UP_TO else (max(estimate, counted), False)

@@ -1,0 +1,41 @@
+"""The change stream: the log, with its entries and feeds as they are now."""
+
+from dataclasses import dataclass
+
+from youfeed import changes, entries
+from youfeed.changes import Cursor, Kind
+from youfeed.db.database import Database
+from youfeed.entries import Entry
+from youfeed.errors import UsageError
+from youfeed.feeds.store.listing import changed
+from youfeed.feeds.types import ChangedFeed
+
+
+@dataclass(frozen=True)
+class Page:
+    cursor: Cursor
+    entries: list[Entry]
+    deleted: list[int]
+    feeds: list[ChangedFeed]
+
+    def __len__(self) -> int:
+        return len(self.entries) + len(self.deleted) + len(self.feeds)
+
+
+async def read(db: Database, cursor: Cursor, limit: int) -> Page:
+    """A page is short of `limit` only at the end of the stream."""
+    if cursor > (end := await changes.present(db)):
+        raise UsageError(
+            "The cursor is ahead of this database, as after a restore: start again without one."
+        )
+    shown: dict[int, Entry] = {}
+    deleted: list[int] = []
+    feeds: dict[int, ChangedFeed] = {}
+    while cursor < end and (room := limit - len(shown) - len(deleted) - len(feeds)):
+        batch, cursor = await changes.read(db.by_key, cursor, end, room)
+        stored = [change for change in batch if change.kind in (Kind.ADDED, Kind.EDITED)]
+        shown |= {entry.id: entry for entry in await entries.told_of(db, stored)}
+        deleted += [i for change in batch if change.kind is Kind.DELETED for i in change.ids]
+        if ids := [i for change in batch if change.kind is Kind.FEED_CHANGED for i in change.ids]:
+            feeds |= {feed.id: feed for feed in await changed(db, ids)}
+    return Page(cursor, list(shown.values()), deleted, list(feeds.values()))

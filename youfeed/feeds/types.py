@@ -1,0 +1,180 @@
+"""A feed: what describes it, the state of its polling, and what is shown of it."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from youfeed.errors import Cause
+from youfeed.fetch.types import Validators
+from youfeed.formats.types import Hints, Kind
+from youfeed.urls import Url
+
+
+class State(StrEnum):
+    ACTIVE = "active"
+    BACKOFF = "backoff"
+    DISALLOWED = "disallowed"
+    BLOCKED = "blocked"
+    GONE = "gone"
+    UNFOLLOWED = "unfollowed"
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    state: State = State.ACTIVE
+    cause: Cause | None = None
+    reason: str | None = None
+    failures: int = 0
+    refusals: int = 0
+    throttled_since: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Pace:
+    """Entries seen and seconds watched, both fading with age, as of `paced_at`."""
+
+    entries_seen: float = 0
+    watched: float = 0
+    paced_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    moving_to: str | None = None
+    move_sightings: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Description:
+    """What a feed's documents have told of it. It seldom changes."""
+
+    title: str | None = None
+    site_url: str | None = None
+    hub_url: str | None = None
+    topic_url: str | None = None
+    # Guids and links that have repeated within a document, and so identify nothing.
+    ambiguous: tuple[int, ...] = ()
+    hints: Hints = field(default_factory=Hints)
+
+
+@dataclass(frozen=True, slots=True)
+class PollState:
+    """What polls rewrite, which has a narrow row of its own."""
+
+    revision: int
+    lease: int | None
+    due_at: datetime | None
+    queued_until: datetime | None
+    interval_seconds: float | None
+    interval_basis: str | None
+    crawl_delay: float | None
+    images_until: datetime | None
+    polls: int
+    last_status: int | None
+    last_polled_at: datetime | None
+    last_success_at: datetime | None
+    last_entry_at: datetime | None
+    # Per child of a sitemap index: its validators and its last modification.
+    parts: dict[str, Any] | None
+    health: Health
+    validators: Validators
+    pace: Pace
+    move: Move
+
+
+@dataclass(frozen=True, slots=True)
+class Feed:
+    """A feed as it was at one moment. It is read whole, and never written back."""
+
+    id: int
+    url: str
+    kind: Kind
+    # What a person typed, for as long as it is not known to be a feed.
+    source: str | None
+    followers: int
+    own_interval: float | None
+    user_agent: str | None
+    pushed_until: datetime | None
+    description: Description
+    poll: PollState
+
+    def without_lease(self) -> "Feed":
+        """For a writer that has no claim on it, whoever has."""
+        return replace(self, poll=replace(self.poll, lease=None))
+
+
+class NewFeed(NamedTuple):
+    url: Url
+    kind: Kind
+    first_poll_at: datetime
+    source: str | None = None
+    # An operator's, until the feed names itself. A user's own belong to their subscription.
+    title: str | None = None
+    site_url: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """What listings show of a feed. Each field is a column of `feed_states`, and public."""
+
+    id: int
+    url: str
+    title: str | None
+    site_url: str | None
+    state: str
+    reason: str | None
+    cause: str | None
+    followers: int
+    last_status: int | None
+    last_polled_at: datetime | None
+    next_poll_at: datetime | None
+    interval_seconds: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class ChangedFeed(Summary):
+    merged_into: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A feed that discovery found."""
+
+    url: str
+    title: str | None
+
+
+class StateCount(NamedTuple):
+    state: str
+    cause: str | None
+    feeds: int
+    overdue: int
+
+
+@dataclass(frozen=True, slots=True)
+class CrowdedHost:
+    host: str
+    feeds: int
+    wanted_an_hour: int
+    allowed_an_hour: int
+
+
+@dataclass(frozen=True, slots=True)
+class HeldHost:
+    host: str
+    state: str
+    cause: str
+    subdomains: bool
+    until: datetime | None
+    reason: str
+    feeds: int
+
+
+@dataclass(frozen=True, slots=True)
+class PastPoll:
+    polled_at: datetime
+    outcome: str
+    status: int | None
+    new_entries: int
+    edited_entries: int

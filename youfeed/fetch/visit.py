@@ -1,0 +1,53 @@
+"""The requests of one job, and the limits that they share."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from youfeed.fetch.bodies import Share
+from youfeed.fetch.types import Purpose
+from youfeed.urls import Url
+
+
+class PolledFeed(NamedTuple):
+    """What the gate needs to know of the feed that a visit is for."""
+
+    id: int
+    user_agent: str | None
+    has_worked: bool
+    failures: int
+
+
+@dataclass
+class Visit:
+    """A poll, a discovery, a check or an image look-up."""
+
+    # Seconds that it will wait for a turn before the gate raises `Busy`.
+    patience: float = 60
+    # A poll comes back later rather than join a long queue.
+    can_come_back: bool = False
+    in_background: bool = False
+    most_requests: int | None = None
+    feed: PolledFeed | None = None
+    # Called before each hop but those for robots.txt, to stop it by raising.
+    before_hop: Callable[[Url], Awaitable[None]] | None = None
+    # Asked at the last moment: a frozen worker must not send for a feed that it has lost.
+    is_wanted: Callable[[], bool] = lambda: True
+    # Keeps the bodies counted against the process's budget until the job is done with them.
+    share: Share | None = None
+
+    # Filled in by the gate.
+    sent: list[Purpose] = field(default_factory=list)
+    crawl_delay: float | None = None
+    # The address and status of each redirect of the latest fetch.
+    redirects: list[tuple[Url, int]] = field(default_factory=list)
+    robots_will_expire: bool = False
+
+    @property
+    def must_finish(self) -> bool:
+        """Whether coming back later would mean repeating a request."""
+        return self.can_come_back and (self.has_asked_for_content or self.robots_will_expire)
+
+    @property
+    def has_asked_for_content(self) -> bool:
+        return any(purpose is not Purpose.ROBOTS for purpose in self.sent)

@@ -1,0 +1,82 @@
+"""Reads a poll's response, doing the least work: a 304, then the body's hash, then a parser."""
+
+import asyncio
+from collections.abc import Awaitable
+from contextlib import AsyncExitStack
+from dataclasses import replace
+
+from youfeed import feeds
+from youfeed.db.database import Database
+from youfeed.errors import HOLDS, PAUSES, REFUSALS, Cause, FetchError
+from youfeed.feeds import Feed
+from youfeed.feeds.discovery import Discovery
+from youfeed.feeds.parsing import parse
+from youfeed.feeds.search import Found, NoFeedFound
+from youfeed.fetch.types import Response
+from youfeed.fetch.visit import Visit
+from youfeed.formats.types import Kind
+from youfeed.polling.rules import readings
+from youfeed.polling.sitemaps import Sitemaps
+from youfeed.polling.types import Reading
+from youfeed.settings import Settings
+
+# Documents that may be in memory as trees at once; a tree is several times its body.
+_DOCUMENTS_OPEN = 32
+# An imported site is searched again after a passing failure, but not for ever.
+_SEARCHES = 8
+_ENDS_DISCOVERY = {*REFUSALS, *PAUSES, *HOLDS, Cause.BUSY, Cause.GONE}
+
+
+class Reader:
+    def __init__(
+        self, settings: Settings, db: Database, discovery: Discovery, sitemaps: Sitemaps
+    ) -> None:
+        self._settings = settings
+        self._db = db
+        self._discovery = discovery
+        self._sitemaps = sitemaps
+        self._documents = asyncio.Semaphore(_DOCUMENTS_OPEN)
+
+    async def read(
+        self, feed: Feed, fetching: Awaitable[Response], visit: Visit, memory: AsyncExitStack
+    ) -> Reading | Found:
+        """A parsed document counts against the process's limit until `memory` is closed."""
+        if feed.kind is Kind.SITEMAP:
+            return await self._sitemaps.read(await fetching, visit, feed.poll)
+        response: Response | None = None
+        try:
+            response = await fetching
+            return await self._read_feed(feed, response, memory)
+        except FetchError as error:
+            if feed.source is None or error.cause in _ENDS_DISCOVERY:
+                raise
+            if visit.share:  # Or the search's downloads could wait for room that this one holds.
+                visit.share.release()
+            return await self._discover(feed, feed.source, visit, response or error)
+
+    async def _read_feed(self, feed: Feed, response: Response, memory: AsyncExitStack) -> Reading:
+        known_hash, has_worked = feed.poll.validators.body_hash, bool(feed.poll.last_success_at)
+        if same := readings.unchanged(response, known_hash, has_worked=has_worked):
+            return same
+        async with AsyncExitStack() as parsing:
+            await parsing.enter_async_context(self._documents)
+            document = await parse(
+                self._settings, response.body, response.url, response.content_type
+            )
+            memory.push_async_exit(parsing.pop_all())
+        return readings.of_document(response, document)
+
+    async def _discover(
+        self, feed: Feed, source: str, visit: Visit, first_answer: Response | FetchError
+    ) -> Reading | Found:
+        """The first poll of an imported address that turns out to be a site's."""
+        try:
+            best = (await self._discovery.search(source, visit, first_answer).run())[0]
+        except NoFeedFound as error:
+            is_last_try = error.is_final or feed.poll.health.failures >= _SEARCHES
+            if error.has_searched and is_last_try and error.cause is not Cause.BUSY:
+                await feeds.end_discovery(self._db, feed.id)
+            raise
+        if best.response and best.document:
+            return replace(readings.of_document(best.response, best.document), found_at=best.url)
+        return best

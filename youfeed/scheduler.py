@@ -1,0 +1,68 @@
+"""Runs a process's periodic jobs on APScheduler: a few, however many feeds there are."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from apscheduler.schedulers.asyncio import AsyncIOScheduler
+
+from youfeed import log, metrics
+from youfeed.db.database import Database
+from youfeed.errors import DatabaseUnavailable
+
+Job = Callable[[], Awaitable[object]]
+
+
+class Scheduler:
+    """Its heartbeat tells other processes that this one is alive, and whether it `polls`."""
+
+    def __init__(self, db: Database, *, polls: bool) -> None:
+        self._db = db
+        self._polls = polls
+        # A late run must still happen: the default drops one that is a second late.
+        defaults = {"misfire_grace_time": None, "coalesce": True}
+        self._scheduler = AsyncIOScheduler(timezone=UTC, job_defaults=defaults)
+        self._last_beat = time.monotonic()
+        self._outage: str | None = None
+
+    @property
+    def is_alive(self) -> bool:
+        is_beating = time.monotonic() - self._last_beat < 4 * metrics.HEARTBEAT
+        return bool(self._scheduler.running) and is_beating
+
+    def every(self, seconds: float, job: Job) -> None:
+        now = datetime.now(UTC)
+        self._scheduler.add_job(self._run, "interval", [job], seconds=seconds, next_run_time=now)
+
+    def start(self) -> None:
+        self.every(metrics.HEARTBEAT, self._beat)
+        self._scheduler.start()
+
+    async def stop(self) -> None:
+        """Cancels the jobs that are running."""
+        self._scheduler.shutdown()
+        await asyncio.sleep(0)
+        with suppress(DatabaseUnavailable):
+            await metrics.leave(self._db)
+
+    async def _beat(self) -> None:
+        self._last_beat = time.monotonic()
+        await self._db.set_clock()
+        await metrics.beat(self._db, polls=self._polls)
+        if self._outage:
+            self._outage = None
+            log.info("database_back")
+
+    async def _run(self, job: Job) -> None:
+        try:
+            await job()
+        except DatabaseUnavailable as error:
+            if not self._outage:
+                self._outage = str(error)
+                log.warning("database_away", reason=self._outage)
+        except asyncio.CancelledError:
+            return  # The shutdown, which APScheduler would log as an error.
+        except Exception:
+            log.bug("job_crashed")

@@ -1,0 +1,17 @@
+"""Keeps heavy work, such as parsing a large document, from stalling the event loop."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+
+# One, as more would only share the interpreter's lock and hold more documents in memory.
+_THREAD = ThreadPoolExecutor(1, "compute")
+
+
+async def compute(work: Callable[[], T], *, is_heavy: bool) -> T:
+    if not is_heavy:
+        return work()
+    return await asyncio.get_running_loop().run_in_executor(_THREAD, work)
