@@ -12,11 +12,14 @@ x-youfeed: &youfeed
   depends_on:
     postgres:
       condition: service_healthy
+  # One data folder for all, so that every worker signs with the key that the API publishes.
+  volumes: ["data:/data"]
   environment:
     YOUFEED_DATABASE_URL: postgresql://youfeed@postgres/youfeed
     PGPASSWORD: ${POSTGRES_PASSWORD:?choose a password for the database}
     YOUFEED_CONTACT: ${YOUFEED_CONTACT:-}
     YOUFEED_PUBLIC_URL: ${YOUFEED_PUBLIC_URL:-}
+    YOUFEED_SIGNATURE_AGENT: ${YOUFEED_SIGNATURE_AGENT:-}
     YOUFEED_API_TOKEN: ${YOUFEED_API_TOKEN:-}
 
 services:
@@ -44,4 +47,5 @@ services:
       retries: 20
 
 volumes:
+  data:
   postgres:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from youfeed.errors import UsageError
-from youfeed.settings import Settings
+from youfeed.settings import Settings, load_settings_file
 
 
 def test_values_are_read_in_their_units():
@@ -87,3 +87,46 @@ def test_a_bad_secret_is_not_echoed(setting):
 def test_every_setting_is_documented():
     page = (Path(__file__).parents[1] / "docs" / "settings.md").read_text()
     assert {field.name.upper() for field in fields(Settings)} <= set(re.findall(r"`(\w+)`", page))
+
+
+@pytest.fixture
+def service_file(tmp_path):
+    path = tmp_path / "youfeed.env"
+    path.write_text(
+        "# Ours.\nYOUFEED_DATABASE_URL=postgresql://db/news?sslmode=require&connect_timeout=5\n"
+        "PGPASSWORD='a ${b} #c'\nYOUFEED_LEASE=1m\n"
+    )
+    return path
+
+
+@pytest.mark.parametrize("given", [{}, {"YOUFEED_DATA_DIR": "/var/lib/youfeed/"}])
+def test_a_command_gets_the_settings_of_the_service(service_file, given):
+    load_settings_file(environment := given | {"YOUFEED_LEASE": "2m"}, service_file)
+    settings = Settings.from_environment(environment)
+    assert settings.database_url == "postgresql://db/news?sslmode=require&connect_timeout=5"
+    assert (settings.lease, environment["PGPASSWORD"]) == (120, "a ${b} #c")
+    unit = (Path(__file__).parents[1] / "docs" / "youfeed.service").read_text()
+    assert f"YOUFEED_DATA_DIR={settings.data_dir}\n" in unit
+
+
+@pytest.mark.parametrize(
+    "given", [{"YOUFEED_DATA_DIR": "/srv/restored"}, {"YOUFEED_DATABASE_URL": "postgresql://b/c"}]
+)
+def test_a_command_pointed_at_another_database_does_not(service_file, given):
+    load_settings_file(environment := dict(given), service_file)
+    assert environment == given
+
+
+def test_a_settings_file_that_cannot_be_read_stops_a_command_but_not_the_service(tmp_path):
+    with pytest.raises(UsageError, match="cannot be read"):
+        load_settings_file({}, tmp_path)
+    load_settings_file({"STATE_DIRECTORY": "/var/lib/youfeed"}, tmp_path)
+
+
+def test_block_reaches_the_database_of_a_named_settings_file(youfeed, embedded, tmp_path):
+    (tmp_path / "env").write_text(
+        f"YOUFEED_DATABASE_URL={youfeed.environment['YOUFEED_DATABASE_URL']}\n"
+    )
+    assert embedded("block", "gone.test", env_file="env").stderr == ""
+    assert [host["host"] for host in youfeed.json("hosts")] == ["gone.test"]
+    assert not (tmp_path / "data" / "postgres").exists()

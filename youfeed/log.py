@@ -9,6 +9,7 @@ import logging
 import sys
 import traceback
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 
 from youfeed.display import iso, printable
@@ -29,6 +30,7 @@ def bug(event: str, **fields: object) -> None:
     _logger.exception(event, extra={"fields": fields})
 
 
+@cache  # Once a process, however often its settings are read.
 def notice(sentence: str, log_format: str) -> None:
     """A warning from before the log is started, which no level hides."""
     record = logging.LogRecord(_logger.name, logging.WARNING, "", 0, sentence, None, None)

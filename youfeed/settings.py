@@ -8,10 +8,9 @@ import ipaddress
 import logging
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,10 @@ from youfeed.urls import Url, parse_host
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 _PREFIX = "YOUFEED_"
+_FILE_VARIABLE = "YOUFEED_ENV_FILE"
+# Both as in docs/youfeed.service.
+_SERVICE_FILE = Path("/etc/youfeed.env")
+_SERVICE_DATA_DIR = "/var/lib/youfeed"
 
 
 def _seconds(least: float) -> Callable[[str], float]:
@@ -127,7 +130,9 @@ class Settings:
 
     database_url: str | None = _setting(
         None,
-        _matching(r"postgres(ql)?://.*", "write postgresql://user:password@host/database"),
+        _matching(
+            r"(postgres(ql)?://|\w+\s*=).*", "write postgresql://user:password@host/database"
+        ),
         secret=True,
     )
     data_dir: Path | None = _setting(None, _path)
@@ -169,7 +174,10 @@ class Settings:
     log_level: int = _setting(logging.INFO, _log_level)
 
     @classmethod
-    def from_environment(cls, environment: Mapping[str, str] = os.environ) -> "Settings":
+    def from_environment(cls, environment: Mapping[str, str] | None = None) -> "Settings":
+        """By default the process's own, together with the machine's settings file."""
+        if environment is None:
+            load_settings_file(environment := os.environ)
         known = {_PREFIX + setting.name.upper(): setting for setting in fields(cls)}
         values = {}
         for name, setting in known.items():
@@ -183,8 +191,8 @@ class Settings:
                     ) from None
         settings = cls(**values)
         for name in sorted(environment):
-            if name.startswith(_PREFIX) and name not in known:
-                _warn_of_unknown(name, tuple(known), settings.log_format)
+            if name.startswith(_PREFIX) and name not in (*known, _FILE_VARIABLE):
+                _warn_of_unknown(name, (*known, _FILE_VARIABLE), settings.log_format)
         return settings
 
     def __post_init__(self) -> None:
@@ -204,8 +212,45 @@ class Settings:
         return user_agent
 
 
-@cache  # Once a process, however often it reads its settings.
-def _warn_of_unknown(name: str, known: tuple[str, ...], log_format: str) -> None:
+def load_settings_file(
+    environment: MutableMapping[str, str], service_file: Path = _SERVICE_FILE
+) -> None:
+    """Adds the variables that are not set yet, so that a command works on the service's database.
+
+    The service's file is left out for a command that is pointed at another database.
+    """
+    if named := environment.get(_FILE_VARIABLE):
+        values = _read_variables(Path(named))
+    elif not service_file.exists() or "YOUFEED_DATABASE_URL" in environment:
+        return
+    elif environment.get("STATE_DIRECTORY") == _SERVICE_DATA_DIR:
+        return  # We are the service, and systemd has read it for us, as root.
+    else:
+        folder = environment.get("YOUFEED_DATA_DIR", "").rstrip("/")
+        if folder not in ("", _SERVICE_DATA_DIR) and not os.access(service_file, os.R_OK):
+            return
+        values = {"YOUFEED_DATA_DIR": _SERVICE_DATA_DIR} | _read_variables(service_file)
+        if folder not in ("", values["YOUFEED_DATA_DIR"].rstrip("/")):
+            return
+    for name, value in values.items():
+        environment.setdefault(name, value)
+
+
+def _read_variables(path: Path) -> dict[str, str]:
+    from dotenv import dotenv_values
+
+    try:
+        with path.open(encoding="utf-8", errors="replace") as file:
+            values = dotenv_values(stream=file, interpolate=False)
+    except OSError as error:
+        raise UsageError(
+            f"The settings in {path} cannot be read ({error.strerror}): run this as the service's "
+            "user, and let that user read the file."
+        ) from None
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _warn_of_unknown(name: str, known: Iterable[str], log_format: str) -> None:
     from difflib import SequenceMatcher
 
     def likeness(other: str) -> float:
