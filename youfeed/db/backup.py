@@ -1,92 +1,168 @@
-"""Backup and restore with PostgreSQL's own tools, which come with the embedded server."""
+"""Backup and restore.
 
-import os
+A backup is a pg_dump archive. A restore takes only the rows from it, and lets our own migrations
+make the tables, so neither the role nor the schema that it came from matters.
+"""
+
+import asyncio
 import shutil
-import subprocess
 import tempfile
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
-from youfeed.db.database import Database
-from youfeed.db.embedded.layout import DATABASE, PORT, SUPERUSER, programs
-from youfeed.display import printable
+import asyncpg
+
+from youfeed.db import objects, relay, schema
+from youfeed.db.archive import Archive, BadArchive, Position, complaint
+from youfeed.db.database import Connection, Database
+from youfeed.db.embedded.layout import programs
+from youfeed.db.migration import Migration, is_known, open_migration
+from youfeed.db.trouble import OUTAGES, describe
 from youfeed.errors import YoufeedError
 from youfeed.settings import Settings
 
-# pg_restore 18 writes this among its first lines, and servers before 17 reject it.
-_TOO_NEW = b"SET transaction_timeout = 0;\n"
+_NOT_OURS = ("privileges", "large-objects", "publications", "subscriptions", "tablespaces")
+# For each foreign key, index and trigger of the tables: how to lift it, and how to put it back.
+_CHECKS = """
+    SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname),
+           format('ALTER TABLE %s ADD CONSTRAINT %I %s',
+                  conrelid::regclass, conname, pg_get_constraintdef(oid))
+    FROM pg_constraint WHERE contype = 'f' AND conparentid = 0 AND conrelid = ANY($1::oid[])
+    UNION ALL
+    SELECT format('DROP INDEX %s', indexrelid::regclass), pg_get_indexdef(indexrelid)
+    FROM pg_index JOIN pg_class ON oid = indexrelid
+    WHERE indisunique IS FALSE AND NOT indisexclusion AND relkind = 'i' AND NOT relispartition
+      AND indrelid = ANY($1::oid[])
+    UNION ALL
+    SELECT format('ALTER TABLE %s DISABLE TRIGGER %I', tgrelid::regclass, tgname),
+           format('ALTER TABLE %s ENABLE TRIGGER %I', tgrelid::regclass, tgname)
+    FROM pg_trigger WHERE NOT tgisinternal AND tgenabled = 'O' AND tgrelid = ANY($1::oid[])
+"""
 
 
 async def dump(db: Database, settings: Settings, path: Path) -> None:
     """A consistent snapshot, taken while the service runs. The file appears only when whole."""
-    target, environment = await _connection(db, settings)
-    descriptor, partial = tempfile.mkstemp(prefix=f".{path.name}-", dir=path.parent)
+    if not (await db.run(objects.take_inventory)).ours:
+        await db.run(lambda connection: schema.bring_up_to_date(db.connector, connection))
+    with tempfile.NamedTemporaryFile(
+        prefix=f".{path.name}-", dir=path.parent, delete=False
+    ) as file:
+        partial = Path(file.name)
     try:
-        os.close(descriptor)
-        command = [str(programs() / "pg_dump"), "--format=custom", f"--file={partial}", target]
-        done = subprocess.run(command, env=environment, capture_output=True)
-        if done.returncode:
-            raise YoufeedError(f"The backup failed: {_complaint(done.stderr)}.")
-        Path(partial).replace(path)
+        await _run_pg_dump(db, partial)
+        partial.replace(path)
     finally:
-        Path(partial).unlink(missing_ok=True)
+        partial.unlink(missing_ok=True)
 
 
 async def restore(db: Database, settings: Settings, path: Path) -> None:
     """Into a database with no feeds and no opt-outs, in one transaction."""
-    if await db.value("SELECT to_regclass('feeds') IS NOT NULL") and await db.value(
+    try:
+        with _readable_again(path) as file:
+            archive = Archive(file)
+            if not is_known(revision := archive.revision()):
+                raise BadArchive(f"its schema {revision} is from a newer youfeed, so upgrade first")
+            async with open_migration(db.connector) as migration:
+                await _refuse_if_in_use(migration)
+                await migration.drop_ours()
+                await migration.upgrade(revision)
+                await _load(migration, archive)
+                await migration.upgrade()
+                await _analyze(migration)
+    except BadArchive as error:
+        raise YoufeedError(f"The restore failed and changed nothing: {error}.") from None
+
+
+async def _run_pg_dump(db: Database, path: Path) -> None:
+    connection = await db.connector.connect_for_long_work()
+    try:
+        # No migration may change the list of our objects before they are dumped.
+        await connection.execute(f"SELECT pg_advisory_lock_shared({schema.LOCK})")
+        inventory = await objects.take_inventory(connection)
+        options = ["--format=custom", f"--file={path}", *(f"--no-{part}" for part in _NOT_OURS)]
+        if inventory.foreign:  # pg_dump can pick no functions, but a restore makes them anyway.
+            relations = (o for o in inventory.ours if o.kind not in ("function", "type"))
+            options += [f"--table={relation.full_name}" for relation in relations]
+        async with relay.lend(connection) as environment:
+            process = await asyncio.create_subprocess_exec(
+                programs() / "pg_dump", *options, env=environment, stderr=asyncio.subprocess.PIPE
+            )
+            _, errors = await process.communicate()
+    finally:
+        connection.terminate()
+    if process.returncode:
+        raise YoufeedError(f"The backup failed: {complaint(errors)}.")
+
+
+@contextmanager
+def _readable_again(path: Path) -> Iterator[Path]:
+    if path.is_file():
+        yield path
+        return
+    with path.open("rb") as pipe, tempfile.NamedTemporaryFile() as copy:
+        shutil.copyfileobj(pipe, copy)
+        copy.flush()
+        yield Path(copy.name)
+
+
+async def _refuse_if_in_use(migration: Migration) -> None:
+    if not migration.inventory.ours:
+        return
+    await migration.connection.execute("LOCK feeds, holds IN SHARE MODE")
+    if await migration.connection.fetchval(
         "SELECT EXISTS (SELECT FROM feeds) OR EXISTS (SELECT FROM holds)"
     ):
         raise YoufeedError(
             "This database is in use, and a restore would overwrite it: point YOUFEED_DATA_DIR "
             "or YOUFEED_DATABASE_URL at an empty one."
         )
-    target, environment = await _connection(db, settings)
-    unpack = ["--clean", "--if-exists", "--no-owner", "--no-privileges", "--file=-"]
-    load = ["--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", target]
-    with path.open("rb") as file, tempfile.TemporaryFile() as errors:
-        reader = subprocess.Popen(
-            [programs() / "pg_restore", *unpack], stdin=file, stdout=subprocess.PIPE, stderr=errors
-        )
-        writer = subprocess.Popen(
-            [str(programs() / "psql"), *load],
-            env=environment,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=errors,
-        )
-        _pipe(reader, writer)
-        if any((reader.wait(), writer.wait())):
-            errors.seek(0)
-            raise YoufeedError(
-                f"The restore failed and changed nothing: {_complaint(errors.read())}."
-            )
 
 
-def _pipe(reader: "subprocess.Popen[bytes]", writer: "subprocess.Popen[bytes]") -> None:
-    assert reader.stdout and writer.stdin
+async def _load(migration: Migration, archive: Archive) -> None:
+    connection, inventory = migration.connection, migration.inventory
+    tables = set(inventory.named("table")) - {objects.LEDGER}
+    partitioned = await connection.fetch(
+        "SELECT partrelid::regclass::text FROM pg_partitioned_table"
+    )
+    awaited = tables.difference(row[0] for row in partitioned) | {*inventory.named("sequence")}
     try:
-        with writer.stdin as script:
-            script.write(b"BEGIN;\n" + reader.stdout.read(4096).replace(_TOO_NEW, b""))
-            shutil.copyfileobj(reader.stdout, script)
-            if reader.wait() == 0:  # A damaged file must not be committed by halves.
-                script.write(b"COMMIT;\nANALYZE;\n")
-    except BrokenPipeError:
-        reader.kill()
+        await connection.execute(f"TRUNCATE {', '.join(tables)}")  # Of the migrations' own rows.
+        async with _checks_lifted(connection, inventory):
+            for item in archive.read():
+                if item[0] not in awaited:
+                    continue
+                awaited.remove(item[0])
+                if isinstance(item, Position):
+                    await connection.execute("SELECT setval($1::text, $2, $3)", *item)
+                else:
+                    await connection.copy_to_table(
+                        item.table.strip('"'), columns=item.columns, source=_stream(item.chunks)
+                    )
+    except (*OUTAGES, asyncpg.PostgresError) as error:
+        raise BadArchive(describe(error)) from None
+    if awaited:
+        raise BadArchive(f"the file lacks {min(awaited)}")
+    await _analyze(migration)  # For the plans of the migrations that follow.
 
 
-async def _connection(db: Database, settings: Settings) -> tuple[str, dict[str, str]]:
-    """The tools' --dbname option, and an environment that keeps the password out of `ps`."""
-    if db.server:
-        folder = await db.server.socket_folder()
-        return f"--dbname={DATABASE}", {"PGHOST": folder, "PGPORT": str(PORT), "PGUSER": SUPERUSER}
-    url, environment = settings.database_url or "", dict(os.environ)
-    if password := urlsplit(url).password:
-        url, environment["PGPASSWORD"] = url.replace(f":{password}@", "@", 1), unquote(password)
-    return f"--dbname={url}", environment
+@asynccontextmanager
+async def _checks_lifted(
+    connection: Connection, inventory: objects.Inventory
+) -> AsyncIterator[None]:
+    """Tables come in any order, and an index is built much faster over rows that are all there."""
+    checks = await connection.fetch(_CHECKS, [found.oid for found in inventory.ours])
+    for lift, _ in checks:
+        await connection.execute(lift)
+    yield
+    for _, put_back in checks:
+        await connection.execute(put_back)
 
 
-def _complaint(output: bytes) -> str:
-    lines = output.decode(errors="replace").splitlines()
-    first = next((line for line in lines if "error" in line.lower()), "it was interrupted")
-    return printable(first.strip().rstrip("."))
+async def _stream(chunks: Iterable[bytes]) -> AsyncIterator[bytes]:
+    for chunk in chunks:
+        yield chunk
+
+
+async def _analyze(migration: Migration) -> None:
+    await migration.connection.execute(f"ANALYZE {', '.join(migration.inventory.named('table'))}")

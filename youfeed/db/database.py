@@ -1,47 +1,29 @@
-"""Connections to PostgreSQL, embedded or not."""
+"""Pools of connections to PostgreSQL, embedded or not."""
 
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from datetime import UTC, datetime
-from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
+from weakref import WeakSet
 
 import asyncpg
 
 from youfeed.db import schema
-from youfeed.db.embedded import EmbeddedServer, data_folder
-from youfeed.db.embedded.layout import DATABASE, PORT, SUPERUSER
-from youfeed.display import printable
-from youfeed.errors import DatabaseUnavailable, UsageError
+from youfeed.db.connector import Connection as Connection
+from youfeed.db.connector import Connector
+from youfeed.db.disk import Disk
+from youfeed.db.trouble import OUTAGES, DatabaseTrouble, Trouble, explain
+from youfeed.db.watchdog import Watchdog
+from youfeed.errors import DatabaseUnavailable
 from youfeed.settings import Settings
 
 T = TypeVar("T")
 Row: TypeAlias = asyncpg.Record
-if TYPE_CHECKING:
-    Connection: TypeAlias = asyncpg.Connection[Row]
-else:
-    Connection = asyncpg.Connection
 
-_OUTAGES = (
-    OSError,
-    asyncpg.PostgresConnectionError,
-    asyncpg.OperatorInterventionError,
-    asyncpg.InsufficientResourcesError,
-    asyncpg.ReadOnlySQLTransactionError,
-    asyncpg.IdleInTransactionSessionTimeoutError,
-    asyncpg.InternalClientError,
-)
 _LONGEST_OUTAGE = 3600
-_SESSION = {
-    "application_name": "youfeed",
-    "jit": "off",
-    "timezone": "UTC",
-    # A frozen process must not keep its locks.
-    "idle_in_transaction_session_timeout": "20s",
-}
 # A poll's statements only ever look rows up by key. Left to itself the planner plans them anew
 # each time, or caches a scan that was cheap while the tables were empty.
 _BY_KEY = {
@@ -53,21 +35,88 @@ _BY_KEY = {
 }
 
 
+class _Link:
+    """A process's connections, and what they have found out about the server."""
+
+    def __init__(self, connector: Connector) -> None:
+        self.connector = connector
+        self.watchdog = Watchdog(connector.connect, self._hang_up)
+        self._pools: list[asyncpg.Pool[Row]] = []
+        self._connections: WeakSet[Connection] = WeakSet()
+        self.general = self._new_pool({})
+        self.by_key = self._new_pool(_BY_KEY)
+        self.disk = Disk(Pool(self.general, self).execute, connector.server)
+
+    @contextmanager
+    def translating_outages(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not (outage := explain(error)):
+                raise
+            # The embedded server does not say why it crashed.
+            if (server := self.connector.server) and server.is_disk_full():
+                outage = DatabaseTrouble(Trouble.DISK_FULL)
+            if isinstance(outage, DatabaseTrouble) and outage.trouble is Trouble.DISK_FULL:
+                self.disk.note_full()
+            if outage is error:
+                raise
+            raise outage from error
+
+    async def reconnect(self) -> None:
+        """After a failover, a new connection finds the new primary and an old one never does."""
+        for pool in self._pools:
+            await pool.expire_connections()
+
+    async def close(self) -> None:
+        await self.watchdog.stop()
+        for pool in self._pools:
+            try:
+                await asyncio.wait_for(pool.close(), 2)
+            except OUTAGES:
+                pool.terminate()
+        if self.connector.server:
+            self.connector.server.release()
+
+    def _new_pool(self, session: Mapping[str, str]) -> "asyncpg.Pool[Row]":
+        async def connect(*_: Any, **__: Any) -> Connection:
+            self._connections.add(connection := await self.connector.connect(session))
+            return connection
+
+        pool = asyncpg.create_pool(
+            min_size=0,
+            max_size=4,
+            connect=connect,
+            reset=_keep_session,
+            max_inactive_connection_lifetime=300,
+        )
+        self._pools.append(pool)
+        return pool
+
+    def _hang_up(self) -> None:
+        for connection in tuple(self._connections):
+            connection.terminate()
+
+
 class Pool:
     """Turns outages into `DatabaseUnavailable`, and tries again after a deadlock."""
 
-    def __init__(self, pool: "asyncpg.Pool[Row]") -> None:
+    def __init__(self, pool: "asyncpg.Pool[Row]", link: _Link) -> None:
         self._pool = pool
+        self._link = link
 
     async def run(self, work: Callable[[Connection], Awaitable[T]]) -> T:
         retries = 3
         while True:
-            try:
-                with _translating_outages():
-                    async with self._pool.acquire() as connection:
+            with self._link.translating_outages():
+                try:
+                    async with self._link.watchdog.watch(), self._pool.acquire() as connection:
                         return await work(cast(Connection, connection))
-            except asyncpg.DeadlockDetectedError:
-                if (retries := retries - 1) < 0:
+                except asyncpg.DeadlockDetectedError:
+                    if (retries := retries - 1) < 0:
+                        raise
+                except asyncpg.ReadOnlySQLTransactionError:
+                    await self._link.reconnect()
                     raise
 
     async def transaction(self, work: Callable[[Connection], Awaitable[T]]) -> T:
@@ -92,12 +141,35 @@ class Pool:
         return int(rows) if (rows := tag.rpartition(" ")[2]).isdigit() else 0
 
 
+class _PollingPool(Pool):
+    """Closed while the disk is full. Every request takes its turn here, so none is sent."""
+
+    async def run(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+        if await self._link.disk.is_known_full():
+            await asyncio.sleep(0.1)  # So that a caller who tries again does not spin.
+            raise DatabaseTrouble(Trouble.DISK_FULL)
+        return await super().run(work)
+
+
 class Database(Pool):
-    def __init__(self, pool: "asyncpg.Pool[Row]", by_key: Pool, server: EmbeddedServer | None):
-        super().__init__(pool)
-        self.by_key = by_key
-        self.server = server
+    def __init__(self, link: _Link) -> None:
+        super().__init__(link.general, link)
+        self.by_key: Pool = _PollingPool(link.by_key, link)
+        self.connector = link.connector
+        self.server = link.connector.server
         self._offset = 0.0
+
+    async def trouble(self) -> Trouble | None:
+        """What keeps the database from storing a poll, if anything does."""
+        if await self._link.disk.is_full():
+            return Trouble.DISK_FULL
+        try:
+            if await self.value("SHOW transaction_read_only") == "off":
+                return None
+        except DatabaseUnavailable as error:
+            return error.trouble if isinstance(error, DatabaseTrouble) else Trouble.UNREACHABLE
+        await self._link.reconnect()
+        return Trouble.READ_ONLY
 
     def now(self) -> datetime:
         """The database's time, which is the one that all machines share."""
@@ -115,32 +187,21 @@ class Database(Pool):
 
 @asynccontextmanager
 async def open_database(settings: Settings, *, migrate: bool = True) -> AsyncIterator[Database]:
-    server = None if settings.database_url else EmbeddedServer(data_folder(settings))
-    connect = partial(_connect, settings.database_url, server)
-    pools = [
-        await asyncpg.create_pool(
-            min_size=0,
-            max_size=4,
-            connect=partial(connect, session),
-            reset=_keep_session,
-            max_inactive_connection_lifetime=300,
-        )
-        for session in (_SESSION, _SESSION | _BY_KEY)
-    ]
+    link = _Link(Connector(settings))
+    await link.general
+    await link.by_key
     try:
-        database = Database(pools[0], Pool(pools[1]), server)
-        if migrate:
-            await database.run(partial(schema.bring_up_to_date, partial(connect, _SESSION)))
+        # Not under the watchdog: a server may take long to start or to wake, and so may migrating.
+        with link.translating_outages():
+            async with link.general.acquire() as connection:
+                if migrate:
+                    await schema.bring_up_to_date(link.connector, cast(Connection, connection))
+        database = Database(link)
         await database.set_clock()
+        await link.disk.is_full()  # A command must not learn of it by losing a site's answer.
         yield database
     finally:
-        for pool in pools:
-            try:
-                await asyncio.wait_for(pool.close(), 2)
-            except (*_OUTAGES, asyncpg.InterfaceError):
-                pool.terminate()
-        if server:
-            server.release()
+        await link.close()
 
 
 async def outlasting_outage(call: Callable[..., Awaitable[T]], *arguments: object) -> T:
@@ -165,63 +226,5 @@ def under_host(column: str, parameter: str) -> str:
     return f"({key} >= reverse('.' || {parameter}) AND {key} < reverse('/' || {parameter}))"
 
 
-async def _connect(
-    url: str | None, server: EmbeddedServer | None, session: dict[str, str], *_: Any, **__: Any
-) -> Connection:
-    options: dict[str, Any] = {
-        "server_settings": session,
-        "timeout": 10,
-        "command_timeout": 120,
-        # A plan that was made for an empty table must not outlive its filling.
-        "max_cached_statement_lifetime": 10,
-    }
-    if server:
-        return await _connect_embedded(server, options)
-    try:
-        return cast(Connection, await asyncpg.connect(url, **options))
-    except ValueError:
-        raise UsageError(
-            "YOUFEED_DATABASE_URL is not valid: write postgresql://user:password@host/database."
-        ) from None
-    except (OSError, asyncpg.PostgresError) as error:
-        raise DatabaseUnavailable(
-            f"The database cannot be reached ({_describe(error)}): check YOUFEED_DATABASE_URL "
-            "and that the server is running."
-        ) from None
-
-
-async def _connect_embedded(server: EmbeddedServer, options: dict[str, Any]) -> Connection:
-    retries = 50
-    while True:
-        folder = await server.socket_folder()
-        try:
-            options |= {"host": [folder], "port": PORT, "user": SUPERUSER, "database": DATABASE}
-            return cast(Connection, await asyncpg.connect(ssl=False, **options))
-        except _OUTAGES:  # It has just crashed, and its keeper has yet to notice.
-            if (retries := retries - 1) < 0:
-                raise
-            await asyncio.sleep(0.1)
-
-
 async def _keep_session(_: object) -> None:
     """We leave no state on a connection, so asyncpg's reset would be a wasted round trip."""
-
-
-@contextmanager
-def _translating_outages() -> Iterator[None]:
-    try:
-        yield
-    except (*_OUTAGES, asyncpg.InterfaceError) as error:
-        if isinstance(error, ValueError):  # A parameter that cannot be encoded: our own fault.
-            raise
-        raise DatabaseUnavailable(
-            f"The database is unavailable ({_describe(error)}): check that it is running."
-        ) from error
-    except asyncpg.InsufficientPrivilegeError as error:
-        raise DatabaseUnavailable(
-            f"The database refuses us ({_describe(error)}): make our role the owner of it."
-        ) from error
-
-
-def _describe(error: BaseException) -> str:
-    return printable(str(error).partition("\n")[0]) or "it did not answer in time"

@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,8 @@ from youfeed.settings import Settings
 
 # Recovery after a crash may have gigabytes to replay.
 _LONGEST_START = 300
+# A segment of the write-ahead log and a little more: a server that cannot make one crashes.
+_LEAST_ROOM = 20 * 2**20
 
 
 def data_folder(settings: Settings) -> Path:
@@ -66,6 +69,13 @@ class EmbeddedServer:
                         keeper = self._spawn_keeper(complaints.fileno())
                     await asyncio.sleep(0.02)
         raise self._failure("it is still starting")
+
+    def is_disk_full(self) -> bool:
+        try:
+            usage = shutil.disk_usage(self.layout.root)
+        except OSError:
+            return False
+        return usage.free < _LEAST_ROOM < usage.total  # Some file systems report no sizes.
 
     def release(self) -> None:
         os.close(self._share)

@@ -1,0 +1,184 @@
+"""YOUFEED_DATABASE_URL as providers write it, with libpq's parameters.
+
+asyncpg reads those of addresses, passwords and TLS. It would send the rest to the server, which
+refuses them, so they are read here.
+"""
+
+import os
+import re
+import socket
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import parse_qsl, urlencode
+
+from youfeed.display import printable
+from youfeed.errors import UsageError
+
+_FOR_ASYNCPG = frozenset(
+    "host port dbname database user password passfile service target_session_attrs krbsrvname "
+    "gsslib sslmode sslcert sslkey sslpassword sslrootcert sslcrl sslnegotiation "
+    "ssl_min_protocol_version ssl_max_protocol_version".split()
+)
+# What asyncpg cannot do, each with the values that ask for nothing more than it does.
+_SECURITY = {
+    "channel_binding": ("disable", "prefer"),
+    "gssencmode": ("disable", "prefer"),
+    "sslcertmode": ("allow",),
+    "sslsni": ("1",),
+    **dict.fromkeys(("require_auth", "requirepeer", "sslcrldir", "hostaddr"), ()),
+}
+_HARMLESS = {
+    "client_encoding": ("utf8", "utf-8", "auto"),
+    "gssdelegation": ("0",),
+    "load_balance_hosts": ("disable",),
+    "sslcompression": ("0",),
+}
+_VARIABLES = {
+    "application_name": "PGAPPNAME",
+    "channel_binding": "PGCHANNELBINDING",
+    "connect_timeout": "PGCONNECT_TIMEOUT",
+    "gssencmode": "PGGSSENCMODE",
+    "options": "PGOPTIONS",
+    "require_auth": "PGREQUIREAUTH",
+    "sslmode": "PGSSLMODE",
+    "sslrootcert": "PGSSLROOTCERT",
+}
+# With our defaults: the kernel's own take two hours to notice a server that has vanished.
+_TCP_OPTIONS = {
+    "keepalives_idle": ("TCP_KEEPIDLE", 60),
+    "keepalives_interval": ("TCP_KEEPINTVL", 10),
+    "keepalives_count": ("TCP_KEEPCNT", 6),
+    "tcp_user_timeout": ("TCP_USER_TIMEOUT", 0),
+}
+_URL = re.compile(r"postgres(?:ql)?://([^/?]*@)?([^/?]*)([^?]*)\??(.*)")
+_KEYWORD = re.compile(r"(\w+)\s*=\s*(?:'((?:\\.|[^'\\])*)'|((?:\\.|[^\s\\])*))")
+_OPTION = re.compile(r"(?:-c\s*|--)([\w.-]+)=((?:\\.|[^\s\\])*)")
+CONNECT_TIMEOUT = 10
+
+
+@dataclass(frozen=True)
+class Dsn:
+    # One a host, so that each gets the whole of `connect_timeout`, as in libpq.
+    urls: tuple[str, ...]
+    seeks_primary: bool
+    connect_timeout: float | None
+    socket_options: tuple[tuple[int, int, int], ...]
+    # A pooler refuses nearly all settings in the startup message, so the rest are SET afterwards.
+    startup: Mapping[str, str]
+    session: Mapping[str, str]
+    # Parameters that are not honoured as written, a sentence each.
+    notices: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, text: str, environment: Mapping[str, str] = os.environ) -> "Dsn":
+        userinfo, hosts, path, given = _split(text)
+        if "service" not in given:  # Whose file goes before the environment.
+            given = {n: environment[v] for n, v in _VARIABLES.items() if environment.get(v)} | given
+        notices = (*_settle_tls(given), *_drop_unsupported(given))
+        timeout = _whole_number(given, "connect_timeout", CONNECT_TIMEOUT) or None
+        socket_options = _socket_options(given)
+        startup, session = _server_settings(given)
+        query = urlencode(given)
+        return cls(
+            tuple(f"postgresql://{userinfo}{host}{path}?{query}" for host in hosts.split(",")),
+            "," in hosts + given.get("host", "") and "target_session_attrs" not in given,
+            timeout,
+            socket_options,
+            startup,
+            session,
+            notices,
+        )
+
+
+def invalid(advice: str) -> UsageError:
+    return UsageError(f"YOUFEED_DATABASE_URL is not valid: {printable(advice).rstrip('.')}.")
+
+
+def _split(text: str) -> tuple[str, str, str, dict[str, str]]:
+    if url := _URL.fullmatch(text):
+        return url[1] or "", url[2], url[3], dict(parse_qsl(url[4]))
+    if _KEYWORD.sub("", text).strip():
+        raise invalid("write postgresql://user:password@host/database")
+    pairs = _KEYWORD.findall(text)
+    return "", "", "", {name: _unescape(quoted or bare) for name, quoted, bare in pairs}
+
+
+def _settle_tls(given: dict[str, str]) -> list[str]:
+    notices = []
+    for name, value in (("ssl", "true"), ("requiressl", "1")):  # Older spellings.
+        if given.pop(name, None) == value and not given.get("sslmode", "").startswith("verify"):
+            given["sslmode"] = "require"
+    if given.get("channel_binding") == "require":
+        del given["channel_binding"]
+        # Both keep out a machine in the middle. A private authority vouches for the server alone.
+        if given.get("sslmode") != "verify-ca":
+            given["sslmode"] = "verify-full"
+        notices.append(
+            "channel_binding=require in YOUFEED_DATABASE_URL is not supported, so the server's "
+            f"certificate is verified instead, as by sslmode={given['sslmode']}."
+        )
+    if given.get("sslmode") == "verify-full" and not os.path.exists(  # noqa: PTH110
+        os.path.expanduser("~/.postgresql/root.crt")  # noqa: PTH111
+    ):
+        given.setdefault("sslrootcert", "system")
+    if given.get("sslrootcert") == "system":
+        # Anybody can get a public certificate, so only its name proves anything.
+        given["sslmode"] = "verify-full"
+        paths = ssl.get_default_verify_paths()
+        given["sslrootcert"] = paths.cafile or f"{paths.openssl_capath}/ca-certificates.crt"
+    for name in ("sslrootcert", "sslcert", "sslkey", "sslcrl"):
+        if name in given:
+            given[name] = str(Path(given[name]).expanduser())
+            is_used = given.get("sslmode") != "disable" and name != "sslrootcert"
+            is_used |= given.get("sslmode", "").startswith(("require", "verify"))
+            if is_used and not os.access(given[name], os.R_OK):
+                raise invalid(f"{name}={given[name]} cannot be read")
+    if "sslrootcert" in given and given.get("sslmode", "prefer") in ("allow", "prefer"):
+        notices.append(
+            "sslrootcert in YOUFEED_DATABASE_URL is not used without an sslmode that requires TLS: "
+            "add sslmode=verify-full."
+        )
+    return notices
+
+
+def _drop_unsupported(given: dict[str, str]) -> list[str]:
+    notices = []
+    for name, granted in (_SECURITY | _HARMLESS).items():
+        if (value := given.pop(name, "")) and value.lower() not in granted:
+            if name in _SECURITY:
+                raise invalid(
+                    f"{name}={value} is not supported, so remove it if you can do without"
+                )
+            notices.append(f"{name}={value} in YOUFEED_DATABASE_URL is not supported, and ignored.")
+    return notices
+
+
+def _socket_options(given: dict[str, str]) -> tuple[tuple[int, int, int], ...]:
+    options = [(socket.SOL_SOCKET, int(socket.SO_KEEPALIVE), _whole_number(given, "keepalives", 1))]
+    for name, (constant, default) in _TCP_OPTIONS.items():
+        if (value := _whole_number(given, name, default)) and hasattr(socket, constant):
+            options.append((socket.IPPROTO_TCP, getattr(socket, constant), value))
+    return tuple(options)
+
+
+def _server_settings(given: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """Takes out all that is left but asyncpg's own. The server names any that it does not know."""
+    fallback = given.pop("fallback_application_name", "youfeed")
+    startup = {"application_name": given.pop("application_name", fallback)}
+    options = given.pop("options", "")
+    if _OPTION.sub("", options).strip():  # Such as endpoint=…, which a provider's proxy routes by.
+        startup["options"], options = options, ""
+    session = {n.replace("-", "_"): _unescape(value) for n, value in _OPTION.findall(options)}
+    return startup, session | {name: given.pop(name) for name in given.keys() - _FOR_ASYNCPG}
+
+
+def _whole_number(given: dict[str, str], name: str, default: int) -> int:
+    if not re.fullmatch(r"-?[0-9]{1,9}", text := given.pop(name, str(default))):
+        raise invalid(f"{name} takes a whole number")
+    return max(int(text), 0)
+
+
+def _unescape(text: str) -> str:
+    return re.sub(r"\\(.)", r"\1", text)
