@@ -13,7 +13,6 @@ from youfeed.urls import Url
 Headers = Mapping[str, str]  # With names in lower case.
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
-PERMANENT_REDIRECTS = frozenset({301, 308})
 
 _DIRECTIVE = re.compile(r'([\w-]+)(?:\s*=\s*("[^"]*"|[^\s,;]*))?')
 _LONGEST_DELTA = 2**31
