@@ -24,7 +24,7 @@ async def poll_through(app, site, *documents):
 
 
 async def test_the_sample_faults_give_their_entries(app, site):
-    assert len(CASES) > 20
+    assert len(CASES) >= 40
     for path in CASES:
         base = site.url("", f"{path.parent.name}.test")
         case = json.loads(path.read_text().replace("{base}", base))

@@ -5,7 +5,7 @@ from functools import partial
 
 from youfeed.db.batcher import Batcher
 from youfeed.db.database import Database, outlasting_outage
-from youfeed.entries.rules.identity import Changes, Fresh, Stored, reconcile
+from youfeed.entries.rules.identity import Changes, Fresh, Stored, doubtful, reconcile
 from youfeed.entries.store import comparing
 from youfeed.entries.store.comparing import Search
 from youfeed.formats.feeds.document import Document
@@ -16,6 +16,7 @@ _LIGHT_ITEMS = 150
 
 class Comparer:
     def __init__(self, db: Database) -> None:
+        self._db = db
         self._listed = Batcher(partial(comparing.listed, db))
         self._departed = Batcher(partial(comparing.departed, db))
 
@@ -54,6 +55,8 @@ class Comparer:
         if fresh and not is_first:
             search = _search(feed_id, fresh, set(ambiguous))
             others += await outlasting_outage(self._departed, search)
+            if ids := doubtful(fresh, others):
+                others = await outlasting_outage(comparing.with_wording, self._db, others, ids)
         changes = await compute(
             lambda: reconcile(fresh, unchanged, others, ambiguous, is_covered), is_heavy=is_heavy
         )
@@ -66,12 +69,11 @@ def _search(feed_id: int, fresh: list[Fresh], ambiguous: set[int]) -> Search:
         return [] if key is None or key in ambiguous else [key]
 
     keys = [item.keys for item in fresh]
-    nameless = [k for k in keys if not telling(k.guid_key) and not telling(k.link_key)]
     return Search(
         feed_id,
         {
             "guid_key": [key for k in keys for key in telling(k.guid_key)],
             "link_key": [key for k in keys for key in telling(k.link_key)],
-            "title_key": list({key for k in nameless for key in telling(k.title_key)}),
+            "title_key": list({key for k in keys for key in telling(k.title_key)}),
         },
     )

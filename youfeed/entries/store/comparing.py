@@ -56,5 +56,12 @@ async def departed(db: Database, searches: list[Search]) -> list[list[Stored]]:
     return [list(found[search.feed_id].values()) for search in searches]
 
 
+async def with_wording(db: Database, entries: list[Stored], ids: list[int]) -> list[Stored]:
+    """The entries, of which those in `ids` get their link and excerpt."""
+    rows = await db.by_key.fetch("SELECT id, url, summary FROM entries WHERE id = ANY($1)", ids)
+    wording = {row["id"]: {"url": row["url"], "summary": row["summary"]} for row in rows}
+    return [entry._replace(**wording.get(entry.id, {})) for entry in entries]
+
+
 def _stored(row: Row) -> Stored:
     return Stored(row[0], row[1], Keys(*row[2:7]), *row[7:12])

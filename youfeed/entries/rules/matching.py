@@ -1,0 +1,196 @@
+"""Pairs a document's items with stored entries, one to one, by ever weaker evidence."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from datetime import datetime, timedelta
+
+from youfeed.entries.rules.keys import Fresh, Keys, Stored
+from youfeed.entries.rules.likeness import same_page, same_text, similar_slug
+
+KeyOf = Callable[[Keys], Hashable]
+Test = Callable[[Fresh, Stored], object]
+
+_TELLING_SUMMARY = 40
+# The next day's issue of a column, with room for an early one.
+_NEXT_ISSUE = timedelta(hours=20)
+# How far a date that is only the time of the fetch moves between polls.
+_DRIFT = timedelta(hours=3)
+
+
+class Matcher:
+    """What it cannot pair is left in `fresh` and `stored`."""
+
+    def __init__(
+        self,
+        fresh: Sequence[Fresh],
+        unchanged: Sequence[Stored],
+        others: Sequence[Stored],
+        ambiguous: set[int],
+        is_covered: Callable[[Stored], bool],
+    ) -> None:
+        self.fresh = {item.fingerprint: item for item in fresh}
+        # Of two entries with one key, the listed one and then the newer one wins.
+        self.stored = {e.id: e for e in sorted(others, key=lambda e: (e.is_listed, e.id))}
+        self.pairs: list[tuple[Fresh, Stored]] = []
+        self._document = [entry.keys for entry in unchanged] + [item.keys for item in fresh]
+        self._last_document = [e.keys for e in (*unchanged, *others) if e.is_listed]
+        self._ambiguous = ambiguous
+        self._is_covered = is_covered
+
+    def match_all(self) -> None:
+        self._match_by_name()
+        self._match_nameless()
+        self._match_renamed()
+        self._match_retitled()
+
+    def has_just_left(self, entry: Stored) -> bool:
+        return entry.is_listed and self._is_covered(entry)
+
+    def _match_by_name(self) -> None:
+        # First, because feeds that number their items by position hand a guid to another entry.
+        self._match(
+            lambda k: self._link(k) and k.title_key and (k.link_key, k.title_key),
+            lambda item, entry: not self._is_next_article(item, entry, guids_hold=True),
+        )
+        guids_hold = all(item.keys.guid_key == entry.keys.guid_key for item, entry in self.pairs)
+        self._match(self._guid)
+        self._match(
+            self._link,
+            lambda item, entry: not self._is_next_article(item, entry, guids_hold=guids_hold),
+        )
+
+    def _is_next_article(self, item: Fresh, entry: Stored, *, guids_hold: bool) -> bool:
+        """A column may keep one address for good, and an edit keeps its address too."""
+        new, old = item.keys, entry.keys
+        gap = _gap(new, old)
+        if gap == timedelta(0) or (self._guid(new) and new.guid_key == old.guid_key):
+            return False
+        signs = (
+            guids_hold and self._guid(new) and self._guid(old),
+            new.title_key != old.title_key,
+            _texts_differ(item, entry),
+            gap and gap >= _NEXT_ISSUE,
+        )
+        return sum(map(bool, signs)) >= 3
+
+    def _match_nameless(self) -> None:
+        """With no guid or link to go by, two of title, date and text must agree."""
+
+        def lacks_a_name(item: Fresh, entry: Stored) -> bool:
+            return not all(self._guid(keys) or self._link(keys) for keys in (item.keys, entry.keys))
+
+        self._match(lambda k: k.title_key and k[1:], lacks_a_name)
+        self._match(lambda k: k.title_key and (k.link_key, k.title_key, k.dated_at), lacks_a_name)
+        self._match(lambda k: k.title_key and k[1:4], lacks_a_name, listed=True)
+        self._match(lambda k: k.text_key and k.dated_at and (k.link_key, *k[3:]), lacks_a_name)
+
+    def _match_renamed(self) -> None:
+        """The same title under a new guid and link: a token, another host, a corrected slug."""
+        if not self.fresh or not self.stored:
+            return
+        gone = {entry.keys.title_key for entry in self.stored.values() if self.has_just_left(entry)}
+        returned = len(gone & {item.keys.title_key for item in self.fresh.values()})
+        # When most of a document comes back under new names, its names mean nothing.
+        names_rotate = returned > 1 and 2 * returned > len(self._last_document)
+
+        def is_same_on_that_date(item: Fresh, entry: Stored) -> bool:
+            if _texts_agree(item, entry):
+                return True
+            is_near = self._links_are(similar_slug, item, entry)
+            if self.has_just_left(entry):
+                is_timed = _has_a_time(item.keys.dated_at) and not _texts_differ(item, entry)
+                return is_near or is_timed or names_rotate or _have_no_link(item, entry)
+            return is_near and not _texts_differ(item, entry)
+
+        def is_same_with_no_fixed_date(item: Fresh, entry: Stored) -> bool:
+            gap = _gap(item.keys, entry.keys)
+            if (
+                not self.has_just_left(entry)
+                or _texts_differ(item, entry)
+                or (gap and gap > _DRIFT)
+            ):
+                return False
+            if names_rotate or self._links_are(same_page, item, entry):
+                return True
+            signs = (_texts_agree(item, entry), _have_no_link(item, entry), gap is None)
+            return sum(signs) >= 2
+
+        self._match_unique(lambda k: k.title_key and k.dated_at and k[2:], is_same_on_that_date)
+        self._match_unique(
+            lambda k: k.title_key and k.dated_at and (k.title_key, k.dated_at), is_same_on_that_date
+        )
+        self._match_unique(lambda k: k.title_key and k[2:4], is_same_with_no_fixed_date)
+        self._match_unique(lambda k: k.title_key, is_same_with_no_fixed_date)
+
+    def _match_retitled(self) -> None:
+        """A corrected title may bring a new slug, and with it a new guid."""
+        if not self.fresh or not self.stored:
+            return
+        dates = self._counts(lambda k: k.dated_at)
+        texts = self._counts(lambda k: k.text_key)
+
+        def is_same(item: Fresh, entry: Stored) -> bool:
+            if not _texts_agree(item, entry):
+                return self._links_are(same_page, item, entry) and not _texts_differ(item, entry)
+            # A feed may give all its items one date and one text, which one item cannot show.
+            is_telling = (
+                len(self._document) > 1
+                and len(item.entry.summary or "") >= _TELLING_SUMMARY
+                and dates[item.keys.dated_at] == texts[item.keys.text_key] == 1
+            )
+            is_nameless = item.keys[:2] == entry.keys[:2] == (None, None)
+            return is_telling or is_nameless or self._links_are(similar_slug, item, entry)
+
+        self._match_unique(lambda k: k.text_key and k.dated_at and k[3:], is_same, listed=True)
+        self._match_unique(lambda k: k.dated_at, is_same, listed=True)
+
+    def _match_unique(self, key_of: KeyOf, is_same: Test, *, listed: bool = False) -> None:
+        """By a key that no two items share, in this document or in the last."""
+        if self.fresh and self.stored:
+            counts = self._counts(key_of)
+            self._match(lambda k: counts[key_of(k)] == 1 and key_of(k), is_same, listed=listed)
+
+    def _counts(self, key_of: KeyOf) -> Counter[Hashable]:
+        return Counter(map(key_of, self._document)) | Counter(map(key_of, self._last_document))
+
+    def _match(self, key_of: KeyOf, is_same: Test | None = None, *, listed: bool = False) -> None:
+        if not self.fresh or not self.stored:
+            return
+        entries = {key_of(e.keys): e for e in self.stored.values() if e.is_listed or not listed}
+        for item in list(self.fresh.values()):
+            key = key_of(item.keys)
+            if key and key in entries and (is_same is None or is_same(item, entries[key])):
+                entry = entries.pop(key)
+                self.pairs.append((self.fresh.pop(item.fingerprint), self.stored.pop(entry.id)))
+
+    def _links_are(self, alike: Callable[[str, str], bool], item: Fresh, entry: Stored) -> bool:
+        url = item.entry.url
+        return bool(url and entry.url and self._link(item.keys) and alike(url, entry.url))
+
+    def _guid(self, keys: Keys) -> int | None:
+        return None if keys.guid_key in self._ambiguous else keys.guid_key
+
+    def _link(self, keys: Keys) -> int | None:
+        return None if keys.link_key in self._ambiguous else keys.link_key
+
+
+def _texts_agree(item: Fresh, entry: Stored) -> bool:
+    is_equal = item.keys.text_key is not None and item.keys.text_key == entry.keys.text_key
+    return is_equal or same_text(item.entry.summary, entry.summary)
+
+
+def _texts_differ(item: Fresh, entry: Stored) -> bool:
+    return bool(item.keys.text_key and entry.keys.text_key) and not _texts_agree(item, entry)
+
+
+def _have_no_link(item: Fresh, entry: Stored) -> bool:
+    return item.keys.link_key is None and entry.keys.link_key is None
+
+
+def _gap(new: Keys, old: Keys) -> timedelta | None:
+    return abs(new.dated_at - old.dated_at) if new.dated_at and old.dated_at else None
+
+
+def _has_a_time(date: datetime | None) -> bool:
+    """A date that is only a day is stored as its midnight, in Rome or in UTC."""
+    return date is not None and bool(date.minute or date.second or date.hour not in (22, 23, 0))
