@@ -28,6 +28,7 @@ def excerpt(item):
         f"{TEXT}\nL&#8217;articolo {TITLE} proviene da Eco.",
         f"<p>L'articolo {TITLE} sembra essere il primo su Eco.</p>{P}",
         f"{P}<p>Il post «{TITLE}» è apparso per la prima volta su Eco.</p>",
+        f'{P}<p>The post Another title appeared first on <a href="/">Eco</a>.</p>',
         f"{P}<p>This article originally appeared on Eco.</p>",
         f"{P}<p>Questo articolo è stato pubblicato originariamente su Eco.</p>",
         f"<p>Leggi anche: <a href='/b'>Il ponte chiude</a></p>{P}",
@@ -53,6 +54,9 @@ def test_footer_is_left_out(excerpt, markup):
         '<a href="/a">Read the full story at Eco</a>.',
         "Continua a leggere...",
         "[Leggi tutto]",
+        "(continua)",
+        '<a class="more-link" href="/a">Vai avanti</a>',
+        '<br><a href="/a">Approfondisci</a>',
         "(read more)",
         "<p>Leggi l'articolo completo.</p>",
         f'Leggi tutto: <a href="/a">{TITLE}</a>',
@@ -127,6 +131,8 @@ def test_title_or_standfirst_is_not_said_twice(excerpt, markup):
         "Ha novant'anni. Continua a leggere un romanzo a settimana.",
         "Ha novant'anni. Continua a leggere su carta.",
         "Children should read more",
+        "Il notaio dice: «Prima di firmare leggi tutto»",
+        "La gara è a due frazioni (una breve e una continua)",
         "[VIDEO] Disse «un pò [sic] di pazienza» [ndr: ieri] su [nome_utente] [1] […]",
         "[video] La formula è a[i] con [n=30].",
         f"{TITLE} dopo due anni.",
@@ -145,6 +151,7 @@ def test_sentence_in_similar_words_stays(excerpt, sentence):
         ('Prima di firmare, <a href="/a">leggi tutto</a>.', "Prima di firmare, leggi tutto."),
         ('<a href="/a">Leggi tutto</a> il bando.', "Leggi tutto il bando."),
         ('Vedi. <a href="/a">Continua la protesta</a>', "Vedi. Continua la protesta"),
+        ("L'articolo 5 proviene da <a>una legge</a>.", "L'articolo 5 proviene da una legge."),
         (f'<div class="post has-caption tag-credit">{P}</div>', TEXT),
         (f'<div class="caption">{P}', TEXT),
         ("<figcaption>Il cantiere</figcaption>", "Il cantiere"),
@@ -152,6 +159,10 @@ def test_sentence_in_similar_words_stays(excerpt, sentence):
 )
 def test_markup_of_a_similar_shape_keeps_its_words(excerpt, markup, expected):
     assert excerpt(markup) == expected
+
+
+def test_marked_invitation_is_left_out_of_a_text_that_was_cut_short(excerpt):
+    assert excerpt("I lavori sono finiti con Leggi tutto »") == "I lavori sono finiti con"
 
 
 def test_dateline_is_not_the_title_said_twice(excerpt):

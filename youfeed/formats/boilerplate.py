@@ -11,7 +11,7 @@ import re
 _CAPTION = r"(?:[\w-]*[-_])?(?:caption|didascalia|credits?)(?:[-_](?:text|testo|foto|content))?"
 _WIDGET = (
     r"sharedaddy|addtoany\w*|social-share[\w-]*|share-(?:buttons|links)|feedflare|jp-relatedposts"
-    r"|yarpp[\w-]*|screen-reader-text|sr-only|rt-reading-time|ez-toc[\w-]*"
+    r"|yarpp[\w-]*|screen-reader-text|sr-only|rt-reading-time|ez-toc[\w-]*|more-link|moretag"
 )
 WIDGET_CLASS = re.compile(rf"(?<!\S)(?:{_WIDGET})(?!\S)")
 CAPTION_OR_WIDGET_CLASS = re.compile(
@@ -21,7 +21,8 @@ CAPTION_OR_WIDGET_CLASS = re.compile(
 # A shortcode is known by its name, a quoted attribute or an end tag. "[sic]" has none of them.
 SHORTCODE_NAME = re.compile(
     r"(?:vc|et_pb|fusion|av|su|cs|ux|td|tdb|mk|rev|wpb|nectar|bt_bb|cmsmasters)_|elementor-"
-    r"|(?:contact-form-7|embedyt|embeddoc|wpforms|adrotate|metaslider|gallery\s+\w+=)"
+    r"|(?:contact-form-7|embedyt|embeddoc|wpforms|adrotate|metaslider)"
+    r"|(?:gallery|row|col|column|section)(?:\s+\w+=|$)"
 )
 # What stands between these and their end tags is a caption, an address or code.
 SHORTCODES_WITHOUT_TEXT = frozenset(
@@ -29,7 +30,7 @@ SHORTCODES_WITHOUT_TEXT = frozenset(
     "fusion_code fusion_imageframe av_image".split()
 )
 
-# A plug-in's signature. It counts only if it names this entry or this feed.
+# A plug-in's signature. It counts if it names this entry or this feed, or links to a site.
 FOOTER = re.compile(
     r"(?=(?:The (?:post|article)|L['’]articolo|Il post) (?P<title>.{1,500}?) "
     r"(?:appeared first on|first appeared on|was (?:first|originally) published (?:on|at)"
@@ -54,17 +55,25 @@ _READ_MORE = (
     r"(?: l['’]articolo)?"
     r"|leggi (?:tutto(?: l['’]articolo)?|di più|il resto(?: dell['’]articolo)?|il seguito|altro"
     r"|l['’]articolo(?: completo| intero| originale)?|la notizia(?: completa)?)"
+    r"|clicca qui per leggere(?: tutto| l['’]articolo(?: completo)?)?"
     r"|vai all['’]articolo|scopri di più|(?:continue|keep) reading|(?:click here to )?read more"
     r"|read (?:the )?(?:full|whole|entire|original) (?:article|story|post)"
+    r"|read the (?:article|story|post)"
     r"|read the rest(?: of (?:this|the) (?:entry|article|story|post))?|(?:view|see) full article"
 )
+_READ_MORE_SHORT = r"continua|leggi|segue|altro|approfondisci|more|continue|read on|full story"
 # The words of a link that ends a paragraph. The shortest count only with nothing after them.
 READ_MORE_LINK = re.compile(
-    rf"\W*+(?:(?:{_READ_MORE})\b|(?:continua|leggi|segue|altro|more|read on|full story)\W*+$)",
+    rf"\W*+(?:(?:{_READ_MORE})\b|(?:{_READ_MORE_SHORT})\W*+$)",
     re.IGNORECASE,
 )
 # The same with no link, after a sentence's end. The first group is where the excerpt stops.
 READ_MORE_TEXT = re.compile(rf"[.!?…»”\")\]]() ?[\[(]?(?i:{_READ_MORE})\b(.*)")
+# In brackets or before an arrow it needs no sentence's end, which a cut text does not have.
+READ_MORE_MARKED = re.compile(
+    rf" (?:[\[(](?:{_READ_MORE}|continua|segue|more)[ .…]*[\])]|(?:{_READ_MORE}) ?[»›→>]+)$",
+    re.IGNORECASE,
+)
 READ_MORE_SITE = re.compile(r" (?:su|on|at) (?:[\w-]+\.[\w.-]+|(?:[A-Z][\w'’.-]*+ ?){1,4})\W*")
 RIGHTS = re.compile(r"\(?(?:© ?(?i:riproduzione riservata)|RIPRODUZIONE RISERVATA)[ ©.)]*$")
 

@@ -19,6 +19,7 @@ _SHORTCODE = re.compile(r"\[(/?)([a-z][\w-]{0,40}+)((?:[\s/][^\[\]]*+)?+)(\]|\[?
 _QUOTED_ATTRIBUTE = re.compile(r"""\s[\w-]++=(?:["'“”″]|&(?:#|quot))""")
 _AFTER_TITLE = re.compile(r"(?:[.!?]|(?<=[.!?])| [-–—|]) (?=[^\sa-zà-ù])")
 _ELLIPSIS = " .…[]"
+_MARKS = tuple("])»›→>")
 _SENTENCE_ENDS = ("", *'.!?…»”")]')
 
 
@@ -71,7 +72,7 @@ def _opening(paragraphs: Iterable[Paragraph], limit: int, title: str, site: str)
     for paragraph in islice(paragraphs, MAX_PARAGRAPHS):
         if boilerplate.NOTICE.fullmatch(paragraph.text):
             continue
-        words = _without_footer(paragraph.text, title, site)
+        words = _without_footer(paragraph, title, site)
         words = _without_read_more(words, paragraph.link, title)
         if "iservata" in words or "ISERVATA" in words:
             words = boilerplate.RIGHTS.sub("", words).rstrip()
@@ -85,13 +86,15 @@ def _opening(paragraphs: Iterable[Paragraph], limit: int, title: str, site: str)
     return opening[skipped:]
 
 
-def _without_footer(words: str, title: str, site: str) -> str:
+def _without_footer(paragraph: Paragraph, title: str, site: str) -> str:
+    words, link = paragraph
     if not any(start in words for start in boilerplate.FOOTER_WORDS):
         return words
     # A sentence of the article may open in the same way, and so may the title inside the footer.
     footers = list(islice(boilerplate.FOOTER.finditer(words), 5))
     signed = [footer for footer in footers if _says(footer["title"], title)]
-    signed += [footer for footer in footers[::-1] if _says(footer["site"], site)]
+    names = (site, link) if link[:1].isupper() else (site,)
+    signed += [footer for footer in footers[::-1] if any(_says(footer["site"], n) for n in names)]
     return words[: signed[0].start()].rstrip() if signed else words
 
 
@@ -109,6 +112,9 @@ def _without_read_more(words: str, link: str, title: str) -> str:
         names_the_entry = _says(after, title) or _says(after.lstrip().partition(" ")[2], title)
         if is_bare or names_the_entry or boilerplate.READ_MORE_SITE.fullmatch(after):
             return before
+    if words.endswith(_MARKS) and (marked := boilerplate.READ_MORE_MARKED.search(words[-80:])):
+        # A closing "»" may end a quotation.
+        return words if words.count("«") >= words.count("»") > 0 else words.removesuffix(marked[0])
     return words
 
 

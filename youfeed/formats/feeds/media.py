@@ -47,7 +47,7 @@ def pictures(fields: Fields, groups: list[Fields]) -> list[Picture]:
     if groups or fields.has(_MEDIA_RSS):
         contents, thumbnails = _media_rss([fields, *groups])
         found = [*contents, *found, *thumbnails]
-    for place in fields.all(*_other_places(fields.names)):
+    for place in fields.all(*_other_places(fields.names[:100])):
         # Some hold a list of sizes.
         for picture in _widest_first(list(islice(place.iter(), 10))):
             if "<" in picture.url:
