@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +14,7 @@ from tests.support.sites import Reply, alternate, conditional, html, item, rss, 
 from youfeed.admin import actions
 from youfeed.server import tasks
 from youfeed.server.application import OPERATIONS
-from youfeed.server.v1 import reader
+from youfeed.server.v1 import subscriptions
 
 ADA = "/v1/users/ada"
 
@@ -31,8 +32,8 @@ async def problem(request, status):
 
 
 async def test_everything_but_the_public_routes_needs_the_token(app):
-    for operation in (operation for operation in OPERATIONS if not operation.is_public):
-        path = operation.path.format(user="ada", feed_id=1, job_id="0" * 32)
+    for operation in (operation for operation in OPERATIONS if operation.scope):
+        path = re.sub(r"{\w+}", "1", operation.path)
         for headers in ({}, {"Authorization": "Bearer wrong"}):
             await problem(app.anyone.request(operation.method, path, headers=headers), 401)
     for path in ("/healthz", "/readyz", "/bot", "/openapi.json"):
@@ -103,7 +104,7 @@ async def test_a_slow_site_gets_202_and_too_many_get_429(app, site, monkeypatch)
 
 
 async def test_a_user_has_a_limit_of_subscriptions(app, site, monkeypatch):
-    monkeypatch.setattr(reader, "MAX_SUBSCRIPTIONS", 1)
+    monkeypatch.setattr(subscriptions, "MAX_SUBSCRIPTIONS", 1)
     site["*"] = rss("a")
     await app.add(site.url("/1"), "ada")
     await problem(app.http.post(f"{ADA}/subscriptions", json={"url": site.url("/2")}), 422)

@@ -1,4 +1,4 @@
-"""Puts the routes together behind one check of who may use them, and listens."""
+"""Puts the routes together, each behind its guard, and listens."""
 
 import asyncio
 import errno
@@ -15,16 +15,34 @@ from youfeed.app import App
 from youfeed.db import keyvalue
 from youfeed.errors import YoufeedError
 from youfeed.scheduler import Scheduler
-from youfeed.server import problems, services, sessions
+from youfeed.server import access, problems, services
 from youfeed.server.dashboard import routes as dashboard
 from youfeed.server.problems import Refusal
 from youfeed.server.public import routes as public
+from youfeed.server.routing import Guard, Mount, Operation, anyone
 from youfeed.server.tasks import TASKS, BackgroundTasks
-from youfeed.server.v1 import changes, monitoring, reader
+from youfeed.server.v1 import (
+    accounts,
+    changes,
+    discovery,
+    monitoring,
+    subscriptions,
+    timelines,
+)
 
-OPERATIONS = [*reader.operations, *changes.operations, *monitoring.operations]
-_OPEN = web.AppKey("open", set[web.AbstractRoute])
-_DASHBOARD = web.AppKey("dashboard", set[web.AbstractRoute])
+OPERATIONS = [
+    *accounts.operations,
+    *changes.operations,
+    *discovery.operations,
+    *monitoring.operations,
+    *subscriptions.operations,
+    *timelines.operations,
+]
+MOUNTS = [
+    Mount(dashboard.routes, dashboard.guard),
+    Mount(public.routes, anyone),
+]
+_GUARDS = web.AppKey("guards", dict[web.AbstractRoute, Guard])
 
 
 @asynccontextmanager
@@ -73,28 +91,30 @@ async def _bind(runner: web.AppRunner, host: str, port: int) -> str:
 def _application() -> web.Application:
     app = web.Application(middlewares=[_as_problems, _admit])
     app.on_response_prepare.append(_harden)
-    app[_OPEN] = {*app.add_routes([*public.routes, web.get("/openapi.json", _openapi)])}
-    app[_DASHBOARD] = set(app.add_routes(dashboard.routes))
-    for operation in OPERATIONS:
-        # aiohttp's own pattern would turn away a user's name with a brace in it.
-        path = operation.path.replace("{user}", "{user:[^/]+}")
-        added = app.add_routes([web.route(operation.method, path, operation.handle)])
-        app[_OPEN] |= set(added if operation.is_public else ())
+    app[_GUARDS] = {}
+    document = Mount([web.get("/openapi.json", _openapi)], anyone)
+    for mount in (*MOUNTS, document, *map(_mount_of, OPERATIONS)):
+        known = set(app.router.routes())
+        app.add_routes(mount.routes)
+        # What `add_routes` returns lacks the HEAD route that comes with each GET.
+        app[_GUARDS] |= dict.fromkeys(set(app.router.routes()) - known, mount.guard)
     return app
+
+
+def _mount_of(operation: Operation) -> Mount:
+    # aiohttp's own pattern would turn away a user's name with a brace in it.
+    path = operation.path.replace("{user}", "{user:[^/]+}")
+    guard = access.guard(operation.scope) if operation.scope else anyone
+    return Mount([web.route(operation.method, path, operation.handle)], guard)
 
 
 @web.middleware
 async def _admit(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """A route needs the token unless it has been listed otherwise."""
-    route = request.match_info.route
-    resource_routes = set(route.resource or ())
-    if resource_routes & request.app[_DASHBOARD]:
-        return await dashboard.guard(request, handler)
-    if not resource_routes & request.app[_OPEN] and not sessions.has_bearer(request):
-        raise Refusal(
-            401, "unauthorized", "Send Authorization: Bearer with `youfeed token`'s value."
-        )
-    return await handler(request)
+    if request.match_info.http_exception:
+        # A stranger does not learn which routes exist.
+        await access.authenticate(request)
+        return await handler(request)
+    return await request.app[_GUARDS][request.match_info.route](request, handler)
 
 
 @web.middleware

@@ -4,8 +4,10 @@ import asyncio
 from contextlib import suppress
 
 from aiohttp import web
+from pydantic import BaseModel, Field
 
 from youfeed import changes
+from youfeed.admin.types import Scope
 from youfeed.changes import Cursor
 from youfeed.db.database import Database
 from youfeed.display import to_json
@@ -25,6 +27,27 @@ _EVENT_SIZE = 100
 _STALLED_AFTER = 60
 
 operations = Operations()
+
+
+class StreamQuery(BaseModel):
+    cursor: models.Cursor = Field(
+        "", description="The last `next_cursor`, `now` for the present, or none for the oldest."
+    )
+
+
+class ChangesQuery(StreamQuery):
+    limit: int = Field(200, ge=1, le=models.MAX_PAGE)
+
+
+class ChangedFeed(models.Feed):
+    merged_into: int | None = Field(description="The feed that this id names from now on.")
+
+
+class Changes(BaseModel):
+    entries: list[models.Entry] = Field(description="New and edited entries, as they are now.")
+    deleted: list[int]
+    feeds: list[ChangedFeed]
+    next_cursor: str
 
 
 class Watcher:
@@ -64,8 +87,10 @@ class Watcher:
 WATCHER = web.AppKey("watcher", Watcher)
 
 
-@operations.add("GET", "/v1/changes", {200: models.Changes}, parameters=models.ChangesQuery)
-async def read_changes(request: web.Request, asked: models.ChangesQuery) -> web.Response:
+@operations.add(
+    "GET", "/v1/changes", {200: Changes}, parameters=ChangesQuery, scope=Scope.CHANGES, lenient=True
+)
+async def read_changes(request: web.Request, asked: ChangesQuery) -> web.Response:
     """Read what has changed since a cursor.
 
     There is always a next cursor, and following it misses nothing. An empty page is the end.
@@ -75,9 +100,14 @@ async def read_changes(request: web.Request, asked: models.ChangesQuery) -> web.
 
 
 @operations.add(
-    "GET", "/v1/changes/stream", {200: "text/event-stream"}, parameters=models.StreamQuery
+    "GET",
+    "/v1/changes/stream",
+    {200: "text/event-stream"},
+    parameters=StreamQuery,
+    scope=Scope.CHANGES,
+    lenient=True,
 )
-async def stream_changes(request: web.Request, asked: models.StreamQuery) -> web.StreamResponse:
+async def stream_changes(request: web.Request, asked: StreamQuery) -> web.StreamResponse:
     """Receive changes as server-sent events.
 
     An event's data is a page of /v1/changes, and its id that page's next cursor. Last-Event-ID

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate
+from typing import Literal
 
 from aiohttp import web
 from prometheus_client import generate_latest
@@ -14,9 +15,11 @@ from prometheus_client.core import (
     Metric,
 )
 from prometheus_client.registry import Collector
+from pydantic import BaseModel
 
 from youfeed import feeds, fetch
 from youfeed import metrics as counters
+from youfeed.admin.types import Scope
 from youfeed.errors import DatabaseUnavailable
 from youfeed.feeds import State
 from youfeed.feeds.types import StateCount
@@ -24,7 +27,6 @@ from youfeed.fetch.types import HoldCounts
 from youfeed.server.problems import Refusal
 from youfeed.server.routing import Operations, json_response
 from youfeed.server.services import DB, METRICS, SCHEDULER
-from youfeed.server.v1 import models
 
 _DATABASE_ANSWERS_WITHIN = 3
 _COUNTERS = {
@@ -41,13 +43,17 @@ _HISTOGRAMS = {
 operations = Operations()
 
 
-@operations.add("GET", "/healthz", {200: models.Health}, is_public=True)
+class Health(BaseModel):
+    status: Literal["ok"]
+
+
+@operations.add("GET", "/healthz", {200: Health}, scope=None, lenient=True)
 async def healthz(_: web.Request) -> web.Response:
     """Tell that the process answers."""
     return json_response({"status": "ok"})
 
 
-@operations.add("GET", "/readyz", {200: models.Health}, is_public=True)
+@operations.add("GET", "/readyz", {200: Health}, scope=None, lenient=True)
 async def readyz(request: web.Request) -> web.Response:
     """Tell that the database answers and the scheduler is alive."""
     try:
@@ -61,7 +67,7 @@ async def readyz(request: web.Request) -> web.Response:
     return json_response({"status": "ok"})
 
 
-@operations.add("GET", "/metrics", {200: "text/plain"})
+@operations.add("GET", "/metrics", {200: "text/plain"}, scope=Scope.METRICS, lenient=True)
 async def metrics(request: web.Request) -> web.Response:
     """Give metrics in Prometheus's text format."""
     db = request.app[DB]

@@ -46,7 +46,7 @@ def _describe(operation: Operation) -> dict[str, Any]:
         "parameters": _parameters(operation),
         "requestBody": operation.body and {"required": True, "content": _content(operation.body)},
         "responses": responses,
-        "security": [] if operation.is_public else [{"token": []}],
+        "security": [{"token": []}] if operation.scope else [],
     }
 
 

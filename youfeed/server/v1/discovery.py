@@ -1,0 +1,94 @@
+"""Looking at a site: its feeds, a check of it, and the result of a look that takes long."""
+
+from typing import Literal
+
+from aiohttp import web
+from pydantic import BaseModel, Field
+
+from youfeed.admin.types import Scope
+from youfeed.server.routing import Operations
+from youfeed.server.services import AUDITOR, DISCOVERY
+from youfeed.server.tasks import TASKS, Answer
+from youfeed.server.v1.models import Address, Candidate, Pending
+
+operations = Operations()
+
+
+class CheckRequest(Address):
+    ignore_robots: bool = Field(False, strict=True, description="For a person checking one URL.")
+
+
+class OfJob(BaseModel):
+    job_id: str = Field(pattern=r"^[0-9a-f]{32}$")
+
+
+class Candidates(BaseModel):
+    feeds: list[Candidate]
+
+
+class RobotsVerdict(BaseModel):
+    allowed: bool
+    rule: str | None
+
+
+class Finding(BaseModel):
+    code: str
+    severity: Literal["error", "warning", "info"]
+    message: str
+
+
+class Check(BaseModel):
+    url: str
+    robots: RobotsVerdict
+    requests: int
+    findings: list[Finding]
+
+
+@operations.add(
+    "POST",
+    "/v1/discover",
+    {200: Candidates, 202: Pending},
+    body=Address,
+    scope=Scope.READER,
+    lenient=True,
+)
+async def discover(request: web.Request, body: Address) -> web.Response:
+    """List a site's feeds, best first, and follow nothing."""
+
+    async def work() -> Answer:
+        return 200, {"feeds": await request.app[DISCOVERY].discover(body.url)}
+
+    return await request.app[TASKS].answer(body.url, work)
+
+
+@operations.add(
+    "POST",
+    "/v1/check",
+    {200: Check, 202: Pending},
+    body=CheckRequest,
+    scope=Scope.ADMIN,
+    lenient=True,
+)
+async def check_url(request: web.Request, body: CheckRequest) -> web.Response:
+    """Audit a feed or a page once."""
+
+    async def work() -> Answer:
+        return 200, await request.app[AUDITOR].check(body.url, ignore_robots=body.ignore_robots)
+
+    return await request.app[TASKS].answer(body.url, work)
+
+
+@operations.add(
+    "GET",
+    "/v1/jobs/{job_id}",
+    {200: "application/json", 202: Pending},
+    parameters=OfJob,
+    scope=Scope.READER,
+    lenient=True,
+)
+async def job_result(request: web.Request, of: OfJob) -> web.Response:
+    """Ask for the result of a request that was answered with 202.
+
+    202 while it is under way; then 200 with that request's answer, or its problem.
+    """
+    return await request.app[TASKS].result(of.job_id)
