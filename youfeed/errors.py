@@ -32,7 +32,6 @@ class Cause(StrEnum):
     OPTED_OUT = "opted_out"
     BUSY = "host_busy"
     BUDGET = "budget_spent"
-    OURS = "our_trouble"
     INTERNAL = "internal_error"
 
 
@@ -130,8 +129,11 @@ _SHORTAGES = {
 
 
 class OurTrouble(FetchError):
-    """A request failed for want of something on our side, so it says nothing about the site."""
+    """Our own side lacks something. As with `Busy`, nothing is held against the site."""
 
     def __init__(self, shortage: Shortage, detail: str) -> None:
-        super().__init__(Cause.OURS, _SHORTAGES[shortage].format(detail))
+        super().__init__(Cause.BUSY, _SHORTAGES[shortage].format(detail))
+        self.code = "our_trouble"
         self.shortage = shortage
+        # Whether it is unlikely to pass within seconds.
+        self.is_lasting = False

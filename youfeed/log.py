@@ -25,6 +25,10 @@ def warning(event: str, **fields: object) -> None:
     _logger.warning(event, extra={"fields": fields})
 
 
+def error(event: str, **fields: object) -> None:
+    _logger.error(event, extra={"fields": fields})
+
+
 def bug(event: str, **fields: object) -> None:
     """For the exception being handled, which we did not expect."""
     _logger.exception(event, extra={"fields": fields})

@@ -24,7 +24,10 @@ from youfeed.fetch.wire.proxy import Proxy
 from youfeed.fetch.wire.sessions import Sessions
 from youfeed.urls import Url
 
+# About 20 KB each.
 _TLS_SESSIONS = 2000
+# For a place among the connections, which hanging sites may all hold for a timeout each.
+_TIMEOUTS_IN_LINE = 5
 
 
 class Unconnected(FetchError):
@@ -46,7 +49,7 @@ class Call:
     # Awaited once connected. The request leaves the moment it returns, and the connection is kept
     # for another request if it returns true. Its argument tells if the connection is still open.
     clearance: Callable[[Callable[[], bool]], Awaitable[bool]]
-    wants_certificate: bool = True
+    wants_certificate: bool = False
     certificate_expires: datetime | None = None
     deadline: asyncio.Timeout = field(init=False)
 
@@ -149,11 +152,16 @@ class Reply:
 
 
 class Downloader:
-    def __init__(self, tls: ssl.SSLContext | None = None, proxy: Proxy | None = None) -> None:
+    def __init__(
+        self,
+        tls: ssl.SSLContext | None = None,
+        proxy: Proxy | None = None,
+        on_waiting: Callable[[OurTrouble], None] = lambda _: None,
+    ) -> None:
         self._tls = tls or _verifying_context()
         self._proxy = proxy
         # The other half is for the database, the resolver and the clients of our own server.
-        self._pool = Pool(descriptor_limit() // 2)
+        self._pool = Pool(descriptor_limit() // 2, on_waiting)
         self._sessions = Sessions(0)
 
     def resume_tls_sessions(self, most: int = _TLS_SESSIONS) -> None:
@@ -167,7 +175,8 @@ class Downloader:
         method = "GET" if call.form is None else "POST"
         request = messages.request(method, url.target, headers, call.form)
         with _in_our_words(call):
-            async with self._pool.place(call.timeout), asyncio.timeout(call.timeout) as deadline:
+            patience = _TIMEOUTS_IN_LINE * call.timeout
+            async with self._pool.place(patience), asyncio.timeout(call.timeout) as deadline:
                 call.deadline = deadline
                 connection, may_keep = await self._cleared(call, route)
                 try:

@@ -8,7 +8,7 @@ from random import Random
 
 from youfeed.db.batcher import Batcher
 from youfeed.db.database import Database
-from youfeed.errors import UNREACHABLE, BadUrl, Cause, FetchError
+from youfeed.errors import UNREACHABLE, BadUrl, Cause, FetchError, OurTrouble
 from youfeed.fetch.bodies import BodyBudget
 from youfeed.fetch.downloader import Downloader, Unconnected
 from youfeed.fetch.hop import Hop, Tools
@@ -22,8 +22,10 @@ from youfeed.fetch.rules.turns import OPEN_PER_ADDRESS, OPEN_PER_HOST, spacing
 from youfeed.fetch.signer import load_signer
 from youfeed.fetch.slots import Slot, Slots
 from youfeed.fetch.store import request_log, turns
+from youfeed.fetch.troubles import Troubles
 from youfeed.fetch.types import Purpose, Request, Response
 from youfeed.fetch.visit import Visit
+from youfeed.fetch.wire.proxy import Proxy
 from youfeed.metrics import Metrics
 from youfeed.settings import Settings
 from youfeed.urls import Url
@@ -50,9 +52,13 @@ class Gate:
         self.bodies = BodyBudget()
         self.reachability = Reachability(memory=2 * settings.max_interval + settings.timeout)
         self.robots = RobotsCache(settings, db, self, self._slots)
+        self.troubles = Troubles(db, metrics, longest_wait=settings.min_interval)
+        proxy = None
+        if settings.proxy:
+            proxy = Proxy(Url.parse(settings.proxy), self._resolver.unguarded)
         self._tools = Tools(
             settings=settings,
-            downloader=Downloader(tls),
+            downloader=Downloader(tls, proxy, self.troubles.say),
             rate_limiter=RateLimiter(db, self._slots, random),
             host_health=HostHealth(db, feeds),
             bodies=self.bodies,
@@ -70,8 +76,8 @@ class Gate:
         while True:
             response = await self._hop(request, visit)
             is_redirect = response.status in REDIRECTS and "location" in response.headers
-            # Only 307 and 308 ask for a POST to be repeated.
-            if not is_redirect or (request.form and response.status < 307):
+            # A POST goes on to a hub's new address, but 303 points to a page about it.
+            if not is_redirect or (request.form and response.status == 303):
                 return replace(response, redirects=tuple(redirects)) if redirects else response
             redirects.append((request.url, response.status))
             url = _next_hop(response)
@@ -81,10 +87,16 @@ class Gate:
                     f"{first} redirects in a loop or more than {MAX_REDIRECTS} times.",
                     status=response.status,
                 )
+            if request.form and (request.url.scheme, url.scheme) == ("https", "http"):
+                message = f"{first} redirects to plain http, which would show our secret."
+                raise FetchError(Cause.REDIRECTS, message, status=response.status)
             request = replace(request, url=url, ignore_robots=False)
 
     async def standing(self, url: Url) -> turns.Standing:
         return await self._standing((url.host, url.origin))
+
+    def resume_tls_sessions(self) -> None:
+        self._tools.downloader.resume_tls_sessions()
 
     def stop_sending(self) -> None:
         self._slots.close()
@@ -118,10 +130,16 @@ class Gate:
                     self.robots.check(url, copy)
             try:
                 response = await self._send(request, visit, host)
+            except OurTrouble as trouble:
+                raise self.troubles.meet(
+                    trouble, url.host, is_awaited=not visit.can_come_back
+                ) from None
             except FetchError as error:
+                self.troubles.forget(url.host)
                 if error.cause in UNREACHABLE:
                     self._note_reach(url, visit, reached=False)
                 raise
+            self.troubles.forget(url.host)
             self._note_reach(url, visit, reached=True)
             return response
 

@@ -2,11 +2,9 @@
 
 import asyncio
 import time
-from base64 import b64encode
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from urllib.parse import unquote_to_bytes
 
 from youfeed.db.batcher import Batcher
 from youfeed.db.database import outlasting_outage
@@ -22,6 +20,8 @@ from youfeed.fetch.store import request_log
 from youfeed.fetch.store.turns import Ask
 from youfeed.fetch.types import Purpose, Request, Response
 from youfeed.fetch.visit import Visit
+from youfeed.fetch.wire.messages import basic_credentials
+from youfeed.fetch.wire.pool import KEEP_ALIVE
 from youfeed.metrics import Metrics
 from youfeed.settings import Settings
 
@@ -30,6 +30,7 @@ ACCEPT = (
     "application/xml;q=0.9, text/xml;q=0.9, */*;q=0.8"
 )
 _POLLS = (Purpose.FEED, Purpose.SITEMAP)
+_LAST_OF_A_VISIT = (Purpose.FEED, Purpose.WEBSUB)
 _ERROR_PAGE_BYTES = 32 * 1024
 
 
@@ -93,6 +94,7 @@ class Hop:
             timeout=tools.settings.timeout,
             connect_timeout=connect_timeout,
             clearance=self._clearance,
+            wants_certificate=request.purpose is Purpose.CHECK,
         )
         reply, body, error = None, b"", "interrupted"
         holder = nullcontext(self._visit.share) if self._visit.share else tools.bodies.share()
@@ -108,7 +110,7 @@ class Hop:
                         body = await reply.peek(_ERROR_PAGE_BYTES)
             error = ""
         except FetchError as failure:
-            error, failure.status = failure.cause, reply.status if reply else None
+            error, failure.status = failure.code, reply.status if reply else None
             raise
         finally:
             took = time.monotonic() - self._sent_at
@@ -145,7 +147,8 @@ class Hop:
         self._tools.metrics.count(f"requests:{request.purpose}")
         self._tools.metrics.observe("turn_wait", self._sent_at - self._queued_at)
         # An idle TLS connection is dear, so it is kept only when another request is near.
-        return request.purpose is not Purpose.FEED or host.members > 1
+        is_followed = request.purpose not in _LAST_OF_A_VISIT or host.members > 1
+        return is_followed and host.spacing < KEEP_ALIVE
 
     def _headers(self) -> dict[str, str]:
         url, feed = self._request.url, self._visit.feed
@@ -156,8 +159,7 @@ class Hop:
             **self._request.headers,
         }
         if url.userinfo:
-            credentials = url.userinfo if ":" in url.userinfo else f"{url.userinfo}:"
-            headers["Authorization"] = f"Basic {b64encode(unquote_to_bytes(credentials)).decode()}"
+            headers["Authorization"] = basic_credentials(url.userinfo)
         if signer := self._tools.signer:
             headers |= signer.request_headers(self._method, url)
         return headers

@@ -19,6 +19,7 @@ _TRIED_PER_FAMILY = 2
 # A look-up that hangs cannot be cancelled, so a few dead domains must not use up the threads.
 _THREADS = 100
 _TAKEN_AS_DOWN_FOR = 2
+_WAIT_FOR_OTHERS = 0.5
 
 
 class Resolver:
@@ -68,8 +69,11 @@ class Resolver:
             found = await self._ask(host)
         except (OSError, UnicodeError) as error:
             detail = getattr(error, "strerror", None) or "no answer"
-            if _is_no_answer(error) and not await self._answers_for_others(host):
-                raise OurTrouble(Shortage.RESOLVER, f"{host}: {detail}") from None
+            # RFC 6761: no resolver has an answer for those.
+            could_exist = _is_no_answer(error) and not host.endswith(".invalid")
+            if could_exist and not await self._answers_for_others(host):
+                detail = f"{host} cannot be resolved, {detail[0].lower()}{detail[1:]}"
+                raise OurTrouble(Shortage.RESOLVER, detail) from None
             raise FetchError(
                 Cause.DNS, f"The name {host} cannot be resolved ({detail}): check its spelling."
             ) from None
@@ -82,6 +86,8 @@ class Resolver:
 
     async def _answers_for_others(self, host: str) -> bool:
         """One domain's dead name servers and our own dead resolver give the same error."""
+        if not self._good:  # A process that has just started has its first look-ups under way.
+            await asyncio.sleep(_WAIT_FOR_OTHERS)
         if not (other := next((name for name in self._good if name != host), None)):
             return False
         async with self._checking:

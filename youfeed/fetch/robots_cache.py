@@ -83,8 +83,12 @@ class RobotsCache:
         sent_before = len(visit.sent)
         try:
             response = await self._gate.fetch(request, visit)
-            if response.status >= 500:
+            if not 200 <= response.status < 500:
                 response.checked()
+            if response.status == 304:  # Taken for an empty file, it would lift every rule.
+                raise FetchError(
+                    Cause.PROTOCOL, f"{file} answered 304 although we sent no validators."
+                )
         except FetchError as error:
             if error.cause is Cause.REDIRECTS:  # RFC 9309, 2.3.1.2: it counts as absent.
                 return await self._save([file], b"")

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from youfeed import feeds
 from youfeed.db.database import Database, outlasting_outage
-from youfeed.errors import HOLDS, UNREACHABLE, FetchError
+from youfeed.errors import HOLDS, UNREACHABLE, FetchError, OurTrouble, Shortage
 from youfeed.feeds import Feed, Mover
 from youfeed.feeds.rules import moves
 from youfeed.feeds.rules.candidates import MAX_REQUESTS
@@ -102,6 +102,12 @@ class Poller:
                 feed = current
             return Result(feed.id, feed.url, LOST)
 
+    async def give_up_for_memory(self, feed: Feed) -> Result:
+        """For a poll that ran out of memory at any step, perhaps after its request."""
+        trouble = OurTrouble(Shortage.MEMORY, f"while polling feed {feed.id}")
+        self._gate.troubles.say(trouble)
+        return await self.poll(feed, answer=Failure(trouble, has_asked=True))
+
     def _request(self, feed: Feed) -> Request:
         url, headers = Url.parse(feed.url), conditions(feed.poll.validators, self._db.now())
         if feed.kind is Kind.SITEMAP:
@@ -140,6 +146,10 @@ class Poller:
             # The feed lacked a copy of the hold, or it would not have been claimed.
             await feeds.show_holds(self._db, Url.parse(feed.url).host, self._decider.band.shortest)
             return replace(result, outcome=HELD, reason=str(answer.error))
+        elif isinstance(error := answer.error, OurTrouble) and (
+            error.is_lasting or answer.has_asked
+        ):
+            return replace(result, outcome=error.code, reason=str(error))
         return result
 
 

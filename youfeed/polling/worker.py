@@ -174,6 +174,8 @@ class Worker:
             return await self._poller.poll(claim.feed, lambda: time.monotonic() < claim.expires)
         except DatabaseUnavailable:
             raise
+        except MemoryError:
+            return await self._poller.give_up_for_memory(claim.feed)
         except Exception as error:
             # Backed off like any failure, so that a bug of ours cannot hammer a site.
             log.bug("poll_crashed", feed=claim.feed.id, url=shown(claim.feed.url))

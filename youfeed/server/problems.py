@@ -8,7 +8,14 @@ from typing import Any
 from aiohttp import web
 
 from youfeed.display import to_json
-from youfeed.errors import UNREACHABLE, DatabaseUnavailable, FetchError, NotFound, YoufeedError
+from youfeed.errors import (
+    UNREACHABLE,
+    DatabaseUnavailable,
+    FetchError,
+    NotFound,
+    OurTrouble,
+    YoufeedError,
+)
 from youfeed.units import FOREVER
 
 MEDIA_TYPE = "application/problem+json"
@@ -34,7 +41,7 @@ def document(error: YoufeedError, now: datetime) -> Document:
         status, retry_after = error.status, error.retry_after
     elif isinstance(error, NotFound):
         status = 404
-    elif isinstance(error, DatabaseUnavailable):
+    elif isinstance(error, DatabaseUnavailable | OurTrouble):
         status, retry_after = 503, _AFTER_AN_OUTAGE
     elif error.retry_at and error.retry_at != FOREVER:
         retry_after = max(math.ceil((error.retry_at - now).total_seconds()), 1)

@@ -2,11 +2,10 @@
 
 import asyncio
 import resource
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
-from youfeed.display import duration
 from youfeed.errors import OurTrouble, Shortage
 from youfeed.fetch.wire.connection import Connection
 
@@ -33,7 +32,8 @@ def descriptor_limit() -> int:
 
 
 class Pool:
-    def __init__(self, most: int) -> None:
+    def __init__(self, most: int, on_waiting: Callable[[OurTrouble], None]) -> None:
+        self._on_waiting = on_waiting
         self._most = most
         self._places = asyncio.Semaphore(most)
         self._in_use = 0
@@ -43,12 +43,10 @@ class Pool:
     @asynccontextmanager
     async def place(self, patience: float) -> AsyncIterator[None]:
         """Wait for the right to have one connection open."""
-        try:
-            async with asyncio.timeout(patience if self._places.locked() else None):
-                await self._places.acquire()
-        except TimeoutError:
-            detail = f"all {self._most} connections were in use for {duration(patience)}"
-            raise OurTrouble(Shortage.DESCRIPTORS, detail) from None
+        if self._places.locked():
+            await self._wait_for_place(patience)
+        else:
+            await self._places.acquire()
         self._in_use += 1
         try:
             yield
@@ -77,6 +75,16 @@ class Pool:
     def close_idle(self) -> None:
         for route in list(self._idle):
             self._drop(route)
+
+    async def _wait_for_place(self, patience: float) -> None:
+        detail = f"requests wait for one of {self._most} connections"
+        trouble = OurTrouble(Shortage.DESCRIPTORS, detail)
+        self._on_waiting(trouble)
+        try:
+            async with asyncio.timeout(patience):
+                await self._places.acquire()
+        except TimeoutError:
+            raise trouble from None
 
     def _drop(self, route: Route) -> None:
         connection, timer = self._idle.pop(route)

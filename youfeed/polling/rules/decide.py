@@ -6,7 +6,7 @@ from random import Random
 
 from youfeed.display import as_dict
 from youfeed.entries.rules.identity import Changes
-from youfeed.errors import HOLDS, Cause
+from youfeed.errors import HOLDS, Cause, OurTrouble
 from youfeed.feeds.rules import moves
 from youfeed.feeds.types import Description, Feed, Pace
 from youfeed.fetch.rules import responses, validators
@@ -79,9 +79,12 @@ class Decider:
         if error.cause is Cause.BUSY or (is_held and not failure.has_asked):
             # If it was stopped between two hops, the first must not be repeated early.
             again_at = now + timedelta(seconds=self.band.shortest)
+            # With a new due time it leaves the round, so that `youfeed poll` comes to an end.
+            is_given_up = isinstance(error, OurTrouble) and error.is_lasting
+            due_at = error.retry_at if is_given_up else poll.due_at
             return Deferred(
                 queued_until=None if error.retry_at == FOREVER else error.retry_at,
-                due_at=again_at if failure.has_asked else poll.due_at,
+                due_at=again_at if failure.has_asked else due_at,
                 crawl_delay=crawl_delay,
             )
         usual = feed.own_interval or self.band.clamp(poll.interval_seconds or 0)

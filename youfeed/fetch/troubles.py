@@ -1,0 +1,49 @@
+"""Our own side's troubles: said in the log, counted, and waited out."""
+
+import time
+from datetime import timedelta
+
+from youfeed import log
+from youfeed.db.database import Database
+from youfeed.errors import OurTrouble, Shortage
+from youfeed.metrics import Metrics
+
+_SAID_EVERY = 10
+# These pass as soon as other work ends, so a request is soon tried again, for a while.
+_FLEETING = (Shortage.DESCRIPTORS, Shortage.PORTS, Shortage.MEMORY)
+_FLEETING_FOR = 10
+_HOSTS_REMEMBERED = 100_000
+
+
+class Troubles:
+    def __init__(self, db: Database, metrics: Metrics, longest_wait: float) -> None:
+        self._db = db
+        self._metrics = metrics
+        self._longest_wait = longest_wait
+        self._said_at: dict[Shortage, float] = {}
+        # Since when each host has been out of reach through our own fault.
+        self._since: dict[str, float] = {}
+
+    def say(self, trouble: OurTrouble, *, is_awaited: bool = False) -> None:
+        """A command shows only errors, and whoever awaits the request is told anyway."""
+        shortage, now = trouble.shortage, time.monotonic()
+        self._metrics.count(f"our_troubles:{shortage}")
+        if now - self._said_at.get(shortage, float("-inf")) >= _SAID_EVERY:
+            self._said_at[shortage] = now
+            write = log.warning if is_awaited else log.error
+            write("our_trouble", shortage=shortage, reason=str(trouble))
+
+    def meet(self, trouble: OurTrouble, host: str, *, is_awaited: bool) -> OurTrouble:
+        """Say it, and give it a time to try again: as far off as it has lasted for this host."""
+        self.say(trouble, is_awaited=is_awaited)
+        if len(self._since) >= _HOSTS_REMEMBERED:
+            self._since.clear()
+        now = time.monotonic()
+        lasted = now - self._since.setdefault(host, now)
+        trouble.is_lasting = trouble.shortage not in _FLEETING or lasted >= _FLEETING_FOR
+        wait = min(max(lasted, _FLEETING_FOR if trouble.is_lasting else 1), self._longest_wait)
+        trouble.retry_at = self._db.now() + timedelta(seconds=wait)
+        return trouble
+
+    def forget(self, host: str) -> None:
+        self._since.pop(host, None)
