@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from random import Random
+from typing import TYPE_CHECKING
 
 from youfeed import users
 from youfeed.admin import housekeeping
@@ -31,6 +32,9 @@ from youfeed.polling.worker import Worker, log_poll
 from youfeed.settings import Settings
 from youfeed.units import MINUTE
 from youfeed.users.following import Following
+
+if TYPE_CHECKING:
+    from youfeed.stories.grouping import StoryGrouping
 
 _CLAIM_EVERY = 0.4
 
@@ -59,6 +63,13 @@ class App:
     def worker(self, report: Callable[[Result], None]) -> Worker:
         return Worker(self.settings, self.db, self.metrics, self._poller, self._images, report)
 
+    def grouping(self) -> "StoryGrouping | None":
+        if not self.settings.stories:
+            return None
+        from youfeed.stories.grouping import StoryGrouping  # So that `off` does without it.
+
+        return StoryGrouping(self.db)
+
     async def poll_once(
         self,
         ids: Sequence[int] | None,
@@ -70,6 +81,8 @@ class App:
         """`youfeed poll`: one round of what the service does all the time."""
         await self.worker(report).poll_round(ids, early=early, announce=announce)
         await housekeeping.expire(self.db, self.settings.retention)
+        if grouping := self.grouping():
+            await grouping.catch_up()
 
     async def close(self) -> None:
         await self.gate.close()
@@ -99,6 +112,7 @@ class Service:
         self.worker = app.worker(report)
         self._app = app
         self._polls = polls
+        self._grouping = app.grouping() if polls else None
 
     def start(self) -> None:
         app, every = self._app, self.scheduler.every
@@ -113,6 +127,8 @@ class Service:
             every(10 * MINUTE, partial(housekeeping.tidy, db))
             if settings.public_url:
                 every(1, app.websub.review_due)
+        if self._grouping:
+            every(1, self._grouping.keep_up)
         self.scheduler.start()
 
     async def stop(self) -> None:
@@ -121,3 +137,5 @@ class Service:
         # Before the scheduler stops, as leases are renewed during the drain.
         await self.worker.drain(grace=self._app.settings.timeout + 5)
         await self.scheduler.stop()
+        if self._grouping:
+            await self._grouping.close()

@@ -75,6 +75,7 @@ async def test_a_consumer_hears_what_happened_since_it_was_registered(app, site)
     assert await told(app, "listener", most_ids=1) == [
         (Kind.EDITED, 1),
         *((Kind.ADDED, entry_id) for entry_id in (2, 3)),
+        *((Kind.GROUPED, entry_id) for entry_id in (1, 2, 3)),
         (Kind.FEED_CHANGED, 1),
         *((Kind.DELETED, entry_id) for entry_id in (1, 2, 3)),
     ]

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from youfeed import changes, entries, feeds, fetch, log, metrics
+from youfeed import changes, entries, feeds, fetch, log, metrics, stories
 from youfeed.db import keyvalue, locks
 from youfeed.db.database import Database
 
@@ -31,3 +31,4 @@ async def tidy(db: Database) -> None:
             await metrics.sweep_processes(db)
             await fetch.sweep_slots(db)
             await entries.prune_changes(db)
+            await stories.sweep_merges(db)

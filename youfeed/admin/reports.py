@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 from typing import Any
 
-from youfeed import entries, feeds, fetch, metrics, polling, users
+from youfeed import entries, feeds, fetch, metrics, polling, stories, users
 from youfeed.db.database import Database
 from youfeed.display import as_dict, count, duration, iso, relative
 from youfeed.feeds import State, Summary
@@ -13,6 +13,7 @@ from youfeed.feeds.types import PollState
 from youfeed.fetch.rules.turns import spacing
 from youfeed.fetch.types import LoggedRequest
 from youfeed.settings import Settings
+from youfeed.units import MINUTE
 from youfeed.urls import shown
 
 Report = dict[str, Any]
@@ -37,6 +38,7 @@ async def status(db: Database, settings: Settings) -> Report:
         "entries_exact": is_exact,
         "overdue": sum(row.overdue for row in counts),
         "workers": await metrics.workers(db),
+        "story_lag_seconds": await stories.lag(db) if settings.stories else None,
         "states": states,
         "reasons": dict(reasons.most_common()),
         "paused_hosts": held.paused,
@@ -115,6 +117,11 @@ def _warnings(report: Report, settings: Settings) -> list[str]:
     ]
     if not report["workers"] and report["feeds"] > report["states"][State.UNFOLLOWED]:
         warnings.append("No worker is running, so nothing is polled: start `youfeed run`.")
+    if report["workers"] and (lag := report["story_lag_seconds"] or 0) > MINUTE:
+        warnings.append(
+            f"Stories are {duration(round(lag))} behind: look for grouping_failed in the log, and "
+            "check that YOUFEED_STORIES is on for the workers."
+        )
     if not settings.contact:
         warnings.append("The bot page names no contact for webmasters: set YOUFEED_CONTACT.")
     return warnings

@@ -1,6 +1,6 @@
 """The log of what happened to entries and feeds. Everything downstream of a poll reads it."""
 
-from youfeed.changes.store.consumers import consume, lags, register
+from youfeed.changes.store.consumers import consume, cursor_of, lags, register
 from youfeed.changes.store.log import NEXT_ID, present, prune, read, record, recording
 from youfeed.changes.types import Change, Cursor, Kind
 
@@ -10,6 +10,7 @@ __all__ = [
     "Cursor",
     "Kind",
     "consume",
+    "cursor_of",
     "lags",
     "present",
     "prune",

@@ -8,6 +8,8 @@ class Kind(StrEnum):
     ADDED = "added"
     # What an entry shows has changed: its text, its picture or its feed.
     EDITED = "edited"
+    # The entry got its story, or moved to the one that its story was merged into.
+    GROUPED = "grouped"
     DELETED = "deleted"
     FEED_CHANGED = "feed_changed"
 

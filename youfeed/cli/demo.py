@@ -72,7 +72,7 @@ async def _show(app: App, port: int, stop: asyncio.Event, seconds: float | None)
 async def _print_headlines(db: Database) -> None:
     cursor = changes.Cursor()
     while True:
-        page = await stream.read(db, cursor, 100)
+        page = await stream.read(db, cursor, 100, grouping=False)
         cursor = page.cursor
         for entry in page.entries:
             feed = await feeds.summary(db, entry.feed_id)

@@ -121,7 +121,7 @@ async def _tail(
         show(entry)
     while True:
         with suppress(DatabaseUnavailable):
-            page = await stream.read(db, cursor, 500)
+            page = await stream.read(db, cursor, 500, grouping=False)
             wanted = await users.matching(db, query, [entry.id for entry in page.entries])
             for entry in page.entries:
                 if entry.id in wanted and entry not in newest:
@@ -182,8 +182,15 @@ def status(as_json: Json = False) -> None:
             ("Entries", f"{'' if report['entries_exact'] else 'about '}{report['entries']:,}"),
             ("Overdue", f"{report['overdue']:,}"),
             ("Workers", report["workers"]),
+            ("Stories", _grouping(report["story_lag_seconds"])),
             ("Hosts", tally({state: report[f"{state}_hosts"] for state in ("paused", "blocked")})),
         ]
     )
     for warning in report["warnings"]:
         output.say(f"Warning: {warning}")
+
+
+def _grouping(lag: float | None) -> str:
+    if lag is None:
+        return "off"
+    return f"{duration(round(lag))} behind" if lag >= 2 else "up to date"

@@ -17,3 +17,4 @@ class Entry:
     image_url: str | None
     published_at: datetime
     first_seen_at: datetime
+    story_id: int | None

@@ -22,19 +22,23 @@ class Page:
         return len(self.entries) + len(self.deleted) + len(self.feeds)
 
 
-async def read(db: Database, cursor: Cursor, limit: int) -> Page:
-    """A page is short of `limit` only at the end of the stream."""
+async def read(db: Database, cursor: Cursor, limit: int, *, grouping: bool = True) -> Page:
+    """A page is short of `limit` only at the end of the stream.
+
+    Without `grouping`, an entry does not come again just because it got or changed its story.
+    """
     if cursor > (end := await changes.present(db)):
         raise UsageError(
             "The cursor is ahead of this database, as after a restore: start again without one."
         )
+    kinds = [Kind.ADDED, Kind.EDITED, *([Kind.GROUPED] if grouping else [])]
     shown: dict[int, Entry] = {}
     deleted: list[int] = []
     feeds: dict[int, ChangedFeed] = {}
     while cursor < end and (room := limit - len(shown) - len(deleted) - len(feeds)):
         batch, cursor = await changes.read(db.by_key, cursor, end, room)
-        stored = [change for change in batch if change.kind in (Kind.ADDED, Kind.EDITED)]
-        shown |= {entry.id: entry for entry in await entries.told_of(db, stored)}
+        stored = [change for change in batch if change.kind in kinds]
+        shown |= {entry.id: entry for entry in await entries.told_of(db, stored, once=grouping)}
         deleted += [i for change in batch if change.kind is Kind.DELETED for i in change.ids]
         if ids := [i for change in batch if change.kind is Kind.FEED_CHANGED for i in change.ids]:
             feeds |= {feed.id: feed for feed in await changed(db, ids)}

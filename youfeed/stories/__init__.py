@@ -1,1 +1,10 @@
-"""Grouping entries by the event that they report."""
+"""Stories: the entries that report one event.
+
+The grouper is in `grouping`, and only a process that groups imports it.
+"""
+
+from youfeed.stories.progress import lag
+from youfeed.stories.store.merges import current_id, every_id, sweep_merges
+from youfeed.stories.types import CONSUMER
+
+__all__ = ["CONSUMER", "current_id", "every_id", "lag", "sweep_merges"]

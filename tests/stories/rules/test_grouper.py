@@ -168,10 +168,18 @@ def test_headlines_with_little_or_no_text_stand_alone():
 
 
 def test_copies_of_an_article_are_one_story_whatever_their_titles():
-    first = replace(headline(0, "Chiude la piscina comunale"), article=7)
-    second = replace(headline(1, "Estate senza tuffi"), article=7)
+    first = replace(headline(0, "Chiude la piscina comunale"), copies={1: None})
+    second = replace(headline(1, "Estate senza tuffi"), copies={0: None})
     assert groups([first, second]) == [[0, 1]]
-    assert Grouper(next_id=50).group([second], articles={7: 41}).stories == {1: 41}
+    assert Grouper(next_id=50).group([replace(second, copies={0: 41})]).stories == {1: 41}
+
+
+def test_an_entry_that_cannot_be_read_stands_alone_and_holds_up_no_other():
+    end_of_time = datetime.max.replace(tzinfo=UTC)
+    bad = replace(headline(0, "Meteo di domani"), published_at=end_of_time)
+    grouping = Grouper().group([bad, headline(1, "Chiude la piscina comunale")])
+    assert grouping.stories == {0: 1, 1: 2}
+    assert list(grouping.unread) == [0]
 
 
 def test_two_stories_merge_once_they_have_grown_together():

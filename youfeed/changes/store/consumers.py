@@ -18,13 +18,21 @@ async def register(db: Database, name: str) -> None:
     )
 
 
-async def consume(db: Database, name: str, work: Work, most_ids: int = 500) -> bool:
+async def cursor_of(db: Database, name: str) -> Cursor:
+    [row] = await db.by_key.fetch('SELECT number, "offset" FROM consumers WHERE name = $1', name)
+    return Cursor(*row)
+
+
+async def consume(
+    db: Database, name: str, work: Work, most_ids: int = 500, *, after: str | None = None
+) -> bool:
     """Give `work` the consumer's next changes, and advance its cursor in the same transaction.
 
     So what `work` writes on that connection is done exactly once. Returns false if there was
-    nothing to do, or if another process is working for this consumer.
+    nothing to do, or if another process is working for this consumer. With `after`, it is given
+    only the rows that this other consumer has done.
     """
-    end = await log.present(db)
+    end = Cursor((await cursor_of(db, after)).number) if after else await log.present(db)
 
     async def step(connection: Connection) -> bool:
         row = await connection.fetchrow(

@@ -29,7 +29,7 @@ async def prune_changes(db: Database) -> None:
     await changes.prune(
         db,
         f"""
-        kind IN ('{Kind.ADDED}', '{Kind.EDITED}') AND NOT EXISTS (
+        kind IN ('{Kind.ADDED}', '{Kind.EDITED}', '{Kind.GROUPED}') AND NOT EXISTS (
             SELECT FROM entries e WHERE e.id = ANY(ids) AND change.id IN (change_id, added_in)
         )
         """,

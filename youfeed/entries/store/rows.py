@@ -16,18 +16,19 @@ def to_entry(row: Row) -> Entry:
     return Entry(*row)
 
 
-async def told_of(db: Database, changes: Sequence[Change]) -> list[Entry]:
-    """In the log's order. An entry that has changed again is left for its later row."""
+async def told_of(db: Database, changes: Sequence[Change], *, once: bool = True) -> list[Entry]:
+    """In the log's order. With `once`, an entry that changed again is left for its later row."""
     if not changes:
         return []
     rows = await db.by_key.fetch(
         f"""
         SELECT {COLUMNS}
         FROM unnest($1::bigint[], $2::bigint[]) WITH ORDINALITY AS told (id, change_id, position)
-        JOIN entries e USING (id, change_id) ORDER BY position
+        JOIN entries e USING (id) WHERE e.change_id = told.change_id OR NOT $3 ORDER BY position
         """,
         [entry_id for change in changes for entry_id in change.ids],
         [change.id for change in changes for _ in change.ids],
+        once,
     )
     return [to_entry(row) for row in rows]
 

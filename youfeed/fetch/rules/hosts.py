@@ -72,6 +72,11 @@ def after_throttling(
     return host, Hold(host.name, Cause.PAUSED, until, reason)
 
 
+def registered_domain(host: str) -> str:
+    """The name just below the public suffix, or the host itself if it has none."""
+    return host if is_address(host) else _public_suffixes().privatesuffix(host) or host
+
+
 def pausable_parent(host: str) -> str | None:
     parent = host.partition(".")[2]
     if is_address(host) or not parent or _public_suffixes().is_public(parent):

@@ -69,6 +69,7 @@ class Entry(BaseModel):
     image_url: str | None
     published_at: datetime
     first_seen_at: datetime
+    story_id: int | None = Field(description="Null until the entry is grouped.")
 
 
 class Pending(BaseModel):

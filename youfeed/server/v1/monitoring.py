@@ -17,7 +17,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 from pydantic import BaseModel
 
-from youfeed import feeds, fetch
+from youfeed import feeds, fetch, stories
 from youfeed import metrics as counters
 from youfeed.admin.types import Scope
 from youfeed.errors import DatabaseUnavailable
@@ -26,7 +26,7 @@ from youfeed.feeds.types import StateCount
 from youfeed.fetch.types import HoldCounts
 from youfeed.server.problems import Refusal
 from youfeed.server.routing import Operations, json_response
-from youfeed.server.services import DB, METRICS, SCHEDULER
+from youfeed.server.services import DB, METRICS, SCHEDULER, SETTINGS
 
 _DATABASE_ANSWERS_WITHIN = 3
 _COUNTERS = {
@@ -77,6 +77,7 @@ async def metrics(request: web.Request) -> web.Response:
         await feeds.count_by_state(db),
         await fetch.count_holds(db),
         await counters.workers(db),
+        await stories.lag(db) if request.app[SETTINGS].stories else 0,
     )
     headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
     return web.Response(body=generate_latest(snapshot), headers=headers)
@@ -89,11 +90,13 @@ class _Snapshot(Collector):
         feeds: list[StateCount],
         hosts: HoldCounts,
         workers: int,
+        story_lag: float,
     ) -> None:
         self._totals = totals
         self._feeds = feeds
         self._hosts = hosts
         self._workers = workers
+        self._story_lag = story_lag
 
     def collect(self) -> Iterator[Metric]:
         for name, (label, meaning) in _COUNTERS.items():
@@ -129,6 +132,7 @@ class _Snapshot(Collector):
             ("paused_hosts", "Hosts that are paused or resting.", self._hosts.paused),
             ("blocked_hosts", "Hosts that have opted out or are stopped.", self._hosts.blocked),
             ("workers", "Polling processes alive.", self._workers),
+            ("story_lag_seconds", "How far behind the grouping of stories is.", self._story_lag),
         ):
             yield GaugeMetricFamily(f"youfeed_{name}", meaning, value)
 

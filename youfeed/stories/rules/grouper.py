@@ -4,7 +4,7 @@ All of its state follows from the open stories' packed profiles and the next id.
 is given those goes on exactly as the one that wrote them would, wherever batches begin and end.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from youfeed.stories.rules.headlines import profile_of
 from youfeed.stories.rules.index import Index
@@ -34,31 +34,26 @@ class Grouper:
         self._index.replace(story, None, Profile.unpack(packed).terms)
         self._oldest = min(self._oldest, story)
 
-    def group(
-        self, headlines: Iterable[Headline], articles: Mapping[int, int] | None = None
-    ) -> Grouping:
-        """`articles` gives the story of each article of which a copy was grouped before."""
+    def group(self, headlines: Iterable[Headline]) -> Grouping:
         batch = self._batch = Grouping()
-        known = dict(articles or {})
         for headline in headlines:
-            if headline.article is None:
-                story = self._place(headline)
-            elif headline.article in known:
-                story = known[headline.article]
-            else:
-                story = known[headline.article] = self._place(headline)
-            batch.stories[headline.entry_id] = story
+            of_copies = (batch.stories.get(copy, story) for copy, story in headline.copies.items())
+            story = next(filter(None, of_copies), None)
+            batch.stories[headline.entry_id] = story or self._place(headline)
         batch.stories = {entry: self._survivor(story) for entry, story in batch.stories.items()}
         batch.merges = {story: self._survivor(story) for story in batch.merges}
         return batch
 
     def _place(self, headline: Headline) -> int:
-        profile = profile_of(headline)
+        try:
+            profile = profile_of(headline)
+        except Exception as error:  # One entry must not hold up all that come after it.
+            self._batch.unread[headline.entry_id] = repr(error)
+            return self._new_id()
         self._close_old(now=profile.opened_at)
         nearest = self._nearest(profile)
         if nearest is None:
-            story = self.next_id
-            self.next_id += 1
+            story = self._new_id()
             self._write(story, None, profile)
             return story
         story, old = nearest
@@ -110,6 +105,10 @@ class Grouper:
         else:
             self._batch.profiles[story] = None
             del self._open[story]
+
+    def _new_id(self) -> int:
+        self.next_id += 1
+        return self.next_id - 1
 
     def _survivor(self, story: int) -> int:
         while story in self._batch.merges:

@@ -1,0 +1,149 @@
+import asyncio
+import subprocess
+import sys
+
+from tests.stories.support import BRIDGE, FERRY, POOL, Press
+from tests.support.app import eventually
+from youfeed import changes, stories
+from youfeed.admin import reports
+from youfeed.app import Service
+from youfeed.feeds import stream
+from youfeed.stories.rules.grouper import Grouper
+
+
+async def story_ids(app):
+    return {entry["title"]: entry["story_id"] for entry in await app.entries()}
+
+
+async def test_entries_have_their_stories_when_a_poll_ends(press):
+    for number, title in enumerate((*BRIDGE, POOL)):
+        await press.publish(f"paper{number}.test", title)
+    assert await story_ids(press.app) == dict.fromkeys(BRIDGE, 1) | {POOL: 2}
+
+
+async def test_an_entry_found_over_a_week_late_gets_no_story(press):
+    await press.publish("a.test", POOL, age=8 * 86400)
+    await press.publish("a.test", BRIDGE[0], age=6 * 86400)
+    assert await story_ids(press.app) == {POOL: None, BRIDGE[0]: 1}
+
+
+async def test_an_entry_comes_again_on_the_stream_with_its_story(press, app):
+    await app.add(press.write("a.test", POOL))
+    first = await stream.read(app.db, changes.Cursor(), 100)
+    await app.poll()
+    second = await stream.read(app.db, first.cursor, 100)
+    assert [entry.story_id for entry in first.entries + second.entries] == [None, 1]
+    assert not (await stream.read(app.db, first.cursor, 100, grouping=False)).entries
+    for grouping in (True, False):
+        late = await stream.read(app.db, changes.Cursor(), 100, grouping=grouping)
+        assert [entry.story_id for entry in late.entries] == [1]
+
+
+async def test_a_merge_sends_the_moved_entries_again_and_keeps_the_old_id(press, app):
+    await press.publish("a.test", FERRY[0])
+    await press.publish("b.test", FERRY[1])
+    before, cursor = await story_ids(app), await changes.present(app.db)
+    await press.publish("c.test", FERRY[2])
+    [story] = set((await story_ids(app)).values())
+    [(moved, old_id)] = [(title, old) for title, old in before.items() if old != story]
+    told = (await stream.read(app.db, cursor, 100)).entries
+    assert {(entry.title, entry.story_id) for entry in told} == {(moved, story), (FERRY[2], story)}
+    assert await app.db.value(f"SELECT {stories.current_id('$1::bigint')}", old_id) == story
+    assert await app.db.value(f"SELECT {stories.every_id('$1::bigint')}", story) == [old_id, story]
+
+
+async def test_an_edited_entry_keeps_its_story(press):
+    await press.publish("a.test", BRIDGE[0], "bridge")
+    await press.publish("a.test", BRIDGE[0] + " (video)", "bridge")
+    assert await story_ids(press.app) == {BRIDGE[0] + " (video)": 1}
+
+
+async def test_one_article_in_two_feeds_is_one_story_under_any_title(press):
+    await press.publish("a.test", POOL, link="https://a.test/piscina")
+    await press.publish("b.test", "Estate senza tuffi", link="https://a.test/piscina")
+    assert set((await story_ids(press.app)).values()) == {1}
+
+
+async def test_a_link_that_a_feed_gives_to_every_item_joins_nothing(press, app):
+    for host, titles in (("a.test", (POOL, BRIDGE[0])), ("b.test", FERRY[:2])):
+        for title in titles:
+            url = press.write(host, title, link="https://a.test/ultima-ora")
+        await app.add(url)
+    await app.poll()
+    assert len(set((await story_ids(app)).values())) == 4
+
+
+async def test_a_consumer_can_wait_for_entries_to_be_grouped(press, app):
+    seen = []
+
+    async def work(connection, batch):
+        added = [i for change in batch if change.kind is changes.Kind.ADDED for i in change.ids]
+        seen.extend(
+            await connection.fetch("SELECT story_id FROM entries WHERE id = ANY($1)", added)
+        )
+
+    await changes.register(app.db, "listener")
+    await app.add(press.write("a.test", POOL))
+    assert not await changes.consume(app.db, "listener", work, after=stories.CONSUMER)
+    await app.poll()
+    assert await changes.consume(app.db, "listener", work, after=stories.CONSUMER)
+    assert [tuple(row) for row in seen] == [(1,)]
+
+
+async def test_workers_that_take_turns_give_the_stories_of_one(press, app, make_app):
+    workers = [app.services.grouping(), (await make_app()).services.grouping()]
+    for number, title in enumerate((*BRIDGE, *FERRY)):
+        await app.add(press.write(f"paper{number}.test", title))
+        # The other takes the lock from under the first, as from a process that froze.
+        await app.db.execute("DELETE FROM locks")
+        for _ in range(2):
+            await workers[number % 2].keep_up()
+        assert (await story_ids(app))[title]
+    await asyncio.gather(*(worker.close() for worker in workers))
+    assert await story_ids(app) == dict.fromkeys(BRIDGE, 1) | dict.fromkeys(FERRY, 3)
+
+
+async def test_a_poll_leaves_the_grouping_to_a_running_service_and_waits(press, make_app):
+    service = Service((await make_app()).services)
+    service.start()
+    try:
+        await press.app.add(press.write("a.test", BRIDGE[0]))
+        await eventually(lambda: press.story_of(BRIDGE[0]), timeout=10)
+        await press.publish("b.test", BRIDGE[1])
+        assert await press.story_of(BRIDGE[1]) == 1
+    finally:
+        await service.stop()
+
+
+async def test_polls_go_on_when_grouping_fails_and_status_shows_the_lag(press, app, monkeypatch):
+    async def lag():
+        return (await reports.status(app.db, app.services.settings))["story_lag_seconds"]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Grouper, "group", lambda *_: 1 / 0)
+        await press.publish("a.test", BRIDGE[0])
+        await press.publish("a.test", POOL)
+    await app.let_pass(300)
+    assert await story_ids(app) == {BRIDGE[0]: None, POOL: None}
+    assert await lag() >= 300
+    await app.poll()
+    assert await story_ids(app) == {BRIDGE[0]: 1, POOL: 2}
+    assert await lag() == 0
+
+
+async def test_switched_off_it_groups_nothing(site, make_app):
+    app = await make_app(stories="off")
+    await Press(site, app).publish("a.test", POOL)
+    assert await story_ids(app) == {POOL: None}
+    assert (await reports.status(app.db, app.services.settings))["story_lag_seconds"] is None
+
+
+def test_switched_off_a_poll_does_not_import_the_grouper(environment):
+    def imports(switch):
+        command = [sys.executable, "-X", "importtime", "-m", "youfeed", "poll"]
+        variables = environment | {"YOUFEED_STORIES": switch}
+        return subprocess.run(command, env=variables, check=True, capture_output=True).stderr
+
+    on, off = imports("on"), imports("off")
+    for name in (b"Stemmer", b"stories.rules"):
+        assert name in on and name not in off

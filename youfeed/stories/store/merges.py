@@ -1,0 +1,28 @@
+"""The ids of stories that were merged into others, which keep naming them."""
+
+from youfeed.db.database import Database
+
+
+def current_id(story_id: str) -> str:
+    """SQL for the id that a story bears today, given any that it has had."""
+    return (
+        f"coalesce((SELECT m.story_id FROM story_merges m WHERE m.old_id = {story_id}), {story_id})"
+    )
+
+
+def every_id(story_id: str) -> str:
+    """SQL for an array of a story's present id, which is given, and all its former ones."""
+    return (
+        f"(ARRAY(SELECT m.old_id FROM story_merges m WHERE m.story_id = {story_id}) || {story_id})"
+    )
+
+
+async def sweep_merges(db: Database) -> None:
+    """Forget the former ids of stories that have no entry left, and can get none."""
+    await db.execute(
+        """
+        DELETE FROM story_merges m
+        WHERE NOT EXISTS (SELECT FROM entries e WHERE e.story_id = m.story_id)
+          AND NOT EXISTS (SELECT FROM open_stories WHERE id = m.story_id)
+        """
+    )
