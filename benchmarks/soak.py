@@ -145,7 +145,7 @@ class Soak:
         cursor = changes.Cursor()
         while True:
             with suppress(DatabaseUnavailable):
-                page = await stream.read(self.rig.db, cursor, 500)
+                page = await stream.read(self.rig.db, cursor, 500, grouping=False)
                 self.streamed.update(str(entry.title) for entry in page.entries)
                 cursor = page.cursor
             self.memory.append(megabytes(self.workers[0]))

@@ -81,6 +81,9 @@ class App:
         """`youfeed poll`: one round of what the service does all the time."""
         await self.worker(report).poll_round(ids, early=early, announce=announce)
         await housekeeping.expire(self.db, self.settings.retention)
+        await self.group_new_entries()
+
+    async def group_new_entries(self) -> None:
         if grouping := self.grouping():
             await grouping.catch_up()
 
@@ -128,7 +131,7 @@ class Service:
             if settings.public_url:
                 every(1, app.websub.review_due)
         if self._grouping:
-            every(1, self._grouping.keep_up)
+            every(_CLAIM_EVERY, self._grouping.keep_up)
         self.scheduler.start()
 
     async def stop(self) -> None:

@@ -103,7 +103,7 @@ async def test_workers_that_take_turns_give_the_stories_of_one(press, app, make_
     assert await story_ids(app) == dict.fromkeys(BRIDGE, 1) | dict.fromkeys(FERRY, 3)
 
 
-async def test_a_poll_leaves_the_grouping_to_a_running_service_and_waits(press, make_app):
+async def test_a_poll_and_the_stream_wait_for_a_running_service_to_group(press, make_app):
     service = Service((await make_app()).services)
     service.start()
     try:
@@ -111,6 +111,12 @@ async def test_a_poll_leaves_the_grouping_to_a_running_service_and_waits(press, 
         await eventually(lambda: press.story_of(BRIDGE[0]), timeout=10)
         await press.publish("b.test", BRIDGE[1])
         assert await press.story_of(BRIDGE[1]) == 1
+
+        cursor = await changes.present(press.app.db)
+        await press.app.add(press.write("c.test", BRIDGE[2]))
+        page = await stream.read(press.app.db, cursor, 100)
+        assert [entry.story_id for entry in page.entries] == [1]
+        assert not (await stream.read(press.app.db, page.cursor, 100)).entries
     finally:
         await service.stop()
 

@@ -53,6 +53,7 @@ def add(
             added.append(feed | {"new_entries": followed.new_entries, "others": followed.others})
             if not as_json:
                 _tell_of(followed)
+        await app.group_new_entries()
         return added
 
     added = with_app(work)

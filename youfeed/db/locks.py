@@ -82,5 +82,9 @@ class Locks:
         return [None] * len(locks)
 
 
+async def is_held(db: Database, name: str) -> bool:
+    return bool(await db.by_key.value("SELECT until > now() FROM locks WHERE name = $1", name))
+
+
 async def sweep(db: Database) -> None:
     await db.execute("DELETE FROM locks WHERE until < now() - interval '1 hour'")

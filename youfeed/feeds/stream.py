@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from youfeed import changes, entries
+from youfeed import changes, entries, stories
 from youfeed.changes import Cursor, Kind
 from youfeed.db.database import Database
 from youfeed.entries import Entry
@@ -27,7 +27,7 @@ async def read(db: Database, cursor: Cursor, limit: int, *, grouping: bool = Tru
 
     Without `grouping`, an entry does not come again just because it got or changed its story.
     """
-    if cursor > (end := await changes.present(db)):
+    if cursor > (end := await stories.grouped_present(db)):
         raise UsageError(
             "The cursor is ahead of this database, as after a restore: start again without one."
         )

@@ -6,7 +6,7 @@ from contextlib import suppress
 from aiohttp import web
 from pydantic import BaseModel, Field
 
-from youfeed import changes
+from youfeed import changes, stories
 from youfeed.admin.types import Scope
 from youfeed.changes import Cursor
 from youfeed.db.database import Database
@@ -159,7 +159,7 @@ async def _send(response: web.StreamResponse, text: str) -> None:
 
 async def _start(db: Database, cursor: str) -> Cursor:
     if cursor == "now":
-        return await changes.present(db)
+        return await stories.grouped_present(db)
     return cursors.to_change(cursor) if cursor else Cursor()
 
 
