@@ -170,12 +170,13 @@ async def test_the_event_stream_delivers_resumes_and_has_heartbeats(app, site, m
                 return line.removeprefix(start).decode().strip()
         raise AssertionError("the stream ended")
 
-    site["/feed.xml"] = rss("a")
+    too_old_for_a_story = item("a", age=8 * 86400)
+    site["/feed.xml"] = rss(too_old_for_a_story)
     async with app.http.get("/v1/changes/stream?cursor=now") as stream:
         await app.add(site.url())
         first = json.loads(await next_line(stream, b"data:"))
         await next_line(stream, b": heartbeat")
-    site["/feed.xml"] = rss("b", "a")
+    site["/feed.xml"] = rss("b", too_old_for_a_story)
     await app.poll()
     resumed = {"Last-Event-ID": first["next_cursor"]}
     async with app.http.get("/v1/changes/stream?cursor=now", headers=resumed) as stream:

@@ -31,6 +31,10 @@ class Press:
         self.site[f"{host}/feed.xml"] = rss(*items.values(), title=host)
         return self.site.url(host=host)
 
+    async def store(self, host, title):
+        """Has an item stored and not grouped."""
+        await self.app.services.following.follow("admin", self.write(host, title))
+
     async def publish(self, host, title, name=None, user="admin", **fields):
         """Writes, and has the item stored and grouped."""
         url = self.write(host, title, name, **fields)

@@ -28,7 +28,7 @@ async def test_an_entry_found_over_a_week_late_gets_no_story(press):
 
 
 async def test_an_entry_comes_again_on_the_stream_with_its_story(press, app):
-    await app.add(press.write("a.test", POOL))
+    await press.store("a.test", POOL)
     first = await stream.read(app.db, changes.Cursor(), 100)
     await app.poll()
     second = await stream.read(app.db, first.cursor, 100)
@@ -83,7 +83,7 @@ async def test_a_consumer_can_wait_for_entries_to_be_grouped(press, app):
         )
 
     await changes.register(app.db, "listener")
-    await app.add(press.write("a.test", POOL))
+    await press.store("a.test", POOL)
     assert not await changes.consume(app.db, "listener", work, after=stories.CONSUMER)
     await app.poll()
     assert await changes.consume(app.db, "listener", work, after=stories.CONSUMER)
@@ -93,7 +93,7 @@ async def test_a_consumer_can_wait_for_entries_to_be_grouped(press, app):
 async def test_workers_that_take_turns_give_the_stories_of_one(press, app, make_app):
     workers = [app.services.grouping(), (await make_app()).services.grouping()]
     for number, title in enumerate((*BRIDGE, *FERRY)):
-        await app.add(press.write(f"paper{number}.test", title))
+        await press.store(f"paper{number}.test", title)
         # The other takes the lock from under the first, as from a process that froze.
         await app.db.execute("DELETE FROM locks")
         for _ in range(2):
@@ -107,13 +107,13 @@ async def test_a_poll_and_the_stream_wait_for_a_running_service_to_group(press, 
     service = Service((await make_app()).services)
     service.start()
     try:
-        await press.app.add(press.write("a.test", BRIDGE[0]))
+        await press.store("a.test", BRIDGE[0])
         await eventually(lambda: press.story_of(BRIDGE[0]), timeout=10)
         await press.publish("b.test", BRIDGE[1])
         assert await press.story_of(BRIDGE[1]) == 1
 
         cursor = await changes.present(press.app.db)
-        await press.app.add(press.write("c.test", BRIDGE[2]))
+        await press.store("c.test", BRIDGE[2])
         page = await stream.read(press.app.db, cursor, 100)
         assert [entry.story_id for entry in page.entries] == [1]
         assert not (await stream.read(press.app.db, page.cursor, 100)).entries

@@ -16,7 +16,9 @@ class App:
         self.db = services.db
 
     async def add(self, source, user="admin", **options):
-        return (await self.services.following.follow(user, source, **options)).feed.id
+        followed = await self.services.following.follow(user, source, **options)
+        await self.services.group_new_entries()
+        return followed.feed.id
 
     async def import_(self, *sources, user="admin"):
         listed = lists.read("\n".join(sources).encode(), "list")
