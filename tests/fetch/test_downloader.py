@@ -36,11 +36,10 @@ def packed(coding, body):
 TIDY = {
     "a length": OK + LENGTH + b"\r\n" + BODY,
     "chunks": OK + CHUNKED + b"\r\n" + chunks(BODY),
+    "two chunks": OK + CHUNKED + b"\r\n1\r\n<\r\n" + chunks(BODY[1:]),
     "early hints": b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" + OK + LENGTH + b"\r\n" + BODY,
     "gzip": packed(b"gzip", gzip.compress(BODY)),
     "x-gzip in capitals": packed(b"X-GZIP", gzip.compress(BODY)),
-    "deflate": packed(b"deflate", zlib.compress(BODY)),
-    "raw deflate": packed(b"deflate", zlib.compress(BODY, wbits=-15)),
     "deflate called gzip": packed(b"gzip", zlib.compress(BODY)),
     "brotli": packed(b"br", brotli.compress(BODY)),
     "zstd": packed(b"zstd", zstd.compress(BODY)),
@@ -65,6 +64,7 @@ SLOPPY = {
     "bare line feeds": (OK + LENGTH + b"\r\n").replace(b"\r", b"") + BODY,
     "bare line feeds in chunks": OK + CHUNKED + b"\r\n" + chunks(BODY, b"%x\n", b"\n"),
     "padded chunk sizes": OK + CHUNKED + b"\r\n" + chunks(BODY, b"%x  \r\n"),
+    "one padded chunk size": OK + CHUNKED + b"\r\n1 \r\n<\r\n" + chunks(BODY[1:]),
     "junk before the status": b"\xef\xbb\xbf\r\n\r\nNotice: x\n" + OK + LENGTH + b"\r\n" + BODY,
     "a status in lower case": b"http/1.0  200 ok\r\n" + LENGTH + b"\r\n" + BODY,
     "HTTP/2 in a status line": b"HTTP/2 200\r\n" + LENGTH + b"\r\n" + BODY,
@@ -73,6 +73,8 @@ SLOPPY = {
     + LENGTH
     + b"\r\n"
     + BODY,
+    "deflate": packed(b"deflate", zlib.compress(BODY)),
+    "raw deflate": packed(b"deflate", zlib.compress(BODY, wbits=-15)),
     "text after gzip": packed(b"gzip", gzip.compress(BODY) + COMMENT),
     "one byte after gzip": packed(b"gzip", gzip.compress(BODY) + b"\n"),
     "text after deflate": packed(b"deflate", zlib.compress(BODY) + COMMENT),

@@ -127,10 +127,12 @@ class Decoder:
         names = reversed(named.lower().replace(",", " ").split())
         # As in browsers, what is no coding is ignored: "none" and "UTF-8" are seen.
         self._layers = [_Layer(_OPENERS[name]) for name in names if name in _OPENERS]
+        # We guess at its wrapper, and it is too rare to be worth a kept connection.
+        self._is_deflate = "deflate" in named.lower()
 
     @property
     def is_tidy(self) -> bool:
-        return all(layer.is_tidy for layer in self._layers)
+        return not self._is_deflate and all(layer.is_tidy for layer in self._layers)
 
     @property
     def is_midway(self) -> bool:

@@ -21,7 +21,6 @@ _FOLD = re.compile(rb"\r?\n[ \t]+(?![\w-]+: )")
 _FIELD = re.compile(rb"\n[ \t]*([\w!#$%&'*+.^`|~-]+)[ \t]*(:[^\n]*)")
 _LENGTH = re.compile(rb"\b[0-9]{1,18}\b")
 _CHUNKED = re.compile(rb"transfer-encoding:.*\bchunked\s*", re.IGNORECASE)
-_LAST_CHUNK = b"\r\n0\r\n\r\n"
 _BLANKED = bytes.maketrans(b"\r\0", b"  ")
 _LISTS = ("link", "cache-control", "x-robots-tag", "content-encoding", "transfer-encoding")
 
@@ -61,6 +60,9 @@ class Message:
         # The pieces of the body that nobody has taken yet, and the bytes of all so far.
         self.pieces: list[bytes] = []
         self.body_bytes = 0
+        # The bytes that the chunks' sizes and line ends would have taken if written plainly.
+        self.framing_bytes = 0
+        self._chunk_start = 0
         self.is_at_start_of_chunk = False
         self.is_complete = False
 
@@ -88,6 +90,10 @@ class Message:
     def on_chunk_header(self) -> None:
         self.is_at_start_of_chunk = True
 
+    def on_chunk_complete(self) -> None:
+        self.framing_bytes += len(b"%x\r\n\r\n" % (self.body_bytes - self._chunk_start))
+        self._chunk_start = self.body_bytes
+
     def on_body(self, piece: bytes) -> None:
         self.is_at_start_of_chunk = False
         self.pieces.append(piece)
@@ -105,7 +111,7 @@ class ResponseParser:
         self.allows_reuse = True
         self._unparsed = bytearray()
         self._tail = b"\r\n"
-        self._bytes_without_body = 0
+        self._fed = self._bytes_without_body = 0
         self._parser = httptools.HttpResponseParser(self.message)
         self._parser.set_dangerous_leniencies(
             lenient_headers=True,
@@ -144,14 +150,14 @@ class ResponseParser:
     def feed_body(self, data: bytes) -> None:
         message, before = self.message, self.message.body_bytes
         self._parse(data)
+        self._fed += len(data)
         has_grown = message.body_bytes > before
         self._bytes_without_body = 0 if has_grown else self._bytes_without_body + len(data)
         if self._bytes_without_body > _MAX_HEAD:  # The parser would keep an endless trailer.
             raise Malformed("not valid HTTP")
         self._tail = tail = (self._tail + data[-8:])[-8:]
         if message.is_complete:
-            is_all_body = message.body_bytes - before == len(data)
-            self.allows_reuse &= tail.endswith(_LAST_CHUNK) if message.is_chunked else is_all_body
+            self.allows_reuse &= self._fed == message.body_bytes + message.framing_bytes
             return
         # llhttp waits on after a last chunk with bare line feeds, or with no line after it.
         last_chunk = b"\n0\n\n" if data else (b"\n0\r\n", b"\n0\n")
