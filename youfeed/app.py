@@ -55,13 +55,13 @@ class App:
         ingest, sitemaps = Ingest(db, self.metrics), Sitemaps(db, gate, settings.excerpt_length)
         reader = Reader(settings, db, self.discovery, sitemaps)
         decider = Decider(Band.of(settings), random)
-        self._poller = poller = Poller(db, gate, reader, decider, ingest, self.mover)
+        self.poller = poller = Poller(db, gate, reader, decider, ingest, self.mover)
         self._images = ImageLookups(settings, db, gate)
         self.websub = WebSub(settings, db, gate, ingest, self._images)
         self.following = Following(db, self.discovery, sitemaps, poller, self.mover, settings.lease)
 
     def worker(self, report: Callable[[Result], None]) -> Worker:
-        return Worker(self.settings, self.db, self.metrics, self._poller, self._images, report)
+        return Worker(self.settings, self.db, self.metrics, self.poller, self._images, report)
 
     def grouping(self) -> "StoryGrouping | None":
         if not self.settings.stories:

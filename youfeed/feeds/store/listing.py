@@ -69,8 +69,9 @@ async def changed(db: Database, ids: Sequence[int]) -> list[ChangedFeed]:
     rows = await db.by_key.fetch(
         f"""
         SELECT told.id, f.url, {_COLUMNS}, old.feed_id
-        FROM unnest($1::bigint[]) AS told (id) LEFT JOIN old_ids old USING (id)
-        JOIN feed_states f ON f.id = coalesce(old.feed_id, told.id)
+        FROM unnest($1::bigint[]) WITH ORDINALITY AS told (id, position)
+        LEFT JOIN old_ids old USING (id)
+        JOIN feed_states f ON f.id = coalesce(old.feed_id, told.id) ORDER BY position
         """,
         ids,
     )

@@ -1,0 +1,150 @@
+"""What a release stored opens whole, and what programs knew of it still holds."""
+
+import asyncio
+import json
+import os
+import re
+import subprocess
+import sys
+from types import SimpleNamespace
+from urllib.request import Request, urlopen
+
+import pytest
+
+from tests.conftest import SETTINGS
+from tests.support import releases
+from tests.support.command import Command, as_variables
+from tests.support.sites import Site, conditional, item, rss, status
+from youfeed.db.embedded import wait_until_stopped
+
+OPML = """<opml version="2.0"><body><outline text="Italia"><outline text="Nord">
+  <outline text="Il mio giornale" xmlUrl="{}"/></outline>
+  <outline text="Mai letto" xmlUrl="{}" htmlUrl="https://mai.example/"/>
+</outline></body></opml>"""
+LISTINGS = ("feeds", "feeds --user ada", "entries", "export --user ada", "hosts", "log a.test")
+FLAGS = """
+import json, typer.main, youfeed.cli
+commands = typer.main.get_command(youfeed.cli.app).commands.items()
+print(json.dumps([f"{n} {o}" for n, c in commands for p in c.params for o in p.opts if "-" in o]))
+"""
+
+
+class Client:
+    def __init__(self, command, token):
+        self.service = command.serve("--api-only")
+        self._address = re.search(r"dashboard=(\S+)/", self.service.output())[1]
+        self._headers = {"Authorization": f"Bearer {token}"}
+
+    def text(self, path):
+        with urlopen(Request(self._address + path, headers=self._headers)) as response:
+            return response.read().decode()
+
+    def json(self, path):
+        return json.loads(self.text(path))
+
+    def answers(self, timeline, changes):
+        return {
+            "subscriptions": self.json("/v1/users/ada/subscriptions"),
+            "timeline": self.json(f"/v1/users/ada/entries?cursor={timeline}")["entries"],
+            "changes": self.json(f"/v1/changes?cursor={changes}"),
+        }
+
+    def names(self):
+        routes = self.json("/openapi.json")["paths"].items()
+        metrics = re.findall(r"^youfeed_\w+", self.text("/metrics"), re.MULTILINE)
+        return {*metrics, *(f"{method} {path}" for path, methods in routes for method in methods)}
+
+
+def flags(source=""):
+    environment = os.environ | ({"PYTHONPATH": str(source)} if source else {})
+    return set(json.loads(subprocess.check_output([sys.executable, "-Pc", FLAGS], env=environment)))
+
+
+def as_released(new, old):
+    """`new` without the fields that have been added since `old`."""
+    if isinstance(old, dict):
+        return {name: as_released(new[name], old[name]) for name in old}
+    if isinstance(old, list) and len(new) == len(old):
+        return list(map(as_released, new, old))
+    return new
+
+
+def use(youfeed, site):
+    """A little of everything that is stored."""
+    main, moved = site.url(host="a.test"), site.url("/moved", "a.test")
+    site["a.test/feed.xml"] = rss("c", "b", "a")
+    site["/moved"], site["/shut"], site["/busy"] = rss("m"), rss("s"), status(429)
+    opml = OPML.format(main, site.url("/later", "later.shut.test"))
+    youfeed("import", "-", "--user", "ada", stdin=opml)
+    youfeed("add", main, moved, site.url("/shut", "shut.test"))
+    youfeed("block", "shut.test", "--purge")
+    youfeed("move", moved, main)
+    youfeed("set", main, "--interval", "5h", "--user-agent", "YouFeed-own")
+    youfeed("import", "-", stdin=site.url("/busy", "busy.test"))
+    site["a.test/feed.xml"] = conditional(rss("d", "c", item("b", title="B!"), "a"), '"kept"')
+    youfeed("poll", "--all")
+
+
+@pytest.fixture(params=releases.RELEASES)
+def released(request, tmp_path):
+    """The data folder and the backup that a release has left, and what it said of them."""
+    site, source = Site(), tmp_path / "release"
+    source.mkdir()
+    old = Command(source, as_variables(SETTINGS | {"data_dir": tmp_path / "data"}))
+    old.program = releases.install(request.param, source)
+    try:
+        token = old("token").stdout.strip()
+        client = Client(old, token)
+        use(old, site)
+        cursors = [
+            client.json(path)["next_cursor"]
+            for path in ("/v1/users/ada/entries?limit=2", "/v1/changes?limit=2")
+        ]
+        left = SimpleNamespace(
+            site=site,
+            token=token,
+            cursors=cursors,
+            answers=client.answers(*cursors),
+            listings={listing: old.json(*listing.split()) for listing in LISTINGS},
+            names=client.names() | flags(source),
+            backup=tmp_path / "backup",
+        )
+        for feed in left.answers["changes"]["feeds"]:
+            if feed["title"] == "Mai letto":  # Ada's own name for it, which was nobody else's.
+                feed.update(title=None, site_url=None)
+        old("backup", left.backup)
+        old.stop_all()
+        asyncio.run(wait_until_stopped(tmp_path / "data"))
+        yield left
+    finally:
+        old.stop_all()
+        site.stop()
+
+
+def assert_whole(youfeed, released):
+    client = Client(youfeed, released.token)
+    assert released.names <= client.names() | flags()
+    answers = client.answers(*released.cursors)
+    assert answers["timeline"] and answers["changes"]["deleted"]
+    assert as_released(answers, released.answers) == released.answers
+    for listing, before in released.listings.items():
+        assert before and as_released(youfeed.json(*listing.split()), before) == before, listing
+
+    site, cursor = released.site, answers["changes"]["next_cursor"]
+    site.seen.clear()
+    site["a.test/feed.xml"] = rss("e", "d", "c", item("b", title="B!"), "a")
+    assert youfeed.json("poll", "--all")["outcomes"] == {"updated": 1}
+    [request] = site.seen
+    assert request.headers["If-None-Match"] == '"kept"'
+    assert request.headers["User-Agent"] == "YouFeed-own"
+    newer = client.json(f"/v1/changes?cursor={cursor}")["entries"]
+    ids = {entry["title"]: entry["id"] for entry in released.listings["entries"]}
+    ids["e"] = max(entry["id"] for entry in newer)
+    assert sorted((e["title"], e["id"]) for e in youfeed.json("entries")) == sorted(ids.items())
+    client.service.terminate()
+
+
+def test_a_release_s_folder_and_backup_open_whole(released, embedded, youfeed):
+    assert_whole(embedded, released)
+    youfeed("restore", released.backup)
+    assert_whole(youfeed, released)
