@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.command import until
+from tests.support.sites import rss
 from youfeed.errors import UsageError
 from youfeed.settings import Settings, load_settings_file
 
@@ -130,3 +132,11 @@ def test_block_reaches_the_database_of_a_named_settings_file(youfeed, embedded, 
     assert embedded("block", "gone.test", env_file="env").stderr == ""
     assert [host["host"] for host in youfeed.json("hosts")] == ["gone.test"]
     assert not (tmp_path / "data" / "postgres").exists()
+
+
+def test_the_log_level_thins_the_services_log_and_debug_adds_each_request(youfeed, site):
+    site["/feed.xml"] = rss("a")
+    assert "debug   request host=" in youfeed("add", site.url(), log_level="debug").stderr
+    service = youfeed.start("run", site.url(), site.url("/none.xml"), log_level="warning")
+    until(lambda: "warning not_added" in service.output())
+    assert "info" not in service.output()

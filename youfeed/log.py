@@ -17,6 +17,10 @@ from youfeed.display import iso, printable
 _logger = logging.getLogger("youfeed")
 
 
+def debug(event: str, **fields: object) -> None:
+    _logger.debug(event, extra={"fields": fields})
+
+
 def info(event: str, **fields: object) -> None:
     _logger.info(event, extra={"fields": fields})
 
@@ -45,7 +49,7 @@ def notice(sentence: str, log_format: str) -> None:
 def start_logging(log_format: str, level: int = logging.INFO) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_OneLine(as_json=log_format == "json"))
-    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)
     _logger.setLevel(level)
     # It warns of each tick that a running job skips, which is how we want it.
     logging.getLogger("apscheduler").setLevel(logging.ERROR)

@@ -10,6 +10,7 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from youfeed import log, metrics
 from youfeed.db.database import Database
+from youfeed.db.trouble import Trouble, trouble_of
 from youfeed.errors import DatabaseUnavailable
 
 Job = Callable[[], Awaitable[object]]
@@ -25,7 +26,7 @@ class Scheduler:
         defaults = {"misfire_grace_time": None, "coalesce": True}
         self._scheduler = AsyncIOScheduler(timezone=UTC, job_defaults=defaults)
         self._last_beat = time.monotonic()
-        self._outage: str | None = None
+        self._outages: set[Trouble] = set()
 
     @property
     def is_alive(self) -> bool:
@@ -51,17 +52,19 @@ class Scheduler:
         self._last_beat = time.monotonic()
         await self._db.set_clock()
         await metrics.beat(self._db, polls=self._polls)
-        if self._outage:
-            self._outage = None
+        await self._db.require_room()
+        if self._outages:
+            self._outages.clear()
             log.info("database_back")
 
     async def _run(self, job: Job) -> None:
         try:
             await job()
         except DatabaseUnavailable as error:
-            if not self._outage:
-                self._outage = str(error)
-                log.warning("database_away", reason=self._outage)
+            trouble = trouble_of(error)
+            if trouble not in self._outages:  # Each cause is logged once, until all is well.
+                self._outages.add(trouble)
+                log.warning("database_away", cause=trouble, reason=str(error))
         except asyncio.CancelledError:
             return  # The shutdown, which APScheduler would log as an error.
         except Exception:

@@ -51,6 +51,39 @@ def frozen(pid):
                 process.resume()
 
 
+class SmallDisk:
+    """A tmpfs over `folder`, seen only by the programs that are run after `enter`."""
+
+    def __init__(self, folder, size):
+        """What the folder holds is copied onto it."""
+        if os.geteuid() != 0 or subprocess.run(["unshare", "--mount", "true"]).returncode:
+            pytest.skip("mounting a file system is forbidden here")
+        script = f'mount -t tmpfs -o size={size} none "$0" && cp -a . "$0" && echo && exec cat'
+        self._holder = subprocess.Popen(
+            ["unshare", "--mount", "sh", "-c", script, folder],
+            cwd=folder,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        assert self._holder.stdout.readline()
+        self.enter = ["nsenter", f"--target={self._holder.pid}", "--mount"]
+        self._ballast = Path(f"/proc/{self._holder.pid}/root{folder}/ballast")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._holder.communicate()
+
+    def fill(self):
+        with self._ballast.open("ab", buffering=0) as file, suppress(OSError):
+            while True:
+                file.write(bytes(2**20))
+
+    def make_room(self):
+        self._ballast.unlink()
+
+
 class _Program:
     def __init__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="youfeed-test-", dir="/tmp"))
@@ -74,11 +107,11 @@ class _Program:
             self.process.send_signal(signal.SIGQUIT)
             self.process.wait()
 
-    def _start(self, command, is_ready):
+    def _start(self, command, is_ready, account=_ACCOUNT):
         log = self.folder / "log"
         with log.open("w") as file:
             self.process = subprocess.Popen(
-                command, cwd=self.folder, stdout=file, stderr=file, **_ACCOUNT
+                command, cwd=self.folder, stdout=file, stderr=file, **account
             )
         until(lambda: self.process.poll() is not None or is_ready in log.read_text())
         assert self.process.poll() is None, log.read_text()
@@ -117,8 +150,11 @@ class Postgres(_Program):
         ]
         self.start()
 
-    def start(self, *prefix):
-        self._start([*prefix, PROGRAMS / "postgres", "-D", "data", *self._options], "is ready to")
+    def start(self, disk=None):
+        command = [PROGRAMS / "postgres", "-D", self.folder / "data", *self._options]
+        if disk:
+            command = [*disk.enter, f"-S{_NOBODY.pw_uid}", f"-G{_NOBODY.pw_gid}", *command]
+        self._start(command, "is ready to", {} if disk else _ACCOUNT)
 
     def sql(self, *statements, database="postgres", role="postgres"):
         commands = (f"--command={statement}" for statement in (f"SET ROLE {role}", *statements))

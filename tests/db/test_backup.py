@@ -21,8 +21,8 @@ SHAPE = """
 
 
 async def restore(url, path=RELEASED):
-    async with open_database(settings := Settings(database_url=url), migrate=False) as db:
-        await backup.restore(db, settings, path)
+    async with open_database(Settings(database_url=url), migrate=False) as db:
+        await backup.restore(db, path)
 
 
 def test_a_backup_over_tls_holds_ours_alone_and_restores_under_another_role(
@@ -88,9 +88,9 @@ async def test_a_restore_names_what_is_in_its_way_and_keeps_it(
 
 
 async def test_a_backup_of_a_newer_youfeed_or_another_file_is_refused(new_database, tmp_path):
-    async with open_database(settings := Settings(database_url=await new_database())) as db:
+    async with open_database(Settings(database_url=await new_database())) as db:
         await db.execute("UPDATE alembic_version SET version_num = '9999'")
-        await backup.dump(db, settings, tmp_path / "newer")
+        await backup.dump(db, tmp_path / "newer")
     with pytest.raises(YoufeedError, match="9999 is from a newer youfeed"):
         await restore(await new_database(), tmp_path / "newer")
     with pytest.raises(YoufeedError, match=r"changed nothing.*not appear to be a valid"):

@@ -1,4 +1,4 @@
-"""A database that freezes, turns into a standby or runs out of disk under a running service."""
+"""The pools, on a database that freezes or turns into a standby."""
 
 import asyncio
 

@@ -7,8 +7,10 @@ import subprocess
 import time
 import urllib.request
 from base64 import b64decode, b64encode, urlsafe_b64decode, urlsafe_b64encode
+from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.support.sites import redirect, rss
 
@@ -69,3 +71,19 @@ def test_every_hop_is_signed_by_the_published_key(youfeed, site, tmp_path, form,
 
 def test_a_key_that_is_none_is_refused_by_name(youfeed, site):
     assert "YOUFEED_SIGNING_KEY" in youfeed("add", site.url(), signing_key="none", status=2).stderr
+
+
+@pytest.mark.parametrize("setting", ["signature_agent", "public_url"])
+def test_no_key_is_made_for_a_directory_without_https(youfeed, tmp_path, setting):
+    refusal = youfeed("keygen", status=2, **{setting: "http://news.test"}).stderr
+    assert "http://news.test" in refusal and "YOUFEED_SIGNATURE_AGENT" in refusal
+    assert not (tmp_path / "data" / "signing-key.pem").exists()
+
+
+def test_the_compose_files_containers_share_the_folder_of_the_key():
+    docker = Path(__file__).parents[2] / "docker"
+    folder = re.search(r"YOUFEED_DATA_DIR=(\S+)", (docker / "Dockerfile").read_text())[1]
+    compose = yaml.safe_load((docker / "compose.yaml").read_text())
+    assert "data" in compose["volumes"]
+    for name in ("api", "worker"):
+        assert f"data:{folder}" in compose["services"][name]["volumes"]

@@ -44,6 +44,7 @@ async def status(db: Database, settings: Settings) -> Report:
         "paused_hosts": held.paused,
         "blocked_hosts": held.blocked,
         "crowded_hosts": crowded,
+        "database_trouble": await db.trouble(),
     }
     return report | {"warnings": _warnings(report, settings)}
 
@@ -115,7 +116,9 @@ def _warnings(report: Report, settings: Settings) -> list[str]:
         f"{host.wanted_an_hour:,} requests an hour, and it may get {host.allowed_an_hour:,}."
         for host in report["crowded_hosts"]
     ]
-    if not report["workers"] and report["feeds"] > report["states"][State.UNFOLLOWED]:
+    if trouble := report["database_trouble"]:  # Workers cannot say that they are alive, then.
+        warnings.insert(0, trouble.sentence)
+    elif not report["workers"] and report["feeds"] > report["states"][State.UNFOLLOWED]:
         warnings.append("No worker is running, so nothing is polled: start `youfeed run`.")
     if report["workers"] and (lag := report["story_lag_seconds"] or 0) > MINUTE:
         warnings.append(

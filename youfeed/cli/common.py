@@ -67,7 +67,9 @@ def with_app(work: Callable[["App"], Awaitable[T]]) -> T:
         async with open_app(settings) as app:
             return await work(app)
 
-    log.start_logging(settings.log_format, logging.ERROR)
+    # A command says what it does in its own output, so its log is for bugs and for debugging.
+    is_debugging = settings.log_level == logging.DEBUG
+    log.start_logging(settings.log_format, logging.DEBUG if is_debugging else logging.ERROR)
     return asyncio.run(run())
 
 

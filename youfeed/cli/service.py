@@ -1,7 +1,7 @@
 """Running it: run, demo, token, ready, backup, restore."""
 
 import asyncio
-from dataclasses import replace
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +11,8 @@ from youfeed import log, metrics
 from youfeed.cli import output
 from youfeed.cli.common import Json, with_database
 from youfeed.db import keyvalue
+from youfeed.db.database import Database
+from youfeed.db.trouble import DatabaseTrouble
 from youfeed.display import size
 from youfeed.errors import UsageError, YoufeedError
 from youfeed.settings import Settings
@@ -36,11 +38,12 @@ def run(
     """Run the service: scheduler, workers and HTTP server. SIGTERM or Ctrl-C drains it."""
     if api_only and (workers_only or workers > 1):
         raise UsageError("--api-only goes with neither --workers-only nor --workers.")
+    if as_json:  # Before the settings are read, which may have a warning to give.
+        os.environ["YOUFEED_LOG_FORMAT"] = "json"
     settings = Settings.from_environment()
-    settings = replace(settings, log_format="json") if as_json else settings
     from youfeed.cli.serving import Roles, serve
 
-    log.start_logging(settings.log_format)
+    log.start_logging(settings.log_format, settings.log_level)
     roles = Roles(api=not workers_only, workers=0 if api_only else workers, is_child=is_child)
     asyncio.run(serve(settings, roles, sources or []))
 
@@ -67,8 +70,14 @@ def token(as_json: Json = False) -> None:
 
 @commands.command()
 def ready(as_json: Json = False) -> None:
-    """Exit 0 if a service on this machine is alive and reaches the database."""
-    alive = with_database(lambda db, _: metrics.alive_here(db))
+    """Exit 0 if a service on this machine is alive and the database can store."""
+
+    async def count_alive(db: Database, _: Settings) -> int:
+        if trouble := await db.trouble():
+            raise DatabaseTrouble(trouble)
+        return await metrics.alive_here(db)
+
+    alive = with_database(count_alive)
     if not alive:
         raise YoufeedError("No service is running on this machine: start `youfeed run`.")
     output.report({"processes": alive}, as_json, "Ready.")
@@ -80,7 +89,7 @@ def backup(file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: Json 
     from youfeed.db.backup import dump
 
     with output.progress("Backing up"):
-        with_database(lambda db, settings: dump(db, settings, file), migrate=False)
+        with_database(lambda db, _: dump(db, file), migrate=False)
     length = file.stat().st_size
     output.report({"file": str(file), "bytes": length}, as_json, f"Wrote {file} ({size(length)}).")
 
@@ -91,5 +100,5 @@ def restore(file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: Json
     from youfeed.db import backup as job
 
     with output.progress("Restoring"):
-        with_database(lambda db, settings: job.restore(db, settings, file), migrate=False)
+        with_database(lambda db, _: job.restore(db, file), migrate=False)
     output.report({"file": str(file)}, as_json, f"Restored {file}.")

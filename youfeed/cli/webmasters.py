@@ -137,7 +137,7 @@ def keygen(as_json: Json = False) -> None:
 
     settings = Settings.from_environment()
     path = key_path(settings)
-    generate_key(path)
+    generate_key(path, settings)
     signer = KeySigner(path, settings)
     directory = signer.agent + DIRECTORY_PATH
     output.report(

@@ -5,6 +5,7 @@ make the tables, so neither the role nor the schema that it came from matters.
 """
 
 import asyncio
+import os
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Iterable, Iterator
@@ -20,7 +21,6 @@ from youfeed.db.embedded.layout import programs
 from youfeed.db.migration import Migration, is_known, open_migration
 from youfeed.db.trouble import OUTAGES, describe
 from youfeed.errors import YoufeedError
-from youfeed.settings import Settings
 
 _NOT_OURS = ("privileges", "large-objects", "publications", "subscriptions", "tablespaces")
 # For each foreign key, index and trigger of the tables: how to lift it, and how to put it back.
@@ -41,8 +41,10 @@ _CHECKS = """
 """
 
 
-async def dump(db: Database, settings: Settings, path: Path) -> None:
+async def dump(db: Database, path: Path) -> None:
     """A consistent snapshot, taken while the service runs. The file appears only when whole."""
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise YoufeedError(f"{path} cannot be written: name a file in a folder of your own.")
     if not (await db.run(objects.take_inventory)).ours:
         await db.run(lambda connection: schema.bring_up_to_date(db.connector, connection))
     with tempfile.NamedTemporaryFile(
@@ -56,7 +58,7 @@ async def dump(db: Database, settings: Settings, path: Path) -> None:
         partial.unlink(missing_ok=True)
 
 
-async def restore(db: Database, settings: Settings, path: Path) -> None:
+async def restore(db: Database, path: Path) -> None:
     """Into a database with no feeds and no opt-outs, in one transaction."""
     try:
         with _readable_again(path) as file:

@@ -16,7 +16,7 @@ from youfeed import log
 from youfeed.db.dsn import CONNECT_TIMEOUT, Dsn, invalid
 from youfeed.db.embedded import EmbeddedServer, data_folder
 from youfeed.db.embedded.layout import DATABASE, PORT, SUPERUSER
-from youfeed.db.trouble import OUTAGES, describe
+from youfeed.db.trouble import OUTAGES, DatabaseTrouble, Trouble, describe
 from youfeed.errors import DatabaseUnavailable, UsageError
 from youfeed.settings import Settings
 
@@ -175,6 +175,8 @@ async def _connect_embedded(
 
 def _refusal(error: Exception) -> UsageError | DatabaseUnavailable:
     advice = "check YOUFEED_DATABASE_URL and that the server is running"
+    if isinstance(error, asyncpg.DiskFullError):
+        return DatabaseTrouble(Trouble.DISK_FULL)
     if isinstance(error, ssl.SSLCertVerificationError):
         advice = "name its authority's certificate with sslrootcert= in YOUFEED_DATABASE_URL"
     elif isinstance(error, asyncpg.ClientConfigurationError | asyncpg.UndefinedObjectError):

@@ -15,7 +15,7 @@ from youfeed.db import schema
 from youfeed.db.connector import Connection as Connection
 from youfeed.db.connector import Connector
 from youfeed.db.disk import Disk
-from youfeed.db.trouble import OUTAGES, DatabaseTrouble, Trouble, explain
+from youfeed.db.trouble import OUTAGES, DatabaseTrouble, Trouble, explain, trouble_of
 from youfeed.db.watchdog import Watchdog
 from youfeed.errors import DatabaseUnavailable
 from youfeed.settings import Settings
@@ -57,7 +57,7 @@ class _Link:
             # The embedded server does not say why it crashed.
             if (server := self.connector.server) and server.is_disk_full():
                 outage = DatabaseTrouble(Trouble.DISK_FULL)
-            if isinstance(outage, DatabaseTrouble) and outage.trouble is Trouble.DISK_FULL:
+            if trouble_of(outage) is Trouble.DISK_FULL:
                 self.disk.note_full()
             if outage is error:
                 raise
@@ -141,23 +141,18 @@ class Pool:
         return int(rows) if (rows := tag.rpartition(" ")[2]).isdigit() else 0
 
 
-class _PollingPool(Pool):
-    """Closed while the disk is full. Every request takes its turn here, so none is sent."""
-
-    async def run(self, work: Callable[[Connection], Awaitable[T]]) -> T:
-        if await self._link.disk.is_known_full():
-            await asyncio.sleep(0.1)  # So that a caller who tries again does not spin.
-            raise DatabaseTrouble(Trouble.DISK_FULL)
-        return await super().run(work)
-
-
 class Database(Pool):
     def __init__(self, link: _Link) -> None:
         super().__init__(link.general, link)
-        self.by_key: Pool = _PollingPool(link.by_key, link)
+        self.by_key = Pool(link.by_key, link)
         self.connector = link.connector
         self.server = link.connector.server
         self._offset = 0.0
+
+    async def require_room(self) -> None:
+        """Before a site is asked for what we could not store."""
+        if await self._link.disk.is_known_full():
+            raise DatabaseTrouble(Trouble.DISK_FULL)
 
     async def trouble(self) -> Trouble | None:
         """What keeps the database from storing a poll, if anything does."""
@@ -167,7 +162,7 @@ class Database(Pool):
             if await self.value("SHOW transaction_read_only") == "off":
                 return None
         except DatabaseUnavailable as error:
-            return error.trouble if isinstance(error, DatabaseTrouble) else Trouble.UNREACHABLE
+            return trouble_of(error)
         await self._link.reconnect()
         return Trouble.READ_ONLY
 

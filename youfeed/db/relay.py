@@ -19,7 +19,7 @@ _REPORTED = ("server_version", "client_encoding", "standard_conforming_strings")
 
 @asynccontextmanager
 async def lend(connection: Connection) -> AsyncIterator[dict[str, str]]:
-    """Yields the environment that leads one client to the connection, which it uses up."""
+    """Yields the environment that leads one client to the connection. Terminate it afterwards."""
     greeting = _greeting(connection)
     server = transport_of(connection)
     # Not in TMPDIR, whose path may be too long for a socket.
@@ -48,8 +48,15 @@ class _Pipe(asyncio.Protocol):
     def resume_writing(self) -> None:
         self.other.resume_reading()
 
+
+class _Server(_Pipe):
+    def __init__(self, client: asyncio.Transport, owner: asyncio.BaseProtocol) -> None:
+        super().__init__(client)
+        self._owner = owner
+
     def connection_lost(self, exc: Exception | None) -> None:
         self.other.close()
+        self._owner.connection_lost(exc)  # Or it would go on to write to a closed transport.
 
 
 class _Client(_Pipe):
@@ -62,7 +69,7 @@ class _Client(_Pipe):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self.other.set_protocol(_Pipe(self._transport))
+        self.other.set_protocol(_Server(self._transport, self.other.get_protocol()))
 
     def data_received(self, data: bytes) -> None:
         if not self._greeting:

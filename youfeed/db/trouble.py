@@ -49,6 +49,10 @@ class DatabaseTrouble(DatabaseUnavailable):
         self.trouble = trouble
 
 
+def trouble_of(error: DatabaseUnavailable) -> Trouble:
+    return error.trouble if isinstance(error, DatabaseTrouble) else Trouble.UNREACHABLE
+
+
 def explain(error: BaseException) -> DatabaseUnavailable | None:
     """None for an error that is no outage, but a fault of the statement."""
     if isinstance(error, DatabaseUnavailable):

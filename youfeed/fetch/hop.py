@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
+from youfeed import log
 from youfeed.db.batcher import Batcher
 from youfeed.db.database import outlasting_outage
 from youfeed.errors import REFUSALS, FetchError
@@ -120,6 +121,7 @@ class Hop:
                     self._host.name, self._turn.at, status, length, took, error or None
                 )
                 tools.log(done).add_done_callback(_ignore_outcome)
+                log.debug("request", host=done.host, status=status, bytes=length, error=done.error)
         return Response(
             request.url,
             reply.status,

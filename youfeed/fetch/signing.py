@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from http_message_signatures import HTTPMessageSigner, MappingKeyResolver, algorithms
 
+from youfeed import log
 from youfeed.errors import UsageError, YoufeedError
 from youfeed.settings import Settings
 from youfeed.urls import Url
@@ -34,6 +35,8 @@ class KeySigner:
         canonical = json.dumps(self._jwk, separators=(",", ":"))
         self.key_id = _base64url(hashlib.sha256(canonical.encode()).digest())
         self.agent = _agent(settings)
+        if problem := _problem_with(self.agent):  # No reason to stop polling.
+            log.notice(problem, settings.log_format)
         self._as_dictionary = settings.signature_form == "dictionary"
         self._signer = HTTPMessageSigner(
             signature_algorithm=algorithms.ED25519,
@@ -90,7 +93,9 @@ class KeySigner:
         )
 
 
-def generate_key(path: Path) -> None:
+def generate_key(path: Path, settings: Settings) -> None:
+    if problem := _problem_with(_agent(settings)):
+        raise UsageError(problem)
     pem = Ed25519PrivateKey.generate().private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
@@ -125,6 +130,15 @@ def _agent(settings: Settings) -> str:
     if not address:
         raise UsageError("Set YOUFEED_SIGNATURE_AGENT to the site that serves the key directory.")
     return Url.parse(address).origin
+
+
+def _problem_with(agent: str) -> str | None:
+    if agent.startswith("https://"):
+        return None
+    return (
+        f"Verifiers read a key directory over https only, and ours would be on {agent}: "
+        "set YOUFEED_SIGNATURE_AGENT to an https:// address."
+    )
 
 
 def _base64url(data: bytes) -> str:

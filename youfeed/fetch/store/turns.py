@@ -75,6 +75,7 @@ async def take(db: Database, asks: list[Ask], extra_slack: float) -> list[Answer
     No turn is promised for later, so none can outlive a pause. No two asks may share a slot.
     `extra_slack` lets the requests leave that much later, and delays the next turns to match.
     """
+    await db.require_room()
     rows = await db.by_key.fetch(
         f"""
         WITH asked AS MATERIALIZED (

@@ -25,9 +25,9 @@ class Round(NamedTuple):
 
 
 async def claim(db: Database, most: int, lease: float, only: Round | None = None) -> list[Feed]:
+    await db.require_room()
     ours = new_lease()
-    rows = await db.by_key.fetch(
-        f"""
+    sql = f"""
         UPDATE poll_states SET lease = $4, lease_until = now() + make_interval(secs => $5)
         WHERE feed_id = ANY(ARRAY(
             SELECT feed_id FROM poll_states
@@ -36,11 +36,10 @@ async def claim(db: Database, most: int, lease: float, only: Round | None = None
             FOR NO KEY UPDATE SKIP LOCKED
         ))
         RETURNING feed_id
-        """,
-        *(only or (None, None)),
-        most,
-        ours,
-        lease,
+        """
+    # In a transaction, or a frozen server would make the claim on waking, for nobody.
+    rows = await db.by_key.transaction(
+        lambda connection: connection.fetch(sql, *(only or (None, None)), most, ours, lease)
     )
     # Read afterwards: a join above could pair the newest state with an older address or setting.
     ids = [row[0] for row in rows]

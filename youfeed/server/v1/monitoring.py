@@ -20,6 +20,7 @@ from pydantic import BaseModel
 from youfeed import feeds, fetch, stories
 from youfeed import metrics as counters
 from youfeed.admin.types import Scope
+from youfeed.db.trouble import DatabaseTrouble, Trouble
 from youfeed.errors import DatabaseUnavailable
 from youfeed.feeds import State
 from youfeed.feeds.types import StateCount
@@ -55,13 +56,14 @@ async def healthz(_: web.Request) -> web.Response:
 
 @operations.add("GET", "/readyz", {200: Health}, scope=None, lenient=True)
 async def readyz(request: web.Request) -> web.Response:
-    """Tell that the database answers and the scheduler is alive."""
+    """Tell that the database answers and can store, and that the scheduler is alive."""
     try:
         async with asyncio.timeout(_DATABASE_ANSWERS_WITHIN):
-            await request.app[DB].set_clock()
-    except (DatabaseUnavailable, TimeoutError):
-        # Anyone may ask, so the database's own words stay in the log.
-        raise DatabaseUnavailable("The database does not answer.") from None
+            trouble = await request.app[DB].trouble()
+    except TimeoutError:
+        trouble = Trouble.UNREACHABLE
+    if trouble:
+        raise DatabaseTrouble(trouble)
     if not request.app[SCHEDULER].is_alive:
         raise Refusal(503, "scheduler_stopped", "The scheduler is not running.", retry_after=5)
     return json_response({"status": "ok"})
@@ -70,17 +72,42 @@ async def readyz(request: web.Request) -> web.Response:
 @operations.add("GET", "/metrics", {200: "text/plain"}, scope=Scope.METRICS, lenient=True)
 async def metrics(request: web.Request) -> web.Response:
     """Give metrics in Prometheus's text format."""
+    trouble = await request.app[DB].trouble()
+    if trouble is Trouble.UNREACHABLE:
+        raise DatabaseTrouble(trouble)
+    body = generate_latest(_DatabaseTrouble(trouble))
+    try:
+        if not trouble:
+            await request.app[METRICS].save()
+        body += generate_latest(await _take_snapshot(request))
+    except DatabaseUnavailable:
+        if not trouble:  # A full disk may have stopped the server, and must still be named.
+            raise
+    headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+    return web.Response(body=body, headers=headers)
+
+
+async def _take_snapshot(request: web.Request) -> "_Snapshot":
     db = request.app[DB]
-    await request.app[METRICS].save()
-    snapshot = _Snapshot(
+    return _Snapshot(
         await counters.totals(db),
         await feeds.count_by_state(db),
         await fetch.count_holds(db),
         await counters.workers(db),
         await stories.lag(db) if request.app[SETTINGS].stories else 0,
     )
-    headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
-    return web.Response(body=generate_latest(snapshot), headers=headers)
+
+
+class _DatabaseTrouble(Collector):
+    def __init__(self, trouble: Trouble | None) -> None:
+        self._trouble = trouble
+
+    def collect(self) -> Iterator[Metric]:
+        meaning = "1 while the database cannot store, by cause."
+        gauge = GaugeMetricFamily("youfeed_database_trouble", meaning, labels=["cause"])
+        for cause in (Trouble.READ_ONLY, Trouble.DISK_FULL):
+            gauge.add_metric([cause], cause is self._trouble)
+        yield gauge
 
 
 class _Snapshot(Collector):
