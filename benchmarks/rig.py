@@ -78,13 +78,13 @@ class Rig:
     @contextmanager
     def metered(self) -> Iterator[Cpu]:
         """The CPU time of the commands that are run and ended inside, and of the database."""
-        cpu = Cpu(-_children_cpu(), -self._database_cpu())
+        cpu = Cpu(-_children_cpu(), -self.database_cpu())
         yield cpu
         cpu.poller += _children_cpu()
         time.sleep(0.5)  # For their backends to exit, and be counted among the server's children.
-        cpu.database += self._database_cpu()
+        cpu.database += self.database_cpu()
 
-    def _database_cpu(self) -> float:
+    def database_cpu(self) -> float:
         server = self.postgres
         total = sum(server.cpu_times()[:4])
         for child in server.children():

@@ -4,7 +4,6 @@ A dict of sets would take ten times the memory. Here a posting is one 64-bit num
 the term's hash and then the story's id, in a sorted array that the hash's low bits choose.
 """
 
-import heapq
 import math
 from array import array
 from bisect import bisect_left, insort
@@ -18,10 +17,11 @@ _ID = (1 << _ID_BITS) - 1
 _COUNTER = (1 << 20) - 1
 
 # These two keep the cost of a search flat, however many stories are open.
-_POSTINGS_A_TERM = 150
-_POSTINGS_A_SEARCH = 600
+_STORIES_A_TERM = 100
+_STORIES_A_SEARCH = 400
 # Of the vector's weights. A story that shares less is too unlike it to be worth unpacking.
 _WORTH_COMPARING = 0.3
+_RARE = 10
 
 
 class Index:
@@ -61,22 +61,30 @@ class Index:
         return {term: weight / length for term, weight in zip(terms, weights, strict=True)}
 
     def search(self, vector: Mapping[int, float], limit: int) -> list[int]:
-        """The stories that share the most with a vector. Among equals, the newest."""
-        scores: dict[int, float] = {}
-        budget = _POSTINGS_A_SEARCH
+        """The stories that share the most with a vector: two terms, or a rare and heavy one."""
+        found: list[tuple[float, set[int]]] = []
+        seen: set[int] = set()
+        likely: set[int] = set()
         for term in sorted(vector, key=vector.__getitem__, reverse=True):
-            shard, first = self._shards[term & _SHARD], term >> _SHARD_BITS << _ID_BITS
-            end = bisect_left(shard, first + _ID)
-            start = bisect_left(shard, first, max(0, end - _POSTINGS_A_TERM), end)
-            weight = vector[term]
-            for posting in shard[start:end]:
-                story = posting - first
-                scores[story] = scores.get(story, 0.0) + weight
-            budget -= end - start
-            if budget <= 0:
-                break
-        best = heapq.nlargest(limit, zip(scores.values(), scores, strict=True))
+            if stories := self._newest_with(term):
+                found.append((vector[term], stories))
+                is_enough = len(stories) <= _RARE and vector[term] >= _WORTH_COMPARING
+                likely |= stories if is_enough else seen & stories
+                seen |= stories
+                if len(seen) >= _STORIES_A_SEARCH:
+                    break
+        scores = dict.fromkeys(likely, 0.0)
+        for weight, stories in found:
+            for story in stories & likely:
+                scores[story] += weight
+        best = sorted(zip(scores.values(), scores, strict=True), reverse=True)[:limit]
         return [story for score, story in best if score >= _WORTH_COMPARING]
+
+    def _newest_with(self, term: int) -> set[int]:
+        shard, first = self._shards[term & _SHARD], term >> _SHARD_BITS << _ID_BITS
+        end = bisect_left(shard, first + _ID)
+        start = bisect_left(shard, first, max(0, end - _STORIES_A_TERM), end)
+        return set(map(first.__xor__, shard[start:end]))
 
 
 def _leading(terms: Collection[int]) -> set[int]:

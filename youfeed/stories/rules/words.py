@@ -12,6 +12,7 @@ from youfeed.stories.rules import lexicon
 
 _WORD = re.compile(r"(\d+(?:[.,]\d+)*|[^\W\d_][^\W_]*)")
 _NEW_SENTENCE = re.compile(r"""[.:!?«“"|]| ['‘]""")
+_ACCENTS = re.compile("[\u0300-\u036f]")
 _SCORE = re.compile(r"\b\d\d?-\d\d?\b")
 _STEM_LENGTH = 6
 # Their own caches are off, as ours stands in front.
@@ -48,8 +49,7 @@ def read_words(text: str) -> list[Word]:
 
 @lru_cache(maxsize=20_000)
 def _spelling(word: str) -> tuple[str, int | None, bool]:
-    letters = unicodedata.normalize("NFKD", word.casefold())
-    plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", word.casefold()))
     if plain[:1].isdigit():
         stem = plain.replace(",", ".")
     elif len(plain) < 2 or plain in lexicon.STOP_WORDS:
