@@ -122,6 +122,7 @@ class Service:
         settings, db = app.settings, app.db
         every(1, app.metrics.save)
         if self._polls:
+            app.gate.resume_tls_sessions()
             every(_CLAIM_EVERY, self.worker.claim_due)
             every(settings.lease / 5, self.worker.renew_leases)
             every(2, partial(housekeeping.keep_log_current, db))

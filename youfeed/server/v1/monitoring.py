@@ -34,6 +34,7 @@ _COUNTERS = {
     "polls": ("outcome", "Polls, by outcome."),
     "requests": ("purpose", "Requests sent, by purpose."),
     "entries": ("change", "Entries stored."),
+    "our_troubles": ("shortage", "Requests that waited or failed for want of something of ours."),
 }
 _HISTOGRAMS = {
     "schedule_lag": "From a poll's planned time to its start.",
