@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from youfeed import entries, feeds, fetch
 from youfeed.db.database import Database
 from youfeed.display import duration
-from youfeed.errors import UsageError
-from youfeed.feeds import Filter, Mover, Summary
+from youfeed.errors import UsageError, YoufeedError
+from youfeed.feeds import Feed, Filter, Mover, Summary
 from youfeed.fetch.rules.hosts import opt_out
 from youfeed.settings import Settings
-from youfeed.urls import parse_host, readings
+from youfeed.urls import Url, parse_host, readings
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,15 @@ async def set_interval(
             "webmasters were promised: give a longer interval, or lower YOUFEED_MIN_INTERVAL."
         )
     await feeds.set_interval(db, feed_id, seconds, settings.min_interval)
+
+
+async def set_listed(db: Database, feed: Feed, listed: bool) -> None:
+    if listed and Url.parse(feed.url).userinfo:
+        raise YoufeedError(
+            f"Feed {feed.id} has a password in its URL, so it cannot be listed: "
+            "`youfeed move` can give it a public URL."
+        )
+    await feeds.set_listed(db, feed.id, listed)
 
 
 async def _purge(db: Database, host: str) -> int:

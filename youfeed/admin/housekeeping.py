@@ -30,5 +30,6 @@ async def tidy(db: Database) -> None:
             await metrics.sweep_counters(db)
             await metrics.sweep_processes(db)
             await fetch.sweep_slots(db)
+            await feeds.forget_old_discoveries(db)
             await entries.prune_changes(db)
             await stories.sweep_merges(db)

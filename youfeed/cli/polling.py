@@ -24,7 +24,7 @@ from youfeed.cli.common import (
 )
 from youfeed.cli.listings import print_feeds
 from youfeed.db.database import Database
-from youfeed.display import count
+from youfeed.display import count, printable
 from youfeed.errors import UsageError
 from youfeed.settings import Settings
 from youfeed.urls import shown
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 _POLLS_LISTED = 100
+_MAX_TITLE = 200
 
 
 @commands.command()
@@ -141,19 +142,36 @@ def set_options(
         str | None,
         typer.Option(metavar="TEXT", help="One that contains the robots token, or 'default'."),
     ] = None,
+    title: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="For all users; '' for the feed's own.")
+    ] = None,
+    listed: Annotated[
+        bool | None,
+        typer.Option("--listed/--unlisted", help="Whether the catalogue shows it to all users."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Give one feed its own interval or User-Agent. All other limits still apply."""
-    if interval is None and user_agent is None:
-        raise UsageError("Give --interval, --user-agent or both.")
+    """Give one feed its own interval, User-Agent or title, or list or unlist it.
+
+    All other limits still apply.
+    """
+    if (interval, user_agent, title, listed) == (None, None, None, None):
+        raise UsageError("Give --interval, --user-agent, --title, --listed or --unlisted.")
+    if title and (len(title) > _MAX_TITLE or printable(title) != title):
+        raise UsageError(f"--title takes at most {_MAX_TITLE} printable characters.")
     seconds = duration_option("--interval", interval) if interval and interval != "auto" else None
 
     async def work(db: Database, settings: Settings) -> dict[str, Any]:
         is_own = user_agent and user_agent != "default"
         agent = settings.checked_user_agent(user_agent) if user_agent and is_own else None
-        feed_id = (await feeds.resolve(db, feed)).id
+        found = await feeds.resolve(db, feed)
+        feed_id = found.id
+        if listed is not None:
+            await actions.set_listed(db, found, listed)
         if interval is not None:
             await actions.set_interval(db, settings, feed_id, seconds)
+        if title is not None:
+            await feeds.set_title(db, feed_id, title.strip() or None)
         if user_agent is not None:
             await feeds.set_user_agent(db, feed_id, agent)
         return await reports.show(db, str(feed_id))

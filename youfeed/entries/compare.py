@@ -6,7 +6,7 @@ from functools import partial
 from youfeed.db.batcher import Batcher
 from youfeed.db.database import Database, outlasting_outage
 from youfeed.entries.rules.identity import Changes, Fresh, Stored, doubtful, reconcile
-from youfeed.entries.store import comparing
+from youfeed.entries.store import comparing, takedowns
 from youfeed.entries.store.comparing import Search
 from youfeed.formats.feeds.document import Document
 from youfeed.threads import compute
@@ -19,6 +19,7 @@ class Comparer:
         self._db = db
         self._listed = Batcher(partial(comparing.listed, db))
         self._departed = Batcher(partial(comparing.departed, db))
+        self._allowed = Batcher(partial(takedowns.allowed, db))
 
     async def compare(
         self,
@@ -39,19 +40,24 @@ class Comparer:
         unchanged = [entry for entry in listed if entry.fingerprint in items]
         others = [entry for entry in listed if entry.fingerprint not in items]
         for entry in unchanged:
-            items.pop(entry.fingerprint, None)
+            if entry.details_key is not None:
+                items.pop(entry.fingerprint, None)
         if not items and not any(map(is_covered, others)):
             return None
 
-        def clean() -> list[Fresh]:
-            return [
-                Fresh.of(fingerprint, entry, part)
+        def clean() -> dict[int, Fresh]:
+            return {
+                fingerprint: Fresh.of(fingerprint, entry, part)
                 for fingerprint, (part, document, item) in items.items()
                 if (entry := document.clean(item))
-            ]
+            }
 
         is_heavy = len(items) > _LIGHT_ITEMS
-        fresh = await compute(clean, is_heavy=is_heavy)
+        cleaned = await compute(clean, is_heavy=is_heavy)
+        filled = {e.id: cleaned.pop(e.fingerprint) for e in unchanged if e.fingerprint in cleaned}
+        fresh = list(cleaned.values())
+        if fresh:
+            fresh = await outlasting_outage(self._allowed, (feed_id, fresh))
         if fresh and not is_first:
             search = _search(feed_id, fresh, set(ambiguous))
             others += await outlasting_outage(self._departed, search)
@@ -60,7 +66,8 @@ class Comparer:
         changes = await compute(
             lambda: reconcile(fresh, unchanged, others, ambiguous, is_covered), is_heavy=is_heavy
         )
-        has_news = changes.new or changes.updates or changes.departed
+        changes.filled = filled
+        has_news = changes.new or changes.updates or changes.departed or filled
         return changes if has_news or set(changes.ambiguous) != set(ambiguous) else None
 
 

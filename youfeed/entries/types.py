@@ -1,7 +1,19 @@
 """An entry: one article in one feed."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+
+# An article that is this old when we find it is no news.
+BACKLOG_AGE = timedelta(days=2)
+
+
+@dataclass(frozen=True, slots=True)
+class Enclosure:
+    """A sound or video file, with its media type and its size in bytes."""
+
+    url: str
+    type: str
+    length: int | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,3 +30,14 @@ class Entry:
     published_at: datetime
     first_seen_at: datetime
     story_id: int | None
+    edited_at: datetime | None
+    # It came with its feed's first read, or was old when we found it.
+    backlog: bool
+    categories: tuple[str, ...]
+    enclosures: tuple[Enclosure, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Takedown:
+    url: str
+    created_at: datetime

@@ -2,6 +2,7 @@
 
 from youfeed.feeds.store.adjusting import (
     forget_responses,
+    read_again,
     replan,
     restart,
     restart_host,
@@ -9,11 +10,25 @@ from youfeed.feeds.store.adjusting import (
     set_user_agent,
     wake_after_robots,
 )
+from youfeed.feeds.store.catalogue import (
+    forget_old_discoveries,
+    listed_feed,
+    search_catalogue,
+    set_listed,
+    set_title,
+)
 from youfeed.feeds.store.counts import count_by_state, crowded_hosts
 from youfeed.feeds.store.holds import HostedFeeds, clear_expired_holds, held_hosts, show_holds
 from youfeed.feeds.store.listing import Filter, any_sitemap_followed, listing, recent_polls, summary
 from youfeed.feeds.store.moves import Mover
-from youfeed.feeds.store.records import Described, add_followers, describe, end_discovery, ensure
+from youfeed.feeds.store.records import (
+    Described,
+    add_followers,
+    describe,
+    end_discovery,
+    ensure,
+    offer,
+)
 from youfeed.feeds.store.rows import by_id, by_ids, by_url, lock, lock_one, resolve
 from youfeed.feeds.types import Feed, NewFeed, State, Summary
 
@@ -37,17 +52,24 @@ __all__ = [
     "describe",
     "end_discovery",
     "ensure",
+    "forget_old_discoveries",
     "forget_responses",
     "held_hosts",
+    "listed_feed",
     "listing",
     "lock",
     "lock_one",
+    "offer",
+    "read_again",
     "recent_polls",
     "replan",
     "resolve",
     "restart",
     "restart_host",
+    "search_catalogue",
     "set_interval",
+    "set_listed",
+    "set_title",
     "set_user_agent",
     "show_holds",
     "summary",

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from youfeed.db.database import Database
 from youfeed.errors import HOLDS, PAUSES, REFUSALS, UNREACHABLE, Cause, FetchError
 from youfeed.feeds.parsing import parse
-from youfeed.feeds.rules import candidates
+from youfeed.feeds.rules import candidates, privacy
+from youfeed.feeds.store.catalogue import note_discovered
 from youfeed.feeds.store.rows import by_url
 from youfeed.feeds.types import Feed
 from youfeed.fetch.gate import Gate
@@ -79,6 +80,7 @@ class Search:
         self._tried: list[tuple[Url, FetchError]] = []
         self._guesses_left = candidates.MAX_GUESSES
         self._indexes_left = _INDEX_PAGES
+        self._icons: dict[Url, str] = {}
         # False when the source was a feed's own address, which is nothing worth remembering.
         self.has_searched = False
 
@@ -90,10 +92,14 @@ class Search:
         elif self._first_answer is None and (guess := candidates.by_platform(start)):
             self._guesses_left -= 1
             await self._probe(guess)
+        is_on_a_platform = bool(self._found) and not remembered
         if not self._found:
             await self._search_site()
         if not self._found:
             raise await self._failure()
+        if (self.has_searched or is_on_a_platform) and privacy.is_public_page(start):
+            icons = {found.url.full: self._icon_of(found) for found in self._found.values()}
+            await note_discovered(self._db, icons)
         return sorted(self._found.values(), key=lambda f: (f.is_for_comments, f.is_empty))
 
     async def _search_site(self) -> None:
@@ -131,6 +137,8 @@ class Search:
 
     async def _follow_links(self, response: Response, *, is_index: bool = False) -> None:
         page = await self._read_page(response)
+        if page.icon_url and self._settings.excerpt_length:
+            self._icons[response.url] = page.icon_url
         header = read_link_header(response.headers.get("link", ""), str(response.url))
         announced = [link for link in (*header, *page.links) if link.announces_a_feed]
         for links in (announced, page.feed_anchors):
@@ -189,6 +197,12 @@ class Search:
         if any(error.cause in (Cause.BUDGET, Cause.BUSY) for _, error in self._tried):
             return True
         return any(not found.is_for_comments for found in self._found.values())
+
+    def _icon_of(self, found: Found) -> str | None:
+        told = found.document or (found.known and found.known.description)
+        own = [found.url, *found.url.join_all([told.site_url] if told and told.site_url else [])]
+        icons = (icon for page, icon in self._icons.items() if privacy.may_lend_icon(page, own))
+        return next(icons, None)
 
     def _untried(self, links: Iterable[Link]) -> list[Url]:
         urls = self._starts[0].join_all(link.url for link in links)

@@ -51,6 +51,9 @@ class Description:
 
     title: str | None = None
     site_url: str | None = None
+    description: str | None = None
+    language: str | None = None
+    icon_url: str | None = None
     hub_url: str | None = None
     topic_url: str | None = None
     # Guids and links that have repeated within a document, and so identify nothing.
@@ -130,6 +133,17 @@ class Summary:
     last_polled_at: datetime | None
     next_poll_at: datetime | None
     interval_seconds: int | None
+    description: str | None
+    language: str | None
+    icon_url: str | None
+    listed: bool
+
+
+class Rank(NamedTuple):
+    """A place in the catalogue. The default is before all."""
+
+    followers: int = 2**31
+    id: int = 0
 
 
 @dataclass(frozen=True, slots=True)

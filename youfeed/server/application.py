@@ -23,6 +23,7 @@ from youfeed.server.routing import Guard, Mount, Operation, anyone
 from youfeed.server.tasks import TASKS, BackgroundTasks
 from youfeed.server.v1 import (
     accounts,
+    catalogue,
     changes,
     discovery,
     monitoring,
@@ -32,6 +33,7 @@ from youfeed.server.v1 import (
 
 OPERATIONS = [
     *accounts.operations,
+    *catalogue.operations,
     *changes.operations,
     *discovery.operations,
     *monitoring.operations,

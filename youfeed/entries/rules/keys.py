@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from youfeed.entries.rules.pages import page_key
 from youfeed.formats.links import comparable
 from youfeed.formats.types import Entry
 from youfeed.hashing import digest
@@ -26,6 +27,9 @@ class Fresh(NamedTuple):
     keys: Keys
     content_key: int
     part: int | None = None
+    # Of the categories and enclosures; 0 without any.
+    details_key: int = 0
+    page_key: int | None = None
 
     @classmethod
     def of(cls, fingerprint: int, entry: Entry, part: int | None = None) -> "Fresh":
@@ -37,7 +41,10 @@ class Fresh(NamedTuple):
             entry.published_at,
         )
         shown = (entry.url, entry.title, entry.summary, entry.author, entry.image_url)
-        return cls(fingerprint, entry, keys, digest("\n".join([s or "" for s in shown])), part)
+        content_key = digest("\n".join([s or "" for s in shown]))
+        details = [*sorted(entry.categories), *(f"{u} {t} {n}" for u, t, n in entry.enclosures)]
+        details_key = digest("\n".join(details)) if details else 0
+        return cls(fingerprint, entry, keys, content_key, part, details_key, page_key(entry.url))
 
 
 class Stored(NamedTuple):
@@ -49,6 +56,8 @@ class Stored(NamedTuple):
     first_seen_at: datetime
     is_listed: bool
     part: int | None = None
+    # None if it was stored by a release that kept no details, and cleaned excerpts differently.
+    details_key: int | None = 0
     # Read only for the few entries whose keys leave a doubt.
     url: str | None = None
     summary: str | None = None

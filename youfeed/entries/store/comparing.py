@@ -8,7 +8,8 @@ from youfeed.entries.rules.identity import Keys, Stored
 
 _COLUMNS = """
     e.id, e.fingerprint, e.guid_key, e.link_key, e.title_key, e.text_key, e.dated_at,
-    e.content_key, e.published_at, e.first_seen_at, e.missing_since IS NULL, e.part
+    e.content_key, e.published_at, e.first_seen_at, e.missing_since IS NULL, e.part,
+    e.details_key
 """
 
 
@@ -64,4 +65,4 @@ async def with_wording(db: Database, entries: list[Stored], ids: list[int]) -> l
 
 
 def _stored(row: Row) -> Stored:
-    return Stored(row[0], row[1], Keys(*row[2:7]), *row[7:12])
+    return Stored(row[0], row[1], Keys(*row[2:7]), *row[7:13])

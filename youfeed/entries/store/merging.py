@@ -27,6 +27,15 @@ async def merge(
     )
     await delete(connection, [row[0] for row in doubles])
     await connection.execute(
+        """
+        WITH moved AS (DELETE FROM takedown_sightings WHERE feed_id = $1 RETURNING *)
+        INSERT INTO takedown_sightings
+        SELECT page_key, $2, guid_key, title_key, dated_at FROM moved ON CONFLICT DO NOTHING
+        """,
+        feed_id,
+        survivor,
+    )
+    await connection.execute(
         f"""
         WITH moved AS (
             UPDATE entries SET feed_id = $2, change_id = {changes.NEXT_ID} WHERE feed_id = $1

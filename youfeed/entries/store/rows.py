@@ -1,19 +1,29 @@
 """Reading entries."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import fields
 
 from youfeed.changes import Change
 from youfeed.db.database import Database, Row
-from youfeed.entries.types import Entry
+from youfeed.entries.types import BACKLOG_AGE, Enclosure, Entry
 
+WAS_OLD = f"{{0}}.first_seen_at - {{0}}.published_at >= interval '{BACKLOG_AGE.days} days'"
+# An entry from before that column has no value in it until its feed lists it again.
+_BACKLOG = f"coalesce(e.backlog, {WAS_OLD.format('e')}) AS backlog"
 # Of `entries e`, for `to_entry`.
-COLUMNS = ", ".join(f"e.{field.name}" for field in fields(Entry))
+COLUMNS = ", ".join(_BACKLOG if f.name == "backlog" else f"e.{f.name}" for f in fields(Entry))
 _EXACT_UP_TO = 1_000_000
 
 
 def to_entry(row: Row) -> Entry:
-    return Entry(*row)
+    values = list(row)
+    categories, enclosures = values[-2:]
+    values[-2:] = (
+        tuple(categories or ()),
+        tuple(Enclosure(*file) for file in json.loads(enclosures)) if enclosures else (),
+    )
+    return Entry(*values)
 
 
 async def told_of(db: Database, changes: Sequence[Change], *, once: bool = True) -> list[Entry]:

@@ -6,19 +6,31 @@ from typing import NamedTuple
 
 from youfeed import changes
 from youfeed.changes import Kind
-from youfeed.db.database import Connection, Database
+from youfeed.db.database import Connection, Database, as_json
 from youfeed.entries.rules.identity import Changes, Fresh
+from youfeed.entries.store.rows import WAS_OLD
+from youfeed.entries.types import BACKLOG_AGE
 from youfeed.formats.text import search_words
+from youfeed.formats.types import Entry
 
 # Entries travel as one array a column, in the order of `_values`.
 _TYPES = {
-    **dict.fromkeys(("fingerprint", "content_key", "part"), "bigint"),
+    **dict.fromkeys(("fingerprint", "content_key", "details_key", "part"), "bigint"),
     **dict.fromkeys(("guid_key", "link_key", "title_key", "text_key"), "bigint"),
     **dict.fromkeys(("dated_at", "published_at"), "timestamptz"),
-    **dict.fromkeys(("url", "title", "summary", "author", "image_url", "words"), "text"),
+    **dict.fromkeys(("url", "title", "summary", "author", "categories", "enclosures"), "text"),
+    **dict.fromkeys(("image_url", "words"), "text"),
+    "page_key": "bigint",
 }
-_COPIED = ", ".join(list(_TYPES)[:-2])
-_GIVEN = ", ".join(f"e.{column}" for column in list(_TYPES)[:-2])
+# An array cannot hold lists of unequal length, so a list travels as text.
+_LISTS = {
+    "categories": "string_to_array(e.categories, E'\\n')",
+    "enclosures": "e.enclosures::jsonb",
+}
+_COPIED = ", ".join(list(_TYPES)[:-3])
+_GIVEN = ", ".join(_LISTS.get(column, f"e.{column}") for column in list(_TYPES)[:-3])
+# For a takedown that came after the document was compared.
+_IS_ALLOWED = "NOT EXISTS (SELECT FROM takedowns WHERE page_key = e.page_key)"
 _WORDS = "strip(to_tsvector('italian', e.words))"
 
 
@@ -26,6 +38,7 @@ class Intake(NamedTuple):
     feed_id: int
     at: datetime
     changes: Changes
+    is_first_read: bool = False
 
 
 class Vanished(Exception):
@@ -41,10 +54,10 @@ def _given(**more: str) -> str:
 _ADD = f"""
     WITH change AS MATERIALIZED (SELECT {changes.NEXT_ID} AS id), added AS (
         INSERT INTO entries (
-            feed_id, first_seen_at, change_id, added_in, image_url, words, {_COPIED}
+            feed_id, first_seen_at, backlog, change_id, added_in, image_url, words, {_COPIED}
         )
-        SELECT feed_id, at, (TABLE change), (TABLE change), image_url, {_WORDS}, {_GIVEN}
-        FROM {_given(feed_id="bigint", at="timestamptz")}
+        SELECT feed_id, at, backlog, (TABLE change), (TABLE change), image_url, {_WORDS}, {_GIVEN}
+        FROM {_given(feed_id="bigint", at="timestamptz", backlog="boolean")} WHERE {_IS_ALLOWED}
         RETURNING id, change_id
     ) {changes.recording(Kind.ADDED, "added")}
 """
@@ -52,11 +65,27 @@ _UPDATE = f"""
     WITH updated AS (
         UPDATE entries SET ({_COPIED}) = ({_GIVEN}), words = {_WORDS}, missing_since = NULL,
             image_url = coalesce(e.image_url, CASE WHEN image_looked_up THEN entries.image_url END),
-            change_id = CASE WHEN is_visible THEN {changes.NEXT_ID} ELSE change_id END
-        FROM {_given(id="bigint", is_visible="boolean")} WHERE entries.id = e.id
+            change_id = CASE WHEN is_visible THEN {changes.NEXT_ID} ELSE change_id END,
+            edited_at = CASE WHEN is_visible THEN at ELSE edited_at END
+        FROM {_given(id="bigint", at="timestamptz", is_visible="boolean")}
+        WHERE entries.id = e.id AND {_IS_ALLOWED}
         RETURNING entries.id, change_id, is_visible
     ), told AS ({changes.recording(Kind.EDITED, "updated WHERE is_visible")})
     SELECT count(*) FROM updated
+"""
+# What is shown stays, and nobody is told. The hashes become those of today's cleaning, so that
+# only a real edit differs from them.
+_FILL = f"""
+    WITH first_reads AS MATERIALIZED (
+        SELECT feed, (SELECT min(first_seen_at) FROM entries WHERE feed_id = feed) AS at
+        FROM (SELECT DISTINCT unnest($2::bigint[])) AS filled (feed)
+    )
+    UPDATE entries SET content_key = e.content_key, details_key = e.details_key,
+        title_key = e.title_key, text_key = e.text_key,
+        categories = {_LISTS["categories"]}, enclosures = {_LISTS["enclosures"]},
+        backlog = {WAS_OLD.format("entries")}
+            OR first_seen_at = (SELECT at FROM first_reads WHERE feed = e.feed_id)
+    FROM {_given(id="bigint", feed_id="bigint")} WHERE entries.id = e.id
 """
 _DEPART = """
     UPDATE entries SET missing_since = gone.at
@@ -67,20 +96,26 @@ _DEPART = """
 async def write(connection: Connection, intakes: Sequence[Intake]) -> None:
     """In a transaction that has locked the intakes' feeds."""
     new = [
-        (feed_id, at, *_values(item, min(item.keys.dated_at or at, at)))
-        for feed_id, at, found in intakes
+        (feed_id, at, is_first_read or at - date >= BACKLOG_AGE, *_values(item, date))
+        for feed_id, at, found, is_first_read in intakes
         # Last first, so that ids order undated entries as their document does.
         for item in reversed(found.new)
+        for date in [min(item.keys.dated_at or at, at)]
     ]
     updated = [
-        (update.id, update.is_visible, *_values(update.fresh, update.published_at))
+        (update.id, intake.at, update.is_visible, *_values(update.fresh, update.published_at))
         for intake in intakes
         for update in intake.changes.updates
     ]
-    departed = [(entry_id, at) for _, at, found in intakes for entry_id in found.departed]
+    filled = [
+        (entry_id, intake.feed_id, *_values(item, intake.at))
+        for intake in intakes
+        for entry_id, item in intake.changes.filled.items()
+    ]
+    departed = [(entry_id, at) for _, at, found, _ in intakes for entry_id in found.departed]
     if updated and await connection.fetchval(_UPDATE, *zip(*updated, strict=True)) < len(updated):
         raise Vanished
-    for statement, rows in ((_ADD, new), (_DEPART, departed)):
+    for statement, rows in ((_ADD, new), (_FILL, filled), (_DEPART, departed)):
         if rows:
             await connection.execute(statement, *zip(*rows, strict=True))
 
@@ -101,8 +136,22 @@ async def add_image(db: Database, entry_id: int, image_url: str) -> None:
 def _values(item: Fresh, published_at: datetime) -> tuple[object, ...]:
     entry = item.entry
     return (
-        *(item.fingerprint, item.content_key, item.part, *item.keys, published_at),
-        *(entry.url, entry.title, entry.summary, entry.author, entry.image_url),
+        *(
+            item.fingerprint,
+            item.content_key,
+            item.details_key,
+            item.part,
+            *item.keys,
+            published_at,
+        ),
+        *(entry.url, entry.title, entry.summary, entry.author, *_lists(entry), entry.image_url),
         # Each word once: positions are not kept, and stemming is a third of an insert's cost.
         " ".join(set(search_words(f"{entry.title or ''} {entry.summary or ''}").split())),
+        item.page_key,
     )
+
+
+def _lists(entry: Entry) -> tuple[str | None, str | None]:
+    return "\n".join(entry.categories) or None, as_json(
+        entry.enclosures
+    ) if entry.enclosures else None

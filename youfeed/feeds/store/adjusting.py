@@ -76,6 +76,14 @@ async def forget_responses(db: Database, host: str) -> list[int]:
     return [row[0] for row in rows]
 
 
+async def read_again(connection: Connection, ids: list[int]) -> None:
+    """Have the feeds' next polls, which come no sooner for it, read their whole documents."""
+    await connection.execute(
+        f"UPDATE poll_states SET {FORGET_RESPONSE}, {REVISE} WHERE feed_id = ANY($1)",
+        list((await lock(connection, ids)).values()),
+    )
+
+
 async def set_interval(db: Database, feed_id: int, seconds: float | None, usual: float) -> None:
     """With None the feed gets the `usual` interval until its next poll works out its own."""
 

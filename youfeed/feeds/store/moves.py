@@ -4,7 +4,9 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from youfeed import changes, entries
 from youfeed.db.database import Connection, Database
+from youfeed.feeds.rules import privacy
 from youfeed.feeds.store.adjusting import FORGET_RESPONSE, RESTART, REVISE, replan
+from youfeed.feeds.store.catalogue import carry_listing, list_if_discovered
 from youfeed.feeds.store.holds import show_holds_on
 from youfeed.feeds.store.rows import FEED_AT, by_ids, lock, lock_one
 from youfeed.feeds.types import Feed
@@ -67,6 +69,8 @@ class Mover:
                 )
 
     async def _move(self, connection: Connection, feed: Feed, other: Feed | None, url: Url) -> int:
+        stays_public = privacy.stays_public(Url.parse(feed.url), url)
+        await carry_listing(connection, feed.id, (other or feed).id, stays_public=stays_public)
         if other:
             for hook in self._on_merge:
                 await hook(connection, feed.id, other.id)
@@ -112,6 +116,7 @@ async def _rename(connection: Connection, feed_id: int, url: Url) -> None:
         feed_id,
     )
     await show_holds_on(connection, [feed_id])
+    await list_if_discovered(connection, [url.full])
 
 
 async def _merge(connection: Connection, feed: Feed, survivor: Feed) -> None:
@@ -121,6 +126,8 @@ async def _merge(connection: Connection, feed: Feed, survivor: Feed) -> None:
         # Where both have a value, the survivor's stands.
         """
         UPDATE feeds SET title = coalesce(feeds.title, old.title),
+            own_title = coalesce(feeds.own_title, old.own_title),
+            page_icon_url = coalesce(feeds.page_icon_url, old.page_icon_url),
             own_interval = coalesce(feeds.own_interval, old.own_interval),
             user_agent = coalesce(feeds.user_agent, old.user_agent),
             ambiguous = feeds.ambiguous || old.ambiguous

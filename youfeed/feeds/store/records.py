@@ -9,7 +9,10 @@ from youfeed.feeds.store.holds import show_holds_on
 from youfeed.feeds.store.rows import FEED_AT, lock
 from youfeed.feeds.types import Description, NewFeed
 
-_DESCRIPTION = "source title site_url hub_url topic_url ambiguous ttl skip_hours skip_days".split()
+_DESCRIPTION = """
+    source title site_url description language icon_url hub_url topic_url ambiguous
+    ttl skip_hours skip_days
+""".split()
 
 
 class Ensured(NamedTuple):
@@ -35,8 +38,11 @@ async def ensure(connection: Connection, feeds: Sequence[NewFeed], followers: in
                 first_poll_at timestamptz
             )
         ), created AS (
-            INSERT INTO feeds (url, host, kind, source, title, site_url, followers)
-            SELECT url, host, kind, source, title, site_url, $2 FROM given
+            INSERT INTO feeds (
+                url, host, kind, source, title, site_url, followers, is_discovered, page_icon_url
+            )
+            SELECT url, host, kind, source, title, site_url, $2, found_at IS NOT NULL, icon_url
+            FROM given LEFT JOIN discovered_urls USING (url)
             WHERE {FEED_AT.format(url="given.url")} IS NULL
             ON CONFLICT (url) DO NOTHING RETURNING id, url
         )
@@ -60,6 +66,13 @@ async def ensure(connection: Connection, feeds: Sequence[NewFeed], followers: in
     )
     present = await lock(connection, [feed_id for feed_id in ids if feed_id not in created])
     return [Ensured(present.get(feed_id, feed_id), feed_id in created) for feed_id in ids]
+
+
+async def offer(connection: Connection, ids: Sequence[int]) -> None:
+    """The operator has imported these feeds for users to follow."""
+    await connection.execute(
+        "UPDATE feeds SET is_offered = true WHERE id = ANY($1) AND NOT is_offered", ids
+    )
 
 
 async def add_followers(connection: Connection, ids: Sequence[int], more: int) -> None:

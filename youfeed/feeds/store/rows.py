@@ -21,9 +21,8 @@ FEED_AT = """coalesce(
     (SELECT feed_id FROM old_urls WHERE old_urls.url = {url})
 )"""
 _PARTS = (Feed, Description, Hints, PollState, Health, Validators, Pace, Move)
-_NESTED = ("description", "hints", "poll", "health", "validators", "pace", "move")
 _COLUMNS: dict[type, list[str]] = {
-    part: [f.name for f in fields(part) if f.name not in _NESTED] for part in _PARTS
+    part: [f.name for f in fields(part) if f.type not in _PARTS] for part in _PARTS
 }
 _SELECT = f"""
     SELECT {", ".join(column for columns in _COLUMNS.values() for column in columns)}

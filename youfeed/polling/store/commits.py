@@ -127,7 +127,9 @@ async def _write_with_news(db: Pool, commits: Sequence[_Commit]) -> list[bool]:
         for (feed, outcome, _), has_won in zip(commits, won, strict=True):
             if has_won and isinstance(outcome, Updated | Pushed):
                 news = outcome.news
-                intakes.append(entries.Intake(feed.id, outcome.at, news.changes))
+                # A feed that was never read may have entries all the same, from a merge.
+                is_first = not (feed.poll.last_success_at or feed.poll.last_entry_at)
+                intakes.append(entries.Intake(feed.id, outcome.at, news.changes, is_first))
                 if news.description:
                     described.append(feeds.Described(feed.id, news.description, news.source))
         if described:

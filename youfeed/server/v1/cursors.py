@@ -5,6 +5,7 @@ from base64 import urlsafe_b64decode, urlsafe_b64encode
 from datetime import UTC, datetime, timedelta
 
 from youfeed.changes import Cursor
+from youfeed.feeds.types import Rank
 from youfeed.server.problems import Refusal
 from youfeed.users import Position
 
@@ -30,6 +31,14 @@ def of_change(cursor: Cursor) -> str:
 
 def to_change(text: str) -> Cursor:
     return Cursor(*_unpack(b"ch", text, 2**62, 2**30))
+
+
+def of_rank(rank: Rank) -> str:
+    return _pack(b"ca", *rank)
+
+
+def to_rank(text: str) -> Rank:
+    return Rank(*_unpack(b"ca", text, 2**31, 2**63))
 
 
 def _pack(kind: bytes, first: int, second: int) -> str:

@@ -52,11 +52,23 @@ class Feed(BaseModel):
     last_polled_at: datetime | None
     next_poll_at: datetime | None
     interval_seconds: int | None
+    description: str | None
+    language: str | None = Field(description="A language tag, such as `it-IT`.")
+    icon_url: str | None
+    listed: bool = Field(description="Whether the catalogue shows it to all users.")
 
 
 class Candidate(BaseModel):
     url: str
     title: str | None
+
+
+class Enclosure(BaseModel):
+    """A sound or video file."""
+
+    url: str
+    type: str
+    length: int | None = Field(description="In bytes.")
 
 
 class Entry(BaseModel):
@@ -70,6 +82,12 @@ class Entry(BaseModel):
     published_at: datetime
     first_seen_at: datetime
     story_id: int | None = Field(description="Null until the entry is grouped.")
+    edited_at: datetime | None = Field(description="When we saw its last edit.")
+    backlog: bool = Field(
+        description="It came with its feed's first read, or was two days old when found."
+    )
+    categories: list[str]
+    enclosures: list[Enclosure]
 
 
 class Pending(BaseModel):

@@ -51,6 +51,7 @@ async def subscribe(
     found = await feeds.ensure(connection, new, followers=int(user is not None))
     ids, created = [feed.id for feed in found], {feed.id for feed in found if feed.is_new}
     if user is None:
+        await feeds.offer(connection, ids)
         return Subscribed(ids, len(created), 0)
     rows = [(feed_id, row.listed) for feed_id, row in zip(ids, wanted, strict=True)]
     added = await _insert(connection, user, rows, most)
@@ -110,7 +111,7 @@ async def export(db: Database, user: str | None) -> list[Listed]:
     """One user's feeds, or with None everyone's."""
     rows = await db.fetch(
         """
-        SELECT url, source, kind, coalesce(min(s.title), f.title) AS title,
+        SELECT url, source, kind, coalesce(min(s.title), f.own_title, f.title) AS title,
                coalesce(f.site_url, min(s.site_url)) AS site_url, jsonb_agg(folders) AS folders
         FROM subscriptions s JOIN feeds f ON f.id = feed_id
         WHERE $1::text IS NULL OR user_id = $1 GROUP BY f.id ORDER BY f.id

@@ -1,0 +1,39 @@
+import pytest
+
+from tests.support.sites import rss
+
+
+async def test_the_catalogue_is_paged_with_the_most_followed_first(app):
+    urls = [f"https://{name}.test/f" for name in "abcd"]
+    await app.import_(*urls)
+    await app.import_(urls[2], urls[3], "https://private.test/f", user="ada")
+    await app.import_(urls[3], user="bea")
+    found, cursor = [], ""
+    while cursor is not None:
+        page = await (await app.http.get(f"/v1/feeds?limit=3&q=test&cursor={cursor}")).json()
+        found, cursor = found + [feed["url"] for feed in page["feeds"]], page["next_cursor"]
+    assert found == [urls[3], urls[2], urls[0], urls[1]]
+
+
+async def test_a_listed_feed_and_its_entries_answer_to_an_old_id_too(app, site):
+    site["/1"], site["/2"] = rss("a"), rss("b")
+    for path in ("/1", "/2"):
+        await app.add(site.url(path))
+    await app.move(1, site.url("/2"))
+    assert (await (await app.http.get("/v1/feeds/1")).json())["id"] == 2
+    entries = (await (await app.http.get("/v1/feeds/1/entries")).json())["entries"]
+    assert sorted(entry["title"] for entry in entries) == ["a", "b"]
+
+
+@pytest.mark.parametrize("path", ["/v1/feeds/{}", "/v1/feeds/{}/entries"])
+async def test_a_private_feed_cannot_be_told_from_one_that_is_not_there(app, site, path):
+    site["/feed.xml"] = rss("a")
+    private = await app.http.get(path.format(await app.add(site.url(), "ada")))
+    missing = await app.http.get(path.format(99))
+    assert (private.status, await private.text()) == (404, await missing.text())
+
+
+async def test_a_new_route_refuses_an_unknown_parameter_and_a_released_one_ignores_it(app):
+    refused = await app.http.get("/v1/feeds?query=ansa")
+    assert refused.status == 422 and "takes limit, cursor, q" in await refused.text()
+    assert (await app.http.get("/v1/changes?query=ansa")).status == 200

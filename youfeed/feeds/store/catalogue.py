@@ -1,0 +1,134 @@
+"""The catalogue: the feeds that any user may see.
+
+The column `listed` follows from three reasons and the operator's word, so no writer decides it.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from youfeed.db.database import Connection, Database
+from youfeed.errors import NotFound
+from youfeed.feeds.store.listing import Filter, listing
+from youfeed.feeds.store.rows import lock_one
+from youfeed.feeds.types import Rank, Summary
+
+_DISCOVERIES_KEPT = "30 days"
+
+
+async def search_catalogue(
+    db: Database, text: str, limit: int, after: Rank | None = None
+) -> tuple[list[Summary], Rank | None]:
+    """Most followed first, and where the next page starts. Each word is part of title or host."""
+    words = [_host_if_address(word) for word in text.replace("\x00", " ").split()]
+    followers, feed_id = after or Rank()
+    # The index is in this order and holds the text, so a common word ends the scan early and a
+    # rare one never reads the table.
+    rows = await db.by_key.fetch(
+        f"""
+        SELECT followers, id FROM feeds
+        WHERE listed AND (-followers, id) > ($1::bigint, $2)
+          {"".join(f" AND search_text LIKE {_pattern(n + 4)}" for n in range(len(words)))}
+        ORDER BY -followers, id LIMIT $3
+        """,
+        -followers,
+        feed_id,
+        limit + 1,
+        *words,
+    )
+    page = [Rank(*row) for row in rows[:limit]]
+    found = {feed.id: feed for feed in await listing(db, Filter(ids=[rank.id for rank in page]))}
+    shown = [found[rank.id] for rank in page if rank.id in found and found[rank.id].listed]
+    return shown, page[-1] if len(rows) > limit else None
+
+
+async def listed_feed(db: Database, feed_id: int) -> Summary:
+    """By its id, present or past. A private feed gives the same error as one that is not there."""
+    present = await db.value("SELECT feed_id FROM old_ids WHERE id = $1", feed_id)
+    found = await listing(db, Filter(ids=[present or feed_id]))
+    if not (found and found[0].listed):
+        raise NotFound("The catalogue has no such feed.")
+    return found[0]
+
+
+async def note_discovered(db: Database, icons: Mapping[str, str | None]) -> None:
+    """Public pages have led to these addresses, each with its site's icon if we saw one."""
+
+    async def note(connection: Connection) -> None:
+        await connection.execute(
+            """
+            INSERT INTO discovered_urls SELECT * FROM unnest($1::text[], $2::text[])
+            ON CONFLICT (url) DO UPDATE
+            SET found_at = now(), icon_url = coalesce(excluded.icon_url, discovered_urls.icon_url)
+            """,
+            list(icons),
+            list(icons.values()),
+        )
+        await list_if_discovered(connection, list(icons))
+
+    await db.transaction(note)
+
+
+async def list_if_discovered(connection: Connection, urls: Sequence[str]) -> None:
+    # By the present address alone: an old one may since lead to a private feed.
+    await connection.execute(
+        """
+        UPDATE feeds SET is_discovered = true, page_icon_url = coalesce(d.icon_url, page_icon_url)
+        FROM discovered_urls d WHERE d.url = ANY($1) AND feeds.url = d.url
+        """,
+        urls,
+    )
+
+
+async def carry_listing(
+    connection: Connection, feed_id: int, survivor: int, *, stays_public: bool
+) -> None:
+    """Before a move, where `survivor` is the feed itself, or a merge. `--unlisted` always holds."""
+    await connection.execute(
+        """
+        UPDATE feeds f SET
+            is_discovered = old.is_discovered AND $3 OR f.is_discovered AND $1 <> $2,
+            is_offered = old.is_offered OR f.is_offered,
+            own_listed = CASE WHEN NOT old.own_listed THEN false ELSE coalesce(
+                CASE WHEN $1 <> $2 THEN f.own_listed END, CASE WHEN $3 THEN old.own_listed END
+            ) END
+        FROM feeds old WHERE old.id = $1::bigint AND f.id = $2::bigint
+        """,
+        feed_id,
+        survivor,
+        stays_public,
+    )
+
+
+async def forget_old_discoveries(db: Database) -> None:
+    """A feed that was listed for one stays listed."""
+    await db.execute(
+        f"DELETE FROM discovered_urls WHERE found_at < now() - interval '{_DISCOVERIES_KEPT}'"
+    )
+
+
+async def set_listed(db: Database, feed_id: int, listed: bool) -> None:
+    await _set(db, feed_id, "own_listed", listed)
+
+
+async def set_title(db: Database, feed_id: int, title: str | None) -> None:
+    """With None the feed goes by the title that it gives itself."""
+    await _set(db, feed_id, "own_title", title)
+
+
+async def _set(db: Database, feed_id: int, column: str, value: object) -> None:
+    async def apply(connection: Connection) -> None:
+        present = await lock_one(connection, feed_id)
+        await connection.execute(f"UPDATE feeds SET {column} = $2 WHERE id = $1", present, value)
+
+    await db.transaction(apply)
+
+
+def _pattern(parameter: int) -> str:
+    # Escaped after folding, which can turn a full-width sign into a wildcard. As a subquery, it
+    # is worked out once and not for each row.
+    escaped = rf"regexp_replace(folded(${parameter}), '[%_\\]', '\\\&', 'g')"
+    return f"(SELECT '%' || {escaped} || '%')"
+
+
+def _host_if_address(word: str) -> str:
+    host = word.partition("://")[2].partition("/")[0].partition(":")[0]
+    return (host or word).removeprefix("www.") or word

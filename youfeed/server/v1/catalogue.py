@@ -1,0 +1,77 @@
+"""The feeds that any user may see, and their entries."""
+
+from aiohttp import web
+from pydantic import BaseModel, Field
+
+from youfeed import feeds, users
+from youfeed.admin.types import Scope
+from youfeed.server.routing import Operations, json_response
+from youfeed.server.services import DB
+from youfeed.server.v1 import cursors
+from youfeed.server.v1.models import MAX_PAGE, Cursor, Entry, Feed, Id
+
+operations = Operations()
+
+
+class Paged(BaseModel):
+    limit: int = Field(50, ge=1, le=MAX_PAGE)
+    cursor: Cursor = Field("", description="The last `next_cursor`.")
+
+
+class CatalogueQuery(Paged):
+    q: str = Field(
+        "", max_length=100, description="Parts of the title or host, in any case or accents."
+    )
+
+
+class OfFeed(BaseModel):
+    feed_id: Id
+
+
+class FeedEntriesQuery(OfFeed, Paged):
+    pass
+
+
+class Catalogue(BaseModel):
+    feeds: list[Feed]
+    next_cursor: str | None
+
+
+class FeedEntries(BaseModel):
+    entries: list[Entry]
+    next_cursor: str | None
+
+
+@operations.add("GET", "/v1/feeds", {200: Catalogue}, parameters=CatalogueQuery, scope=Scope.READER)
+async def search_catalogue(request: web.Request, asked: CatalogueQuery) -> web.Response:
+    """Search the listed feeds, most followed first."""
+    after = cursors.to_rank(asked.cursor) if asked.cursor else None
+    page, rank = await feeds.search_catalogue(request.app[DB], asked.q, asked.limit, after)
+    return json_response({"feeds": page, "next_cursor": rank and cursors.of_rank(rank)})
+
+
+@operations.add("GET", "/v1/feeds/{feed_id}", {200: Feed}, parameters=OfFeed, scope=Scope.READER)
+async def get_feed(request: web.Request, of: OfFeed) -> web.Response:
+    """Describe a listed feed.
+
+    Any other id is 404, whether or not there is such a feed.
+    """
+    return json_response(await feeds.listed_feed(request.app[DB], of.feed_id))
+
+
+@operations.add(
+    "GET",
+    "/v1/feeds/{feed_id}/entries",
+    {200: FeedEntries},
+    parameters=FeedEntriesQuery,
+    scope=Scope.READER,
+)
+async def list_feed_entries(request: web.Request, asked: FeedEntriesQuery) -> web.Response:
+    """Page through a listed feed's entries, newest first."""
+    db = request.app[DB]
+    feed = await feeds.listed_feed(db, asked.feed_id)
+    before = cursors.to_position(asked.cursor) if asked.cursor else None
+    page, position = await users.timeline(db, users.Query(feed_id=feed.id), asked.limit, before)
+    return json_response(
+        {"entries": page, "next_cursor": position and cursors.of_position(position)}
+    )
