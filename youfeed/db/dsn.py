@@ -52,6 +52,7 @@ _TCP_OPTIONS = {
     "keepalives_count": ("TCP_KEEPCNT", 6),
     "tcp_user_timeout": ("TCP_USER_TIMEOUT", 0),
 }
+_REQUIRING_TLS = ("require", "verify-ca", "verify-full")
 _URL = re.compile(r"postgres(?:ql)?://([^/?]*@)?([^/?]*)([^?]*)\??(.*)")
 _KEYWORD = re.compile(r"(\w+)\s*=\s*(?:'((?:\\.|[^'\\])*)'|((?:\\.|[^\s\\])*))")
 _OPTION = re.compile(r"(?:-c\s*|--)([\w.-]+)=((?:\\.|[^\s\\])*)")
@@ -76,7 +77,7 @@ class Dsn:
         userinfo, hosts, path, given = _split(text)
         if "service" not in given:  # Whose file goes before the environment.
             given = {n: environment[v] for n, v in _VARIABLES.items() if environment.get(v)} | given
-        notices = (*_settle_tls(given), *_drop_unsupported(given))
+        notices = (*_replace_channel_binding(given), *_settle_tls(given), *_drop_unsupported(given))
         timeout = _whole_number(given, "connect_timeout", CONNECT_TIMEOUT) or None
         socket_options = _socket_options(given)
         startup, session = _server_settings(given)
@@ -105,42 +106,47 @@ def _split(text: str) -> tuple[str, str, str, dict[str, str]]:
     return "", "", "", {name: _unescape(quoted or bare) for name, quoted, bare in pairs}
 
 
+def _replace_channel_binding(given: dict[str, str]) -> list[str]:
+    """Verifying the certificate keeps out a machine in the middle, as channel binding would."""
+    if given.get("channel_binding") != "require":
+        return []
+    del given["channel_binding"]
+    if given.get("sslmode") != "verify-ca":  # Which names an authority of the server's own.
+        given["sslmode"] = "verify-full"
+    return [
+        "channel_binding=require in YOUFEED_DATABASE_URL is not supported, so the server's "
+        f"certificate is verified instead, as by sslmode={given['sslmode']}."
+    ]
+
+
 def _settle_tls(given: dict[str, str]) -> list[str]:
-    notices = []
     for name, value in (("ssl", "true"), ("requiressl", "1")):  # Older spellings.
-        if given.pop(name, None) == value and not given.get("sslmode", "").startswith("verify"):
+        if given.pop(name, None) == value and given.get("sslmode") not in _REQUIRING_TLS:
             given["sslmode"] = "require"
-    if given.get("channel_binding") == "require":
-        del given["channel_binding"]
-        # Both keep out a machine in the middle. A private authority vouches for the server alone.
-        if given.get("sslmode") != "verify-ca":
-            given["sslmode"] = "verify-full"
-        notices.append(
-            "channel_binding=require in YOUFEED_DATABASE_URL is not supported, so the server's "
-            f"certificate is verified instead, as by sslmode={given['sslmode']}."
-        )
-    if given.get("sslmode") == "verify-full" and not os.path.exists(  # noqa: PTH110
-        os.path.expanduser("~/.postgresql/root.crt")  # noqa: PTH111
-    ):
+    if given.get("sslmode") == "verify-full" and not _has_own_root_certificate():
         given.setdefault("sslrootcert", "system")
     if given.get("sslrootcert") == "system":
         # Anybody can get a public certificate, so only its name proves anything.
         given["sslmode"] = "verify-full"
         paths = ssl.get_default_verify_paths()
         given["sslrootcert"] = paths.cafile or f"{paths.openssl_capath}/ca-certificates.crt"
-    for name in ("sslrootcert", "sslcert", "sslkey", "sslcrl"):
-        if name in given:
-            given[name] = str(Path(given[name]).expanduser())
-            is_used = given.get("sslmode") != "disable" and name != "sslrootcert"
-            is_used |= given.get("sslmode", "").startswith(("require", "verify"))
-            if is_used and not os.access(given[name], os.R_OK):
+    if given.get("sslmode") in _REQUIRING_TLS:
+        for name in ("sslrootcert", "sslcert", "sslkey", "sslcrl"):
+            if name in given and not os.access(given[name], os.R_OK):
                 raise invalid(f"{name}={given[name]} cannot be read")
-    if "sslrootcert" in given and given.get("sslmode", "prefer") in ("allow", "prefer"):
-        notices.append(
+    elif "sslrootcert" in given and "service" not in given:
+        return [
             "sslrootcert in YOUFEED_DATABASE_URL is not used without an sslmode that requires TLS: "
             "add sslmode=verify-full."
-        )
-    return notices
+        ]
+    return []
+
+
+def _has_own_root_certificate() -> bool:
+    try:
+        return (Path.home() / ".postgresql" / "root.crt").exists()
+    except (OSError, RuntimeError):
+        return False
 
 
 def _drop_unsupported(given: dict[str, str]) -> list[str]:
