@@ -34,6 +34,20 @@ SITES = {
         "/x": html(),
         "/y/main": FEED,
     },
+    "refresh": {
+        "/": html('<meta http-equiv="Refresh" content="0; URL=\'/it/\'">'),
+        "/it/": html(alternate("/main")),
+        "/main": FEED,
+    },
+    "refresh to a folder with a usual path": {
+        "/": html('<meta http-equiv="refresh" content="3;url=main/">'),
+        "/main/": html('<meta http-equiv="refresh" content="0;url=/">'),
+        "/main/feed/": FEED,
+    },
+    "a reload is no refresh": {
+        "/": html('<meta http-equiv="refresh" content="300;url=/x">', '<a href="/main">RSS</a>'),
+        "*": FEED,
+    },
     "usual path": {"/": html(), "/feed.xml": redirect("/main"), "/main": FEED},
 }
 
@@ -45,6 +59,36 @@ async def test_the_main_feed_is_found_and_no_url_fetched_twice(app, site, routes
     assert "main" in (await app.feed())["url"]
     assert await app.titles() == ["a"]
     assert len(set(site.paths())) == len(site.seen)
+
+
+@pytest.mark.parametrize(
+    ("page", "own", "label", "is_followed"),
+    [
+        (
+            "/category/sport/",
+            "/category/sport/feed/",
+            "Sport Feed della categoria",
+            True,
+        ),
+        ("/category/sport/page/2/", "/category/sport/feed/", "", True),
+        ("/category/commenti/", "/category/commenti/feed/", "Commenti Category Feed", True),
+        ("/sport/index.html", "/rss/sport.xml", "Sport", True),
+        ("/?cat=3", "/?feed=rss2&cat=3", "", True),
+        (
+            "/ponte-riaperto/",
+            "/ponte-riaperto/feed/",
+            "Comentario Ponte del feed",
+            False,
+        ),
+        ("/sport/derby.html", "/rss/sport.xml", "Sport", False),
+        ("/sport/", "/rss/motorsport.xml", "Motori", False),
+    ],
+)
+async def test_a_sections_page_leads_to_its_own_feed(app, site, page, own, label, is_followed):
+    site[page] = html(alternate("/feed/") + alternate("/comments/feed/") + alternate(own, label))
+    site["*"] = FEED
+    await app.add(site.url(page))
+    assert (await app.feed())["url"] == site.url(own if is_followed else "/feed/")
 
 
 async def test_an_article_with_only_a_comment_feed_leads_to_the_root(app, site):

@@ -1,30 +1,36 @@
-"""A one-off audit of a feed or a page. It stores nothing but its requests' rows in the log."""
+"""A one-off audit of a feed or a page. It stores no feed and no entry."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from functools import partial
 
 from youfeed import feeds
-from youfeed.audit.rules import content, transport
-from youfeed.audit.types import Finding, info, warning
+from youfeed.audit.rules import content, reports, transport
+from youfeed.audit.types import Finding, Report, info, warning
+from youfeed.db import keyvalue
 from youfeed.db.database import Database
+from youfeed.db.locks import Locks
 from youfeed.errors import Cause, FetchError
+from youfeed.feeds.known import spare_failing_feed
 from youfeed.feeds.parsing import parse
 from youfeed.feeds.rules.candidates import MAX_REQUESTS
 from youfeed.fetch.gate import Gate
 from youfeed.fetch.rules import validators
+from youfeed.fetch.rules.failures import REMEMBERED, Remembered
 from youfeed.fetch.types import Purpose, Request, Response
 from youfeed.fetch.verdicts import Verdict, first_answering, verdict
 from youfeed.fetch.visit import Visit
 from youfeed.formats.encoding import decode
+from youfeed.formats.links import feed_address
 from youfeed.formats.pages import looks_like_html, read_page
+from youfeed.hashing import digest
 from youfeed.polling import sitemaps
 from youfeed.polling.rules.schedule import Band
 from youfeed.settings import Settings
 from youfeed.threads import compute
-from youfeed.urls import Url
+from youfeed.urls import Url, readings
 
 _GRAVITY = {"error": 0, "warning": 1, "info": 2}
 
@@ -34,24 +40,48 @@ class Auditor:
         self._settings = settings
         self._db = db
         self._gate = gate
+        self._locks = Locks(db)
 
-    async def check(self, source: str, *, ignore_robots: bool = False) -> dict[str, Any]:
-        visit = Visit(most_requests=MAX_REQUESTS)
-        url = await first_answering(self._gate.robots, source, visit)
-        audit = _Audit(self._settings, self._db.now, self._gate, visit, alone=ignore_robots)
-        allowed, rule = False, None
+    async def check(
+        self, source: str, *, ignore_robots: bool = False, fresh: bool = False
+    ) -> Report:
+        """Unless an operator asks `fresh`, a URL is audited once in 10 minutes for all who ask."""
+        if fresh:
+            visit = Visit(most_requests=MAX_REQUESTS, recalls_since=self._db.now())
+            return (await self._audit(source, visit, alone=ignore_robots))[0]
+        url = feed_address(readings(source)[0])
+        key = f"check {digest(url.full)}{' alone' * ignore_robots}"
+        async with self._locks.hold(key):
+            if stored := await keyvalue.get(self._db, key):
+                return reports.from_stored(stored, url, self._db.now())
+            visit = Visit(most_requests=MAX_REQUESTS)
+            visit.before_hop = partial(spare_failing_feed, self._db, visit)
+            report, was_answered = await self._audit(source, visit, alone=ignore_robots)
+            if was_answered:  # The gate remembers a failure.
+                stored = reports.as_stored(report, url, self._db.now())
+                await keyvalue.put(self._db, key, stored, REMEMBERED.total_seconds())
+            return report
+
+    async def _audit(self, source: str, visit: Visit, *, alone: bool) -> tuple[Report, bool]:
+        """The report, and whether the URL gave a body to audit."""
+        url = feed_address(await first_answering(self._gate.robots, source, visit))
+        audit = _Audit(self._settings, self._db.now, self._gate, visit, alone=alone)
+        allowed, rule, memory = False, None, {}
         try:
             robots = await verdict(self._gate.robots, url, visit)
             allowed, rule = robots.allowed, robots.rule
             await audit.run(url, robots)
         except FetchError as failure:
             audit.findings.append(transport.of_failure(failure))
-        return {
+            if isinstance(failure, Remembered):
+                memory = failure.memory.in_seconds(self._db.now())
+        report = {
             "url": str(url),
             "robots": {"allowed": allowed, "rule": rule},
             "requests": len(visit.sent),
             "findings": sorted(audit.findings, key=lambda finding: _GRAVITY[finding["severity"]]),
         }
+        return report | memory, audit.was_answered
 
     async def robots(self, sources: list[str], *, refresh: bool) -> list[Verdict]:
         results, refreshed = [], set()
@@ -66,7 +96,7 @@ class Auditor:
         return results
 
     async def pages_of_sitemap(self, source: str, most: int) -> list[str]:
-        visit = Visit(most_requests=MAX_REQUESTS)
+        visit = Visit(most_requests=MAX_REQUESTS, recalls_since=self._db.now())
         waiting = (await sitemaps.locate(self._gate, source, visit))[:1]
         pages: list[str] = []
         while waiting and len(pages) < most and len(visit.sent) < sitemaps.REQUESTS_A_POLL:
@@ -89,6 +119,7 @@ class _Audit:
         alone: bool,
     ) -> None:
         self.findings: list[Finding] = []
+        self.was_answered = False
         self._settings = settings
         self._now = now
         self._gate = gate
@@ -109,6 +140,7 @@ class _Audit:
         self.findings += transport.of_redirects(response)
         self.findings += transport.of_security(response, now)
         self.findings += transport.of_technique(response.checked(), now)
+        self.was_answered = True
         await self._read(response)
         if not self._alone:
             await self._ask_again(response)

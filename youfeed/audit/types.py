@@ -1,6 +1,9 @@
 """What a check reports. docs/webmasters.md lists the codes."""
 
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
+
+# The public document: url, robots, requests and findings; from memory, age and retry_after too.
+Report = dict[str, Any]
 
 
 class Finding(TypedDict):

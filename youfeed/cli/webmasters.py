@@ -90,7 +90,7 @@ def check(
 
         async def check_one(source: str) -> dict[str, Any]:
             async with slots:
-                result = await app.auditor.check(source, ignore_robots=ignore_robots)
+                result = await app.auditor.check(source, ignore_robots=ignore_robots, fresh=True)
             progress.advance()
             return result
 

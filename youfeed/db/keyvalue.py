@@ -27,6 +27,10 @@ async def put(db: Database, name: str, value: object, lifetime: float | None = N
     )
 
 
+async def delete(db: Database, name: str) -> None:
+    await db.execute("DELETE FROM key_values WHERE name = $1", name)
+
+
 async def api_token(db: Database) -> str:
     await db.execute(
         "INSERT INTO key_values VALUES ('api token', $1) ON CONFLICT DO NOTHING",

@@ -2,83 +2,161 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
+from datetime import timedelta
+from typing import NamedTuple
 
+from youfeed import fetch
 from youfeed.db import keyvalue
 from youfeed.db.database import Database
 from youfeed.db.locks import Locks
 from youfeed.display import as_dict
-from youfeed.errors import Cause, FetchError
+from youfeed.errors import Cause
+from youfeed.feeds.guesses import Guesses
+from youfeed.feeds.probes import Found
 from youfeed.feeds.rules.candidates import MAX_REQUESTS
-from youfeed.feeds.search import Found, NoFeedFound, Search
+from youfeed.feeds.search import SITEMAP_ADVICE, NoFeedFound, Search, names_a_sitemap
 from youfeed.feeds.types import Candidate
 from youfeed.fetch.gate import Gate
-from youfeed.fetch.types import Response
+from youfeed.fetch.rules.failures import (
+    INTERRUPTIONS,
+    REMEMBERED,
+    Memory,
+    PastFailure,
+    Remembered,
+)
 from youfeed.fetch.visit import Visit
+from youfeed.formats.links import feed_address
 from youfeed.hashing import digest
 from youfeed.settings import Settings
-from youfeed.units import MINUTE
-from youfeed.urls import Url, readings, shown
+from youfeed.urls import Url, readings, redact, shown
 
-_FAILURE_REMEMBERED = 10 * MINUTE
+
+class Discovered(NamedTuple):
+    # Best first.
+    feeds: list[Candidate]
+    # None for the answer of a search that has just been made.
+    memory: Memory | None = None
 
 
 class Discovery:
-    """`fresh` ignores the answer of a recent search."""
+    """`fresh` is for an operator, and sets aside all that is remembered."""
 
     def __init__(self, settings: Settings, db: Database, gate: Gate) -> None:
         self._settings = settings
         self._db = db
         self._gate = gate
         self._locks = Locks(db)
+        self._guesses = Guesses(db)
 
     def alone_on(self, source: str) -> AbstractAsyncContextManager[None]:
         """Those who add one site at the same time take turns, and share the first one's answer."""
         return self._locks.hold(site_key(source))
 
+    def visit(self, *, fresh: bool) -> Visit:
+        return Visit(most_requests=MAX_REQUESTS, recalls_since=self._db.now() if fresh else None)
+
     async def discover(self, source: str, *, fresh: bool = False) -> list[Candidate]:
-        """Best first."""
+        return (await self.look_up(source, fresh=fresh)).feeds
+
+    async def look_up(self, source: str, *, fresh: bool = False) -> Discovered:
         async with self.alone_on(source):
-            remembered = None if fresh else await self._recall(source)
-            return _shown(remembered or (await self._find(source, None))[1])
+            if not fresh and (remembered := await self._recall(source)):
+                return remembered._replace(feeds=_shown(remembered.feeds))
+            search = self.search(source, self.visit(fresh=fresh))
+            found = await self._run(search, source, None, fresh=fresh)
+            if not search.has_searched and not found[0].known:
+                await self._remember(source, found, REMEMBERED, is_own_address=True)
+            return Discovered(_shown(_listed(found)))
 
     async def find(self, source: str, *, fresh: bool) -> tuple[Found, list[Candidate]]:
         """The best feed, and the others. For a caller that is `alone_on` the source."""
-        best, listed = await self._find(source, None if fresh else await self._recall(source))
-        return best, _shown(listed[1:])
+        remembered = None if fresh else await self._recall(source)
+        best = Url.parse(remembered.feeds[0].url) if remembered else None
+        search = self.search(source, self.visit(fresh=fresh))
+        found = await self._run(search, source, best, fresh=fresh)
+        others = _listed(found[1:])
+        if remembered and not search.has_searched:
+            others += remembered.feeds[1:]
+        # The address may be a private one, of which deleting its follower must leave nothing.
+        await keyvalue.delete(self._db, _key("feed", source))
+        return found[0], _shown(others)
 
-    def search(
-        self, source: str, visit: Visit, first_answer: Response | FetchError | None = None
-    ) -> Search:
-        return Search(self._settings, self._db, self._gate, source, visit, first_answer)
+    def search(self, source: str, visit: Visit) -> Search:
+        return Search(self._settings, self._db, self._gate, self._guesses, source, visit)
 
-    async def _recall(self, source: str) -> list[Candidate] | None:
-        answer = await keyvalue.get(self._db, site_key(source))
-        if isinstance(answer, str):
-            raise NoFeedFound(Cause.NOT_A_FEED, answer)
-        return [Candidate(**candidate) for candidate in answer] if answer else None
-
-    async def _find(
-        self, source: str, remembered: list[Candidate] | None
-    ) -> tuple[Found, list[Candidate]]:
-        key, settings = site_key(source), self._settings
-        search = self.search(source, Visit(most_requests=MAX_REQUESTS))
+    async def _run(
+        self, search: Search, source: str, likely: Url | None, *, fresh: bool
+    ) -> list[Found]:
+        key = _key("no feed", source)
+        [past] = await fetch.recall_failures(self._db, [key])
+        if past and not fresh:
+            raise Remembered(await self._no_feed(source, past), past, self._db.now())
         try:
-            found = await search.run(Url.parse(remembered[0].url) if remembered else None)
+            found = await search.run(likely)
         except NoFeedFound as failure:
-            if failure.is_final and failure.cause is Cause.NOT_A_FEED:
-                lifetime = min(_FAILURE_REMEMBERED, settings.min_interval)
-                await keyvalue.put(self._db, key, str(failure), lifetime)
-            raise
-        listed = [Candidate(feed.url.full, feed.title) for feed in found]
+            raise await self._after_failure(key, failure, search) from None
+        if past:
+            await fetch.forget_failures(self._db, [key])
         if search.has_searched:
-            await keyvalue.put(self._db, key, list(map(as_dict, listed)), settings.max_interval)
-        elif remembered:
-            listed += remembered[1:]
-        return found[0], listed
+            lifetime = max(REMEMBERED, timedelta(seconds=self._settings.max_interval))
+            await self._remember(source, found, lifetime, is_own_address=False)
+        return found
+
+    async def _after_failure(
+        self, key: str, failure: NoFeedFound, search: Search
+    ) -> NoFeedFound | Remembered:
+        if failure.cause in INTERRUPTIONS:
+            return failure
+        now = self._db.now()
+        past = PastFailure.of(failure, now)
+        is_news = search.has_searched and search.has_asked
+        if is_news:
+            await fetch.remember_failure(self._db, [key], past)
+        if not failure.recalled:
+            return failure
+        # Each part of the answer has to lapse, but for a feed's back-off that was only passed by.
+        until = past.until if is_news else min(max(p.until for p in failure.recalled), past.until)
+        oldest = min(recalled.at for recalled in failure.recalled)
+        past = past._replace(at=oldest, until=max(until, failure.retry_at or until))
+        return Remembered(str(failure), past, now)
+
+    async def _no_feed(self, source: str, past: PastFailure) -> str:
+        message = f"No feed found for {redact(source)}"
+        if past.cause is not Cause.NOT_A_FEED:
+            message += f": an address on the way {past.in_words}"
+        if await names_a_sitemap(self._gate, readings(source)):
+            message += f"; {SITEMAP_ADVICE}"
+        return message
+
+    async def _remember(
+        self, source: str, found: Sequence[Found], lifetime: timedelta, *, is_own_address: bool
+    ) -> None:
+        now = self._db.now()
+        answer = {
+            "feeds": list(map(as_dict, _listed(found))),
+            "memory": Memory(now, now + lifetime).as_stored(),
+        }
+        key = _key("feed" if is_own_address else "feeds", source)
+        await keyvalue.put(self._db, key, answer, lifetime.total_seconds())
+
+    async def _recall(self, source: str) -> Discovered | None:
+        for kind in ("feed", "feeds"):
+            if answer := await keyvalue.get(self._db, _key(kind, source)):
+                listed = [Candidate(**candidate) for candidate in answer["feeds"]]
+                return Discovered(listed, Memory.from_stored(answer["memory"]))
+        return None
 
 
 def site_key(source: str) -> str:
-    return f"discovery {digest(readings(source)[0].full)}"
+    return _key("discovery", source)
+
+
+def _key(kind: str, source: str) -> str:
+    return f"{kind} {digest(feed_address(readings(source)[0]).full)}"
+
+
+def _listed(found: Sequence[Found]) -> list[Candidate]:
+    return [Candidate(feed.url.full, feed.title) for feed in found]
 
 
 def _shown(listed: Sequence[Candidate]) -> list[Candidate]:

@@ -1,61 +1,40 @@
-"""Finds a site's feeds, within a fixed budget of requests and with no address fetched twice."""
+"""Finds a site's feeds, within a fixed budget of requests."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from youfeed.db.database import Database
 from youfeed.errors import HOLDS, PAUSES, REFUSALS, UNREACHABLE, Cause, FetchError
-from youfeed.feeds.parsing import parse
+from youfeed.feeds.guesses import Guessed, Guesses
+from youfeed.feeds.probes import Found, Probes
 from youfeed.feeds.rules import candidates, privacy
 from youfeed.feeds.store.catalogue import note_discovered
-from youfeed.feeds.store.rows import by_url
-from youfeed.feeds.types import Feed
 from youfeed.fetch.gate import Gate
 from youfeed.fetch.robots_cache import rules_of
-from youfeed.fetch.types import Purpose, Request, Response, moved_from
+from youfeed.fetch.rules.failures import INTERRUPTIONS, REMEMBERED, PastFailure, Remembered
+from youfeed.fetch.types import Response
 from youfeed.fetch.visit import Visit
-from youfeed.formats.feeds.document import Document
-from youfeed.formats.pages import Link, Page, read_link_header, read_page
+from youfeed.formats.links import feed_address
+from youfeed.formats.pages import Link, read_link_header, read_page
 from youfeed.settings import Settings
 from youfeed.threads import compute
 from youfeed.urls import Url, readings, redact
 
 _LINKS_TRIED = 6
 _INDEX_PAGES = 2
-_STANDS_IN_THE_WAY = {*REFUSALS, *PAUSES, *HOLDS, Cause.DISALLOWED, Cause.BUSY}
-
-
-@dataclass(frozen=True)
-class Found:
-    url: Url
-    title: str | None
-    # Either it has just been fetched, or it is a feed that we have and need not or must not fetch.
-    response: Response | None = None
-    document: Document | None = None
-    known: Feed | None = None
-    old_urls: tuple[Url, ...] = ()
-
-    @property
-    def is_for_comments(self) -> bool:
-        return candidates.is_for_comments(str(self.url), self.title)
-
-    @property
-    def is_empty(self) -> bool:
-        return self.document is not None and not self.document.raw.items
+_REFRESHES = 3
+_STANDS_IN_THE_WAY = {*REFUSALS, *INTERRUPTIONS, Cause.DISALLOWED}
+SITEMAP_ADVICE = "it has a sitemap, which `youfeed add --sitemap` can follow instead"
 
 
 class NoFeedFound(FetchError):
-    def __init__(
-        self, cause: Cause, message: str, *, has_searched: bool = True, is_final: bool = True
-    ) -> None:
+    def __init__(self, cause: Cause, message: str, *, has_searched: bool, is_final: bool) -> None:
         super().__init__(cause, message)
         self.has_searched = has_searched
         # Whether nothing stood in the search's way that may pass.
         self.is_final = is_final
-
-
-class _Skip(Exception):
-    """Stops a hop to an address that has been fetched already, or that is a known feed's."""
+        # What was taken from memory in place of a request.
+        self.recalled: list[PastFailure] = []
 
 
 class Search:
@@ -64,139 +43,134 @@ class Search:
         settings: Settings,
         db: Database,
         gate: Gate,
+        guesses: Guesses,
         source: str,
         visit: Visit,
-        first_answer: Response | FetchError | None = None,
     ) -> None:
         self._settings = settings
         self._db = db
         self._gate = gate
+        self._guesses = guesses
+        self._probes = Probes(settings, db, gate, visit)
         self._source = source
-        self._starts = readings(source)
-        self._visit = replace(visit, before_hop=self._before_hop, share=None)
-        self._first_answer = first_answer
-        self._seen: set[Url] = set()
-        self._found: dict[Url, Found] = {}
-        self._tried: list[tuple[Url, FetchError]] = []
+        self._starts = [feed_address(url) for url in readings(source)]
+        self._visit = visit
         self._guesses_left = candidates.MAX_GUESSES
         self._indexes_left = _INDEX_PAGES
+        self._refreshes_left = _REFRESHES
         self._icons: dict[Url, str] = {}
-        # False when the source was a feed's own address, which is nothing worth remembering.
+        # Others' guesses, if this search went without some of its own for them.
+        self._relied_on: Guessed | None = None
+        # False when the source was a feed's own address.
         self.has_searched = False
 
-    async def run(self, remembered: Url | None = None) -> list[Found]:
-        """The feeds, best first. There is at least one."""
-        start = self._starts[0]
-        if remembered:
-            await self._probe(remembered)
-        elif self._first_answer is None and (guess := candidates.by_platform(start)):
-            self._guesses_left -= 1
-            await self._probe(guess)
-        is_on_a_platform = bool(self._found) and not remembered
-        if not self._found:
-            await self._search_site()
-        if not self._found:
-            raise await self._failure()
-        if (self.has_searched or is_on_a_platform) and privacy.is_public_page(start):
-            icons = {found.url.full: self._icon_of(found) for found in self._found.values()}
-            await note_discovered(self._db, icons)
-        return sorted(self._found.values(), key=lambda f: (f.is_for_comments, f.is_empty))
+    @property
+    def has_asked(self) -> bool:
+        return self._visit.has_asked_for_content
 
-    async def _search_site(self) -> None:
-        site, page = await self._reach()
-        if self._found or site is None or (page is None and site.target != "/"):
+    async def run(
+        self, remembered: Url | None = None, first_answer: Response | FetchError | None = None
+    ) -> list[Found]:
+        """The feeds, best first. There is at least one."""
+        found = self._probes.found
+        if remembered:
+            await self._probes.probe(remembered)
+        elif first_answer is None and (guess := candidates.by_platform(self._starts[0])):
+            self._guesses_left -= 1
+            await self._probes.probe(guess)
+        is_on_a_platform = bool(found) and not remembered
+        if not found:
+            await self._search_site(first_answer)
+        if not found:
+            raise await self._failure()
+        if (self.has_searched or is_on_a_platform) and privacy.is_public_page(self._starts[0]):
+            icons = {feed.url.full: self._icon_of(feed) for feed in found.values()}
+            await note_discovered(self._db, icons)
+        return sorted(found.values(), key=lambda feed: (feed.is_for_comments, feed.is_empty))
+
+    async def _search_site(self, first_answer: Response | FetchError | None) -> None:
+        site, page = await self._reach(first_answer)
+        if self._probes.found or site is None:
+            return
+        if site.target != "/" and self._probes.errors()[-1].cause is not Cause.NOT_A_FEED:
             return
         self.has_searched = True
         if page:
-            await self._follow_links(page)
-        root = replace(site, target="/")
-        if not self._is_done and (home := await self._probe(root)):
-            await self._follow_links(home)
-        for guess in candidates.guesses(site):
-            was_refused = any(error.cause in REFUSALS for _, error in self._tried)
-            if self._is_done or was_refused or not self._guesses_left:
-                break
-            self._guesses_left -= 1
-            await self._probe(guess)
+            site = await self._look_through(page)
+        if self._is_done:
+            return
+        async with self._guesses.on(site, self._visit) as guessed:
+            if home := await self._probes.probe(replace(site, target="/")):
+                await self._look_through(home)
+            await self._guess(site, guessed)
 
-    async def _reach(self) -> tuple[Url | None, Response | None]:
+    async def _reach(
+        self, first_answer: Response | FetchError | None
+    ) -> tuple[Url | None, Response | None]:
         """The spelling of the source that answers, and its page if it gave one."""
         answering = None
         for url in self._starts:
-            failures = len(self._tried)
-            is_first = url == self._starts[0]
-            page = await self._probe(url, self._first_answer if is_first else None)
-            if page or self._found:
+            failures = len(self._probes.failed)
+            page = await self._probes.probe(url, first_answer if url == self._starts[0] else None)
+            if page or self._probes.found:
                 return (page.url if page else url), page
-            cause = self._tried[-1][1].cause if len(self._tried) > failures else None
-            if cause in _STANDS_IN_THE_WAY:
+            cause = next((error.cause for error in self._probes.errors(failures)), None)
+            if cause in (*_STANDS_IN_THE_WAY, Cause.NOT_A_FEED):
                 return url, None
             if cause is Cause.NOT_FOUND:  # It has no home page, but may have a feed.
                 answering = answering or url
         return answering, None
 
-    async def _follow_links(self, response: Response, *, is_index: bool = False) -> None:
-        page = await self._read_page(response)
+    async def _look_through(self, response: Response, *, is_index: bool = False) -> Url:
+        """Try what a page points to. Returns where a browser would come to rest."""
+        probes, resting = self._probes, response.url
+        found_before, failures = len(probes.found), len(probes.failed)
+        page = await compute(
+            lambda: read_page(response.body, str(response.url), response.content_type),
+            is_heavy=True,
+        )
         if page.icon_url and self._settings.excerpt_length:
             self._icons[response.url] = page.icon_url
         header = read_link_header(response.headers.get("link", ""), str(response.url))
         announced = [link for link in (*header, *page.links) if link.announces_a_feed]
-        for links in (announced, page.feed_anchors):
-            for url in self._untried(candidates.best_first(links, response.url)):
-                linked = await self._probe(url)
-                if linked and not is_index and self._indexes_left and not self._is_done:
-                    self._indexes_left -= 1
-                    await self._follow_links(linked, is_index=True)
-            if self._is_done:
+        await self._try_links(announced, response.url, is_index=is_index)
+        if page.refresh_url and self._refreshes_left and not self._is_done:
+            self._refreshes_left -= 1
+            for url in response.url.join_all([page.refresh_url]):
+                if onward := await probes.probe(url):
+                    resting = await self._look_through(onward, is_index=is_index)
+        if not self._is_done:
+            await self._try_links(page.feed_anchors, response.url, is_index=is_index)
+        was_interrupted = any(error.cause in INTERRUPTIONS for error in probes.errors(failures))
+        if len(probes.found) == found_before and not was_interrupted:
+            chain = [*(url for url, _ in response.redirects), response.url]
+            await self._gate.failures.remember(chain, FetchError(Cause.NOT_A_FEED, "", status=200))
+        return resting
+
+    async def _try_links(self, links: Iterable[Link], page: Url, *, is_index: bool) -> None:
+        urls = self._starts[0].join_all(link.url for link in candidates.best_first(links, page))
+        untried = [url for url in urls if feed_address(url) not in self._probes.seen]
+        for url in untried[:_LINKS_TRIED]:
+            linked = await self._probes.probe(url)
+            if linked and not is_index and self._indexes_left and not self._is_done:
+                self._indexes_left -= 1
+                await self._look_through(linked, is_index=True)
+
+    async def _guess(self, site: Url, guessed: Guessed) -> None:
+        probes = self._probes
+        for guess in candidates.guesses(site):
+            guessed.was_refused |= any(error.cause in REFUSALS for error in probes.errors())
+            if self._is_done or not self._guesses_left:
                 return
-
-    async def _probe(
-        self, url: Url, answer: Response | FetchError | None = None
-    ) -> Response | None:
-        """Note what is at `url`. Returns the response if it is something other than a feed."""
-        response = None
-        try:
-            if isinstance(answer, FetchError):
-                self._seen.add(url)
-                raise answer
-            response = answer or await self._gate.fetch(
-                Request(url, Purpose.DISCOVERY), self._visit
-            )
-            self._seen |= {response.url, *(hop for hop, _ in response.redirects)}
-            body = response.checked().body
-            document = await parse(self._settings, body, response.url, response.content_type)
-        except _Skip:
-            return None
-        except FetchError as error:
-            self._tried.append((url, error))
-            return response if error.cause is Cause.NOT_A_FEED else None
-        self._found[response.url] = Found(
-            response.moved_to or url,
-            document.title,
-            response,
-            document,
-            old_urls=tuple(moved_from(response.redirects)),
-        )
-        return None
-
-    async def _before_hop(self, url: Url) -> None:
-        if url in self._seen:
-            raise _Skip
-        self._seen.add(url)
-        feed = await by_url(self._db, url)
-        is_being_polled = feed and self._visit.feed and feed.id == self._visit.feed.id
-        if feed and not is_being_polled and candidates.needs_no_request(feed, self._db.now()):
-            current = Url.parse(feed.url)
-            old_urls = tuple(moved_from(self._visit.redirects))
-            found = Found(current, feed.description.title, known=feed, old_urls=old_urls)
-            self._found.setdefault(current, found)
-            raise _Skip
-
-    @property
-    def _is_done(self) -> bool:
-        if any(error.cause in (Cause.BUDGET, Cause.BUSY) for _, error in self._tried):
-            return True
-        return any(not found.is_for_comments for found in self._found.values())
+            if not guessed.allows(guess):
+                self._relied_on = guessed if guessed.at else None
+                continue
+            self._guesses_left -= 1
+            failures = len(probes.failed)
+            await probes.probe(guess)
+            for error in probes.errors(failures):
+                if error.cause not in (*INTERRUPTIONS, Cause.BUDGET):
+                    guessed.note_miss(guess, may_pass=_may_pass(error))
 
     def _icon_of(self, found: Found) -> str | None:
         told = found.document or (found.known and found.known.description)
@@ -204,20 +178,16 @@ class Search:
         icons = (icon for page, icon in self._icons.items() if privacy.may_lend_icon(page, own))
         return next(icons, None)
 
-    def _untried(self, links: Iterable[Link]) -> list[Url]:
-        urls = self._starts[0].join_all(link.url for link in links)
-        return [url for url in urls if url not in self._seen][:_LINKS_TRIED]
-
-    async def _read_page(self, response: Response) -> Page:
-        return await compute(
-            lambda: read_page(response.body, str(response.url), response.content_type),
-            is_heavy=True,
-        )
+    @property
+    def _is_done(self) -> bool:
+        if any(error.cause in (Cause.BUDGET, Cause.BUSY) for error in self._probes.errors()):
+            return True
+        return any(not found.is_for_comments for found in self._probes.found.values())
 
     async def _failure(self) -> FetchError:
-        if len(self._tried) == 1 and not self.has_searched:
-            return self._tried[0][1]
-        errors = [error for _, error in self._tried]
+        errors, others = self._probes.errors(), self._relied_on
+        if len(errors) == 1 and not self.has_searched:
+            return errors[0]
         obstacle = next((error for error in errors if error.cause in _STANDS_IN_THE_WAY), None)
         if obstacle and obstacle.cause in (Cause.BUSY, *HOLDS):
             return obstacle
@@ -225,33 +195,48 @@ class Search:
             obstacle = obstacle or next(
                 (error for error in errors if error.cause is not Cause.DNS), errors[0]
             )
-        tried = ", ".join(f"{self._short(url)} ({_in_short(error)})" for url, error in self._tried)
-        message = f"No feed found for {redact(self._source)}: tried {tried}"
-        if obstacle:
-            message += f"; {str(obstacle).rstrip('.')}"
-        if await self._has_sitemap():
-            message += "; it has a sitemap, which `youfeed add --sitemap` can follow instead"
-        elif not obstacle:
-            message += "; if you know the feed's own address, give that"
+        # A page that is only remembered does not tell whether its feed's trouble may pass.
+        is_hearsay = isinstance(errors[0], Remembered) and errors[0].cause is Cause.NOT_A_FEED
+        may_pass = is_hearsay or any(map(_may_pass, errors)) or bool(others and others.may_pass)
         failure = NoFeedFound(
             obstacle.cause if obstacle else Cause.NOT_A_FEED,
-            f"{message}.",
+            await self._in_words(obstacle),
             has_searched=self.has_searched,
-            is_final=self.has_searched and not any(map(_may_pass, errors)),
+            is_final=self.has_searched and not may_pass,
         )
+        failure.recalled = [error.past for error in errors if isinstance(error, Remembered)]
+        if others and others.at:
+            guesses = PastFailure(Cause.NOT_FOUND, None, others.at, others.at + REMEMBERED)
+            failure.recalled.append(guesses)
         if obstacle:
             failure.retry_at, failure.status = obstacle.retry_at, obstacle.status
         return failure
 
-    async def _has_sitemap(self) -> bool:
-        for url in {url.origin: url for url in self._seen}.values():
-            if rules_of((await self._gate.standing(url)).robots).sitemaps:
-                return True
-        return False
+    async def _in_words(self, obstacle: FetchError | None) -> str:
+        first = self._probes.failed[0][0]
+        tried = [
+            f"{url.target if url.origin == first.origin and url != first else url} "
+            f"({_in_short(error)})"
+            for url, error in self._probes.failed
+        ]
+        if self._relied_on:
+            tried.append("its usual paths (a few minutes ago)")
+        parts = [f"No feed found for {redact(self._source)}: tried {', '.join(tried)}"]
+        if obstacle and not isinstance(obstacle, Remembered):
+            parts.append(str(obstacle).rstrip("."))
+        if await names_a_sitemap(self._gate, self._probes.seen):
+            parts.append(SITEMAP_ADVICE)
+        elif not obstacle:
+            parts.append("if you know the feed's own address, give that")
+        return f"{'; '.join(parts)}."
 
-    def _short(self, url: Url) -> str:
-        first = self._tried[0][0]
-        return url.target if url.origin == first.origin and url != first else str(url)
+
+async def names_a_sitemap(gate: Gate, urls: Iterable[Url]) -> bool:
+    """By the robots.txt files that we have."""
+    for url in {url.origin: url for url in urls}.values():
+        if rules_of((await gate.standing(url)).robots).sitemaps:
+            return True
+    return False
 
 
 def _may_pass(error: FetchError) -> bool:
@@ -260,8 +245,6 @@ def _may_pass(error: FetchError) -> bool:
 
 
 def _in_short(error: FetchError) -> str:
-    if error.cause is Cause.NOT_A_FEED:
-        return "not a feed"
-    return (
-        str(error.status) if error.status and error.status >= 400 else error.cause.replace("_", " ")
-    )
+    is_http_error = error.status and error.status >= 400
+    words = str(error.status) if is_http_error else error.cause.replace("_", " ")
+    return f"{words}, remembered" if isinstance(error, Remembered) else words

@@ -1,5 +1,11 @@
 """The gate, through which every request to a site passes, and what it remembers of hosts."""
 
+from youfeed.fetch.store.failures import (
+    forget_failures,
+    recall_failures,
+    remember_failure,
+    remember_refusal,
+)
 from youfeed.fetch.store.hosts import (
     count_holds,
     lift_holds,
@@ -15,10 +21,14 @@ __all__ = [
     "LOG_KEPT",
     "count_holds",
     "expire_log",
+    "forget_failures",
     "lift_holds",
     "logged_requests",
     "opted_out_under",
     "place_hold",
+    "recall_failures",
+    "remember_failure",
+    "remember_refusal",
     "sweep_holds",
     "sweep_slots",
     "update_host",

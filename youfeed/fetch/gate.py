@@ -11,6 +11,7 @@ from youfeed.db.database import Database
 from youfeed.errors import UNREACHABLE, BadUrl, Cause, FetchError, OurTrouble
 from youfeed.fetch.bodies import BodyBudget
 from youfeed.fetch.downloader import Downloader, Unconnected
+from youfeed.fetch.failures import FailureMemory
 from youfeed.fetch.hop import Hop, Tools
 from youfeed.fetch.host_health import HostedFeeds, HostHealth
 from youfeed.fetch.rate_limiter import RateLimiter, TurnIsFar, held
@@ -48,6 +49,7 @@ class Gate:
         self._slots = Slots(db.now)
         self._resolver = Resolver(settings)
         self._standing = Batcher(partial(turns.standings, db, settings.robots_token))
+        self.failures = FailureMemory(db)
         self.signer = load_signer(settings)
         self.bodies = BodyBudget()
         self.reachability = Reachability(memory=2 * settings.max_interval + settings.timeout)
@@ -69,10 +71,13 @@ class Gate:
 
     async def fetch(self, request: Request, visit: Visit) -> Response:
         """The final response, whatever its status. A request for a pause is raised."""
+        return await self.failures.watch(request, visit, partial(self._follow, request, visit))
+
+    async def _follow(self, request: Request, visit: Visit) -> Response:
         first = request.url
         redirects: list[tuple[Url, int]] = []
         if request.purpose is not Purpose.ROBOTS:
-            visit.redirects = redirects
+            visit.redirects, visit.hops = redirects, []
         while True:
             response = await self._hop(request, visit)
             is_redirect = response.status in REDIRECTS and "location" in response.headers
@@ -109,11 +114,14 @@ class Gate:
     async def _hop(self, request: Request, visit: Visit) -> Response:
         url = request.url
         is_for_robots = request.purpose is Purpose.ROBOTS
-        if visit.before_hop and not is_for_robots:
-            await visit.before_hop(url)
+        if not is_for_robots:
+            visit.hops.append(url)
+            if visit.before_hop:
+                await visit.before_hop(url)
         standing = await self.standing(url)
         if standing.hold:
             raise held(standing.hold, url.host)
+        await self.failures.check(request, visit)
         with self._slots.join(url.host, OPEN_PER_HOST, visit) as host:
             host.last_turn = max(host.last_turn, time.monotonic() - standing.idle)
             copy = standing.robots

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import NamedTuple
 
 from youfeed.fetch.bodies import Share
@@ -35,13 +36,21 @@ class Visit:
     is_wanted: Callable[[], bool] = lambda: True
     # Keeps the bodies counted against the process's budget until the job is done with them.
     share: Share | None = None
+    # What is remembered from before this is set aside: by an operator who asks afresh, and by a
+    # feed whose own schedule has come round since.
+    recalls_since: datetime | None = None
 
     # Filled in by the gate.
     sent: list[Purpose] = field(default_factory=list)
     crawl_delay: float | None = None
     # The address and status of each redirect of the latest fetch.
     redirects: list[tuple[Url, int]] = field(default_factory=list)
+    # Each address that the latest fetch came to.
+    hops: list[Url] = field(default_factory=list)
     robots_will_expire: bool = False
+
+    def recalls(self, moment: datetime) -> bool:
+        return self.recalls_since is None or moment > self.recalls_since
 
     @property
     def must_finish(self) -> bool:

@@ -1,11 +1,12 @@
 """The links that we hand to readers: absolute, http(s), and free of trackers."""
 
 import re
+from dataclasses import replace
 from urllib.parse import quote, unquote, urljoin
 
 from youfeed.formats.boilerplate import SESSION, SESSION_IN_PATH, TRACKER
 from youfeed.formats.text import without_cdata
-from youfeed.urls import MAX_URL_LENGTH
+from youfeed.urls import MAX_URL_LENGTH, Url
 
 _ABSOLUTE = re.compile(r"(https?)://(?:[^/?#]*@)?([\w\[][^/?#\s\\<>\"@]*)([/?#].*)?", re.IGNORECASE)
 # Nearly every link is, and then needs none of the repairs.
@@ -19,6 +20,8 @@ _BARE_DOMAIN = re.compile(
 # A template put the site's address, or a scheme, before a link that had one already.
 _SECOND_SCHEME = re.compile(r"https?://[^/?#]*?(?=https?://)")
 _MISSING_SLASH = re.compile(r"^(https?)(?::/(?=[\w-]++\.[\w.-]++/)|//)")
+# In a feed's own address, "source=rss" may be what asks for the feed.
+_FEED_TRACKER = re.compile(rf"(?!(?:ref|from|source|src)=)(?:{TRACKER.pattern})", re.IGNORECASE)
 _LAST_SLASH = re.compile(r"/(?=[?#]|$)")
 
 
@@ -54,6 +57,13 @@ def without_trackers(link: str) -> str:
         return link
     rest, _, fragment = (link := _without_parameters(link, TRACKER)).partition("#")
     return rest if "=" in fragment and TRACKER.match(fragment) else link
+
+
+def feed_address(url: Url) -> Url:
+    """The one address of the feeds that differ only in tracking parameters."""
+    if "?" not in url.target:
+        return url
+    return replace(url, target=_without_parameters(url.target, _FEED_TRACKER))
 
 
 def shareable(link: str) -> str:

@@ -38,6 +38,12 @@ _IMAGE_TAGS = (
 _ICON_SIDES = {"icon": 32, "apple-touch-icon": 180, "apple-touch-icon-precomposed": 180}
 _LINK_HEADER = re.compile(r"<([^<>]*)>((?:[^,<\"]|\"(?:[^\"\\]|\\.)*+\")*+)")
 _PARAMETER = re.compile(r"(?<![\w*])([\w*]++)\s*+=\s*+(?:\"((?:[^\"\\]|\\.)*+)\"|([^;\s]*))")
+# The HTML standard's "declarative refresh". A wait of a minute or more only reloads the news.
+_REFRESH = re.compile(
+    r"""\s*+(?:0*+[1-5]?[0-9]|0++)(?:\.[0-9]*+)?(?:\s*+[;,]|\s)\s*+(?:url\s*+=\s*+)?"""
+    r"""(?:"([^"]*+)|'([^']*+)|(.*+))""",
+    re.IGNORECASE,
+)
 _SUBRESOURCES = "img[src], script[src], iframe[src], audio[src], video[src], source[src]"
 
 
@@ -62,6 +68,8 @@ class Page:
     image_url: str | None
     icon_url: str | None
     insecure_resources: list[str]
+    # Where it sends a browser on to, by <meta http-equiv="refresh">.
+    refresh_url: str | None
 
     def link(self, relation: str) -> str | None:
         return next((link.url for link in self.links if relation in link.relations), None)
@@ -100,6 +108,7 @@ def read_page(body: bytes, url: str, content_type: str | None = None) -> Page:
         image_url=images.first_real(pictures, base),
         icon_url=_icon(attributes("link[rel][href]"), base),
         insecure_resources=[r for r in resources if r.strip().lower().startswith("http://")],
+        refresh_url=_refresh_url(attributes("meta[http-equiv][content]"), base),
     )
 
 
@@ -131,6 +140,12 @@ def _icon(tags: list[dict[str, str]], base: str) -> str | None:
             stated = re.findall(r"\b([0-9]{1,4})[xX]", tag.get("sizes", ""))
             icons.append((max(map(int, stated), default=sides[0]), address))
     return max(icons, key=lambda icon: icon[0])[1] if icons else None
+
+
+def _refresh_url(tags: list[dict[str, str]], base: str) -> str | None:
+    refreshes = (tag for tag in tags if tag["http-equiv"].strip().lower() == "refresh")
+    match = next((_REFRESH.match(tag["content"]) for tag in refreshes), None)
+    return absolute(match[1] or match[2] or match[3], base) if match else None
 
 
 def _flattened(tag: re.Match[str]) -> str:

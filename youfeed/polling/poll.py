@@ -9,9 +9,9 @@ from youfeed import feeds
 from youfeed.db.database import Database, outlasting_outage
 from youfeed.errors import HOLDS, UNREACHABLE, FetchError, OurTrouble, Shortage
 from youfeed.feeds import Feed, Mover
+from youfeed.feeds.probes import Found
 from youfeed.feeds.rules import moves
 from youfeed.feeds.rules.candidates import MAX_REQUESTS
-from youfeed.feeds.search import Found
 from youfeed.fetch.bodies import Share
 from youfeed.fetch.gate import Gate
 from youfeed.fetch.rules.validators import conditions
@@ -162,4 +162,5 @@ def _visit(feed: Feed, is_ours: Callable[[], bool], share: Share) -> Visit:
         feed=PolledFeed(feed.id, feed.user_agent, bool(poll.last_success_at), poll.health.failures),
         is_wanted=is_ours,
         share=share,
+        recalls_since=poll.last_polled_at,
     )

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 
 from youfeed import feeds
 from youfeed.db.database import Database
@@ -11,7 +12,9 @@ from youfeed.errors import HOLDS, PAUSES, REFUSALS, Cause, FetchError
 from youfeed.feeds import Feed
 from youfeed.feeds.discovery import Discovery
 from youfeed.feeds.parsing import parse
-from youfeed.feeds.search import Found, NoFeedFound
+from youfeed.feeds.probes import Found
+from youfeed.feeds.rules.candidates import is_left_alone
+from youfeed.feeds.search import NoFeedFound
 from youfeed.fetch.types import Response
 from youfeed.fetch.visit import Visit
 from youfeed.formats.types import Kind
@@ -19,12 +22,18 @@ from youfeed.polling.rules import readings
 from youfeed.polling.sitemaps import Sitemaps
 from youfeed.polling.types import Reading
 from youfeed.settings import Settings
+from youfeed.urls import Url
 
 # Documents that may be in memory as trees at once; a tree is several times its body.
 _DOCUMENTS_OPEN = 32
 # An imported site is searched again after a passing failure, but not for ever.
 _SEARCHES = 8
 _ENDS_DISCOVERY = {*REFUSALS, *PAUSES, *HOLDS, Cause.BUSY, Cause.GONE}
+
+
+class _LeadsTo(Exception):
+    def __init__(self, feed: Feed) -> None:
+        self.feed = feed
 
 
 class Reader:
@@ -41,6 +50,23 @@ class Reader:
         self, feed: Feed, fetching: Awaitable[Response], visit: Visit, memory: AsyncExitStack
     ) -> Reading | Found:
         """A parsed document counts against the process's limit until `memory` is closed."""
+        if not feed.poll.last_success_at:
+            visit.before_hop = partial(self._spare_stopped_feed, visit)
+        try:
+            return await self._read(feed, fetching, visit, memory)
+        except _LeadsTo as stopped:
+            return Found.of_known(stopped.feed)
+
+    async def _spare_stopped_feed(self, visit: Visit, url: Url) -> None:
+        """Importing an address that redirects to a stopped feed must not have that asked for."""
+        other = await feeds.by_url(self._db, url) if visit.redirects else None
+        is_another = other and visit.feed and other.id != visit.feed.id
+        if other and is_another and is_left_alone(other, self._db.now()):
+            raise _LeadsTo(other)
+
+    async def _read(
+        self, feed: Feed, fetching: Awaitable[Response], visit: Visit, memory: AsyncExitStack
+    ) -> Reading | Found:
         if feed.kind is Kind.SITEMAP:
             return await self._sitemaps.read(await fetching, visit, feed.poll)
         response: Response | None = None
@@ -71,7 +97,7 @@ class Reader:
     ) -> Reading | Found:
         """The first poll of an imported address that turns out to be a site's."""
         try:
-            best = (await self._discovery.search(source, visit, first_answer).run())[0]
+            best = (await self._discovery.search(source, visit).run(None, first_answer))[0]
         except NoFeedFound as error:
             is_last_try = error.is_final or feed.poll.health.failures >= _SEARCHES
             if error.has_searched and is_last_try and error.cause is not Cause.BUSY:

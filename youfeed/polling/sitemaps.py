@@ -5,12 +5,11 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from youfeed import feeds
 from youfeed.db.database import Database
 from youfeed.display import as_dict
 from youfeed.errors import HOLDS, PAUSES, REFUSALS, Cause, FetchError, FormatError
+from youfeed.feeds.known import known_feed
 from youfeed.feeds.parsing import is_heavy, unreadable
-from youfeed.feeds.rules.candidates import needs_no_request
 from youfeed.feeds.types import Feed, PollState
 from youfeed.fetch.gate import Gate
 from youfeed.fetch.rules.validators import conditions
@@ -45,12 +44,11 @@ class Sitemaps:
         """A site's best sitemap, freshly read, or the feed that follows it already."""
         failure = None
         for url in await locate(self._gate, source, visit):
-            known = await feeds.by_url(self._db, url)
-            if known and needs_no_request(known, self._db.now()):
-                return known
             most = len(visit.sent) + REQUESTS_A_POLL
             own = replace(visit, most_requests=min(most, visit.most_requests or most))
             try:
+                if known := await known_feed(self._db, url, visit):
+                    return known
                 first = await self.read(await self._gate.fetch(request(url), own), own, None)
             except FetchError as error:
                 failure = failure or error

@@ -5,12 +5,10 @@ from functools import partial
 
 from youfeed import feeds, polling
 from youfeed.db.database import Connection, Database
-from youfeed.errors import Busy
+from youfeed.errors import Busy, TooMany
 from youfeed.feeds import Feed, Mover
 from youfeed.feeds.discovery import Discovery
-from youfeed.feeds.rules.candidates import MAX_REQUESTS
 from youfeed.fetch.types import moved_from
-from youfeed.fetch.visit import Visit
 from youfeed.formats.types import Kind, Listed
 from youfeed.polling.poll import Poller
 from youfeed.polling.rules.readings import of_document
@@ -48,10 +46,12 @@ class Following:
         fresh: bool = False,
         most: int | None = None,
     ) -> Followed:
-        """`fresh` ignores a remembered discovery, and `most` limits the user's subscriptions."""
+        """`fresh` sets aside what is remembered, and `most` limits the user's subscriptions."""
+        if most is not None:
+            await self._check_room(user, source, most)
         async with self._discovery.alone_on(source):
             if sitemap:
-                return await self._follow_sitemap(user, source)
+                return await self._follow_sitemap(user, source, fresh=fresh)
             try:
                 best, others = await self._discovery.find(source, fresh=fresh)
             except Busy as busy:
@@ -68,6 +68,14 @@ class Following:
             await self._mover.point_at(best.url, best.old_urls)
             return Followed(await self._summary(user, feed_id), is_new, new_entries, others)
 
+    async def _check_room(self, user: str, source: str, most: int) -> None:
+        """Before any request, or a user at the limit could have one sent at every attempt."""
+        followed = await subscriptions.followed_ids(self._db, user)
+        if len(followed) >= most:
+            feed = await feeds.by_url(self._db, readings(source)[0])
+            if not feed or feed.id not in followed:
+                raise TooMany(most)
+
     async def _follow_unchecked(self, user: str, source: str, most: int | None) -> Followed:
         """A long Crawl-delay is no reason to refuse: the first poll will wait for its turn."""
         wanted = [Imported(readings(source)[0], Listed(source), self._db.now())]
@@ -76,8 +84,8 @@ class Following:
         )
         return Followed(await self._summary(user, feed_id), bool(added))
 
-    async def _follow_sitemap(self, user: str, source: str) -> Followed:
-        found = await self._sitemaps.find(source, Visit(most_requests=MAX_REQUESTS))
+    async def _follow_sitemap(self, user: str, source: str, *, fresh: bool) -> Followed:
+        found = await self._sitemaps.find(source, self._discovery.visit(fresh=fresh))
         if isinstance(found, Feed):
             is_new = await subscriptions.follow(self._db, user, found.id)
             return Followed(await self._summary(user, found.id), is_new)

@@ -8,6 +8,7 @@ from youfeed.display import as_dict
 from youfeed.feeds.store.holds import show_holds_on
 from youfeed.feeds.store.rows import FEED_AT, lock
 from youfeed.feeds.types import Description, NewFeed
+from youfeed.formats.links import feed_address
 
 _DESCRIPTION = """
     source title site_url description language icon_url hub_url topic_url ambiguous
@@ -29,6 +30,7 @@ class Described(NamedTuple):
 
 async def ensure(connection: Connection, feeds: Sequence[NewFeed], followers: int) -> list[Ensured]:
     """Find and lock the feed at each address. One that is missing starts with `followers`."""
+    feeds = [feed._replace(url=feed_address(feed.url)) for feed in feeds]
     records = [feed._asdict() | {"url": feed.url.full, "host": feed.url.host} for feed in feeds]
     rows = await connection.fetch(
         f"""

@@ -10,6 +10,7 @@ from youfeed.display import printable
 from youfeed.errors import BadUrl, Cause, NotFound
 from youfeed.feeds.types import Description, Feed, Health, Move, Pace, PollState, State
 from youfeed.fetch.types import Validators
+from youfeed.formats.links import feed_address
 from youfeed.formats.types import Hints, Kind
 from youfeed.urls import Url, readings, redact
 
@@ -31,7 +32,9 @@ _SELECT = f"""
 
 
 async def by_url(db: Database, url: Url) -> Feed | None:
-    return await _one(db, FEED_AT.format(url="$1"), url.full)
+    plain, at = feed_address(url), FEED_AT.format(url="$1")
+    feed = await _one(db, at, plain.full)
+    return feed or (await _one(db, at, url.full) if url != plain else None)
 
 
 async def by_id(db: Database, feed_id: int) -> Feed | None:

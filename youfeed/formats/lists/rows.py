@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from youfeed.display import printable
 from youfeed.errors import BadUrl
-from youfeed.formats.links import absolute
+from youfeed.formats.links import absolute, feed_address
 from youfeed.formats.text import shorten, tidy
 from youfeed.formats.types import Kind, Listed
 from youfeed.urls import MAX_URL_LENGTH, Url, readings, redact
@@ -43,7 +43,7 @@ class Subscriptions:
             self.skip(line, source, f"it is longer than {MAX_URL_LENGTH} characters")
             return
         try:
-            url = readings(source)[0]
+            url = feed_address(readings(source)[0])
         except BadUrl as error:
             self.skip(line, source, f"not a web address: {str(error).rpartition(': ')[2][:-1]}")
             return

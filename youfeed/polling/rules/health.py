@@ -49,6 +49,8 @@ def after_trouble(
 
     if cause is Cause.GONE:
         return verdict(State.GONE, None, "If it has a new address, run `youfeed move`.")
+    if trouble.until == FOREVER:
+        return verdict(State.BLOCKED, None)
     if cause in REFUSALS:
         refusals = health.refusals + 1
         if refusals > len(RESTS):
@@ -60,8 +62,6 @@ def after_trouble(
         return verdict(State.BLOCKED, None, f"After a week of 429s it is stopped {_RESUME}.")
     if cause is Cause.DISALLOWED:
         return verdict(State.DISALLOWED, interval, "It resumes by itself once the rules allow it.")
-    if trouble.until == FOREVER:
-        return verdict(State.BLOCKED, None)
     if cause in PAUSES or cause in HOLDS or cause is Cause.ROBOTS_UNAVAILABLE:
         return verdict(State.BACKOFF, interval)
     if trouble.ours:

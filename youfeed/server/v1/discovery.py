@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from youfeed.admin.types import Scope
 from youfeed.server.routing import Operations
-from youfeed.server.services import AUDITOR, DISCOVERY
+from youfeed.server.services import AUDITOR, DB, DISCOVERY
 from youfeed.server.tasks import TASKS, Answer
 from youfeed.server.v1.models import Address, Candidate, Pending
 
@@ -16,13 +16,19 @@ operations = Operations()
 
 class CheckRequest(Address):
     ignore_robots: bool = Field(False, strict=True, description="For a person checking one URL.")
+    fresh: bool = Field(False, strict=True, description="Ask even if an answer is remembered.")
 
 
 class OfJob(BaseModel):
     job_id: str = Field(pattern=r"^[0-9a-f]{32}$")
 
 
-class Candidates(BaseModel):
+class MaybeRemembered(BaseModel):
+    age: int | None = Field(None, description="Only on an answer from memory: its age in seconds.")
+    retry_after: int | None = Field(None, description="Seconds until the site can be asked again.")
+
+
+class Candidates(MaybeRemembered):
     feeds: list[Candidate]
 
 
@@ -37,7 +43,7 @@ class Finding(BaseModel):
     message: str
 
 
-class Check(BaseModel):
+class Check(MaybeRemembered):
     url: str
     robots: RobotsVerdict
     requests: int
@@ -56,7 +62,8 @@ async def discover(request: web.Request, body: Address) -> web.Response:
     """List a site's feeds, best first, and follow nothing."""
 
     async def work() -> Answer:
-        return 200, {"feeds": await request.app[DISCOVERY].discover(body.url)}
+        found, memory = await request.app[DISCOVERY].look_up(body.url)
+        return 200, {"feeds": found} | (memory.in_seconds(request.app[DB].now()) if memory else {})
 
     return await request.app[TASKS].answer(body.url, work)
 
@@ -73,7 +80,8 @@ async def check_url(request: web.Request, body: CheckRequest) -> web.Response:
     """Audit a feed or a page once."""
 
     async def work() -> Answer:
-        return 200, await request.app[AUDITOR].check(body.url, ignore_robots=body.ignore_robots)
+        check = request.app[AUDITOR].check
+        return 200, await check(body.url, ignore_robots=body.ignore_robots, fresh=body.fresh)
 
     return await request.app[TASKS].answer(body.url, work)
 

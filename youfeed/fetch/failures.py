@@ -1,0 +1,72 @@
+"""Keeps users from having a URL asked for again soon after it failed, whatever their route."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from youfeed.db.batcher import Batcher
+from youfeed.db.database import Database
+from youfeed.db.locks import Locks
+from youfeed.errors import Cause, DatabaseUnavailable, FetchError
+from youfeed.fetch.rules.failures import INTERRUPTIONS, PastFailure, Remembered
+from youfeed.fetch.store import failures
+from youfeed.fetch.store.failures import failure_key
+from youfeed.fetch.types import Purpose, Request, Response
+from youfeed.fetch.visit import Visit
+from youfeed.urls import Url
+
+# No user decides when these are sent, and each has a memory of its own.
+_SELF_PACED = (Purpose.ROBOTS, Purpose.IMAGE, Purpose.WEBSUB)
+_NOT_THE_URLS = {*INTERRUPTIONS, Cause.BUDGET, Cause.DISALLOWED, Cause.ROBOTS_UNAVAILABLE}
+
+
+class FailureMemory:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._locks = Locks(db)
+        self._recall = Batcher(partial(failures.recall_failures, db))
+
+    async def watch(
+        self, request: Request, visit: Visit, fetch: Callable[[], Awaitable[Response]]
+    ) -> Response:
+        """Remember a failure for each address of its chain. Those who want one URL take turns."""
+        if not _is_watched(request, visit):
+            return await fetch()
+        async with self._locks.hold(failure_key(request.url)):
+            sent_before = len(visit.sent)
+            try:
+                response = await fetch()
+            except Remembered as known:
+                await self._keep([url for url, _ in visit.redirects], known.past)
+                raise
+            except FetchError as error:
+                has_asked = request.purpose in visit.sent[sent_before:]
+                if has_asked and error.cause not in _NOT_THE_URLS:
+                    await self.remember(visit.hops, error)
+                raise
+            if response.problem:
+                await self.remember(visit.hops, response.problem)
+            elif visit.recalls_since:
+                await failures.forget_failures(self._db, list(map(failure_key, visit.hops)))
+            return response
+
+    async def check(self, request: Request, visit: Visit) -> None:
+        """Before each hop: raises `Remembered` in place of a request that failed lately."""
+        if _is_watched(request, visit):
+            past = await self._recall(failure_key(request.url))
+            if past and past.bears_on(request.purpose) and visit.recalls(past.at):
+                raise Remembered(f"{request.url} {past.in_words}", past, self._db.now())
+
+    async def remember(self, urls: Sequence[Url], error: FetchError) -> None:
+        """Also for what only the reader of a body can tell, such as that it is no feed."""
+        await self._keep(urls, PastFailure.of(error, self._db.now()))
+
+    async def _keep(self, urls: Sequence[Url], past: PastFailure) -> None:
+        if urls:
+            with suppress(DatabaseUnavailable):  # Or a poll would lose the site's answer.
+                await failures.remember_failure(self._db, list(map(failure_key, urls)), past)
+
+
+def _is_watched(request: Request, visit: Visit) -> bool:
+    """A feed that has worked is asked for by its schedule alone, which has its own back-off."""
+    return request.purpose not in _SELF_PACED and not (visit.feed and visit.feed.has_worked)
