@@ -84,3 +84,23 @@ async def test_a_form_from_another_site_changes_nothing(app):
     assert (await app.anyone.get("/v1/changes", headers=cookie)).status == 401
     assert not await app.db.value("SELECT count(*) FROM holds")
     assert await block(cookie, key=key) == 303
+
+
+async def test_signing_out_ends_the_session_on_the_server(app):
+    signed_in = await app.anyone.post("/sign-in", data={"token": "secret"}, allow_redirects=False)
+    cookie = {"Cookie": signed_in.headers["Set-Cookie"].partition(";")[0]}
+    page = await (await app.anyone.get("/", headers=cookie)).text()
+    key = re.search(r'name="key" value="(\w+)"', page)[1]
+    await app.anyone.post("/sign-out", data={"key": key}, headers=cookie, allow_redirects=False)
+    assert (await app.anyone.get("/", headers=cookie)).status == 401
+
+
+async def test_wrong_tokens_are_slowed(app):
+    statuses = [(await app.anyone.post("/sign-in", data={"token": "x"})).status for _ in range(6)]
+    assert statuses == [401] * 5 + [429]
+
+
+async def test_a_users_password_does_not_open_the_dashboard(app):
+    made = await (await app.http.post("/v1/users/admin/password")).json()
+    assert made["user"] == "admin"
+    assert (await app.anyone.post("/sign-in", data={"token": made["password"]})).status == 401

@@ -5,6 +5,7 @@ from datetime import timedelta
 from youfeed import changes, entries, feeds, fetch, log, metrics, stories
 from youfeed.db import keyvalue, locks
 from youfeed.db.database import Database
+from youfeed.users import accounts
 
 
 async def expire(db: Database, retention: float) -> None:
@@ -26,6 +27,7 @@ async def tidy(db: Database) -> None:
     async with locks.Locks(db).attempt("tidying") as is_ours:
         if is_ours:
             await keyvalue.sweep(db)
+            await accounts.sweep(db)
             await locks.sweep(db)
             await metrics.sweep_counters(db)
             await metrics.sweep_processes(db)

@@ -15,7 +15,7 @@ from youfeed.app import App
 from youfeed.db import keyvalue
 from youfeed.errors import YoufeedError
 from youfeed.scheduler import Scheduler
-from youfeed.server import access, problems, services
+from youfeed.server import access, assets, problems, services
 from youfeed.server.dashboard import routes as dashboard
 from youfeed.server.problems import Refusal
 from youfeed.server.public import routes as public
@@ -27,6 +27,7 @@ from youfeed.server.v1 import (
     changes,
     discovery,
     monitoring,
+    passwords,
     subscriptions,
     timelines,
 )
@@ -37,10 +38,12 @@ OPERATIONS = [
     *changes.operations,
     *discovery.operations,
     *monitoring.operations,
+    *passwords.operations,
     *subscriptions.operations,
     *timelines.operations,
 ]
 MOUNTS = [
+    Mount(assets.routes, anyone),
     Mount(dashboard.routes, dashboard.guard),
     Mount(public.routes, anyone),
 ]

@@ -1,49 +1,82 @@
-"""HTML pages: escaped, with no script and nothing from elsewhere."""
+"""HTML pages: escaped, and under a policy that lets nothing load but our own files.
+
+A page extends `base.html`, which links static/base.css. One that must work as a file on its own
+extends `page.html`, which carries its style inside.
+"""
 
 import hashlib
 from base64 import b64encode
 from functools import cache
 
 from aiohttp import web
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from youfeed import display
+from youfeed.server import assets
 
-_templates = Environment(
-    loader=PackageLoader("youfeed.server"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_templates.filters |= {
-    "iso": display.iso,
-    "relative": display.relative,
-    "duration": display.duration,
-    "size": display.size,
-    "number": "{:,.0f}".format,
-}
+_NOTHING_ELSE = "default-src 'none'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+
+
+def environment(package: str) -> Environment:
+    """The templates in a package's own templates/, and the shared ones behind them."""
+    templates = Environment(
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader("youfeed.server")]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.globals["static"] = assets.url
+    templates.filters |= {
+        "iso": display.iso,
+        "relative": display.relative,
+        "duration": display.duration,
+        "size": display.size,
+        "number": "{:,.0f}".format,
+    }
+    return templates
+
+
+def html(page: str, status: int = 200, *, pictures: bool = False) -> web.Response:
+    """A page on `base.html`. No inline script or style works. `pictures` allows publishers'."""
+    images = "'self' https: http:" if pictures else "'self'"
+    allowed = f"style-src 'self'; script-src 'self'; connect-src 'self'; img-src {images}"
+    return _with_policy(page, status, allowed)
+
+
+def go_to(path: str) -> web.Response:
+    """The answer to a form."""
+    return web.Response(status=303, headers={"Location": path})
+
+
+_shared = environment("youfeed.server")
 
 
 def render(template: str, **values: object) -> str:
-    return _templates.get_template(template).render(style=_style(), **values)
+    return _shared.get_template(template).render(style=_style(), **values)
 
 
 def response(page: str, status: int = 200) -> web.Response:
+    """A page on `page.html`."""
     style_hash = b64encode(hashlib.sha256(_style().encode()).digest()).decode()
-    policy = (
-        f"default-src 'none'; style-src 'sha256-{style_hash}'; img-src data:; "
-        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-    )
+    return _with_policy(page, status, f"style-src 'sha256-{style_hash}'; img-src data:")
+
+
+def _with_policy(page: str, status: int, allowed: str) -> web.Response:
     return web.Response(
         body=page.encode(errors="replace"),
         status=status,
         content_type="text/html",
         charset="utf-8",
-        headers={"Content-Security-Policy": policy, "Referrer-Policy": "same-origin"},
+        headers={
+            "Content-Security-Policy": f"{_NOTHING_ELSE}; {allowed}",
+            # Other sites get no Referer. Under no-referrer our own forms would lose their Origin.
+            "Referrer-Policy": "same-origin",
+        },
     )
 
 
 @cache
 def _style() -> str:
-    return _templates.get_template("style.css").render()
+    return _shared.get_template("style.css").render()

@@ -17,10 +17,12 @@ from youfeed.errors import (
     YoufeedError,
 )
 from youfeed.units import FOREVER
+from youfeed.users.accounts import TooManyAttempts, WrongPassword
 
 MEDIA_TYPE = "application/problem+json"
 _AFTER_AN_OUTAGE = 5
 _AFTER_A_SITES_FAILURE = 300
+_STATUSES: dict[type, int] = {WrongPassword: 401, TooManyAttempts: 429}
 
 Document = dict[str, Any]
 
@@ -36,7 +38,7 @@ class Refusal(YoufeedError):
 
 
 def document(error: YoufeedError, now: datetime) -> Document:
-    status, retry_after = 422, None
+    status, retry_after = _STATUSES.get(type(error), 422), None
     if isinstance(error, Refusal):
         status, retry_after = error.status, error.retry_after
     elif isinstance(error, NotFound):

@@ -1,64 +1,99 @@
-"""Who may come in: a bearer token anywhere, and on the dashboard also a signed cookie."""
+"""Sessions as browsers hold them, and forms that only our own pages can send."""
 
 import hmac
-import time
+from dataclasses import dataclass
+from urllib.parse import parse_qsl
 
 from aiohttp import web
+from multidict import MultiDict
 
-from youfeed.server.services import TOKEN
-from youfeed.units import HOUR
+from youfeed.server.problems import Refusal
+from youfeed.server.routing import MAX_JSON_BODY, read_body
+from youfeed.server.services import DB, TOKEN
+from youfeed.units import DAY
+from youfeed.users import accounts
+from youfeed.users.accounts import Kind, Session
 
-COOKIE = "youfeed_session"
-_LIFETIME = 12 * HOUR
+
+@dataclass(frozen=True)
+class Cookie:
+    kind: Kind
+    name: str
+    path: str
+    same_site: str
+
+    async def session(self, request: web.Request) -> Session | None:
+        if not (token := request.cookies.get(self.name)):
+            return None
+        return await accounts.find_session(request.app[DB], self.kind, token, request.app[TOKEN])
+
+    def give(self, request: web.Request, response: web.StreamResponse, session: Session) -> None:
+        response.set_cookie(
+            self.name,
+            session.token,
+            max_age=400 * DAY,  # The most that browsers allow: the server says when it ends.
+            path=self.path,
+            httponly=True,
+            samesite=self.same_site,
+            secure=request.secure or request.headers.get("X-Forwarded-Proto") == "https",
+        )
+
+    async def end(self, request: web.Request, response: web.StreamResponse) -> None:
+        if session := await self.session(request):
+            await accounts.sign_out(request.app[DB], session, request.app[TOKEN])
+        response.del_cookie(self.name, path=self.path)
 
 
-def is_token(request: web.Request, given: str) -> bool:
-    return _same(given.strip(), request.app[TOKEN])
+OPERATOR = Cookie(Kind.OPERATOR, "youfeed_session", "/", "Strict")
+# Lax, so that a link to the page from elsewhere opens it. No GET changes anything.
+READER = Cookie(Kind.READER, "youfeed_reader", "/me", "Lax")
+
+
+async def sign_in(request: web.Request, kind: Kind, user: str, password: str) -> Session:
+    """A reader's or an app's. Raises WrongPassword or TooManyAttempts."""
+    return await accounts.sign_in(request.app[DB], kind, user, password, _client(request))
+
+
+async def sign_in_operator(request: web.Request, given: str) -> Session:
+    app = request.app
+    return await accounts.sign_in_operator(app[DB], given, app[TOKEN], _client(request))
 
 
 def has_bearer(request: web.Request) -> bool:
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    return scheme.lower() == "bearer" and is_token(request, given)
+    return scheme.lower() == "bearer" and _same(given.strip(), request.app[TOKEN])
 
 
-def start(request: web.Request, response: web.StreamResponse) -> None:
-    """The cookie is its own expiry, signed: it does not hold the token, and dies with it."""
-    expiry = str(int(time.time() + _LIFETIME))
-    response.set_cookie(
-        COOKIE,
-        f"{expiry}.{_signed(request, f'session {expiry}')}",
-        max_age=_LIFETIME,
-        httponly=True,
-        samesite="Strict",
-        secure=request.headers.get("X-Forwarded-Proto") == "https",
-    )
+async def read_form(request: web.Request, limit: int = MAX_JSON_BODY) -> MultiDict[str]:
+    refuse_cross_site(request)
+    body = await read_body(request, limit)
+    return MultiDict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
 
 
-def is_signed_in(request: web.Request) -> bool:
-    expiry, _, signature = request.cookies.get(COOKIE, "").partition(".")
-    return _same(signature, _signed(request, f"session {expiry}")) and int(expiry) > time.time()
-
-
-def form_key(request: web.Request) -> str:
-    """A value for forms that another site cannot know."""
-    return _signed(request, f"form {request.cookies.get(COOKIE, '')}")
-
-
-def has_form_key(request: web.Request, given: str) -> bool:
-    return _same(given, form_key(request))
-
-
-def is_cross_site(request: web.Request) -> bool:
+def refuse_cross_site(request: web.Request) -> None:
+    """This covers the sign-in form too, which has no session and so no key."""
     if site := request.headers.get("Sec-Fetch-Site"):
-        return site not in ("same-origin", "none")
-    origin = request.headers.get("Origin")
-    return origin is not None and origin.partition("://")[2] != request.host
+        is_ours = site in ("same-origin", "none")
+    else:
+        origin = request.headers.get("Origin")
+        is_ours = origin is None or origin.partition("://")[2] == request.host
+    if not is_ours:
+        raise Refusal(403, "cross_site", "This form was sent from another site.")
 
 
-def _signed(request: web.Request, text: str) -> str:
-    return hmac.new(
-        request.app[TOKEN].encode(), text.encode(errors="replace"), "sha256"
-    ).hexdigest()
+def form_key(session: Session) -> str:
+    """A value for a session's forms that another site cannot know."""
+    return hmac.new(session.token.encode(), b"form", "sha256").hexdigest()
+
+
+def check_form_key(session: Session, given: str) -> None:
+    if not _same(given, form_key(session)):
+        raise Refusal(403, "cross_site", "This form has expired: load its page again.")
+
+
+def _client(request: web.Request) -> str:
+    # Not X-Forwarded-For, which a guesser could change at every attempt.
+    return request.remote or ""
 
 
 def _same(given: str, expected: str) -> bool:

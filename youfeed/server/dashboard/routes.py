@@ -1,6 +1,7 @@
 """The operator's pages and forms."""
 
-from urllib.parse import parse_qsl, quote
+from collections.abc import Mapping
+from urllib.parse import quote
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -11,37 +12,32 @@ from youfeed.errors import YoufeedError
 from youfeed.feeds import State
 from youfeed.server import pages, problems, sessions
 from youfeed.server.dashboard import charts
-from youfeed.server.problems import Refusal
-from youfeed.server.routing import MAX_JSON_BODY, read_body
 from youfeed.server.services import AUDITOR, DB, FOLLOWING, METRICS, SETTINGS
 from youfeed.server.tasks import TASKS
 from youfeed.urls import Url, parse_host
 from youfeed.users import ADMIN
+from youfeed.users.accounts import Session, TooManyAttempts, WrongPassword
 
 _ROWS = 50
 _HEADLINES = 12
 _REQUESTS_SUMMARISED = 2000
-_FORM = web.RequestKey("form", dict[str, str])
+_FORM: web.RequestKey[Mapping[str, str]] = web.RequestKey("form")
+_SESSION = web.RequestKey("session", Session)
 
 routes = web.RouteTableDef()
 
 
 async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     """Lets in those who are signed in, and shows errors as pages."""
-    has_bearer = sessions.has_bearer(request)
     try:
         if request.method == "POST":
-            if sessions.is_cross_site(request):
-                raise Refusal(403, "cross_site", "This form was sent from another site.")
-            body = await read_body(request, MAX_JSON_BODY)
-            request[_FORM] = dict(parse_qsl(body.decode(errors="replace")))
-        if request.path != "/sign-in" and not has_bearer:
-            if not sessions.is_signed_in(request):
-                return _sign_in_form(wrong=False)
-            if request.method == "POST" and not sessions.has_form_key(
-                request, _field(request, "key")
-            ):
-                raise Refusal(403, "cross_site", "This form has expired: load its page again.")
+            request[_FORM] = await sessions.read_form(request)
+        if request.path != "/sign-in" and not sessions.has_bearer(request):
+            if not (session := await sessions.OPERATOR.session(request)):
+                return _sign_in_form()
+            request[_SESSION] = session
+            if request.method == "POST":
+                sessions.check_form_key(session, _field(request, "key"))
         return await handler(request)
     except YoufeedError as error:
         status = problems.document(error, request.app[DB].now())["status"]
@@ -50,17 +46,21 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
 
 @routes.post("/sign-in")
 async def sign_in(request: web.Request) -> web.Response:
-    if not sessions.is_token(request, _field(request, "token")):
-        return _sign_in_form(wrong=True)
-    response = _go_to("/")
-    sessions.start(request, response)
+    try:
+        session = await sessions.sign_in_operator(request, _field(request, "token"))
+    except WrongPassword:
+        return _sign_in_form("That is not the token.")
+    except TooManyAttempts as error:
+        return _sign_in_form(str(error), 429)
+    response = pages.go_to("/")
+    sessions.OPERATOR.give(request, response, session)
     return response
 
 
 @routes.post("/sign-out")
-async def sign_out(_: web.Request) -> web.Response:
-    response = _go_to("/")
-    response.del_cookie(sessions.COOKIE)
+async def sign_out(request: web.Request) -> web.Response:
+    response = pages.go_to("/")
+    await sessions.OPERATOR.end(request, response)
     return response
 
 
@@ -128,7 +128,7 @@ async def add(request: web.Request) -> web.Response:
     source = _field(request, "url")
     with request.app[TASKS].place_for(source):
         followed = await request.app[FOLLOWING].follow(ADMIN, source)
-    return _go_to(f"/feeds/{followed.feed.id}")
+    return pages.go_to(f"/feeds/{followed.feed.id}")
 
 
 @routes.post("/check")
@@ -143,20 +143,20 @@ async def resume(request: web.Request) -> web.Response:
     db = request.app[DB]
     feed = await feeds.resolve(db, _field(request, "feed"))
     await actions.resume(db, feeds.Filter(ids=[feed.id]))
-    return _go_to(f"/feeds/{feed.id}")
+    return pages.go_to(f"/feeds/{feed.id}")
 
 
 @routes.post("/block")
 async def block(request: web.Request) -> web.Response:
     purge = bool(_field(request, "purge"))
     result = await actions.block(request.app[DB], _field(request, "host"), purge=purge)
-    return _go_to(f"/hosts/{quote(result.host)}")
+    return pages.go_to(f"/hosts/{quote(result.host)}")
 
 
 @routes.post("/unblock")
 async def unblock(request: web.Request) -> web.Response:
     result = await actions.unblock(request.app[DB], _field(request, "host"))
-    return _go_to(f"/hosts/{quote(result.host)}")
+    return pages.go_to(f"/hosts/{quote(result.host)}")
 
 
 async def _listed(
@@ -172,15 +172,11 @@ def _field(request: web.Request, name: str) -> str:
 
 def _page(request: web.Request, template: str, status: int = 200, **values: object) -> web.Response:
     now = request.app[DB].now()
-    key = sessions.form_key(request) if sessions.is_signed_in(request) else ""
+    key = sessions.form_key(request[_SESSION]) if _SESSION in request else ""
     return pages.response(pages.render(template, now=now, key=key, **values), status)
 
 
-def _sign_in_form(*, wrong: bool) -> web.Response:
-    response = pages.response(pages.render("sign_in.html", wrong=wrong), 401)
+def _sign_in_form(complaint: str = "", status: int = 401) -> web.Response:
+    response = pages.response(pages.render("sign_in.html", complaint=complaint), status)
     response.headers["WWW-Authenticate"] = "Bearer"
     return response
-
-
-def _go_to(path: str) -> web.Response:
-    return web.Response(status=303, headers={"Location": path})
