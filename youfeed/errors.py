@@ -67,6 +67,14 @@ class TooMany(YoufeedError):
         super().__init__(f"A user may follow at most {most:,} feeds: unfollow some first.")
 
 
+class OverLimit(YoufeedError):
+    """More of something than a user may have, or ask for at once."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
 class DatabaseUnavailable(YoufeedError):
     code = "database_unavailable"
 

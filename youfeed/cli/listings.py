@@ -99,10 +99,12 @@ def list_entries(
 
 async def _newest(db: Database, query: users.Query, limit: int) -> list[Entry]:
     listed: list[Entry] = []
-    position: users.Position | None = users.Position()
-    while position and (room := min(limit - len(listed), _PAGE) if limit else _PAGE):
+    position = None
+    while room := min(limit - len(listed), _PAGE) if limit else _PAGE:
         page, position = await users.timeline(db, query, room, position)
         listed += page
+        if not position:
+            break
     return listed
 
 

@@ -1,25 +1,33 @@
 """Entries: which is which, storing them, and how long they are kept."""
 
+from youfeed.entries.rules.search import Search
 from youfeed.entries.store.deleting import delete, expire, prune_changes, purge
-from youfeed.entries.store.merging import merge
+from youfeed.entries.store.merging import doubles, merge, present_ids
 from youfeed.entries.store.rows import COLUMNS, count, to_entry, told_of
+from youfeed.entries.store.searching import STEMS, matches, searches
 from youfeed.entries.store.takedowns import lift_takedown, take_down, takedowns
 from youfeed.entries.store.writing import Intake, Vanished, add_image, write
 from youfeed.entries.types import Entry
 
 __all__ = [
     "COLUMNS",
+    "STEMS",
     "Entry",
     "Intake",
+    "Search",
     "Vanished",
     "add_image",
     "count",
     "delete",
+    "doubles",
     "expire",
     "lift_takedown",
+    "matches",
     "merge",
+    "present_ids",
     "prune_changes",
     "purge",
+    "searches",
     "take_down",
     "takedowns",
     "to_entry",

@@ -1,19 +1,68 @@
-"""Users: what they follow, and their timelines."""
+"""Users: what they follow, their folders, marks and mutes, and their timelines."""
 
-from youfeed.users.store.subscriptions import carry_over, export, followed, named, unfollow
-from youfeed.users.store.timelines import Position, Query, matching, timeline
-from youfeed.users.types import ADMIN, MAX_USER_LENGTH
+from youfeed.users.store.counts import counts
+from youfeed.users.store.folders import arrange, remove_folder, rename_folder, subscriptions
+from youfeed.users.store.marks import mark, mark_all_read
+from youfeed.users.store.merges import carry_over
+from youfeed.users.store.mutes import mutes, set_mutes
+from youfeed.users.store.selections import Selection, select
+from youfeed.users.store.state import delete_state, state_of
+from youfeed.users.store.subscriptions import export, follow_listed, followed, named, unfollow
+from youfeed.users.store.timelines import (
+    entries_by_id,
+    entry_ids,
+    matching,
+    page,
+    present,
+    timeline,
+)
+from youfeed.users.types import (
+    ADMIN,
+    MAX_SUBSCRIPTIONS,
+    MAX_USER_LENGTH,
+    AsOf,
+    Counts,
+    MarkedEntry,
+    Page,
+    Position,
+    Query,
+    Subscription,
+)
 
 __all__ = [
     "ADMIN",
+    "MAX_SUBSCRIPTIONS",
     "MAX_USER_LENGTH",
+    "AsOf",
+    "Counts",
+    "MarkedEntry",
+    "Page",
     "Position",
     "Query",
+    "Selection",
+    "Subscription",
+    "arrange",
     "carry_over",
+    "counts",
+    "delete_state",
+    "entries_by_id",
+    "entry_ids",
     "export",
+    "follow_listed",
     "followed",
+    "mark",
+    "mark_all_read",
     "matching",
+    "mutes",
     "named",
+    "page",
+    "present",
+    "remove_folder",
+    "rename_folder",
+    "select",
+    "set_mutes",
+    "state_of",
+    "subscriptions",
     "timeline",
     "unfollow",
 ]

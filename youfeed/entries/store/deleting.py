@@ -11,13 +11,15 @@ _DELETED_AT_ONCE = 5000
 
 
 async def delete(connection: Connection, ids: Sequence[int]) -> None:
+    """They leave every saved list too."""
     gone = await connection.fetch("DELETE FROM entries WHERE id = ANY($1) RETURNING id", ids)
     await changes.record(connection, Kind.DELETED, sorted(row[0] for row in gone))
 
 
 async def expire(db: Database, left_before: datetime) -> int:
-    """Delete the entries that left their feed long ago."""
-    return await _delete_where(db, "missing_since < $1", left_before)
+    """Delete the entries that left their feed long ago, but for those that someone has saved."""
+    is_saved = "SELECT true FROM saved WHERE entry_id = entries.id LIMIT 1"
+    return await _delete_where(db, f"missing_since < $1 AND ({is_saved}) IS NULL", left_before)
 
 
 async def purge(db: Database, feed_ids: Sequence[int]) -> int:
@@ -41,6 +43,12 @@ async def _delete_where(db: Database, condition: str, argument: object) -> int:
         rows = await connection.fetch(
             f"SELECT id FROM entries WHERE {condition} LIMIT {_DELETED_AT_ONCE} FOR UPDATE",
             argument,
+        )
+        # Asked again under the locks, to see what was saved while they were waited for.
+        rows = rows and await connection.fetch(
+            f"SELECT id FROM entries WHERE id = ANY($2) AND {condition}",
+            argument,
+            [row[0] for row in rows],
         )
         await delete(connection, [row[0] for row in rows])
         return len(rows)

@@ -13,8 +13,9 @@ from youfeed.entries.types import BACKLOG_AGE
 from youfeed.formats.text import search_words
 from youfeed.formats.types import Entry
 
-# Entries travel as one array a column, in the order of `_values`.
+# Entries travel as one array a column, in this order.
 _TYPES = {
+    "shares_link": "boolean",
     **dict.fromkeys(("fingerprint", "content_key", "details_key", "part"), "bigint"),
     **dict.fromkeys(("guid_key", "link_key", "title_key", "text_key"), "bigint"),
     **dict.fromkeys(("dated_at", "published_at"), "timestamptz"),
@@ -91,31 +92,45 @@ _DEPART = """
     UPDATE entries SET missing_since = gone.at
     FROM unnest($1::bigint[], $2::timestamptz[]) AS gone (id, at) WHERE entries.id = gone.id
 """
+# The entry that had a link to itself until now shares it as well.
+_SHARE = """
+    UPDATE entries SET shares_link = true
+    FROM unnest($1::bigint[], $2::bigint[]) AS shared (feed, link)
+    WHERE link_key = link AND shares_link = false AND feed_id + 0 = feed
+"""
 
 
 async def write(connection: Connection, intakes: Sequence[Intake]) -> None:
     """In a transaction that has locked the intakes' feeds."""
+    ambiguous = {(intake.feed_id, key) for intake in intakes for key in intake.changes.ambiguous}
+    shared: set[tuple[int, int | None]] = set()
+
+    def values(feed_id: int, item: Fresh, published_at: datetime) -> tuple[object, ...]:
+        if shares_link := (link := (feed_id, item.keys.link_key)) in ambiguous:
+            shared.add(link)
+        return shares_link, *_values(item, published_at)
+
     new = [
-        (feed_id, at, is_first_read or at - date >= BACKLOG_AGE, *_values(item, date))
+        (feed_id, at, is_first_read or at - date >= BACKLOG_AGE, *values(feed_id, item, date))
         for feed_id, at, found, is_first_read in intakes
         # Last first, so that ids order undated entries as their document does.
         for item in reversed(found.new)
         for date in [min(item.keys.dated_at or at, at)]
     ]
     updated = [
-        (update.id, intake.at, update.is_visible, *_values(update.fresh, update.published_at))
-        for intake in intakes
-        for update in intake.changes.updates
+        (update.id, at, update.is_visible, *values(feed_id, update.fresh, update.published_at))
+        for feed_id, at, found, _ in intakes
+        for update in found.updates
     ]
     filled = [
-        (entry_id, intake.feed_id, *_values(item, intake.at))
+        (entry_id, intake.feed_id, *values(intake.feed_id, item, intake.at))
         for intake in intakes
         for entry_id, item in intake.changes.filled.items()
     ]
     departed = [(entry_id, at) for _, at, found, _ in intakes for entry_id in found.departed]
     if updated and await connection.fetchval(_UPDATE, *zip(*updated, strict=True)) < len(updated):
         raise Vanished
-    for statement, rows in ((_ADD, new), (_FILL, filled), (_DEPART, departed)):
+    for statement, rows in ((_ADD, new), (_FILL, filled), (_DEPART, departed), (_SHARE, shared)):
         if rows:
             await connection.execute(statement, *zip(*rows, strict=True))
 

@@ -120,8 +120,7 @@ async def _rename(connection: Connection, feed_id: int, url: Url) -> None:
 
 
 async def _merge(connection: Connection, feed: Feed, survivor: Feed) -> None:
-    ambiguous = [*survivor.description.ambiguous, *feed.description.ambiguous]
-    await entries.merge(connection, feed.id, survivor.id, ambiguous)
+    await entries.merge(connection, feed.id, survivor.id)
     for statement in (
         # Where both have a value, the survivor's stands.
         """

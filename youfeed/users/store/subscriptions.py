@@ -1,18 +1,22 @@
 """Who follows what. A feed's count of followers changes in the same transaction."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from youfeed import feeds
 from youfeed.db.database import Connection, Database, Pool, as_json
 from youfeed.display import as_dict
-from youfeed.errors import TooMany
+from youfeed.errors import OverLimit, TooMany
 from youfeed.feeds import Filter, NewFeed, Summary
 from youfeed.formats.types import Kind, Listed
 from youfeed.urls import Url
+from youfeed.users.rules import names
+from youfeed.users.types import MAX_SUBSCRIPTIONS, Followed
 
 
 class Imported(NamedTuple):
@@ -27,8 +31,15 @@ class Subscribed(NamedTuple):
     new_subscriptions: int
 
 
+async def follow_listed(db: Database, user: str, feed_id: int) -> Followed:
+    """A feed of the catalogue, by an id present or past. Any other is not found."""
+    present = (await feeds.listed_feed(db, feed_id)).id
+    is_new = await follow(db, user, present, MAX_SUBSCRIPTIONS)
+    return Followed(await feeds.summary(db, present), is_new)
+
+
 async def follow(db: Database, user: str, feed_id: int, most: int | None = None) -> bool:
-    """Returns whether the subscription is new."""
+    """Any feed, a private one too. Returns whether the subscription is new."""
 
     async def insert(connection: Connection) -> bool:
         present = await feeds.lock_one(connection, feed_id)
@@ -61,18 +72,20 @@ async def subscribe(
 
 async def unfollow(db: Database, user: str, feed_id: int | None) -> int:
     """One feed, or with None all of the user's. Returns how many."""
+    return len(await db.transaction(partial(unsubscribe, user=user, feed_id=feed_id)))
 
-    async def delete(connection: Connection) -> int:
-        asked = await followed_ids(connection, user) if feed_id is None else [feed_id]
-        rows = await connection.fetch(
-            "DELETE FROM subscriptions WHERE user_id = $1 AND feed_id = ANY($2) RETURNING feed_id",
-            user,
-            list((await feeds.lock(connection, asked)).values()),
-        )
-        await feeds.add_followers(connection, [row[0] for row in rows], -1)
-        return len(rows)
 
-    return await db.transaction(delete)
+async def unsubscribe(connection: Connection, user: str, feed_id: int | None) -> list[int]:
+    """Marks and watermarks stay: other feeds carry those articles, and the user may come back."""
+    asked = await followed_ids(connection, user) if feed_id is None else [feed_id]
+    rows = await connection.fetch(
+        "DELETE FROM subscriptions WHERE user_id = $1 AND feed_id = ANY($2) RETURNING feed_id",
+        user,
+        list((await feeds.lock(connection, asked)).values()),
+    )
+    feed_ids = [row[0] for row in rows]
+    await feeds.add_followers(connection, feed_ids, -1)
+    return feed_ids
 
 
 async def followed_ids(db: Pool | Connection, user: str) -> list[int]:
@@ -100,8 +113,8 @@ async def named(db: Database, user: str | None, listed: Sequence[Summary]) -> li
     )
     own = {feed_id: (title, site_url) for feed_id, title, site_url in rows}
     return [
-        replace(feed, title=feed.title or names[0], site_url=feed.site_url or names[1])
-        if (names := own.get(feed.id))
+        replace(feed, title=feed.title or given[0], site_url=feed.site_url or given[1])
+        if (given := own.get(feed.id))
         else feed
         for feed in listed
     ]
@@ -131,37 +144,37 @@ async def export(db: Database, user: str | None) -> list[Listed]:
     ]
 
 
-async def carry_over(connection: Connection, feed_id: int, survivor: int) -> None:
-    """For a merge. Whoever followed both feeds keeps the folders of both."""
-    moved = await connection.fetchval(
-        """
-        SELECT count(*) FROM subscriptions s WHERE feed_id = $1
-          AND NOT EXISTS (SELECT FROM subscriptions WHERE user_id = s.user_id AND feed_id = $2)
-        """,
-        feed_id,
-        survivor,
-    )
+async def folders_by_feed(db: Pool | Connection, user: str) -> dict[int, list[str]]:
+    rows = await db.fetch("SELECT feed_id, folders FROM subscriptions WHERE user_id = $1", user)
+    return {feed_id: names.full_names(json.loads(paths)) for feed_id, paths in rows}
+
+
+def check_folders(before: Mapping[int, list[str]], after: Mapping[int, list[str]]) -> None:
+    """A user whom an operator's import took past the limit may still tidy up."""
+    had, has = (len(names.with_parents(chain(*filed.values()))) for filed in (before, after))
+    if has > max(had, names.MAX_FOLDERS):
+        raise OverLimit(
+            "too_many_folders", f"A user may have at most {names.MAX_FOLDERS:,} folders."
+        )
+
+
+async def lock_user(connection: Connection, user: str) -> None:
+    """Until the transaction ends, so that two requests cannot pass a limit together.
+
+    Whoever locks feeds as well does that first.
+    """
     await connection.execute(
-        """
-        WITH moved AS (DELETE FROM subscriptions WHERE feed_id = $1 RETURNING *)
-        INSERT INTO subscriptions AS s (user_id, feed_id, title, site_url, folders)
-        SELECT user_id, $2, title, site_url, folders FROM moved
-        ON CONFLICT (user_id, feed_id) DO UPDATE SET title = coalesce(s.title, excluded.title),
-            folders = s.folders || coalesce((
-                SELECT jsonb_agg(path) FROM jsonb_array_elements(excluded.folders) AS path
-                WHERE path NOT IN (SELECT jsonb_array_elements(s.folders))
-            ), '[]')
-        """,
-        feed_id,
-        survivor,
+        "SELECT pg_advisory_xact_lock(hashtext('youfeed users'), hashtext($1))", user
     )
-    await feeds.add_followers(connection, [survivor], moved)
 
 
 async def _insert(
     connection: Connection, user: str, rows: Sequence[tuple[int, Listed]], most: int | None
 ) -> list[int]:
-    """Returns the feeds that the user did not follow yet."""
+    """Returns the feeds that the user did not follow yet. Without `most` there is no limit."""
+    await lock_user(connection, user)
+    is_filing = most is not None and any(listed.folders for _, listed in rows)
+    before = await folders_by_feed(connection, user) if is_filing else {}
     added = await connection.fetch(
         """
         INSERT INTO subscriptions (user_id, feed_id, title, site_url, folders)
@@ -175,4 +188,6 @@ async def _insert(
     sql = "SELECT count(*) FROM subscriptions WHERE user_id = $1"
     if added and most is not None and await connection.fetchval(sql, user) > most:
         raise TooMany(most)
+    if is_filing:
+        check_folders(before, await folders_by_feed(connection, user))
     return [row[0] for row in added]

@@ -1,194 +1,106 @@
-"""Entries newest first: everybody's, a user's or a feed's, and searches among them."""
+"""Lists of entries: everybody's, a user's or a feed's."""
 
-from dataclasses import dataclass
-from datetime import datetime
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from youfeed import entries
-from youfeed.db.database import Connection, Database, Row
+from youfeed import changes, entries
+from youfeed.db.arguments import Arguments
+from youfeed.db.database import Database
 from youfeed.entries import Entry
-from youfeed.formats.text import search_words
-from youfeed.units import FOREVER
-from youfeed.users.store.subscriptions import followed_ids
+from youfeed.users.store import articles
+from youfeed.users.store.candidates import candidates
+from youfeed.users.store.selections import Selection, select
+from youfeed.users.types import AsOf, MarkedEntry, Page, Position, Query
 
-# A search reads about this many of a user's latest entries before it turns to the index of words.
-LATEST = 3000
-
-# Both take a page's limit and position as $1 to $3.
-_BEFORE = "(published_at, id) < ($2, $3)"
-_NEWEST = "ORDER BY published_at DESC, id DESC LIMIT $1"
+_MOST_CANDIDATES = 20_000
 
 
-class Position(NamedTuple):
-    published_at: datetime = FOREVER
-    id: int = 0
+async def present(db: Database) -> AsOf:
+    number = (await changes.present(db)).number - 1
+    return AsOf(number, await db.by_key.value("SELECT clock_timestamp()"))
 
 
-@dataclass(frozen=True)
-class Query:
-    user: str | None = None
-    feed_id: int | None = None
-    search: str | None = None
-    # Show an article that two of the user's feeds carry only where it was stored first.
-    fold: bool = False
+async def page(db: Database, query: Query, limit: int, start: Position | None = None) -> Page:
+    """A user's entries with their marks. None of them was stored after the page's `as_of`."""
+    as_of = await present(db)
+    found, following = await _walk(db, query, limit, start, as_of)
+    return Page(await _marked(db, query.user, found), following, as_of)
 
 
 async def timeline(
-    db: Database, query: Query, limit: int, before: Position | None = None
+    db: Database, query: Query, limit: int, start: Position | None = None
 ) -> tuple[list[Entry], Position | None]:
-    """Newest first, and where the next page starts if there is one."""
-    feed_ids, words = await _feeds_of(db, query), await _stems(db, query.search)
-    found: list[Entry] = []
-    position = before or Position()
-    while len(found) <= limit:
-        places = await _newest(db, feed_ids, words, limit + 1, position)
-        found += await _unfolded(db, query, words, [place["id"] for place in places])
-        if len(places) <= limit:
-            break
-        position = Position(*places[-1])
-    if len(found) <= limit:
-        return found, None
-    last = found[limit - 1]
-    return found[:limit], Position(last.published_at, last.id)
+    """Entries without marks, and where the next page starts if there is one."""
+    found, following = await entry_ids(db, query, limit, start)
+    return await _by_ids(db, found), following
 
 
-async def matching(db: Database, query: Query, ids: list[int]) -> set[int]:
+async def entry_ids(
+    db: Database, query: Query, limit: int, start: Position | None = None
+) -> tuple[list[int], Position | None]:
+    return await _walk(db, query, limit, start, None)
+
+
+async def entries_by_id(db: Database, user: str, ids: Sequence[int]) -> list[MarkedEntry]:
+    """Those that the user follows or has saved, muted or not, in the order asked for."""
+    return await _marked(db, user, list(dict.fromkeys(await entries.present_ids(db.by_key, ids))))
+
+
+async def matching(db: Database, query: Query, ids: Sequence[int]) -> set[int]:
     """Those of `ids` that a listing for the query would hold."""
-    rows = await db.fetch(
-        """
-        SELECT id FROM entries WHERE id = ANY($1)
-          AND ($2::bigint[] IS NULL OR feed_id = ANY($2)) AND ($3::tsquery IS NULL OR words @@ $3)
+    return await selected(db, await select(db.by_key, query), ids)
+
+
+async def selected(
+    db: Database, selection: Selection, ids: Sequence[int], as_of: AsOf | None = None
+) -> set[int]:
+    arguments = Arguments([ids])
+    is_late = articles.came_after("e", as_of, arguments) if as_of else "false"
+    sql = f"""
+        SELECT e.id FROM unnest($1::bigint[]) AS asked,
+        LATERAL (SELECT * FROM entries WHERE id = asked OFFSET 0) AS e
+        WHERE {selection.condition(arguments)} AND NOT {is_late}
+    """
+    return {row[0] for row in await db.by_key.fetch(sql, *arguments)}
+
+
+async def _walk(
+    db: Database, query: Query, limit: int, start: Position | None, as_of: AsOf | None
+) -> tuple[list[int], Position | None]:
+    selection = await select(db.by_key, query)
+    found: list[Position] = []
+    # Some candidates are copies or muted, and a second round costs more than a few to spare.
+    batch = limit + limit // 2 + 1
+    while len(found) <= limit:
+        places = await candidates(db, selection, start, batch)
+        wanted = await selected(db, selection, [place.id for place in places], as_of)
+        found += [place for place in places if place.id in wanted]
+        if len(places) < batch:
+            break
+        start, batch = places[-1], min(4 * batch, _MOST_CANDIDATES)
+    return [place.id for place in found[:limit]], found[limit - 1] if len(found) > limit else None
+
+
+async def _marked(db: Database, user: str | None, ids: Sequence[int]) -> list[MarkedEntry]:
+    rows = await db.by_key.fetch(
+        f"""
+        SELECT id, {articles.is_read("e", "$2")}, {articles.is_saved("e", "$2")} FROM entries e
+        WHERE id = ANY($1) AND ($2::text IS NULL OR {articles.is_known("e", "$2")})
         """,
         ids,
-        await _feeds_of(db, query),
-        await _stems(db, query.search),
+        user,
     )
-    return {row[0] for row in rows}
+    marks = {entry_id: (read, saved) for entry_id, read, saved in rows}
+    found = await _by_ids(db, [entry_id for entry_id in ids if entry_id in marks])
+    return [MarkedEntry(entry, *marks[entry.id]) for entry in found]
 
 
-async def _stems(db: Database, search: str | None) -> str | None:
-    if not search or not search.strip():
-        return None
-    return str(await db.value("SELECT plainto_tsquery('italian', $1)", search_words(search)))
-
-
-async def _feeds_of(db: Database, query: Query) -> list[int] | None:
-    """None stands for all feeds."""
-    if query.user is None:
-        return None if query.feed_id is None else [query.feed_id]
-    followed = await followed_ids(db.by_key, query.user)
-    return [feed_id for feed_id in followed if query.feed_id in (None, feed_id)]
-
-
-async def _newest(
-    db: Database, feed_ids: list[int] | None, words: str | None, limit: int, before: Position
-) -> list[Row]:
-    if feed_ids is None:
-        return await _as_planned(db, None, words, limit, before)
-    # A common word fills the page from the latest entries, and would be slow in the index of
-    # words, which lists everybody's. A rare word is the other way round.
-    since = await _start_of_latest(db, feed_ids, before) if words is not None else None
-    places = await _feed_by_feed(db, feed_ids, words, limit, before, since)
-    if since and len(places) < limit:
-        return await _as_planned(db, feed_ids, words, limit, before)
-    return places
-
-
-async def _start_of_latest(db: Database, feed_ids: list[int], before: Position) -> datetime | None:
-    """None if there are too few entries to be worth dividing."""
-    # Only a share of each feed is counted, and a generous one, as feeds are unequally busy.
-    share = max(100, 4 * LATEST // max(len(feed_ids), 1))
-    start: datetime | None = await db.by_key.value(
-        f"""
-        SELECT published_at FROM unnest($1::bigint[]) AS followed, LATERAL (
-            SELECT published_at FROM entries WHERE feed_id = followed AND published_at <= $2
-            ORDER BY published_at DESC LIMIT $3
-        ) AS latest
-        ORDER BY published_at DESC OFFSET {LATEST} LIMIT 1
-        """,
-        feed_ids,
-        before.published_at,
-        share,
-    )
-    return start
-
-
-async def _feed_by_feed(
-    db: Database,
-    feed_ids: list[int],
-    words: str | None,
-    limit: int,
-    before: Position,
-    since: datetime | None,
-) -> list[Row]:
-    """The newest of each feed, at a cost that does not grow with anyone else's entries."""
-    # Without words to compare, the index alone answers.
-    has_words = "$5::tsquery IS NULL" if words is None else "words @@ $5"
-    return await db.by_key.fetch(
-        f"""
-        SELECT newest.* FROM unnest($4::bigint[]) AS followed, LATERAL (
-            SELECT published_at, id FROM entries
-            WHERE feed_id = followed AND {_BEFORE} AND {has_words}
-              AND published_at >= coalesce($6::timestamptz, '-infinity')
-            {_NEWEST}
-        ) AS newest {_NEWEST}
-        """,
-        limit,
-        *before,
-        feed_ids,
-        words,
-        since,
-    )
-
-
-async def _as_planned(
-    db: Database, feed_ids: list[int] | None, words: str | None, limit: int, before: Position
-) -> list[Row]:
-    """Leaves the choice of indexes to the planner, which knows how common the words are."""
-    order = _NEWEST
-    if feed_ids is not None:
-        # Not by walking everybody's timeline, in which these feeds may be few and far between.
-        order = "ORDER BY published_at + interval '0' DESC, id DESC LIMIT $1"
-
-    async def fetch(connection: Connection) -> list[Row]:
-        await connection.execute(
-            "SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL work_mem = '64MB'"
-        )
-        return await connection.fetch(
-            f"""
-            SELECT published_at, id FROM entries
-            WHERE {_BEFORE} AND ($4::bigint[] IS NULL OR feed_id = ANY($4))
-              AND ($5::tsquery IS NULL OR words @@ $5)
-            {order}
-            """,
-            limit,
-            *before,
-            feed_ids,
-            words,
-        )
-
-    return await db.transaction(fetch)
-
-
-async def _unfolded(db: Database, query: Query, words: str | None, ids: list[int]) -> list[Entry]:
+async def _by_ids(db: Database, ids: Sequence[int]) -> list[Entry]:
     rows = await db.by_key.fetch(
         f"""
         SELECT {entries.COLUMNS}
         FROM unnest($1::bigint[]) WITH ORDINALITY AS page (id, place) JOIN entries e USING (id)
-        WHERE $2::text IS NULL OR NOT EXISTS (
-            SELECT FROM entries twin
-            WHERE link_key = e.link_key AND id + 0 < e.id AND feed_id <> e.feed_id
-              AND ($3::tsquery IS NULL OR words @@ $3)
-              AND (SELECT true FROM subscriptions s WHERE user_id = $2 AND s.feed_id = twin.feed_id)
-              AND NOT EXISTS (
-                  SELECT FROM feeds f
-                  WHERE f.id IN (e.feed_id, twin.feed_id) AND e.link_key = ANY(ambiguous)
-              )
-        )
         ORDER BY place
         """,
         ids,
-        query.user if query.fold else None,
-        words,
     )
     return [entries.to_entry(row) for row in rows]

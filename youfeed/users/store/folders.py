@@ -1,0 +1,97 @@
+"""A user's own titles and folders. A folder exists while a feed is in it."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from enum import Enum
+
+from youfeed import feeds
+from youfeed.db.database import Connection, Database, as_json
+from youfeed.errors import NotFound
+from youfeed.users.rules import names
+from youfeed.users.store.subscriptions import check_folders, folders_by_feed, followed, lock_user
+from youfeed.users.types import Subscription
+
+
+class Keep(Enum):
+    """Leaves a value as it is, where None would take it away."""
+
+    AS_IT_IS = "as it is"
+
+
+async def subscriptions(
+    db: Database, user: str, which: feeds.Filter | None = None
+) -> list[Subscription]:
+    rows = await db.by_key.fetch(
+        "SELECT feed_id, title, folders FROM subscriptions WHERE user_id = $1", user
+    )
+    own = {feed_id: (title, names.full_names(json.loads(paths))) for feed_id, title, paths in rows}
+    listed = await followed(db, user, which or feeds.Filter())
+    return [Subscription(feed, *own[feed.id]) for feed in listed if feed.id in own]
+
+
+async def arrange(
+    db: Database,
+    user: str,
+    feed_id: int,
+    *,
+    custom_title: str | Keep | None = Keep.AS_IT_IS,
+    folders: Sequence[str] | Keep = Keep.AS_IT_IS,
+) -> Subscription:
+    """Sets a subscription's title, or all its folders. The feed's id may be a former one."""
+    missing = NotFound(f"The user does not follow feed {feed_id}.")
+
+    async def write(connection: Connection) -> int:
+        present = (await feeds.lock(connection, [feed_id])).get(feed_id, feed_id)
+        await lock_user(connection, user)
+        if not isinstance(custom_title, Keep):
+            sql = "UPDATE subscriptions SET title = $3 WHERE user_id = $1 AND feed_id = $2"
+            await connection.execute(sql, user, present, names.title(custom_title))
+        if not isinstance(folders, Keep):
+            await _file(connection, user, {present: folders})
+        return present
+
+    found = await subscriptions(db, user, feeds.Filter(ids=[await db.transaction(write)]))
+    if not found:
+        raise missing
+    return found[0]
+
+
+async def rename_folder(db: Database, user: str, folder: str, new_name: str) -> int:
+    """With the folders nested in it; onto an existing one, it joins that. Returns its feeds."""
+    new_name = names.SEPARATOR.join(names.path(new_name))
+    return await _refile(db, user, folder, lambda old: [new_name + old.removeprefix(folder)])
+
+
+async def remove_folder(db: Database, user: str, folder: str) -> int:
+    """With the folders nested in it. Its feeds stay followed; returns how many there were."""
+    return await _refile(db, user, folder, lambda _: [])
+
+
+async def _refile(db: Database, user: str, folder: str, instead: Callable[[str], list[str]]) -> int:
+    def anew(name: str) -> list[str]:
+        return instead(name) if names.is_within(name, folder) else [name]
+
+    async def write(connection: Connection) -> int:
+        await lock_user(connection, user)
+        filed = {
+            feed_id: [new for name in folders for new in anew(name)]
+            for feed_id, folders in (await folders_by_feed(connection, user)).items()
+            if any(names.is_within(name, folder) for name in folders)
+        }
+        await _file(connection, user, filed)
+        return len(filed)
+
+    return await db.transaction(write)
+
+
+async def _file(connection: Connection, user: str, filed: Mapping[int, Sequence[str]]) -> None:
+    before = await folders_by_feed(connection, user)
+    await connection.execute(
+        """
+        UPDATE subscriptions SET folders = given.value FROM jsonb_each($2) AS given
+        WHERE user_id = $1 AND feed_id = given.key::bigint
+        """,
+        user,
+        as_json({feed_id: names.paths(folders) for feed_id, folders in filed.items()}),
+    )
+    check_folders(before, await folders_by_feed(connection, user))

@@ -1,0 +1,31 @@
+"""The queries whose entries a user does not want to see."""
+
+from collections.abc import Sequence
+
+from youfeed.db.database import Connection, Pool
+from youfeed.display import printable
+from youfeed.entries.rules.search import parse
+from youfeed.errors import OverLimit, UsageError
+from youfeed.users.types import MAX_MUTES
+
+
+async def mutes(db: Pool | Connection, user: str) -> list[str]:
+    rows = await db.fetch("SELECT queries FROM mutes WHERE user_id = $1", user)
+    return rows[0][0] if rows else []
+
+
+async def set_mutes(db: Pool, user: str, queries: Sequence[str]) -> list[str]:
+    """Replaces them all. Returns them as stored, without blanks and repeats."""
+    kept = list(dict.fromkeys(filter(None, (" ".join(query.split()) for query in queries))))
+    if len(kept) > MAX_MUTES:
+        raise OverLimit("too_many_mutes", f"A user may have at most {MAX_MUTES} mutes.")
+    for query in kept:
+        parse(query)
+        if printable(query) != query:
+            raise UsageError("A mute cannot hold control characters.")
+    if kept:
+        sql = "INSERT INTO mutes VALUES ($1, $2) ON CONFLICT (user_id) DO UPDATE SET queries = $2"
+        await db.execute(sql, user, kept)
+    else:
+        await db.execute("DELETE FROM mutes WHERE user_id = $1", user)
+    return kept

@@ -1,0 +1,101 @@
+"""The one filter behind timelines, counts, stories and apps: a `Query` as SQL."""
+
+from dataclasses import dataclass
+
+from youfeed import entries
+from youfeed.db.arguments import Arguments
+from youfeed.db.database import Pool
+from youfeed.entries import Search
+from youfeed.users.rules import names
+from youfeed.users.store import articles, mutes, subscriptions
+from youfeed.users.types import Query
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A query with its feeds looked up and its words stemmed."""
+
+    query: Query
+    # None is all feeds.
+    feed_ids: list[int] | None
+    search: Search | None
+    muted: Search
+
+    @property
+    def is_saved_list(self) -> bool:
+        return self.query.saved and self.feed_ids is None
+
+    def condition(self, arguments: Arguments, entry: str = "e") -> str:
+        """SQL for whether the row `entry` of `entries` is selected. It costs a few look-ups."""
+        query = self.query
+        tests = [self._is_eligible(arguments, entry)]
+        if query.read is not None:
+            is_read = articles.is_read(entry, self._user(arguments))
+            tests.append(is_read if query.read else f"NOT {is_read}")
+        if query.saved and not self.is_saved_list:
+            tests.append(articles.is_saved(entry, self._user(arguments)))
+        if query.since:
+            tests.append(articles.came_after(entry, query.since, arguments))
+        for comparison, moment in (
+            ("first_seen_at >=", query.arrived_from),
+            ("first_seen_at <", query.arrived_before),
+            ("published_at >=", query.published_from),
+            ("published_at <", query.published_before),
+        ):
+            if moment:
+                tests.append(f"{entry}.{comparison} {arguments.bind(moment, 'timestamptz')}")
+        if query.fold:
+            tests.append(f"""(
+                SELECT true FROM entries twin
+                WHERE {articles.is_copy("twin", entry)} AND twin.id + 0 < {entry}.id
+                  AND {self._is_eligible(arguments, "twin")} LIMIT 1
+            ) IS NULL""")
+        return " AND ".join(tests)
+
+    def is_muted(self, arguments: Arguments, entry: str = "e") -> str:
+        if not self.muted.alternatives:
+            return "false"
+        is_saved = articles.is_saved(entry, self._user(arguments))
+        return f"({entries.matches(self.muted, arguments, entry)} AND NOT {is_saved})"
+
+    def _is_eligible(self, arguments: Arguments, entry: str) -> str:
+        """What an article's copies may differ in. Folding keeps the first copy that passes it."""
+        tests = [f"NOT {self.is_muted(arguments, entry)}"]
+        if self.is_saved_list:
+            tests.append(articles.is_on_saved_list(entry, self._user(arguments)))
+        elif self.feed_ids is not None:
+            # Hashed once, and never the way into the table.
+            feed_ids = arguments.bind(self.feed_ids, "bigint[]")
+            tests.append(f"({entry}.feed_id IN (SELECT unnest({feed_ids}))) IS TRUE")
+        if self.search:
+            tests.append(f"{entries.matches(self.search, arguments, entry)} IS TRUE")
+        return " AND ".join(tests)
+
+    def _user(self, arguments: Arguments) -> str:
+        return arguments.bind(self.query.user, "text")
+
+
+async def select(db: Pool, query: Query) -> Selection:
+    is_muting = query.user is not None and not (query.with_muted or query.saved)
+    muted = await mutes.mutes(db, query.user) if query.user and is_muting else []
+    search, *muting = await entries.searches(db, [query.search or "", *muted])
+    has_search = bool(query.search and query.search.strip())
+    return Selection(
+        query, await _feeds_of(db, query), search if has_search else None, Search.any_of(muting)
+    )
+
+
+async def _feeds_of(db: Pool, query: Query) -> list[int] | None:
+    if query.user is None:
+        return None if query.feed_id is None else [query.feed_id]
+    if query.folder is not None:
+        followed = [
+            feed_id
+            for feed_id, folders in (await subscriptions.folders_by_feed(db, query.user)).items()
+            if any(names.is_within(folder, query.folder) for folder in folders)
+        ]
+    elif query.saved and query.feed_id is None:
+        return None
+    else:
+        followed = await subscriptions.followed_ids(db, query.user)
+    return [feed_id for feed_id in followed if query.feed_id in (None, feed_id)]
