@@ -111,7 +111,8 @@ class Service:
     ) -> None:
         from youfeed.scheduler import Scheduler  # A command that ends does without APScheduler.
 
-        self.scheduler = Scheduler(app.db, polls=polls)
+        after_step = partial(housekeeping.after_clock_step, app.db, app.metrics)
+        self.scheduler = Scheduler(app.db, polls=polls, after_clock_step=after_step)
         self.worker = app.worker(report)
         self._app = app
         self._polls = polls

@@ -15,13 +15,18 @@ from youfeed.errors import DatabaseUnavailable
 
 Job = Callable[[], Awaitable[object]]
 
+# Smaller differences are the noise of measuring the database's clock.
+_CLOCK_STEP = 5
+
 
 class Scheduler:
     """Its heartbeat tells other processes that this one is alive, and whether it `polls`."""
 
-    def __init__(self, db: Database, *, polls: bool) -> None:
+    def __init__(self, db: Database, *, polls: bool, after_clock_step: Job) -> None:
         self._db = db
         self._polls = polls
+        self._after_clock_step = after_clock_step
+        self._watching: asyncio.Task[None] | None = None
         # A late run must still happen: the default drops one that is a second late.
         defaults = {"misfire_grace_time": None, "coalesce": True}
         self._scheduler = AsyncIOScheduler(timezone=UTC, job_defaults=defaults)
@@ -40,9 +45,12 @@ class Scheduler:
     def start(self) -> None:
         self.every(metrics.HEARTBEAT, self._beat)
         self._scheduler.start()
+        self._watching = asyncio.create_task(self._watch_clocks())
 
     async def stop(self) -> None:
         """Cancels the jobs that are running."""
+        if self._watching:
+            self._watching.cancel()
         self._scheduler.shutdown()
         await asyncio.sleep(0)
         with suppress(DatabaseUnavailable):
@@ -56,6 +64,24 @@ class Scheduler:
         if self._outages:
             self._outages.clear()
             log.info("database_back")
+
+    async def _watch_clocks(self) -> None:
+        """No job, as APScheduler goes by the wall clock and would sleep through a step back."""
+        before = self._clocks()
+        while True:
+            await asyncio.sleep(1)
+            pairs = zip(self._clocks(), before, strict=True)
+            if abs(step := max((now - then for now, then in pairs), key=abs)) > _CLOCK_STEP:
+                log.warning("clock_stepped", seconds=round(step))
+                await self._run(self._db.set_clock)
+                await self._run(self._after_clock_step)
+                for job in self._scheduler.get_jobs():
+                    job.modify(next_run_time=datetime.now(UTC))
+                before = self._clocks()
+
+    def _clocks(self) -> tuple[float, float]:
+        """Ours and the database's, each against one that never jumps."""
+        return time.time() - time.monotonic(), self._db.now().timestamp() - time.monotonic()
 
     async def _run(self, job: Job) -> None:
         try:

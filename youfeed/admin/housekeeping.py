@@ -22,6 +22,13 @@ async def keep_log_current(db: Database) -> None:
     await changes.present(db)
 
 
+async def after_clock_step(db: Database, counters: metrics.Metrics) -> None:
+    """After a step back, all that was planned would be late by as much."""
+    counters.count("clock_steps")
+    await fetch.rewind_slots(db)
+    await feeds.rewind_polls(db)
+
+
 async def tidy(db: Database) -> None:
     """Delete the small records that have outlived their use."""
     async with locks.Locks(db).attempt("tidying") as is_ours:

@@ -15,7 +15,7 @@ from youfeed.fetch.store.hosts import (
     update_host,
 )
 from youfeed.fetch.store.request_log import LOG_KEPT, expire_log, logged_requests
-from youfeed.fetch.store.turns import sweep_slots
+from youfeed.fetch.store.turns import rewind_slots, sweep_slots
 
 __all__ = [
     "LOG_KEPT",
@@ -29,6 +29,7 @@ __all__ = [
     "recall_failures",
     "remember_failure",
     "remember_refusal",
+    "rewind_slots",
     "sweep_holds",
     "sweep_slots",
     "update_host",

@@ -5,7 +5,7 @@ import errno
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import cache
+from functools import cache, partial
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -17,6 +17,7 @@ from youfeed.errors import YoufeedError
 from youfeed.scheduler import Scheduler
 from youfeed.server import access, assets, problems, services
 from youfeed.server.dashboard import routes as dashboard
+from youfeed.server.overload import LoadShedder
 from youfeed.server.problems import Refusal
 from youfeed.server.public import routes as public
 from youfeed.server.routing import Guard, Mount, Operation, anyone
@@ -47,6 +48,7 @@ MOUNTS = [
     Mount(dashboard.routes, dashboard.guard),
     Mount(public.routes, anyone),
 ]
+_SHEDDER = web.AppKey("shedder", LoadShedder)
 _GUARDS = web.AppKey("guards", dict[web.AbstractRoute, Guard])
 
 
@@ -64,6 +66,7 @@ async def listening(built: App, scheduler: Scheduler) -> AsyncIterator[str]:
     app[services.WEBSUB] = built.websub
     app[services.SIGNER] = built.gate.signer
     app[services.TOKEN] = settings.api_token or await keyvalue.api_token(db)
+    app[_SHEDDER] = LoadShedder(built.metrics)
     app[TASKS] = BackgroundTasks(db)
     app[changes.WATCHER] = watcher = changes.Watcher(db)
     # It logs a traceback for each malformed request, which is no news on the open internet.
@@ -119,7 +122,10 @@ async def _admit(request: web.Request, handler: Handler) -> web.StreamResponse:
         # A stranger does not learn which routes exist.
         await access.authenticate(request)
         return await handler(request)
-    return await request.app[_GUARDS][request.match_info.route](request, handler)
+    guard = request.app[_GUARDS][request.match_info.route]
+    # Behind the guard, so that strangers cannot take up the places.
+    shedding = partial(request.app[_SHEDDER].handle, handler)
+    return await guard(request, handler if guard is anyone else shedding)
 
 
 @web.middleware

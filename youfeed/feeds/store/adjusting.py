@@ -63,6 +63,17 @@ async def wake_after_robots(db: Database, host: str, shortest: float) -> None:
     )
 
 
+async def rewind_polls(db: Database) -> None:
+    """Polls that seem to lie in the future count from now, which makes no wait shorter."""
+    await db.execute(
+        f"""
+        UPDATE poll_states SET {REVISE}, due_at = now() + (due_at - last_polled_at),
+            last_polled_at = now(), queued_until = NULL
+        WHERE last_polled_at > now() + interval '10s'
+        """
+    )
+
+
 async def forget_responses(db: Database, host: str) -> list[int]:
     """Void the polls in flight of a host's feeds, and their validators. Returns the feeds."""
     await db.execute(f"SELECT pg_advisory_xact_lock({NEW_FEEDS_LOCK})")

@@ -149,6 +149,11 @@ async def give_back(db: Database, turns: list[tuple[str, datetime, float, float]
     return [None] * len(turns)
 
 
+async def rewind_slots(db: Database) -> None:
+    """Turns that seem to lie in the future, beyond any slack, count from now."""
+    await db.execute("UPDATE slots SET last_at = now() WHERE last_at > now() + interval '10s'")
+
+
 async def sweep_slots(db: Database) -> None:
     await db.execute(
         """

@@ -36,6 +36,11 @@ _COUNTERS = {
     "entries": ("change", "Entries stored."),
     "our_troubles": ("shortage", "Requests that waited or failed for want of something of ours."),
 }
+_PLAIN_COUNTERS = {
+    "pushes": "WebSub pushes stored.",
+    "shed_requests": "Requests to our server that got 503 because too many were waiting.",
+    "clock_steps": "Times that a process saw its clock, or the database's, jump.",
+}
 _HISTOGRAMS = {
     "schedule_lag": "From a poll's planned time to its start.",
     "entry_delay": "From an entry's publication to its storage.",
@@ -132,9 +137,8 @@ class _Snapshot(Collector):
             for value, total in self._under(name).items():
                 counter.add_metric([value], total)
             yield counter
-        yield CounterMetricFamily(
-            "youfeed_pushes", "WebSub pushes stored.", self._totals.get("pushes", 0)
-        )
+        for name, meaning in _PLAIN_COUNTERS.items():
+            yield CounterMetricFamily(f"youfeed_{name}", meaning, self._totals.get(name, 0))
         for name, meaning in _HISTOGRAMS.items():
             counts = self._under(name)
             bounds = [*map(str, counters.HISTOGRAMS[name]), "+Inf"]

@@ -1,0 +1,70 @@
+"""Sheds the reads that would crowd out polls, which share their core and their connections."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from youfeed.metrics import Metrics
+from youfeed.server.problems import Refusal
+
+# A stream has a limit of its own, and an overload must still be seen.
+_EXEMPT = ("/v1/changes/stream", "/metrics")
+_LARGE_PAGE = 200
+_LONGEST_REST = 0.25
+
+
+class _Queue:
+    def __init__(self, places: int, patience: float) -> None:
+        self._places = asyncio.Semaphore(places)
+        self._patience = patience
+        self._waiting = 0
+
+    @asynccontextmanager
+    async def place(self) -> AsyncIterator[bool]:
+        """Yields whether a place came free in time."""
+        self._waiting += 1
+        try:
+            async with asyncio.timeout(self._patience):
+                has_place = await self._places.acquire()
+        except TimeoutError:
+            has_place = False
+        finally:
+            self._waiting -= 1
+        started = time.thread_time()
+        try:
+            yield has_place
+        finally:
+            if has_place and self._waiting:
+                # The place rests for as long as the event loop has just worked, so that a crowd
+                # of clients leaves the polls their share of it.
+                rest = min(time.thread_time() - started, _LONGEST_REST)
+                asyncio.get_running_loop().call_later(rest, self._places.release)
+            elif has_place:
+                self._places.release()
+
+
+class LoadShedder:
+    """Searches and large pages queue apart, so that they do not hold up a reader's next page."""
+
+    def __init__(self, metrics: Metrics) -> None:
+        self._metrics = metrics
+        self._ordinary = _Queue(places=6, patience=3)
+        self._costly = _Queue(places=2, patience=0.8)
+
+    async def handle(self, handler: Handler, request: web.Request) -> web.StreamResponse:
+        if request.method not in ("GET", "HEAD") or request.path in _EXEMPT:
+            return await handler(request)
+        async with (self._costly if _is_costly(request) else self._ordinary).place() as has_place:
+            if has_place:
+                return await handler(request)
+        self._metrics.count("shed_requests")
+        raise Refusal(503, "overloaded", "Too many requests are waiting: try again shortly.", 1)
+
+
+def _is_costly(request: web.Request) -> bool:
+    size = request.query.get("limit", "")[:9]
+    return bool(request.query.get("q")) or (size.isdecimal() and int(size) > _LARGE_PAGE)
