@@ -32,11 +32,19 @@ class Health:
 
 @dataclass(frozen=True, slots=True)
 class Pace:
-    """Entries seen and seconds watched, both fading with age, as of `paced_at`."""
+    """How a feed publishes, as of `paced_at`."""
 
+    # Both fade over days.
     entries_seen: float = 0
     watched: float = 0
     paced_at: datetime | None = None
+    # Fades over hours.
+    entries_today: float = 0
+    # 1 when an entry is published, and fading from then on.
+    heat: float = 0
+    # Its latest few hundred entries by hour of the day in UTC, and those of them at weekends.
+    by_hour: tuple[int, ...] = ()
+    at_weekends: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,6 +20,16 @@ from youfeed.hashing import digest
 MAX_URLS = 50_000
 MAX_BYTES = 50 * 2**20
 
+# What a sitemap's name tells, as WordPress, Yoast, Rank Math, Jetpack and their like write it.
+_NEWS = re.compile(r"news(?!letter)|notizie")
+_POSTS = re.compile(r"(?<![a-z])(?:post|articles?|articol[oi])(?![a-z])")
+_NO_ARTICLES = re.compile(
+    r"categor|taxonom|(?<![a-z])(?:cat|tax|tags?|topics?|argomenti|post_format|authors?|autor[ei]"
+    r"|users|pages?|pagine|misc|attachments?|images?|immagini|products?|elementor|web-story)"
+    r"(?![a-z])|(?:video|local|date|post-archive)-sitemap"
+)
+_BY_A_PLUG_IN = re.compile(r"wp-sitemap-|-sitemap[-0-9]*(?:index[-0-9]*)?\.xml")
+
 
 @dataclass(frozen=True, slots=True)
 class Child:
@@ -64,13 +74,32 @@ def read_sitemap(body: bytes, url: str, content_type: str | None = None) -> Site
 
 
 def is_news(url: str) -> bool:
-    return bool(re.search(r"news(?!letter)|notizie", url.split("/", 3)[-1], re.IGNORECASE))
+    """Whether it is named like a sitemap of the last days' news."""
+    name = _name(url)
+    return bool(_NEWS.search(name)) and _lists_articles(url) and "wp-sitemap-" not in name
 
 
-def _promise(child: Child) -> tuple[bool, bool, datetime]:
-    is_archive = re.search(r"categor|[/_-]tags?\b|author|taxonom|users", child.url.lower())
+def of_articles(children: list[Child]) -> list[Child]:
+    """An index's news sitemaps, or else those that may list articles."""
+    news = [child for child in children if is_news(child.url)]
+    articles = [child for child in children if _lists_articles(child.url)]
+    # A site's own "sitemap-page-2.xml" or "sitemap-categoria-sport.xml" may be all that it has.
+    return news or articles or [c for c in children if not _BY_A_PLUG_IN.search(_name(c.url))]
+
+
+def _name(url: str) -> str:
+    # In a query, "page" is a page of the sitemap itself.
+    return url.split("/", 3)[-1].lower().replace("page=", "")
+
+
+def _lists_articles(url: str) -> bool:
+    return not _NO_ARTICLES.search(_name(url))
+
+
+def _promise(child: Child) -> tuple[bool, bool, datetime, bool]:
     modified = parse_date(child.modified) or datetime.min.replace(tzinfo=UTC)
-    return is_news(child.url), not is_archive, modified
+    is_of_posts = bool(_POSTS.search(_name(child.url)))
+    return is_news(child.url), _lists_articles(child.url), modified, is_of_posts
 
 
 def _read_plain(text: str, url: str) -> Sitemap:

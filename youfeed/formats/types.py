@@ -41,6 +41,8 @@ class Hints:
     ttl: float = 0
     skip_hours: tuple[int, ...] = ()
     skip_days: tuple[int, ...] = ()
+    # sy:updatePeriod, which is only a guess: WordPress writes "hourly" into every feed.
+    update_period: float = 0
 
 
 @dataclass(frozen=True, slots=True)

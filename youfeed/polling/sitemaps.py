@@ -31,6 +31,12 @@ REQUESTS_A_POLL = 8
 CHILDREN_WATCHED = 4
 NEWEST_KEPT = 5000
 _ENDS_THE_POLL = {*REFUSALS, *PAUSES}
+
+# What is kept of each child that is watched, by its address.
+Parts = dict[str, Any]
+# Children by address, the likeliest to hold news first, each with the date that its index gives.
+Listed = dict[str, str]
+
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
 
@@ -74,44 +80,74 @@ class Sitemaps:
                 document = await _document(self._excerpt_length, sitemap, response, set())
                 return replace(readings.of_document(response, document), parts={})
             result = Reading(response, digest(response.body) if sitemap.pages.complete else None)
-            parts = {
-                child.url: parts.get(child.url, {}) | {"listed": child.modified}
-                for child in _watched(sitemap, response.url)
-            }
-        return await self._with_children(result, parts, visit) if parts else result
+            listed = _watched(sitemap, response.url)
+            if sitemap.children and not listed:
+                raise _no_articles(response.url)
+        else:
+            listed = _listed_by(None, parts)
+            if not listed:
+                return result
+        children = _Children(self._gate, visit, self._db.now(), self._excerpt_length, parts)
+        await children.read(response.url, listed, None)
+        if children.failures and not children.has_pages:
+            raise children.failures[0]
+        return replace(result, documents=children.documents, parts=children.parts)
 
-    async def _with_children(self, index: Reading, parts: dict[str, Any], visit: Visit) -> Reading:
-        """Read the children that may have changed. An index can stay the same while they do."""
-        documents: dict[int | None, Document] = {}
-        links: set[str] = set()
-        failures = []
-        parts = dict(parts)
-        for address, part in parts.items():
-            if part["listed"] and part["listed"] == part.get("read") and len(part["listed"]) > 10:
-                continue  # A date without a time says nothing of the rest of that day.
-            before, now = _validators(part), self._db.now()
+
+class _Children:
+    """Reads those of an index's children that may have changed, and of the indexes among them.
+
+    An index can stay the same while its children change.
+    """
+
+    def __init__(
+        self, gate: Gate, visit: Visit, now: datetime, excerpt_length: int, before: Parts
+    ) -> None:
+        self._gate = gate
+        self._visit = visit
+        self._now = now
+        self._excerpt_length = excerpt_length
+        self._before = before
+        self._links: set[str] = set()
+        self.parts: Parts = {}
+        self.documents: dict[int | None, Document] = {}
+        self.failures: list[FetchError] = []
+        # Whether any child that is no index was read, or is known to be as it was.
+        self.has_pages = False
+
+    async def read(self, index: Url, listed: Listed, parent: str | None) -> None:
+        for address, modified in listed.items():
+            if address in self.parts or len(self.parts) >= REQUESTS_A_POLL - 1:
+                continue
+            # With its rank, as PostgreSQL keeps no order of keys.
+            place = {"listed": modified, "parent": parent, "rank": len(self.parts)}
+            part = self._before.get(address, {}) | place
+            self.parts[address], nested = part, _listed_by(address, self._before)
             try:
-                child = request(index.response.url.join(address), conditions(before, now))
-                result = await self._read_child(await self._gate.fetch(child, visit), before, links)
+                # A date without a time says nothing of the rest of that day.
+                if modified != part.get("read") or len(modified) <= 10:
+                    nested = await self._read_one(index.join(address), address, nested)
+                self.has_pages |= not nested
             except FetchError as error:
                 if error.cause in _ENDS_THE_POLL:
                     raise
-                failures.append(error)
-                continue
-            documents |= {digest(address): document for document in result.documents.values()}
-            after = readings.validators_after(before, result, now)
-            is_whole = after.body_hash is not None
-            parts[address] = part | as_dict(after) | {"read": is_whole and part["listed"]}
-        if failures and len(failures) == len(parts):
-            raise failures[0]
-        return replace(index, documents=documents, parts=parts)
+                self.failures.append(error)
+            await self.read(index, nested, address)
 
-    async def _read_child(self, response: Response, before: Validators, links: set[str]) -> Reading:
+    async def _read_one(self, url: Url, address: str, nested: Listed) -> Listed:
+        """Returns what it lists if it is an index."""
+        part = self.parts[address]
+        before = _validators(part)
+        response = await self._gate.fetch(request(url, conditions(before, self._now)), self._visit)
         has_worked = before.read_whole_at is not None
-        if same := readings.unchanged(response, before.body_hash, has_worked=has_worked):
-            return same
-        document = await _document(self._excerpt_length, await parse(response), response, links)
-        return readings.of_document(response, document)
+        if not (result := readings.unchanged(response, before.body_hash, has_worked=has_worked)):
+            sitemap = await parse(response)
+            document = await _document(self._excerpt_length, sitemap, response, self._links)
+            self.documents[digest(address)] = document
+            result, nested = readings.of_document(response, document), _watched(sitemap, url)
+        after = readings.validators_after(before, result, self._now)
+        part |= as_dict(after) | {"read": after.body_hash is not None and part["listed"]}
+        return nested
 
 
 async def locate(gate: Gate, source: str, visit: Visit) -> list[Url]:
@@ -153,7 +189,8 @@ async def _document(
             items = sorted(reversed(items), key=date, reverse=True)[:NEWEST_KEPT]
         sitemap.pages.items = []
         for item in items:
-            if (link := comparable(item.read().links[0])) not in links:
+            link = comparable(item.read().links[0])
+            if ("/" in link or "?" in link) and link not in links:  # The home page is no article.
                 links.add(link)
                 sitemap.pages.items.append(item)
 
@@ -161,9 +198,22 @@ async def _document(
     return document
 
 
-def _watched(index: sitemaps.Sitemap, url: Url) -> list[sitemaps.Child]:
-    news = [child for child in index.children if sitemaps.is_news(child.url)]
-    return [c for c in (news or index.children)[:CHILDREN_WATCHED] if url.join_all([c.url])]
+def _watched(index: sitemaps.Sitemap, url: Url) -> Listed:
+    children = sitemaps.of_articles(index.children)[:CHILDREN_WATCHED]
+    return {child.url: child.modified for child in children if url.join_all([child.url])}
+
+
+def _listed_by(parent: str | None, parts: Parts) -> Listed:
+    """What an index listed when it was last read."""
+    own = [
+        (part.get("rank", 0), url) for url, part in parts.items() if part.get("parent") == parent
+    ]
+    return {url: parts[url]["listed"] for _, url in sorted(own)}
+
+
+def _no_articles(url: Url) -> FetchError:
+    message = f"{url} has no sitemap of articles, only of tags, authors, fixed pages or the like."
+    return FetchError(Cause.NOT_A_FEED, message, status=200)
 
 
 def _validators(part: dict[str, Any]) -> Validators:

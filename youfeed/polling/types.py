@@ -52,6 +52,8 @@ class Answered:
     validators: Validators
     move: Move
     crawl_delay: float | None
+    # Why a healthy feed has no entries, where that would puzzle.
+    reason: str | None
 
 
 @dataclass(frozen=True, slots=True)

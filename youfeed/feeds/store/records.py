@@ -12,7 +12,7 @@ from youfeed.formats.links import feed_address
 
 _DESCRIPTION = """
     source title site_url description language icon_url hub_url topic_url ambiguous
-    ttl skip_hours skip_days
+    ttl skip_hours skip_days update_period
 """.split()
 
 

@@ -111,6 +111,7 @@ def _to_feed(row: Row) -> Feed:
         cause=row["cause"] and Cause(row["cause"]),
         ambiguous=tuple(row["ambiguous"]),
         skip_hours=tuple(row["skip_hours"]),
+        by_hour=tuple(row["by_hour"] or ()),
         skip_days=tuple(row["skip_days"]),
         parts=row["parts"] and json.loads(row["parts"]),
     )

@@ -22,9 +22,10 @@ def read_hints(fields: Fields) -> Hints:
     hours = [text for skip in fields.inside("skiphours") for text in skip.texts("hour")]
     days = {text.lower() for skip in fields.inside("skipdays") for text in skip.texts("day")}
     return Hints(
-        ttl=max((_whole_number(fields.text("ttl")) or 0) * MINUTE, period / frequency),
+        ttl=(_whole_number(fields.text("ttl")) or 0) * MINUTE,
         skip_hours=tuple(sorted({h % 24 for h in map(_whole_number, hours) if h is not None})),
         skip_days=tuple(number for number, name in enumerate(_WEEKDAYS) if name in days),
+        update_period=period / frequency,
     )
 
 

@@ -11,7 +11,7 @@ from youfeed.feeds.rules import moves
 from youfeed.feeds.types import Description, Feed, Pace
 from youfeed.fetch.rules import responses, validators
 from youfeed.formats.pages import read_link_header
-from youfeed.formats.types import Kind
+from youfeed.formats.types import Hints, Kind
 from youfeed.polling.rules import schedule
 from youfeed.polling.rules.health import Trouble, after_trouble
 from youfeed.polling.rules.readings import validators_after
@@ -45,7 +45,7 @@ class Decider:
         now: datetime,
     ) -> NotModified | Updated:
         response, description = reading.response, _described(feed, reading)
-        pace = _pace(feed, changes, now)
+        pace = _pace(feed, changes, description.hints, now)
         wishes = schedule.Wishes(
             hints=description.hints,
             cache_lifetime=responses.cache_lifetime(response.headers, now),
@@ -61,6 +61,7 @@ class Decider:
             validators=validators_after(feed.poll.validators, reading, now),
             move=moves.after_poll(feed.poll.move, None if moved_to == feed.url else moved_to),
             crawl_delay=crawl_delay,
+            reason=_why_empty(feed, changes),
         )
         if not reading.documents and reading.parts is None:
             return answered
@@ -96,11 +97,19 @@ class Decider:
 
 def after_push(feed: Feed, changes: Changes, now: datetime) -> Pushed:
     news = _news(feed, changes, feed.description, feed.source, now)
-    return Pushed(now, news, _pace(feed, changes, now))
+    return Pushed(now, news, _pace(feed, changes, feed.description.hints, now))
 
 
-def _pace(feed: Feed, changes: Changes | None, now: datetime) -> Pace:
+def _why_empty(feed: Feed, changes: Changes | None) -> str | None:
+    if feed.kind is not Kind.SITEMAP or feed.poll.last_entry_at or (changes and changes.new):
+        return None
+    return "It has no entries, as its sitemap has listed no article so far."
+
+
+def _pace(feed: Feed, changes: Changes | None, hints: Hints, now: datetime) -> Pace:
     dates = [item.entry.published_at for item in changes.new] if changes else []
+    if hints.update_period and feed.poll.pace.paced_at is None:
+        dates = [date for date in dates if date]  # An undated backlog is no rate to overrule it.
     return schedule.observe(feed.poll.pace, dates, now)
 
 

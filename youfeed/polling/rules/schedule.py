@@ -13,9 +13,17 @@ from youfeed.settings import Settings
 from youfeed.units import DAY, HOUR
 
 # The interval for one entry an hour. For entries that arrive at random, delay is least when the
-# interval falls with the square root of the rate (Sia, Cho and Cho, 2007).
-ONE_AN_HOUR = 650
-MEMORY = 7 * DAY
+# interval falls with the square root of the rate (Sia, Cho and Cho, 2007). The band cuts both ends
+# of that curve off, which favours a slightly steeper one. All these are tuned with
+# benchmarks/freshness.py.
+ONE_AN_HOUR = 470
+STEEPNESS = 0.55
+MEMORY = 4 * DAY
+# A busy day tends to stay busy, and one entry to be followed by another.
+TODAY, WEIGHT_OF_TODAY = 12 * HOUR, 0.2
+COOLING, ENTRIES_AN_HOUR_WHEN_HOT = HOUR, 0.1
+# The counts by hour are halved at this many entries, and doubted until there are well over so few.
+PROFILE_ENTRIES, FEW_ENTRIES = 300, 12
 JITTER = 0.03
 PUSHED = "its hub pushes new entries"
 
@@ -56,18 +64,32 @@ def observe(pace: Pace, dates: Sequence[datetime | None], now: datetime) -> Pace
         elapsed = max(ages, default=0)
     else:
         elapsed = max((now - pace.paced_at).total_seconds(), 0)
+
+    def faded(count: float, memory: float) -> float:
+        added = sum(math.exp(-age / memory) for age in ages)
+        return round(count * math.exp(-elapsed / memory) + added, 6)
+
     fade = math.exp(-elapsed / MEMORY)
+    heat = math.exp(-ages[0] / COOLING) if ages else 0
     return Pace(
-        entries_seen=round(
-            pace.entries_seen * fade + sum(math.exp(-age / MEMORY) for age in ages), 6
-        ),
-        watched=pace.watched * fade + MEMORY * (1 - fade),
-        paced_at=now,
+        faded(pace.entries_seen, MEMORY),
+        pace.watched * fade + MEMORY * (1 - fade),
+        now,
+        faded(pace.entries_today, TODAY),
+        round(max(heat, pace.heat * math.exp(-elapsed / COOLING)), 6),
+        *_profile(pace, dates, now),
     )
 
 
 def entries_an_hour(pace: Pace) -> float:
     return pace.entries_seen * HOUR / max(pace.watched, HOUR)
+
+
+def expected_an_hour(pace: Pace, moment: datetime) -> float:
+    """The feed's rate, by what it usually does at such a time and what it has just done."""
+    today = pace.entries_today * HOUR / TODAY
+    rate = (1 - WEIGHT_OF_TODAY) * entries_an_hour(pace) + WEIGHT_OF_TODAY * today
+    return rate * _habit(pace, moment) + ENTRIES_AN_HOUR_WHEN_HOT * pace.heat
 
 
 def plan(pace: Pace, wishes: Wishes, band: Band, now: datetime, random: Random) -> Plan:
@@ -78,13 +100,16 @@ def plan(pace: Pace, wishes: Wishes, band: Band, now: datetime, random: Random) 
 
     floor, reason = max(
         (band.shortest, ""),
-        (wishes.hints.ttl, "its ttl or sy:updatePeriod asks for a longer wait"),
+        (wishes.hints.ttl, "its ttl asks for a longer wait"),
         (wishes.cache_lifetime, "its Cache-Control or Expires header asks for a longer wait"),
         (band.longest if wishes.is_pushed else 0, PUSHED),
         key=lambda wish: wish[0],
     )
     floor = band.clamp(floor)
-    interval, basis = _by_rate(pace, band)
+    interval, basis = _by_rate(pace, band, now)
+    if wishes.hints.update_period and not pace.watched:
+        interval = band.clamp(wishes.hints.update_period)
+        basis = "its sy:updatePeriod stands in until its rate is known"
     if floor > interval:
         interval, basis = floor, reason
     wait = random.uniform(max(interval * (1 - JITTER), floor), band.clamp(interval * (1 + JITTER)))
@@ -102,12 +127,57 @@ def describe_rate(pace: Pace) -> str:
     return f"it publishes about {count(round(entries), 'entry', 'entries')} a {period}"
 
 
-def _by_rate(pace: Pace, band: Band) -> tuple[float, str]:
-    rate = entries_an_hour(pace)
+def _by_rate(pace: Pace, band: Band, now: datetime) -> tuple[float, str]:
+    soon = now + timedelta(seconds=band.shortest)
+    usual, rate = entries_an_hour(pace), expected_an_hour(pace, soon)
+    interval, basis = _interval_at(rate, band), describe_rate(pace)
+    if interval > 1.2 * _interval_at(usual, band):
+        basis += ", but few at this time"
+    elif interval < _interval_at(usual, band) / 1.2:
+        is_habit = _habit(pace, soon) * usual >= rate / 2
+        basis += ", many of them at this time" if is_habit else ", and has just published"
+    return interval, basis
+
+
+def _interval_at(rate: float, band: Band) -> float:
     # A staging band of seconds gets the same curve, scaled down to it.
     scale = min(band.longest / HOUR, 1)
-    seconds = ONE_AN_HOUR * scale / math.sqrt(rate) if rate else band.longest
-    return band.clamp(seconds), describe_rate(pace)
+    return band.clamp(ONE_AN_HOUR * scale / rate**STEEPNESS if rate else band.longest)
+
+
+def _profile(
+    pace: Pace, dates: Sequence[datetime | None], now: datetime
+) -> tuple[tuple[int, ...], int]:
+    if not dates:
+        return pace.by_hour, pace.at_weekends
+    by_hour, at_weekends = list(pace.by_hour or [0] * 24), pace.at_weekends
+    # Midnight in or near UTC is a date without a time. Such an entry counts for when it was found,
+    # unless it came with the first read.
+    undated = now if pace.paced_at else None
+    for date in dates[:PROFILE_ENTRIES]:
+        is_timed = date and date <= now and (date.minute or date.second or 0 < date.hour < 22)
+        if moment := date if is_timed else undated:
+            by_hour[moment.astimezone(UTC).hour] += 1
+            at_weekends += _is_weekend(moment)
+    while sum(by_hour) > PROFILE_ENTRIES:
+        by_hour, at_weekends = [entries // 2 for entries in by_hour], at_weekends // 2
+    return tuple(by_hour), at_weekends
+
+
+def _habit(pace: Pace, moment: datetime) -> float:
+    """How many times its average a feed publishes at this hour, and on this kind of day."""
+    if not pace.by_hour:
+        return 1
+    by_hour, hour = pace.by_hour, moment.astimezone(UTC).hour
+    total = sum(by_hour) + FEW_ENTRIES
+    around = (by_hour[hour - 1] + 2 * by_hour[hour] + by_hour[(hour + 1) % 24]) / 4
+    weekends = min((pace.at_weekends + FEW_ENTRIES * 2 / 7) / total, 1)
+    by_day = weekends * 7 / 2 if _is_weekend(moment) else (1 - weekends) * 7 / 5
+    return (24 * around + FEW_ENTRIES) / total * by_day
+
+
+def _is_weekend(moment: datetime) -> bool:
+    return moment.astimezone(UTC).weekday() >= 5
 
 
 def _past_skipped_hours(wait: float, hints: Hints, band: Band, now: datetime) -> float:

@@ -87,6 +87,7 @@ def _answered(outcome: Answered) -> dict[str, object]:
         **as_dict(outcome.pace),
         **as_dict(outcome.validators),
         **as_dict(outcome.move),
+        "reason": outcome.reason,
         "last_success_at": outcome.at,
         "due_at": outcome.plan.due_at,
         "interval_seconds": outcome.plan.interval,
