@@ -17,7 +17,7 @@ TOPIC = "https://giornale.example/feed"
 class Hub:
     def __init__(self, app, site):
         self.app, self.site = app, site
-        site["/hub"] = status(202)
+        site["/hub"] = lambda request: status(202 if b"hub.verify=" in request.body else 400)
 
     async def request(self, number=1):
         await eventually(lambda: len(self.site.requests("/hub")) >= number)

@@ -21,8 +21,10 @@ from youfeed.formats.types import Kind
 from youfeed.polling import sitemaps
 from youfeed.polling.ingest import Ingest
 from youfeed.polling.reader import Reader
+from youfeed.polling.rules import hubs
 from youfeed.polling.rules.decide import Decider
 from youfeed.polling.rules.results import result_of
+from youfeed.polling.store import websub
 from youfeed.polling.types import (
     HELD,
     LOST,
@@ -33,6 +35,7 @@ from youfeed.polling.types import (
     Outcome,
     Reading,
     Result,
+    Updated,
 )
 from youfeed.urls import Url
 
@@ -137,6 +140,8 @@ class Poller:
 
     async def _follow_up(self, feed: Feed, answer: Reading | Failure, outcome: Outcome) -> Result:
         result = result_of(feed, outcome)
+        if isinstance(outcome, Updated) and hubs.has_missed(feed, outcome.news.changes, outcome.at):
+            await websub.note_silence(self._db, feed.id)
         if isinstance(answer, Reading):
             settled = isinstance(outcome, Answered) and moves.is_settled(outcome.move)
             if url := answer.found_at or (answer.response.url if settled else None):

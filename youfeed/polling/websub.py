@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from youfeed import feeds, log
 from youfeed.db.database import Database
 from youfeed.display import printable
-from youfeed.errors import BadUrl, Busy, FetchError, NotFound
+from youfeed.errors import BadUrl, Cause, FetchError, NotFound
 from youfeed.feeds import Feed, State
 from youfeed.feeds.parsing import parse
 from youfeed.fetch.gate import Gate
@@ -19,7 +19,9 @@ from youfeed.fetch.types import Purpose, Request
 from youfeed.fetch.visit import Visit
 from youfeed.polling.images import ImageLookups
 from youfeed.polling.ingest import Ingest
+from youfeed.polling.rules import hubs
 from youfeed.polling.rules.decide import after_push
+from youfeed.polling.rules.schedule import Band
 from youfeed.polling.store import websub
 from youfeed.polling.store.websub import Subscription
 from youfeed.settings import Settings
@@ -29,8 +31,6 @@ from youfeed.urls import Url
 CALLBACK_PATH = "/websub"
 _AT_ONCE = 20
 _LEASE_ASKED = 10 * DAY
-_LONGEST_LEASE = 30 * DAY
-_RENEWED_AFTER = 0.8
 _FIRST_RETRY = 15 * MINUTE
 _DIGESTS = ("sha1", "sha256", "sha384", "sha512")
 _STOPPED = (State.UNFOLLOWED, State.BLOCKED, State.GONE)
@@ -41,6 +41,7 @@ class WebSub:
         self, settings: Settings, db: Database, gate: Gate, ingest: Ingest, images: ImageLookups
     ) -> None:
         self._settings = settings
+        self._band = Band.of(settings)
         self._db = db
         self._gate = gate
         self._ingest = ingest
@@ -55,7 +56,7 @@ class WebSub:
         """Section 5.3: confirm only what we have asked for."""
         db, mode = self._db, query.get("hub.mode")
         subscription = await self.subscription_at(callback)
-        if query.get("hub.topic") != subscription.topic_url:
+        if not hubs.is_same_topic(subscription.topic_url or "", query.get("hub.topic", "")):
             raise NotFound("We asked for no such topic.")
         if mode == "denied":
             await websub.stop_trusting(db, subscription.feed_id)
@@ -67,18 +68,12 @@ class WebSub:
         if mode == "unsubscribe":
             await websub.save(db, Subscription(subscription.feed_id), None)
         else:
-            granted = re.fullmatch(r"[0-9]{1,12}", query.get("hub.lease_seconds", ""))
-            lease = min(int(granted[0]), _LONGEST_LEASE) if granted else DAY
-            # A hub that grants only seconds is asked ever less often, as after failures.
-            strikes = subscription.failures if lease < self._settings.min_interval else 0
-            renewal = max(
-                lease * _RENEWED_AFTER, min(2 ** min(strikes, 20) / 2, self._settings.min_interval)
-            )
-            confirmed = replace(subscription, asked=None, failures=strikes, problem=None)
-            await websub.save(db, confirmed, self._in(renewal))
-            await websub.start_trusting(
-                db, subscription.feed_id, self._in(lease), self._settings.max_interval
-            )
+            granted, is_silent = query.get("hub.lease_seconds", ""), subscription.is_silent
+            lease = hubs.lease(granted, subscription.failures, self._band, is_silent=is_silent)
+            confirmed = replace(subscription, asked=None, failures=lease.strikes, problem=None)
+            await websub.save(db, confirmed, self._in(lease.renewed_after))
+            until = self._in(lease.seconds)
+            await websub.note_lease(db, subscription.feed_id, until, self._band.longest)
         log.info(f"websub_{mode}d", feed=subscription.feed_id, hub=subscription.hub_url)
         return query["hub.challenge"]
 
@@ -102,6 +97,8 @@ class WebSub:
                 return
             outcome = after_push(feed, changes, self._db.now())
             if await self._ingest.commit(feed.without_lease(), outcome):
+                if subscription.is_silent and changes.new:
+                    await websub.note_push(self._db, feed.id, self._band.longest)
                 log.info("push", feed=feed.id, new=len(changes.new))
                 self._images.consider(feed.id, outcome.news.images_until)
                 return
@@ -132,6 +129,8 @@ class WebSub:
         await websub.save(self._db, asking, retry_at)
         form = {
             "hub.mode": mode,
+            # From the protocol's draft, and both PuSHPress and Google's hub insist on it.
+            "hub.verify": "sync",
             "hub.topic": before.topic_url or "",
             "hub.callback": f"{self._settings.public_url}{CALLBACK_PATH}/{before.callback}",
         }
@@ -141,12 +140,24 @@ class WebSub:
             request = Request(
                 Url.parse(before.hub_url or ""), Purpose.WEBSUB, form=form, first_bytes=1024
             )
-            (await self._gate.fetch(request, Visit(patience=6, can_come_back=True))).checked()
-        except Busy as busy:
-            await websub.save(self._db, before, busy.retry_at)
+            response = await self._gate.fetch(request, Visit(patience=6, can_come_back=True))
         except (FetchError, BadUrl) as error:
-            log.warning("websub_failed", feed=before.feed_id, reason=str(error))
-            await websub.save(self._db, replace(asking, problem=printable(str(error))), retry_at)
+            if isinstance(error, FetchError) and error.cause is Cause.BUSY:
+                await websub.save(self._db, before, error.retry_at)
+            else:
+                await self._failed(before, printable(str(error)))
+            return
+        problem = hubs.complaint(response, (before.secret or "", before.callback or ""))
+        if not 200 <= response.status < 300:
+            await self._failed(before, problem)
+        elif mode == "unsubscribe" and response.status == 204:  # PuSHPress sends no challenge.
+            await websub.save(self._db, Subscription(before.feed_id), None)
+        else:
+            await websub.note_problem(self._db, before.feed_id, problem)
+
+    async def _failed(self, subscription: Subscription, problem: str) -> None:
+        if await websub.note_problem(self._db, subscription.feed_id, problem):
+            log.warning("websub_failed", feed=subscription.feed_id, reason=problem)
 
     async def subscription_at(self, callback: str) -> Subscription:
         is_plausible = self._settings.public_url and re.fullmatch(r"[A-Za-z0-9_-]{43}", callback)

@@ -12,7 +12,7 @@ from youfeed.feeds.types import Description, Feed, Pace
 from youfeed.fetch.rules import responses, validators
 from youfeed.formats.pages import read_link_header
 from youfeed.formats.types import Hints, Kind
-from youfeed.polling.rules import schedule
+from youfeed.polling.rules import hubs, schedule
 from youfeed.polling.rules.health import Trouble, after_trouble
 from youfeed.polling.rules.readings import validators_after
 from youfeed.polling.types import (
@@ -49,7 +49,7 @@ class Decider:
         wishes = schedule.Wishes(
             hints=description.hints,
             cache_lifetime=responses.cache_lifetime(response.headers, now),
-            is_pushed=feed.pushed_until is not None and feed.pushed_until > now,
+            is_pushed=hubs.is_trusted(feed, now) and not hubs.has_missed(feed, changes, now),
             own_interval=feed.own_interval,
         )
         moved_to = response.moved_to.full if response.moved_to else None
