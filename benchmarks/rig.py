@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -63,11 +64,19 @@ class Rig:
             sys.exit(f"{' '.join(command[:5])} failed: {done.stderr[-2000:]}")
         return done.stdout
 
-    def start(self, *arguments: str) -> psutil.Popen:
+    def start(self, *arguments: str, variables: Mapping[str, str] | None = None) -> psutil.Popen:
         with (self.folder / "service.log").open("a") as log:
             command = [sys.executable, "-m", "youfeed", *arguments]
-            self._started.append(psutil.Popen(command, env=self.environment, stderr=log))
+            environment = {**self.environment, **(variables or {})}
+            self._started.append(psutil.Popen(command, env=environment, stderr=log))
         return self._started[-1]
+
+    async def address(self) -> str:
+        """Of the first service that was started, once it listens."""
+        log = self.folder / "service.log"
+        while not (started := re.search(r"dashboard=(\S+)", log.read_text())):
+            await asyncio.sleep(0.1)
+        return started[1]
 
     def stop_all(self) -> None:
         for process in self._started:

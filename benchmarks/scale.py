@@ -7,7 +7,6 @@ It takes 10 to 15 minutes, most of it to fill the database, and 15 GB of disk.
 
 import argparse
 import asyncio
-import re
 import time
 from collections.abc import Callable
 from random import Random
@@ -129,9 +128,6 @@ def command_times(rig: Rig) -> Figures:
 
 async def api_times(rig: Rig) -> Figures:
     service = rig.start("run", "--api-only")
-    log = rig.folder / "service.log"
-    while not (started := re.search(r"dashboard=(\S+)", log.read_text())):
-        await asyncio.sleep(0.1)
     headers = {"Authorization": f"Bearer {rig.youfeed('token').strip()}"}
     random, figures = Random(2), {}
     searches: dict[str, Callable[[], str]] = {
@@ -139,7 +135,7 @@ async def api_times(rig: Rig) -> Figures:
         "Search, common word": lambda: random.choice(WORDS[:20]),
         "Search, two words or a rare one": lambda: words(random, 2),
     }
-    async with aiohttp.ClientSession(started[1], headers=headers) as client:
+    async with aiohttp.ClientSession(await rig.address(), headers=headers) as client:
         for name, search in searches.items():
             times, cursor = [], ""
             for _ in range(100):
@@ -151,7 +147,7 @@ async def api_times(rig: Rig) -> Figures:
             figures[f"{name}, p95"] = f"{sorted(times)[94] * 1000:.0f} ms"
     service.terminate()
     service.wait()
-    log.unlink()
+    (rig.folder / "service.log").unlink()
     return figures
 
 
