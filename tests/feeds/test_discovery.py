@@ -95,7 +95,7 @@ async def test_an_article_with_only_a_comment_feed_leads_to_the_root(app, site):
     site["/2026/story/"] = html(alternate("/2026/story/feed/"))
     site["/2026/story/feed/"] = rss("c", title="Commenti a: Story")
     site["/"], site["/main"] = html(alternate("/main")), FEED
-    found = await app.services.discovery.discover(site.url("/2026/story/"))
+    found, _ = await app.services.discovery.discover(site.url("/2026/story/"))
     assert [feed.url for feed in found] == [site.url("/main"), site.url("/2026/story/feed/")]
     assert await app.feeds() == []
 

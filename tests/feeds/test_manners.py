@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.support.sites import Reply, alternate, html, redirect, rss, status
+from tests.support.sites import Reply, alternate, html, item, redirect, rss, status
 from youfeed import feeds, fetch, users
 from youfeed.errors import Cause, FetchError, TooMany
 from youfeed.fetch.rules.failures import Remembered
@@ -64,14 +64,14 @@ async def test_a_url_that_failed_is_asked_for_once_by_all_routes(make_app, site,
 async def test_an_answer_from_memory_says_so_until_asking_again_helps(app, site):
     site["/feed.xml"] = status(500)
     first = await failure_of(app.add(site.url()))
-    assert not isinstance(first, Remembered)
+    assert problems.document(first, app.db.now())["retry_after"] == 600
     site["/feed.xml"] = FEED
     await app.let_pass(240)
     again = await failure_of(app.add(site.url(), "ada"))
     assert "answered 500" in str(again) and "remembered from" in str(again)
     assert "will help in 6 minutes" in str(again)
     problem = problems.document(again, app.db.now() + timedelta(seconds=60))
-    assert 290 < problem["retry_after"] <= 300
+    assert 290 < problem["retry_after"] <= 300 and 60 <= problem["age"] < 70
     await app.let_pass(361)
     assert await app.add(site.url(), "ada")
 
@@ -190,7 +190,7 @@ async def test_no_route_wakes_a_stopped_feed(app, site):
 
 async def test_discovering_and_checking_a_sound_feed_are_answered_from_memory(app, site):
     site["/feed.xml"] = FEED
-    discover, check = app.services.discovery.look_up, app.services.auditor.check
+    discover, check = app.services.discovery.discover, app.services.auditor.check
     first, second = await discover(site.url()), await discover(site.url())
     assert (first.feeds, first.memory) == (second.feeds, None) and second.memory
     first, second = await check(site.url()), await check(site.url("/feed.xml?utm_term=x"))
@@ -224,3 +224,18 @@ async def test_urls_that_differ_only_in_tracking_parameters_are_one_feed(app, si
     }
     assert (await feeds.resolve(app.db, site.url("/f?cat=1&utm_id=9"))).id == 1
     assert site.paths() == ["/robots.txt", "/f?cat=1", "/"]
+
+
+async def test_feeds_stored_with_tracking_parameters_become_one(app, site):
+    for n in range(3):
+        site[f"/f{n}"] = rss("shared", item(f"own {n}"))
+        await app.add(site.url(f"/f{n}"), f"user {n}")
+    await app.db.execute(
+        r"UPDATE feeds SET url = replace(url, '/f', '/f?utm_source=')"
+    )
+    await app.import_(site.url("/f"), user="ada")
+    await app.services.mover.drop_trackers()
+    assert [(feed["url"], feed["followers"]) for feed in await app.feeds()] == [(site.url("/f"), 4)]
+    assert await app.titles() == ["own 0", "own 1", "own 2", "shared"]
+    assert (await feeds.resolve(app.db, "1")).url == site.url("/f")
+    assert await app.poll(early=False) == []

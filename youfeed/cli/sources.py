@@ -12,6 +12,7 @@ from youfeed.cli.common import AnyUser, FeedName, Json, User, read_file, with_ap
 from youfeed.db.database import Database
 from youfeed.display import as_dict, count
 from youfeed.errors import BadUrl, FetchError, FormatError, NotFound
+from youfeed.feeds.types import Candidate
 from youfeed.settings import Settings
 from youfeed.urls import shown
 from youfeed.users import ADMIN
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-Fresh = Annotated[bool, typer.Option("--fresh", help="Ignore the answer of a recent discovery.")]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Ask the site even if a recent answer is remembered.")]
 _SOURCE_HELP = "A domain, a page or a feed."
 
 
@@ -84,12 +85,19 @@ def discover(
     as_json: Json = False,
 ) -> None:
     """List a site's feeds, best first, and follow nothing."""
+
+    async def work(app: "App") -> tuple[list[Candidate], str | None]:
+        found, memory = await app.discovery.discover(source, fresh=fresh)
+        return found, memory.in_words(app.db.now()) if memory else None
+
     with output.progress("Looking for feeds"):
-        found = with_app(lambda app: app.discovery.discover(source, fresh=fresh))
+        found, remark = with_app(work)
     if as_json:
         output.print_json(found)
     else:
         output.table(found, {"URL": "url", "TITLE": "title"}, "")
+        if remark:
+            output.say(f"{remark} --fresh asks now.")
 
 
 @commands.command()

@@ -55,10 +55,7 @@ class Discovery:
     def visit(self, *, fresh: bool) -> Visit:
         return Visit(most_requests=MAX_REQUESTS, recalls_since=self._db.now() if fresh else None)
 
-    async def discover(self, source: str, *, fresh: bool = False) -> list[Candidate]:
-        return (await self.look_up(source, fresh=fresh)).feeds
-
-    async def look_up(self, source: str, *, fresh: bool = False) -> Discovered:
+    async def discover(self, source: str, *, fresh: bool = False) -> Discovered:
         async with self.alone_on(source):
             if not fresh and (remembered := await self._recall(source)):
                 return remembered._replace(feeds=_shown(remembered.feeds))

@@ -16,12 +16,12 @@ from youfeed.errors import (
     OurTrouble,
     YoufeedError,
 )
+from youfeed.fetch.rules.failures import REMEMBERED, Remembered
 from youfeed.units import FOREVER
 from youfeed.users.accounts import TooManyAttempts, WrongPassword
 
 MEDIA_TYPE = "application/problem+json"
 _AFTER_AN_OUTAGE = 5
-_AFTER_A_SITES_FAILURE = 300
 _STATUSES: dict[type, int] = {WrongPassword: 401, TooManyAttempts: 429}
 
 Document = dict[str, Any]
@@ -50,13 +50,15 @@ def document(error: YoufeedError, now: datetime) -> Document:
     elif isinstance(error, FetchError) and (
         error.cause in UNREACHABLE or (error.status or 0) >= 500
     ):
-        retry_after = _AFTER_A_SITES_FAILURE
+        retry_after = REMEMBERED.seconds
+    memory = error.memory.in_seconds(now) if isinstance(error, Remembered) else {}
     return {
         "type": "about:blank",
         "title": HTTPStatus(status).phrase,
         "status": status,
         "detail": str(error),
         "code": error.code,
+        **memory,
     } | ({"retry_after": retry_after} if retry_after else {})
 
 

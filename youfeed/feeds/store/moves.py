@@ -1,8 +1,11 @@
 """Gives a feed a new address, merging it into the feed that is there already."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from datetime import UTC, datetime
+from functools import partial
 
 from youfeed import changes, entries
+from youfeed.db import keyvalue
 from youfeed.db.database import Connection, Database
 from youfeed.feeds.rules import privacy
 from youfeed.feeds.store.adjusting import FORGET_RESPONSE, RESTART, REVISE, replan
@@ -10,7 +13,11 @@ from youfeed.feeds.store.catalogue import carry_listing, list_if_discovered
 from youfeed.feeds.store.holds import show_holds_on
 from youfeed.feeds.store.rows import FEED_AT, by_ids, lock, lock_one
 from youfeed.feeds.types import Feed
+from youfeed.formats.links import feed_address
 from youfeed.urls import Url
+
+_TRACKERS_DROPPED = "trackers dropped"
+_NEVER = datetime.min.replace(tzinfo=UTC)
 
 # Carries another feature's rows from a feed to its survivor, in the merge's transaction and
 # before the entries are merged.
@@ -26,6 +33,7 @@ class Mover:
 
     async def move(self, feed_id: int, url: Url) -> int:
         """An operator's move, to an address that is yet to be tried."""
+        url = feed_address(url)
 
         async def apply(connection: Connection) -> int:
             feed, other = await _lock_both(connection, feed_id, url)
@@ -44,6 +52,7 @@ class Mover:
 
     async def follow_redirect(self, feed_id: int, old_url: str, url: Url) -> int:
         """A site's move. It is void if the feed has left `old_url` meanwhile."""
+        url = feed_address(url)
 
         async def apply(connection: Connection) -> int:
             feed, other = await _lock_both(connection, feed_id, url)
@@ -55,7 +64,8 @@ class Mover:
 
     async def point_at(self, url: Url, old_urls: Sequence[Url]) -> None:
         """Have addresses that redirect for good name the feed at `url`, merging any of theirs."""
-        for old in old_urls:
+        url = feed_address(url)
+        for old in (old for old in map(feed_address, old_urls) if old != url):
             if feed_id := await self._db.value("SELECT id FROM feeds WHERE url = $1", old.full):
                 await self.follow_redirect(feed_id, old.full, url)
             else:
@@ -67,6 +77,40 @@ class Mover:
                     old.full,
                     url.full,
                 )
+
+    async def drop_trackers(self) -> None:
+        """Make one feed of those that an earlier version told apart by tracking parameters."""
+        if await keyvalue.get(self._db, _TRACKERS_DROPPED):
+            return
+        twins: dict[Url, list[str]] = {}
+        for [stored] in await self._db.fetch("SELECT url FROM feeds WHERE url LIKE '%?%'"):
+            if (plain := feed_address(url := Url.parse(stored))) != url:
+                twins.setdefault(plain, []).append(stored)
+        for plain, addresses in twins.items():
+            await self._db.transaction(partial(self._unite, url=plain, addresses=addresses))
+        await keyvalue.put(self._db, _TRACKERS_DROPPED, True)
+
+    async def _unite(self, connection: Connection, url: Url, addresses: list[str]) -> None:
+        ids = await connection.fetchval(
+            f"""
+            SELECT ARRAY(SELECT id FROM feeds WHERE url = ANY($2)) || {FEED_AT.format(url="$1")}
+            """,
+            url.full,
+            addresses,
+        )
+        present = await lock(connection, list(filter(None, ids)))
+        twins = await by_ids(connection, list(present.values()))
+        # The site's latest word stands, be it a refusal.
+        survivor = max(twins, key=lambda f: (f.poll.last_polled_at or _NEVER, -f.id), default=None)
+        if not survivor:
+            return
+        # Where the plain address has moved on, the feed's address is the one that it moved to.
+        home = next((Url.parse(feed.url) for feed in twins if feed.url not in addresses), url)
+        for feed in twins:
+            if feed is not survivor:
+                await self._move(connection, feed, survivor, Url.parse(survivor.url))
+        if survivor.url != home.full:
+            await self._move(connection, survivor, None, home)
 
     async def _move(self, connection: Connection, feed: Feed, other: Feed | None, url: Url) -> int:
         stays_public = privacy.stays_public(Url.parse(feed.url), url)

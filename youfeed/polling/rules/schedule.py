@@ -24,7 +24,7 @@ TODAY, WEIGHT_OF_TODAY = 12 * HOUR, 0.2
 COOLING, ENTRIES_AN_HOUR_WHEN_HOT = HOUR, 0.1
 # The counts by hour are halved at this many entries, and doubted until there are well over so few.
 PROFILE_ENTRIES, FEW_ENTRIES = 300, 12
-JITTER = 0.03
+JITTER = 0.01
 PUSHED = "its hub pushes new entries"
 
 

@@ -62,7 +62,7 @@ async def discover(request: web.Request, body: Address) -> web.Response:
     """List a site's feeds, best first, and follow nothing."""
 
     async def work() -> Answer:
-        found, memory = await request.app[DISCOVERY].look_up(body.url)
+        found, memory = await request.app[DISCOVERY].discover(body.url)
         return 200, {"feeds": found} | (memory.in_seconds(request.app[DB].now()) if memory else {})
 
     return await request.app[TASKS].answer(body.url, work)

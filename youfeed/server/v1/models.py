@@ -104,3 +104,4 @@ class Problem(BaseModel):
     detail: str
     code: str
     retry_after: int | None = Field(None, description="Seconds after which trying again can help.")
+    age: int | None = Field(None, description="Only on an answer from memory: its age in seconds.")
