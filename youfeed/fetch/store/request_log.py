@@ -1,6 +1,8 @@
 """The log of every request sent. A row is written with its turn, and completed afterwards."""
 
+from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import partial
 from typing import NamedTuple
 
 import asyncpg
@@ -10,6 +12,8 @@ from youfeed.fetch.types import LoggedRequest
 
 LOG_KEPT = timedelta(days=14)
 _PARTITIONS = 16
+# Turns wait while rows are put back, and so many take a few tenths of a second.
+_MOST_PUT_BACK = 20_000
 
 
 class Completion(NamedTuple):
@@ -75,21 +79,34 @@ async def expire_log(db: Database, now: datetime) -> None:
     )
     for day, first in await db.fetch(firsts):
         if first < cutoff:
-            await _empty(db, day, cutoff, is_spare=day == (_partition(now) + 1) % _PARTITIONS)
+            # A backup is reading it. Turns must not queue behind us, so try next time.
+            with suppress(asyncpg.LockNotAvailableError):
+                if not await db.transaction(partial(_empty, day=day, cutoff=cutoff)):
+                    await db.execute(f"DELETE FROM requests_{day} WHERE at < $1", cutoff)
 
 
-async def _empty(db: Database, day: int, cutoff: datetime, *, is_spare: bool) -> None:
-    async def empty(connection: Connection) -> None:
-        await connection.execute(f"SET LOCAL lock_timeout = '200ms'; TRUNCATE requests_{day}")
+async def _empty(connection: Connection, day: int, cutoff: datetime) -> bool:
+    """False if too many of its rows must stay.
 
-    if not is_spare:
-        # After days without a service, old rows share their partition with new ones.
-        await db.execute(f"DELETE FROM requests_{day} WHERE at < $1", cutoff)
-        return
-    try:
-        await db.transaction(empty)
-    except asyncpg.LockNotAvailableError:
-        return  # A backup is reading it. Turns must not queue behind us, so try next time.
+    After days without a service, the first new rows share a partition with a whole old day. They
+    are put back, which is far cheaper than deleting the others one by one.
+    """
+    table = f"requests_{day}"
+    await connection.execute(
+        f"SET LOCAL lock_timeout = '200ms'; SET LOCAL enable_seqscan = off; LOCK TABLE {table}"
+    )
+    [(count, newer)] = await connection.fetch(
+        f"SELECT count(*), json_agg(r) FROM (SELECT * FROM {table} WHERE at >= $1 LIMIT $2) AS r",
+        cutoff,
+        _MOST_PUT_BACK + 1,
+    )
+    if count > _MOST_PUT_BACK:
+        return False
+    await connection.execute(f"TRUNCATE {table}")
+    await connection.execute(
+        f"INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, $1)", newer
+    )
+    return True
 
 
 def _partition(moment: datetime) -> int:
