@@ -230,9 +230,7 @@ async def test_feeds_stored_with_tracking_parameters_become_one(app, site):
     for n in range(3):
         site[f"/f{n}"] = rss("shared", item(f"own {n}"))
         await app.add(site.url(f"/f{n}"), f"user {n}")
-    await app.db.execute(
-        r"UPDATE feeds SET url = replace(url, '/f', '/f?utm_source=')"
-    )
+    await app.db.execute(r"UPDATE feeds SET url = replace(url, '/f', '/f?utm_source=')")
     await app.import_(site.url("/f"), user="ada")
     await app.services.mover.drop_trackers()
     assert [(feed["url"], feed["followers"]) for feed in await app.feeds()] == [(site.url("/f"), 4)]

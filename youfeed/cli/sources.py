@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-Fresh = Annotated[bool, typer.Option("--fresh", help="Ask the site even if a recent answer is remembered.")]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Set aside what is remembered.")]
 _SOURCE_HELP = "A domain, a page or a feed."
 
 

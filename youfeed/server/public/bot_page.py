@@ -1,43 +1,38 @@
 """The page for webmasters. Each figure comes from the setting or constant that governs it."""
 
 import re
-from functools import partial
 
 from youfeed import __version__, feeds, fetch
 from youfeed.db.database import Database
 from youfeed.feeds.rules import candidates
 from youfeed.fetch.gate import MAX_REDIRECTS
 from youfeed.fetch.rules import hosts, turns
+from youfeed.fetch.rules.failures import REMEMBERED
 from youfeed.fetch.signer import DIRECTORY_PATH, load_signer
 from youfeed.polling import sitemaps
 from youfeed.polling.rules import health
 from youfeed.polling.rules.decide import IMAGE_AGE
 from youfeed.server import pages
+from youfeed.server.public.wording import LANGUAGES, Wording
 from youfeed.settings import Settings
-from youfeed.units import DAY, HOUR, MINUTE
-
-_UNITS = {
-    "it": (("giorno", "giorni"), ("ora", "ore"), ("minuto", "minuti"), ("secondo", "secondi")),
-    "en": (("day", "days"), ("hour", "hours"), ("minute", "minutes"), ("second", "seconds")),
-}
 
 
 def language(asked: str | None, accepted: str | None) -> str:
     """Italian unless the reader prefers English, or knows neither."""
-    if asked and asked[:2].lower() in _UNITS:
+    if asked and asked[:2].lower() in LANGUAGES:
         return asked[:2].lower()
     weights = []
     for choice in (accepted or "it").lower().split(","):
         tag = re.split(r"[-;]", choice.strip())[0].strip()
         quality = re.search(r"q\s*=\s*([01](?:\.[0-9]*)?)", choice)
         weight = float(quality[1]) if quality else 1
-        if weight and (tag in _UNITS or tag == "*"):
-            weights.append((weight, tag if tag in _UNITS else "it"))
+        if weight and (tag in LANGUAGES or tag == "*"):
+            weights.append((weight, tag if tag in LANGUAGES else "it"))
     return max(weights, key=lambda choice: choice[0], default=(0, "en"))[1]
 
 
 async def render(db: Database, settings: Settings, lang: str, *, is_served: bool = True) -> str:
-    signer = load_signer(settings)
+    signer, wording = load_signer(settings), Wording(lang)
     return pages.render(
         f"bot_{lang}.html",
         lang=lang,
@@ -45,9 +40,12 @@ async def render(db: Database, settings: Settings, lang: str, *, is_served: bool
         settings=settings,
         token=settings.robots_token,
         version=__version__,
-        today=db.now().date().isoformat(),
-        span=partial(_span, lang),
-        decimal=lambda number: f"{number:g}".replace(".", "," if lang == "it" else "."),
+        today=wording.day(db.now().date()),
+        span=wording.span,
+        count=wording.count,
+        number=wording.number,
+        size=wording.size,
+        remembered=REMEMBERED.total_seconds(),
         candidates=candidates,
         health=health,
         hosts=hosts,
@@ -58,14 +56,3 @@ async def render(db: Database, settings: Settings, lang: str, *, is_served: bool
         sitemap_requests=await feeds.any_sitemap_followed(db) and sitemaps.REQUESTS_A_POLL,
         key_directory=signer and signer.agent + DIRECTORY_PATH,
     )
-
-
-def _span(lang: str, seconds: float) -> str:
-    """Exact, and in the unit that people expect: 60 minutes, 72 hours, 7 days."""
-    lengths = ((DAY, 4 * DAY), (HOUR, 2 * HOUR), (MINUTE, MINUTE), (1, 0))
-    length, (one, many) = next(
-        (length, names)
-        for (length, least), names in zip(lengths, _UNITS[lang], strict=True)
-        if length == 1 or (seconds >= least and seconds % length == 0)
-    )
-    return f"{seconds / length:g} {one if seconds == length else many}"
