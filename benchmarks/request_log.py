@@ -34,8 +34,8 @@ async def write(db: Database, start: datetime, requests: int, seconds: float) ->
             hosts,
         )
         done = [
-            request_log.Completion(*key, 304, 0, 0.1, None)
-            for key in zip(hosts, times, strict=True)
+            request_log.Completion(host, at, 304, 0, 0.1, None)
+            for host, at in zip(hosts, times, strict=True)
         ]
         await request_log.complete(
             db, [request_log.Completion(*d, 304, 0, 0.1, None) for d in done]
