@@ -22,7 +22,7 @@ def of_failure(failure: FetchError) -> Finding:
         return error("blocked", str(failure))
     if failure.cause in (*HOLDS, *PAUSES) and failure.cause is not Cause.OPTED_OUT:
         return error("host-paused", str(failure))
-    return error(failure.cause.replace("_", "-"), str(failure))
+    return error(failure.code.replace("_", "-"), str(failure))
 
 
 def of_redirects(response: Response) -> Iterator[Finding]:
