@@ -20,6 +20,7 @@ STATEMENTS = [
     )
     """,
     "CREATE INDEX story_merges_story ON story_merges (story_id)",
+    "CREATE INDEX story_merges_revision ON story_merges (revision)",
     # These two are the grouper's state.
     """
     CREATE TABLE open_stories (id bigint PRIMARY KEY, profile bytea NOT NULL)

@@ -11,7 +11,7 @@ from functools import partial
 from ipaddress import ip_network
 from pathlib import Path
 
-from youfeed import changes, feeds, log
+from youfeed import changes, feeds, log, users
 from youfeed.app import App, Service, open_app
 from youfeed.cli import demo_sites
 from youfeed.cli.output import say
@@ -30,7 +30,7 @@ from youfeed.users import ADMIN, lists
 async def run_demo(own: Settings, seconds: float | None) -> None:
     stop = stop_on_signals()
     log.start_logging("text", logging.ERROR)
-    say("Starting five sample sites and a throw-away database…")
+    say("Starting seven sample sites and a throw-away database…")
     with tempfile.TemporaryDirectory(prefix="youfeed-demo-") as folder:
         settings = Settings(
             data_dir=Path(folder),
@@ -63,9 +63,11 @@ async def _show(app: App, port: int, stop: asyncio.Event, seconds: float | None)
         say()
         service.start()
         headlines = asyncio.create_task(_print_headlines(app.db))
+        stories = asyncio.create_task(_print_stories(app.db))
         with suppress(TimeoutError):
             await asyncio.wait_for(stop.wait(), seconds)
         headlines.cancel()
+        stories.cancel()
         await service.stop()
 
 
@@ -76,8 +78,19 @@ async def _print_headlines(db: Database) -> None:
         cursor = page.cursor
         for entry in page.entries:
             feed = await feeds.summary(db, entry.feed_id)
-            _line(feed.url, f"» {entry.title}")
+            _line(Url.parse(feed.url).host, f"» {entry.title}")
         await asyncio.sleep(0.2)
+
+
+async def _print_stories(db: Database) -> None:
+    """Each time that another site joins one."""
+    sources: dict[int, int] = {}
+    while True:
+        await asyncio.sleep(2)
+        for story in (await users.front_page(db, users.Query(ADMIN))).stories:
+            if story.sources > sources.get(story.id, 1):
+                sources[story.id] = story.sources
+                _line("one story", f"≡ {story.sources} sources: {story.title}")
 
 
 def _narrate(polled: set[int], result: Result) -> None:
@@ -85,11 +98,11 @@ def _narrate(polled: set[int], result: Result) -> None:
     is_old_news = result.outcome == Cause.DISALLOWED and result.feed_id in polled
     polled.add(result.feed_id)
     if not is_old_news and (text := result.reason or quiet.get(result.outcome)):
-        _line(result.url, f"  ({text})")
+        _line(Url.parse(result.url).host, f"  ({text})")
 
 
-def _line(url: str, text: str) -> None:
-    say(f"{time.strftime('%H:%M:%S')}  {Url.parse(url).host:16}{text}")
+def _line(about: str, text: str) -> None:
+    say(f"{time.strftime('%H:%M:%S')}  {about:16}{text}")
 
 
 def _free(listen: tuple[str, int]) -> tuple[str, int]:

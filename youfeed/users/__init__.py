@@ -16,6 +16,7 @@ from youfeed.users.store.timelines import (
     present,
     timeline,
 )
+from youfeed.users.stories import front_page, story
 from youfeed.users.types import (
     ADMIN,
     MAX_SUBSCRIPTIONS,
@@ -26,6 +27,10 @@ from youfeed.users.types import (
     Page,
     Position,
     Query,
+    Story,
+    StoryOrder,
+    StoryPage,
+    StoryPosition,
     Subscription,
 )
 
@@ -40,6 +45,10 @@ __all__ = [
     "Position",
     "Query",
     "Selection",
+    "Story",
+    "StoryOrder",
+    "StoryPage",
+    "StoryPosition",
     "Subscription",
     "arrange",
     "carry_over",
@@ -50,6 +59,7 @@ __all__ = [
     "export",
     "follow_listed",
     "followed",
+    "front_page",
     "mark",
     "mark_all_read",
     "matching",
@@ -62,6 +72,7 @@ __all__ = [
     "select",
     "set_mutes",
     "state_of",
+    "story",
     "subscriptions",
     "timeline",
     "unfollow",

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import StrEnum
 from typing import NamedTuple
 
+from youfeed.display import as_dict
 from youfeed.entries.types import Entry
 from youfeed.feeds.types import Candidate, Summary
 
@@ -75,6 +77,8 @@ class Query:
     published_before: datetime | None = None
     oldest_first: bool = False
     with_muted: bool = False
+    # Only of the feeds that anyone may see.
+    listed: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,3 +102,44 @@ class Counts:
     unread: int
     feeds: dict[int, int]
     folders: dict[str, int]
+
+
+class StoryOrder(StrEnum):
+    TOP = "top"
+    LATEST = "latest"
+
+
+@dataclass(frozen=True, slots=True)
+class Story:
+    id: int
+    title: str | None
+    image_url: str | None
+    # How many sites its entries come from.
+    sources: int
+    # Of its newest entry.
+    published_at: datetime
+    # The best headline, and then newest first.
+    entries: Sequence[MarkedEntry]
+
+    def as_json(self, *, with_marks: bool) -> dict[str, object]:
+        entries = [
+            as_dict(one.entry) | ({"read": one.read, "saved": one.saved} if with_marks else {})
+            for one in self.entries
+        ]
+        return as_dict(self) | {"entries": entries}
+
+
+class StoryPosition(NamedTuple):
+    """A place in the front page as it stood when its first page was made."""
+
+    order: StoryOrder
+    at: datetime
+    # The grouper's, at that time.
+    revision: int
+    rank: int = 2**63 - 1
+    id: int = 0
+
+
+class StoryPage(NamedTuple):
+    stories: Sequence[Story]
+    next: StoryPosition | None

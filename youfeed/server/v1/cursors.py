@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from youfeed.changes import Cursor
 from youfeed.feeds.types import Rank
 from youfeed.server.problems import Refusal
-from youfeed.users import Position
+from youfeed.users import Position, StoryOrder, StoryPosition
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -39,6 +39,20 @@ def of_rank(rank: Rank) -> str:
 
 def to_rank(text: str) -> Rank:
     return Rank(*_unpack(b"ca", text, 2**31, 2**63))
+
+
+def of_story_position(position: StoryPosition) -> str:
+    """Two cursors in one: the front page as it stood, and the place in it."""
+    at = (position.at - _EPOCH) // _MICROSECOND
+    kind = b"s" + position.order[0].encode()
+    return _pack(kind, at, position.revision) + _pack(kind, position.rank, position.id)
+
+
+def to_story_position(text: str, order: StoryOrder) -> StoryPosition:
+    kind, half = b"s" + order[0].encode(), len(text) // 2
+    at, revision = _unpack(kind, text[:half], 2**57, 2**63)
+    place = _unpack(kind, text[half:], 2**63, 2**63)
+    return StoryPosition(order, _EPOCH + at * _MICROSECOND, revision, *place)
 
 
 def _pack(kind: bytes, first: int, second: int) -> str:

@@ -17,6 +17,20 @@ def every_id(story_id: str) -> str:
     )
 
 
+def moved_since(revision: str) -> str:
+    """A subquery for the `old_id` that each `entry_id` had at `revision`, if it has moved since."""
+    return f"""(
+        SELECT DISTINCT ON (entry_id) entry_id, old_id
+        FROM story_merges m, unnest(entry_ids) AS entry_id
+        WHERE m.revision > {revision} ORDER BY entry_id, m.revision
+    )"""
+
+
+async def revision(db: Database) -> int:
+    """Names the stories as they stand. Each batch of the grouper raises it."""
+    return int(await db.by_key.value("SELECT revision FROM grouper"))
+
+
 async def sweep_merges(db: Database) -> None:
     """Forget the former ids of stories that have no entry left, and can get none."""
     await db.execute(

@@ -67,6 +67,8 @@ class Selection:
             # Hashed once, and never the way into the table.
             feed_ids = arguments.bind(self.feed_ids, "bigint[]")
             tests.append(f"({entry}.feed_id IN (SELECT unnest({feed_ids}))) IS TRUE")
+        if self.query.listed:
+            tests.append(f"(SELECT listed FROM feeds WHERE id = {entry}.feed_id)")
         if self.search:
             tests.append(f"{entries.matches(self.search, arguments, entry)} IS TRUE")
         return " AND ".join(tests)

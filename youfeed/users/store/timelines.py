@@ -23,7 +23,7 @@ async def page(db: Database, query: Query, limit: int, start: Position | None = 
     """A user's entries with their marks. None of them was stored after the page's `as_of`."""
     as_of = await present(db)
     found, following = await _walk(db, query, limit, start, as_of)
-    return Page(await _marked(db, query.user, found), following, as_of)
+    return Page(await with_marks(db, query.user, found), following, as_of)
 
 
 async def timeline(
@@ -42,7 +42,9 @@ async def entry_ids(
 
 async def entries_by_id(db: Database, user: str, ids: Sequence[int]) -> list[MarkedEntry]:
     """Those that the user follows or has saved, muted or not, in the order asked for."""
-    return await _marked(db, user, list(dict.fromkeys(await entries.present_ids(db.by_key, ids))))
+    return await with_marks(
+        db, user, list(dict.fromkeys(await entries.present_ids(db.by_key, ids)))
+    )
 
 
 async def matching(db: Database, query: Query, ids: Sequence[int]) -> set[int]:
@@ -80,7 +82,7 @@ async def _walk(
     return [place.id for place in found[:limit]], found[limit - 1] if len(found) > limit else None
 
 
-async def _marked(db: Database, user: str | None, ids: Sequence[int]) -> list[MarkedEntry]:
+async def with_marks(db: Database, user: str | None, ids: Sequence[int]) -> list[MarkedEntry]:
     rows = await db.by_key.fetch(
         f"""
         SELECT id, {articles.is_read("e", "$2")}, {articles.is_saved("e", "$2")} FROM entries e

@@ -1,0 +1,101 @@
+"""The front page: each event once, with the entries that report it."""
+
+from datetime import datetime
+
+from aiohttp import web
+from pydantic import BaseModel, Field
+
+from youfeed import users
+from youfeed.admin.types import Scope
+from youfeed.server.routing import Operations, json_response
+from youfeed.server.services import DB
+from youfeed.server.v1 import cursors
+from youfeed.server.v1.models import USER, Cursor, Entry, Id, OfUser
+from youfeed.users import StoryOrder
+
+MAX_STORIES = 200
+
+operations = Operations()
+
+
+class StoriesQuery(BaseModel):
+    order: StoryOrder = Field(
+        StoryOrder.TOP,
+        description="`top` ranks 48 hours by sources and age; `latest` goes back a week.",
+    )
+    limit: int = Field(50, ge=1, le=MAX_STORIES)
+    cursor: Cursor = Field("", description="The last `next_cursor`.")
+
+
+class OwnStoriesQuery(StoriesQuery, OfUser):
+    folder: str | None = Field(None, max_length=1000, description="With those nested in it.")
+    unread: bool = Field(False, description="Only stories that have an unread entry.")
+
+
+class OfStory(BaseModel):
+    story_id: Id
+
+
+class OfOwnStory(OfStory, OfUser):
+    pass
+
+
+class Story(BaseModel):
+    id: int
+    title: str | None
+    image_url: str | None
+    sources: int = Field(description="How many sites its entries come from.")
+    published_at: datetime = Field(description="Of its newest entry.")
+    entries: list[Entry] = Field(description="The best headline, and then newest first.")
+
+
+class Stories(BaseModel):
+    stories: list[Story]
+    next_cursor: str | None
+
+
+@operations.add("GET", "/v1/stories", {200: Stories}, parameters=StoriesQuery, scope=Scope.READER)
+async def list_stories(request: web.Request, asked: StoriesQuery) -> web.Response:
+    """Page through the stories of the listed feeds."""
+    return await _page(request, users.Query(listed=True), asked)
+
+
+@operations.add(
+    "GET", "/v1/stories/{story_id}", {200: Story}, parameters=OfStory, scope=Scope.READER
+)
+async def get_story(request: web.Request, of: OfStory) -> web.Response:
+    """Give a story, as the listed feeds report it.
+
+    The id of a story that was merged into another gives that other.
+    """
+    story = await users.story(request.app[DB], users.Query(listed=True), of.story_id)
+    return json_response(story.as_json(with_marks=False))
+
+
+@operations.add(
+    "GET", f"{USER}/stories", {200: Stories}, parameters=OwnStoriesQuery, scope=Scope.READER
+)
+async def list_own_stories(request: web.Request, asked: OwnStoriesQuery) -> web.Response:
+    """Page through the stories of a user's feeds."""
+    query = users.Query(asked.user, folder=asked.folder, read=False if asked.unread else None)
+    return await _page(request, query, asked)
+
+
+@operations.add(
+    "GET", f"{USER}/stories/{{story_id}}", {200: Story}, parameters=OfOwnStory, scope=Scope.READER
+)
+async def get_own_story(request: web.Request, of: OfOwnStory) -> web.Response:
+    """Give a story, as a user's feeds report it."""
+    story = await users.story(request.app[DB], users.Query(of.user), of.story_id)
+    return json_response(story.as_json(with_marks=True))
+
+
+async def _page(request: web.Request, query: users.Query, asked: StoriesQuery) -> web.Response:
+    start = cursors.to_story_position(asked.cursor, asked.order) if asked.cursor else None
+    page = await users.front_page(request.app[DB], query, asked.order, asked.limit, start)
+    return json_response(
+        {
+            "stories": [story.as_json(with_marks=bool(query.user)) for story in page.stories],
+            "next_cursor": page.next and cursors.of_story_position(page.next),
+        }
+    )

@@ -1,0 +1,86 @@
+"""The front page: the stories that a query's entries belong to.
+
+All that a story shows comes from the entries that the query selects, so nothing of a private feed
+reaches those who do not follow it.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+
+from youfeed import stories
+from youfeed.db.database import Database
+from youfeed.errors import NotFound
+from youfeed.users.rules.headlines import best_headline
+from youfeed.users.store import stories as store
+from youfeed.users.store import timelines
+from youfeed.users.store.selections import Selection, select
+from youfeed.users.store.stories import Member
+from youfeed.users.types import (
+    MarkedEntry,
+    Query,
+    Story,
+    StoryOrder,
+    StoryPage,
+    StoryPosition,
+)
+
+_TOP_WITHIN = timedelta(hours=48)
+_LATEST_WITHIN = timedelta(days=7)
+# A story's entries lie within 36 hours, so those of the last 12 are whole in `_TOP_WITHIN`.
+_SURELY_WHOLE = timedelta(hours=12)
+
+
+async def front_page(
+    db: Database,
+    query: Query,
+    order: StoryOrder = StoryOrder.TOP,
+    limit: int = 50,
+    start: StoryPosition | None = None,
+) -> StoryPage:
+    """`query.read` chooses the stories that have such an entry. Each comes with all its entries."""
+    start = start or StoryPosition(order, db.now(), await stories.revision(db))
+    selection = await select(db.by_key, query)
+    places = await store.ranked(db, selection, start, start.at - _TOP_WITHIN, limit + 1)
+    if start.order is StoryOrder.LATEST:
+        whole_from = (start.at - _SURELY_WHOLE).timestamp() * 1e6
+        if len(places) <= limit or places[-1][1].rank < whole_from:
+            places = await store.ranked(db, selection, start, start.at - _LATEST_WITHIN, limit + 1)
+    found = await _stories(db, selection, [story_id for story_id, _ in places[:limit]])
+    return StoryPage(found, places[limit - 1][1] if len(places) > limit else None)
+
+
+async def story(db: Database, query: Query, story_id: int) -> Story:
+    """By any id that it has had."""
+    selection = await select(db.by_key, query)
+    if not (found := await _stories(db, selection, [story_id])):
+        raise NotFound(f"There is no story {story_id}.")
+    return found[0]
+
+
+async def _stories(db: Database, selection: Selection, story_ids: Sequence[int]) -> list[Story]:
+    members: defaultdict[int, list[Member]] = defaultdict(list)
+    for member in await store.members(db, selection, story_ids):
+        members[member.story_id].append(member)
+    shown = [one.entry_id for own in members.values() for one in own if one.is_shown]
+    marked = await timelines.with_marks(db, selection.query.user, shown)
+    by_id = {one.entry.id: one for one in marked}
+    return [
+        _story(own, entries)
+        for own in members.values()
+        if (entries := [by_id[one.entry_id] for one in own if one.entry_id in by_id])
+    ]
+
+
+def _story(members: list[Member], entries: list[MarkedEntry]) -> Story:
+    """Both lists are newest first."""
+    best = best_headline([marked.entry for marked in entries])
+    entries = sorted(entries, key=lambda marked: marked.entry is not best)
+    return Story(
+        id=members[0].story_id,
+        title=best.title,
+        image_url=next(filter(None, (marked.entry.image_url for marked in entries)), None),
+        sources=len({member.site_key for member in members}),
+        published_at=members[0].published_at,
+        entries=entries,
+    )
