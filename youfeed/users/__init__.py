@@ -1,8 +1,14 @@
 """Users: what they follow, their folders, marks and mutes, and their timelines."""
 
 from youfeed.users.store.counts import counts
-from youfeed.users.store.folders import arrange, remove_folder, rename_folder, subscriptions
-from youfeed.users.store.marks import mark, mark_all_read
+from youfeed.users.store.folders import (
+    arrange,
+    check_names,
+    remove_folder,
+    rename_folder,
+    subscriptions,
+)
+from youfeed.users.store.marks import mark, mark_all_read, mark_story
 from youfeed.users.store.merges import carry_over
 from youfeed.users.store.mutes import mutes, set_mutes
 from youfeed.users.store.selections import Selection, select
@@ -52,6 +58,7 @@ __all__ = [
     "Subscription",
     "arrange",
     "carry_over",
+    "check_names",
     "counts",
     "delete_state",
     "entries_by_id",
@@ -62,6 +69,7 @@ __all__ = [
     "front_page",
     "mark",
     "mark_all_read",
+    "mark_story",
     "matching",
     "mutes",
     "named",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from youfeed.display import as_dict
 from youfeed.entries.types import Entry
@@ -37,6 +37,9 @@ class Subscription:
     custom_title: str | None
     # A nested folder reads "Italia / Nord".
     folders: list[str]
+
+    def as_dict(self) -> dict[str, Any]:
+        return as_dict(self.feed) | {"custom_title": self.custom_title, "folders": self.folders}
 
 
 class AsOf(NamedTuple):
@@ -86,6 +89,9 @@ class MarkedEntry:
     entry: Entry
     read: bool
     saved: bool
+
+    def as_dict(self) -> dict[str, Any]:
+        return as_dict(self.entry) | {"read": self.read, "saved": self.saved}
 
 
 class Page(NamedTuple):

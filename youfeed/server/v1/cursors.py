@@ -8,12 +8,14 @@ from youfeed.changes import Cursor
 from youfeed.feeds.types import Rank
 from youfeed.server.problems import Refusal
 from youfeed.users import Position, StoryOrder, StoryPosition
+from youfeed.users import AsOf, Position
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
 # Two letters for the kind of cursor, and two numbers.
 _LAYOUT = struct.Struct(">2sqq")
 _BAD = "The cursor is not one that this route gave: send its `next_cursor` unchanged."
+_BAD_AS_OF = "That is not a page's `as_of`: send one unchanged."
 
 
 def of_position(position: Position) -> str:
@@ -23,6 +25,15 @@ def of_position(position: Position) -> str:
 def to_position(text: str) -> Position:
     microseconds, entry_id = _unpack(b"tl", text, 2**57, 2**63)
     return Position(_EPOCH + microseconds * _MICROSECOND, entry_id)
+
+
+def of_as_of(as_of: AsOf) -> str:
+    return _pack(b"ao", as_of.number, (as_of.at - _EPOCH) // _MICROSECOND)
+
+
+def to_as_of(text: str) -> AsOf:
+    number, microseconds = _unpack(b"ao", text, 2**62, 2**57, _BAD_AS_OF)
+    return AsOf(number, _EPOCH + microseconds * _MICROSECOND)
 
 
 def of_change(cursor: Cursor) -> str:
@@ -59,11 +70,13 @@ def _pack(kind: bytes, first: int, second: int) -> str:
     return urlsafe_b64encode(_LAYOUT.pack(kind, first, second)).decode()
 
 
-def _unpack(kind: bytes, text: str, first_below: int, second_below: int) -> tuple[int, int]:
+def _unpack(
+    kind: bytes, text: str, first_below: int, second_below: int, refusal: str = _BAD
+) -> tuple[int, int]:
     try:
         found, first, second = _LAYOUT.unpack(urlsafe_b64decode(text))
     except (ValueError, struct.error):
         found, first, second = b"", 0, 0
     if found != kind or not (0 <= first < first_below and 0 <= second < second_below):
-        raise Refusal(400, "bad_cursor", _BAD)
+        raise Refusal(400, "bad_cursor", refusal)
     return first, second

@@ -1,23 +1,25 @@
 """The feeds that a user follows, one by one and as OPML."""
 
 import asyncio
+from typing import Any, Self
 
 from aiohttp import web
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from youfeed import feeds, users
 from youfeed.admin.types import Scope
-from youfeed.display import as_dict
 from youfeed.errors import FormatError, TooMany
 from youfeed.formats.lists import opml
-from youfeed.server.routing import Operations, json_response, read_body
+from youfeed.server.routing import Body, Operations, json_response, read_body
 from youfeed.server.services import DB, FOLLOWING, SETTINGS
 from youfeed.server.tasks import TASKS, Answer
-from youfeed.server.v1.models import USER, Address, Candidate, Feed, Id, OfUser, Pending
-from youfeed.users import lists
+from youfeed.server.v1.models import USER, Candidate, Feed, Id, OfUser, Pending, Source
+from youfeed.server.v1.timelines import Folder
+from youfeed.users import MAX_SUBSCRIPTIONS, lists
+from youfeed.users.types import Followed
 
-MAX_SUBSCRIPTIONS = 5000
 MAX_LIST_BODY = 5 * 2**20
+_MAX_NAMES_BODY = 128 * 1024
 _OPML = "text/x-opml"
 
 operations = Operations()
@@ -27,12 +29,41 @@ class OfSubscription(OfUser):
     feed_id: Id
 
 
-class FollowedFeed(Feed):
+class Names(BaseModel):
+    custom_title: str | None = Field(None, description="Null or blank for the feed's own title.")
+    folders: list[Folder] | None = Field(None, description="All that the feed is to be in.")
+
+    def given(self) -> dict[str, Any]:
+        names = {"custom_title": self.custom_title, "folders": self.folders or []}
+        return {field: value for field, value in names.items() if field in self.model_fields_set}
+
+
+class SubscriptionChange(Names, Body):
+    """A field that is left out stays as it is."""
+
+
+class NewSubscription(Names):
+    url: Source | None = None
+    feed_id: Id | None = Field(None, strict=True, description="A listed feed, in place of `url`.")
+
+    @model_validator(mode="after")
+    def _names_one_feed(self) -> Self:
+        if (self.url is None) == (self.feed_id is None):
+            raise ValueError("give either url or feed_id")
+        return self
+
+
+class Subscription(Feed):
+    custom_title: str | None
+    folders: list[str]
+
+
+class FollowedFeed(Subscription):
     others: list[Candidate] = Field(description="The site's other feeds.")
 
 
 class Feeds(BaseModel):
-    feeds: list[Feed]
+    feeds: list[Subscription]
 
 
 class SkippedLine(BaseModel):
@@ -53,23 +84,31 @@ class Imported(BaseModel):
     f"{USER}/subscriptions",
     {201: FollowedFeed, 200: FollowedFeed, 202: Pending},
     parameters=OfUser,
-    body=Address,
+    body=NewSubscription,
     scope=Scope.READER,
     lenient=True,
 )
-async def subscribe(request: web.Request, of: OfUser, body: Address) -> web.Response:
+async def subscribe(request: web.Request, of: OfUser, body: NewSubscription) -> web.Response:
     """Follow a site or a feed.
 
     201 for a new subscription, 200 for one that exists, and 422 if no feed can be had. After 10
     seconds, 202 with a Location to ask for the result.
     """
+    db, url = request.app[DB], body.url or ""
+    await users.check_names(db, of.user, body.custom_title, body.folders or [])
+
+    async def answer(followed: Followed) -> Answer:
+        own = await users.arrange(db, of.user, followed.feed.id, **body.given())
+        return 201 if followed.is_new else 200, own.as_dict() | {"others": followed.others}
 
     async def work() -> Answer:
-        followed = await request.app[FOLLOWING].follow(of.user, body.url, most=MAX_SUBSCRIPTIONS)
-        feed = as_dict(followed.feed)
-        return 201 if followed.is_new else 200, feed | {"others": followed.others}
+        following = request.app[FOLLOWING]
+        return await answer(await following.follow(of.user, url, most=MAX_SUBSCRIPTIONS))
 
-    return await request.app[TASKS].answer(body.url, work)
+    if body.feed_id is None:
+        return await request.app[TASKS].answer(url, work)
+    status, document = await answer(await users.follow_listed(db, of.user, body.feed_id))
+    return json_response(document, status)
 
 
 @operations.add(
@@ -82,8 +121,25 @@ async def subscribe(request: web.Request, of: OfUser, body: Address) -> web.Resp
 )
 async def list_subscriptions(request: web.Request, of: OfUser) -> web.Response:
     """List the feeds that a user follows."""
-    followed = await users.followed(request.app[DB], of.user, feeds.Filter())
-    return json_response({"feeds": followed})
+    followed = await users.subscriptions(request.app[DB], of.user)
+    return json_response({"feeds": [subscription.as_dict() for subscription in followed]})
+
+
+@operations.add(
+    "PATCH",
+    f"{USER}/subscriptions/{{feed_id}}",
+    {200: Subscription},
+    parameters=OfSubscription,
+    body=SubscriptionChange,
+    max_body=_MAX_NAMES_BODY,
+    scope=Scope.READER,
+)
+async def change_subscription(
+    request: web.Request, of: OfSubscription, body: SubscriptionChange
+) -> web.Response:
+    """Give a followed feed the user's own title, or other folders."""
+    changed = await users.arrange(request.app[DB], of.user, of.feed_id, **body.given())
+    return json_response(changed.as_dict())
 
 
 @operations.add(

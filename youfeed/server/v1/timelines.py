@@ -1,10 +1,15 @@
 """A user's entries."""
 
+from typing import Annotated
+
 from aiohttp import web
 from pydantic import BaseModel, Field
 
 from youfeed import feeds, users
 from youfeed.admin.types import Scope
+from youfeed.db.database import Database
+from youfeed.entries.rules import search
+from youfeed.errors import NotFound
 from youfeed.server.routing import Operations, json_response
 from youfeed.server.services import DB
 from youfeed.server.v1 import cursors
@@ -12,17 +17,37 @@ from youfeed.server.v1.models import MAX_PAGE, USER, Cursor, Entry, Id, OfUser
 
 operations = Operations()
 
+Folder = Annotated[str, Field(min_length=1, examples=["Italia / Nord"])]
+
 
 class TimelineQuery(OfUser):
     limit: int = Field(50, ge=1, le=MAX_PAGE)
     cursor: Cursor = Field("", description="The last `next_cursor`.")
     feed: Id | None = Field(None, description="Only this feed's entries.")
-    q: str = Field("", max_length=500, description="Words that the title or excerpt must hold.")
+    folder: Folder | None = Field(None, description="Only this folder's, and those nested in it.")
+    q: str = Field(
+        "",
+        max_length=search.MAX_LENGTH,
+        description='Words of the title or excerpt. It may have "phrases", -word and OR.',
+    )
+    unread: bool = Field(False, description="Only unread entries.")
+    saved: bool = Field(False, description="Only saved entries.")
+    since: Cursor = Field("", description="Only what was stored after the page with this `as_of`.")
+
+
+class OfEntry(OfUser):
+    entry_id: Id
+
+
+class MarkedEntry(Entry):
+    read: bool
+    saved: bool
 
 
 class Timeline(BaseModel):
-    entries: list[Entry]
+    entries: list[MarkedEntry]
     next_cursor: str | None
+    as_of: str = Field(description="This moment, for `since` and for marking all read.")
 
 
 @operations.add(
@@ -36,15 +61,46 @@ class Timeline(BaseModel):
 async def timeline(request: web.Request, asked: TimelineQuery) -> web.Response:
     """Page through a user's entries, newest first.
 
-    An article that two followed feeds carry is shown once.
+    An article that two followed feeds carry is shown once, and muted ones are left out.
     """
     db = request.app[DB]
-    before = cursors.to_position(asked.cursor) if asked.cursor else None
-    feed_id = asked.feed
-    if feed_id is not None and (feed := await feeds.by_id(db, feed_id)):
-        feed_id = feed.id
-    query = users.Query(asked.user, feed_id, asked.q, fold=feed_id is None)
-    page, position = await users.timeline(db, query, asked.limit, before)
-    return json_response(
-        {"entries": page, "next_cursor": position and cursors.of_position(position)}
+    start = cursors.to_position(asked.cursor) if asked.cursor else None
+    query = users.Query(
+        asked.user,
+        await present_feed_id(db, asked.feed),
+        asked.q,
+        fold=True,
+        folder=asked.folder,
+        read=False if asked.unread else None,
+        saved=asked.saved,
+        since=cursors.to_as_of(asked.since) if asked.since else None,
     )
+    page = await users.page(db, query, asked.limit, start)
+    return json_response(
+        {
+            "entries": [entry.as_dict() for entry in page.entries],
+            "next_cursor": page.next and cursors.of_position(page.next),
+            "as_of": cursors.of_as_of(page.as_of),
+        }
+    )
+
+
+@operations.add(
+    "GET",
+    f"{USER}/entries/{{entry_id}}",
+    {200: MarkedEntry},
+    parameters=OfEntry,
+    scope=Scope.READER,
+)
+async def get_entry(request: web.Request, of: OfEntry) -> web.Response:
+    """Give an entry of a feed that the user follows, or one that they saved."""
+    found = await users.entries_by_id(request.app[DB], of.user, [of.entry_id])
+    if not found:
+        raise NotFound("The user has no such entry.")
+    return json_response(found[0].as_dict())
+
+
+async def present_feed_id(db: Database, feed_id: int | None) -> int | None:
+    """An id from before a merge still names the feed."""
+    feed = None if feed_id is None else await feeds.by_id(db, feed_id)
+    return feed.id if feed else feed_id

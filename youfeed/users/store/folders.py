@@ -29,6 +29,16 @@ async def subscriptions(
     return [Subscription(feed, *own[feed.id]) for feed in listed if feed.id in own]
 
 
+async def check_names(
+    db: Database, user: str, custom_title: str | None, folders: Sequence[str]
+) -> None:
+    """Raises what `arrange` would, so that a feed is not followed for a request that is refused."""
+    names.title(custom_title)
+    if filed := names.full_names(names.paths(folders)):
+        before = await folders_by_feed(db, user)
+        check_folders(before, before | {0: filed})
+
+
 async def arrange(
     db: Database,
     user: str,
@@ -38,7 +48,6 @@ async def arrange(
     folders: Sequence[str] | Keep = Keep.AS_IT_IS,
 ) -> Subscription:
     """Sets a subscription's title, or all its folders. The feed's id may be a former one."""
-    missing = NotFound(f"The user does not follow feed {feed_id}.")
 
     async def write(connection: Connection) -> int:
         present = (await feeds.lock(connection, [feed_id])).get(feed_id, feed_id)
@@ -50,9 +59,13 @@ async def arrange(
             await _file(connection, user, {present: folders})
         return present
 
-    found = await subscriptions(db, user, feeds.Filter(ids=[await db.transaction(write)]))
+    if (custom_title, folders) != (Keep.AS_IT_IS, Keep.AS_IT_IS):
+        feed_id = await db.transaction(write)
+    elif feed := await feeds.by_id(db, feed_id):
+        feed_id = feed.id
+    found = await subscriptions(db, user, feeds.Filter(ids=[feed_id]))
     if not found:
-        raise missing
+        raise NotFound(f"The user does not follow feed {feed_id}.")
     return found[0]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from youfeed import entries
+from youfeed import entries, stories
 from youfeed.db.arguments import Arguments
 from youfeed.db.database import Connection, Database
 from youfeed.errors import OverLimit
@@ -47,7 +47,27 @@ async def mark(
         raise OverLimit(
             "too_many_entries", f"At most {MAX_MARKED_AT_ONCE:,} entries can be marked at once."
         )
+    await _mark(db, user, ids, read, saved)
 
+
+async def mark_story(
+    db: Database, user: str, story_id: int, *, read: bool | None = None, saved: bool | None = None
+) -> None:
+    """The entries that the user has of it today. The id may be from before a merge of stories."""
+    rows = await db.by_key.fetch(
+        f"""
+        SELECT id FROM entries e
+        WHERE story_id = {stories.current_id("$2::bigint")} AND {articles.is_known("e", "$1")}
+        """,
+        user,
+        story_id,
+    )
+    await _mark(db, user, [row[0] for row in rows], read, saved)
+
+
+async def _mark(
+    db: Database, user: str, ids: Sequence[int], read: bool | None, saved: bool | None
+) -> None:
     async def write(connection: Connection) -> None:
         await lock_user(connection, user)
         # An edit or a merge that is under way must either see these marks, or be waited for.

@@ -4,7 +4,6 @@ from typing import Any
 
 from youfeed import feeds
 from youfeed.db.database import Connection, Database
-from youfeed.display import as_dict
 from youfeed.users.store import folders, mutes, subscriptions
 
 
@@ -20,9 +19,7 @@ async def state_of(db: Database, user: str) -> dict[str, Any]:
     followed_at = {row[0]: row[1] for row in since}
     return {
         "subscriptions": [
-            as_dict(own.feed)
-            | {"custom_title": own.custom_title, "folders": own.folders}
-            | {"followed_at": followed_at.get(own.feed.id)}
+            own.as_dict() | {"followed_at": followed_at.get(own.feed.id)}
             for own in await folders.subscriptions(db, user)
         ],
         "read_up_to": await rows("""

@@ -1,0 +1,87 @@
+"""Each query is run in PostgreSQL and in Python, which must agree."""
+
+from random import Random
+
+import pytest
+
+from tests.support.sites import item, rss
+from youfeed import entries
+from youfeed.entries.rules.search import parse
+from youfeed.errors import OverLimit
+
+TEXTS = {
+    "a": ("Meloni: «L'AI cambierà il lavoro»", "La premier alla Casa Bianca"),
+    "b": ("Il melone di Mantova", "Aiuti ai coltivatori: una casa, bianca di calce"),
+    "c": ("Elezioni in CITTÀ", "Covid-19, si vota all’Aquila"),
+    "d": ("Serie A, il derby in Bianca", "Casa Milan a Große Straße, poi a МОСКВА"),
+    "e": ("Serie B: la cronaca", None),
+}
+FINDS = {
+    "meloni": "ab",
+    '"Meloni"': "a",
+    "“melone”": "b",
+    '"elezioni in citta"': "c",
+    '"elezione in citta"': "",
+    '"casa bianca"': "ab",
+    '"bianca casa"': "",
+    '"alla casa': "a",
+    '"mel"': "",
+    '"ai"': "ab",
+    '"grosse strasse" "москва"': "d",
+    "AI": "a",
+    "l'AI": "a",
+    "ai": "",
+    "casa -AI": "bd",
+    "Serie A": "d",
+    "A Mantova": "b",
+    "L'Aquila": "c",
+    "ELEZIONI IN CITTÀ": "c",
+    "covid-19": "c",
+    "-covid-19": "abde",
+    "casa -derby": "ab",
+    "casa - derby": "d",
+    'meloni -"meloni"': "b",
+    "derby OR mantova": "bd",
+    "AI OR DERBY": "ad",
+    "casa derby OR cronaca": "de",
+    "di OR derby": "d",
+    "derby OR": "",
+    "derby or mantova": "",
+    '""': "",
+    "-di": "",
+}
+
+
+async def finder(app, site):
+    site["/feed.xml"] = rss(*(item(name, title=t, text=s) for name, (t, s) in TEXTS.items()))
+    await app.add(site.url(), "ada")
+    stored = await app.db.fetch(f"SELECT url, {entries.STEMS}, title, summary FROM entries e")
+
+    async def find(query):
+        listed = sorted(entry["url"] for entry in await app.entries(user="ada", search=query))
+        [search] = await entries.searches(app.db, [query])
+        matched = [row for row in stored if search.matches(set(row[1]), *row[2:])]
+        assert listed == sorted(row["url"] for row in matched), query
+        for row in matched:
+            assert any(stems <= set(row[1]) for stems in search.required_stems())
+        return "".join(url[-1] for url in listed)
+
+    return find
+
+
+async def test_phrases_exclusions_alternatives_and_capitals(app, site):
+    find = await finder(app, site)
+    assert {query: await find(query) for query in FINDS} == FINDS
+
+
+async def test_any_text_is_a_query(app, site):
+    find, random = await finder(app, site), Random(1)
+    pieces = [*'""\'\\-- &|!():*[]^$.%_\0\ud800ßİ½ﷺ🗞中\u0301«»', " OR ", " casa ", "AI", "É"]
+    found = [await find("x" * (n % 2) + "".join(random.choices(pieces, k=6))) for n in range(100)]
+    assert any(found)
+
+
+@pytest.mark.parametrize("query", ["a" * 501, "a " * 65, '"' + "a-" * 65])
+def test_a_query_is_limited_in_length_and_words(query):
+    with pytest.raises(OverLimit):
+        parse(query)
