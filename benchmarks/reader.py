@@ -36,9 +36,10 @@ READERS = {
     "A shared link": (FOLLOWED, None),
     "Ten times the feeds": (10 * FOLLOWED, None),
 }
-# Each of these words is in about one entry in a hundred, or in a few hundred.
-MUTES = [*WORDS[300:1700:100], *(f'"{word}"' for word in WORDS[350:650:100])]
-MUTES += [f'"{WORDS[5]} {WORDS[90]}"', f"{WORDS[40]} -{WORDS[0]} {WORDS[41]}", "AI"]
+# Long words, which share their stem with no other. Together they mute about one entry in ten.
+_TOPICS = WORDS[200:1100:45]
+MUTES = [*_TOPICS[:14], *(f'"{word}"' for word in _TOPICS[14:17])]
+MUTES += [f'"{WORDS[50]} {WORDS[92]}"', f"{WORDS[41]} {WORDS[44]} -{WORDS[0]}", "AI"]
 
 Statement = tuple[Any, ...]
 
@@ -80,9 +81,9 @@ def entries(feeds: int) -> list[Statement]:
             FROM (
                 SELECT feed, 1000 + (entry * {feeds} + feed) / 10 AS change,
                        now() - ({ENTRIES_A_FEED} - entry) * interval '10 hours' AS at,
-                       hashint8extended(
-                           (feed - (entry % 10 = 0)::int * (feed % 2)) * 1000::bigint + entry, 0
-                       ) AS key
+                       hashint8extended(entry + 1000::bigint * CASE
+                           WHEN hashint4(entry * {feeds} + feed / 2) % 10 = 0 THEN feed / 2 * 2
+                           ELSE feed END, 0) AS key
                 FROM generate_series(1, {ENTRIES_A_FEED}) AS entry,
                 LATERAL generate_series({POPULAR + 1} + 0 * entry, {feeds}) AS feed
             ) AS entries JOIN texts ON n = abs(key % {_TEXTS})

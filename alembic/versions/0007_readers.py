@@ -1,4 +1,4 @@
-"""Read and saved marks, and mutes."""
+"""Read and saved marks, mutes, and what lists and searches need of entries."""
 
 from alembic import op
 
@@ -20,6 +20,26 @@ ARTICLES = [
     LANGUAGE sql IMMUTABLE AS $$
         SELECT CASE WHEN shares_link THEN id ELSE coalesce(link_key, id) END
     $$
+    """,
+    # The stemmer drops stop words, but one in capitals is a name, as AI is. No stem has capitals.
+    r"""
+    CREATE FUNCTION stop_words_in_capitals(title text, summary text) RETURNS tsvector
+    LANGUAGE plpgsql STABLE AS $$
+    DECLARE
+        said text := concat_ws(' ', title, summary);
+    BEGIN
+        IF said !~ '[A-Z][A-Z]' THEN
+            RETURN '';
+        END IF;
+        RETURN array_to_tsvector(ARRAY(
+            SELECT hit[1] FROM regexp_matches(said, '\m[A-Z]{2,}\M', 'g') AS hit
+            WHERE ts_lexize('italian_stem', lower(hit[1])) = '{}'
+        ));
+    END $$
+    """,
+    """
+    UPDATE entries SET words = words || stop_words_in_capitals(title, summary)
+    WHERE stop_words_in_capitals(title, summary) <> ''
     """,
     # With these two, what is unread is found without reading a row of the table.
     "DROP INDEX entries_by_feed",

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from youfeed.display import printable
@@ -21,6 +21,8 @@ MAX_WORDS = 64
 _TOKEN = re.compile(r'((?<!\S)-)?(?:["“”„«]([^"“”»]*)["“”»]?|([^\s"“”„«]+))')
 # The letter of an elided article, as in "L'Aquila", is no word typed in capitals.
 _WORD = re.compile(r"[^\W_]+(?:(?<!\w\w)['’](?=\w))?")
+# Such a stop word is among an entry's stems as it stands. "A" would be in too many.
+_STORED_AS_TYPED = re.compile("[A-Z]{2,}")
 # From this many words on, a query without a small letter is taken for a stuck Caps Lock.
 _SHOUTING = 3
 
@@ -91,6 +93,7 @@ class Search:
         ]
 
 
+@lru_cache(maxsize=4096)
 def parse(text: str) -> Parsed:
     """Any text within the limits is a query. OR binds less tightly than a space."""
     if len(text) > MAX_LENGTH:
@@ -127,11 +130,14 @@ def _term(typed: Typed, stems: Mapping[str, Sequence[str]]) -> Term | None:
         wanted = [f"{_GAP}+".join(map(_any_spelling, typed.words))]
     else:
         # In capitals alone, or "AI" would find every "ai".
-        wanted = [word for word in typed.capitals if not stems.get(search_words(word), True)]
+        names = [word for word in typed.capitals if not stems.get(search_words(word), True)]
+        found += tuple(filter(_STORED_AS_TYPED.fullmatch, names))
+        wanted = [name for name in names if name not in found]
     patterns = tuple(f"(?:^|{_GAP}){pattern}(?:{_GAP}|$)" for pattern in wanted)
     return Term(found, patterns, typed.is_excluded) if found or patterns else None
 
 
+@lru_cache(maxsize=4096)
 def _any_spelling(word: str) -> str:
     def letter(plain: str) -> str:
         return f"[{_spellings().get(plain, plain)}]{_ACCENTS}"

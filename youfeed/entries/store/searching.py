@@ -23,8 +23,9 @@ async def searches(db: Pool | Connection, queries: Sequence[str]) -> list[Search
 def matches(search: Search, arguments: Arguments, entry: str = "e") -> str:
     """SQL for whether the row `entry` matches, in a form that the index of words serves."""
 
-    def has(stems: str) -> str:
-        return f"{entry}.words @@ {arguments.bind(stems, 'tsquery')}"
+    def has(*any_of: str) -> str:
+        # The index is quicker at several queries than at one that joins them with "|".
+        return f"{entry}.words @@ ANY({arguments.bind(any_of, 'tsquery[]')})"
 
     def holds(term: Term) -> str:
         tests = [has(_all_of(term.stems))] if term.stems else []
@@ -42,7 +43,7 @@ def matches(search: Search, arguments: Arguments, entry: str = "e") -> str:
         else:
             settled.append(" & ".join(f"{'!' * t.is_excluded}({_all_of(t.stems)})" for t in terms))
     if settled:
-        tests.insert(0, has(" | ".join(settled)))
+        tests.insert(0, has(*settled))
     return f"({' OR '.join(tests) or 'false'})"
 
 

@@ -32,7 +32,7 @@ _COPIED = ", ".join(list(_TYPES)[:-3])
 _GIVEN = ", ".join(_LISTS.get(column, f"e.{column}") for column in list(_TYPES)[:-3])
 # For a takedown that came after the document was compared.
 _IS_ALLOWED = "NOT EXISTS (SELECT FROM takedowns WHERE page_key = e.page_key)"
-_WORDS = "strip(to_tsvector('italian', e.words))"
+_WORDS = "strip(to_tsvector('italian', e.words)) || stop_words_in_capitals(e.title, e.summary)"
 
 
 class Intake(NamedTuple):

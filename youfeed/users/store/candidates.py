@@ -3,6 +3,7 @@
 No selected entry is missed, but not every candidate is selected: `Selection.condition` decides.
 """
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -15,8 +16,8 @@ from youfeed.users.types import Position
 
 # A search reads about this many of a user's latest entries before it turns to the index of words.
 LATEST = 3000
-# With fewer new entries than this, a feed's walk through time stops at the oldest of them.
-_FEW = 100
+# For a row `f` of `above_watermarks`. Written as a range, so that it is the way into the index.
+IS_ABOVE_FLOOR = "(e.feed_id, e.id) > (f.feed_id, f.floor) AND e.feed_id <= f.feed_id"
 _INSTANT = timedelta(microseconds=1)
 
 
@@ -28,15 +29,15 @@ class _Walk:
     start: Position | None
     limit: int
 
-    def within(self, arguments: Arguments, row: str = "e", key: str = "id") -> str:
+    def within(self, arguments: Arguments) -> str:
         query, tests = self.selection.query, ["true"]
         if self.start:
             at = arguments.bind(self.start.published_at, "timestamptz")
             start = f"({at}, {arguments.bind(self.start.id, 'bigint')})"
-            tests.append(f"({row}.published_at, {row}.{key}) {'<>'[query.oldest_first]} {start}")
+            tests.append(f"(e.published_at, e.id) {'<>'[query.oldest_first]} {start}")
         for sign, moment in ((">=", query.published_from), ("<", query.published_before)):
             if moment:
-                tests.append(f"{row}.published_at {sign} {arguments.bind(moment, 'timestamptz')}")
+                tests.append(f"e.published_at {sign} {arguments.bind(moment, 'timestamptz')}")
         return " AND ".join(tests)
 
     def has_words(self, arguments: Arguments) -> str:
@@ -61,7 +62,7 @@ async def candidates(
         rows = await _searching(db, walk)
     else:
         rows = await _feed_by_feed(db, walk)
-    return [Position(*row) for row in rows]
+    return [Position(*row[:2]) for row in rows]
 
 
 def above_watermarks(selection: Selection, arguments: Arguments) -> str:
@@ -92,48 +93,70 @@ def exceptions(selection: Selection, arguments: Arguments) -> str:
     """A subquery for the entries that may be unread although they are not above a watermark."""
     user = arguments.bind(selection.query.user, "text")
     return f"""(
-        SELECT copy.id, copy.published_at FROM marks, LATERAL {articles.copies_of("article")} copy
+        SELECT copy.id, copy.feed_id, copy.published_at
+        FROM marks, LATERAL {articles.copies_of("article")} copy
         WHERE user_id = {user} AND NOT is_read
           AND (copy.feed_id IN (SELECT unnest({arguments.bind(selection.feed_ids, "bigint[]")})))
               IS TRUE
         UNION ALL
-        SELECT e.id, e.published_at FROM watermarks, unnest(spared) AS spared_id,
+        SELECT e.id, e.feed_id, e.published_at FROM watermarks, unnest(spared) AS spared_id,
         LATERAL (SELECT * FROM entries WHERE id = spared_id OFFSET 0) AS e
         WHERE user_id = {user}
     )"""
 
 
 async def _feed_by_feed(db: Database, walk: _Walk) -> list[Row]:
-    """The first of each feed, at a cost that does not grow with anyone else's entries."""
-    selection, arguments = walk.selection, Arguments()
-    query = selection.query
-    tests = [walk.within(arguments), walk.has_words(arguments)]
-    if query.read is False or query.since or query.arrived_from:
-        tests.append(f"""
-            e.id + 0 > floor AND e.published_at >= CASE WHEN floor = 0 THEN '-infinity' ELSE (
-                SELECT CASE WHEN count(*) < {_FEW} THEN min(published_at) ELSE '-infinity' END
-                FROM (
-                    SELECT published_at FROM entries
-                    WHERE (feed_id, id) > (f.feed_id, floor) AND feed_id <= f.feed_id
-                    ORDER BY feed_id, id LIMIT {_FEW}
-                ) AS above
-            ) END
-        """)
-    also = ""
-    if query.read is False:
-        tests.append(is_not_marked_read(selection, arguments))
-        also = f"""
-            UNION SELECT published_at, id FROM {exceptions(selection, arguments)} AS e
-            WHERE {walk.within(arguments)}
-        """
-    sql = f"""
-        (
-            SELECT places.* FROM {above_watermarks(selection, arguments)} AS f, LATERAL (
-                SELECT published_at, id FROM entries e
-                WHERE feed_id = f.feed_id AND {" AND ".join(tests)} {walk.first(arguments)}
-            ) AS places {walk.first(arguments)}
-        ) {also and also + walk.first(arguments)}
+    """At a cost that does not grow with anyone else's entries.
+
+    Any one feed may fill the page, but few do. So each gives a small share, and only those whose
+    whole share made the page are asked for more.
     """
+    feed_ids = walk.selection.feed_ids or []
+    share = min(walk.limit, 5 + 2 * walk.limit // max(len(feed_ids), 1))
+    rows = await _first_of_each(db, walk, share)
+    used = Counter(row["feed_id"] for row in rows)
+    if share < walk.limit and (busy := [feed for feed in feed_ids if used[feed] >= share]):
+        of_busy = replace(walk, selection=replace(walk.selection, feed_ids=busy))
+        rows += await _first_of_each(db, of_busy, walk.limit)
+    is_newest_first = not walk.selection.query.oldest_first
+    distinct = {row[:2]: row for row in rows}
+    return [distinct[place] for place in sorted(distinct, reverse=is_newest_first)[: walk.limit]]
+
+
+async def _first_of_each(db: Database, walk: _Walk, share: int) -> list[Row]:
+    selection, arguments = walk.selection, Arguments()
+    query, in_order = selection.query, walk.first(arguments)
+    tests = f"{walk.within(arguments)} AND {walk.has_words(arguments)}"
+    if query.read is False:
+        tests += f" AND {is_not_marked_read(selection, arguments)}"
+    of_feed = f"""
+        SELECT published_at, id, feed_id FROM entries e
+        WHERE feed_id = f.feed_id AND id + 0 > floor AND {tests}
+    """
+    first = replace(walk, limit=share).first(arguments)
+    if query.read is False or query.since or query.arrived_from:
+        # With less than a share above its floor, a walk through time would go on to the feed's
+        # oldest entry. The order of arrival finds those few at once.
+        enough = arguments.bind(share, "bigint")
+        is_few = f"(floor > 0 AND (SELECT count(*) FROM above) < {enough})"
+        of_feed = f"""
+            WITH above AS (
+                SELECT published_at, id, feed_id FROM entries e
+                WHERE {IS_ABOVE_FLOOR} AND {tests} ORDER BY feed_id, id LIMIT {enough}
+            )
+            SELECT * FROM above WHERE {is_few} UNION ALL ({of_feed} AND NOT {is_few} {first})
+        """
+    else:
+        of_feed += first
+    sql = f"""
+        SELECT places.* FROM {above_watermarks(selection, arguments)} AS f,
+        LATERAL ({of_feed}) AS places {in_order}
+    """
+    if query.read is False:
+        sql = f"""
+            ({sql}) UNION SELECT published_at, id, feed_id
+            FROM {exceptions(selection, arguments)} AS e WHERE {walk.within(arguments)} {in_order}
+        """
     return await db.by_key.fetch(sql, *arguments)
 
 

@@ -1,9 +1,11 @@
 """Counting what is unread."""
 
+import asyncio
 from collections import defaultdict
-from collections.abc import Iterable
-from itertools import filterfalse, islice
+from functools import cache
+from itertools import islice
 
+from youfeed import entries
 from youfeed.db.arguments import Arguments
 from youfeed.db.database import Database
 from youfeed.users.rules import names
@@ -14,8 +16,9 @@ from youfeed.users.types import MAX_COUNT, Counts, Query
 # Up to this many candidates are judged one by one. For more, whole sets are cheaper.
 ONE_BY_ONE = MAX_COUNT
 
-# For each feed, its unread articles, the last to arrive first.
-Unread = dict[int, list[int]]
+# For each feed, its unread articles.
+Unread = dict[int, set[int]]
+_ARTICLE = articles.article("e")
 
 
 async def counts(db: Database, user: str) -> Counts:
@@ -25,15 +28,20 @@ async def counts(db: Database, user: str) -> Counts:
     if unread is None:
         unread = await _by_sets(db, selection)
     by_feed: dict[int, set[int]] = {}
-    by_folder: defaultdict[str, set[int]] = defaultdict(set)
+    by_folder: defaultdict[str, list[int]] = defaultdict(list)
     for feed_id, folders in (await subscriptions.folders_by_feed(db.by_key, user)).items():
-        by_feed[feed_id] = set(unread.get(feed_id, ()))
+        by_feed[feed_id] = unread.get(feed_id, set())
         for folder in names.with_parents(folders):
-            by_folder[folder] |= by_feed[feed_id]
+            by_folder[folder].append(feed_id)
+
+    @cache  # An outer folder often holds all the feeds.
+    def distinct(*feed_ids: int) -> int:
+        return len(set().union(*(by_feed[feed_id] for feed_id in feed_ids)))
+
     return Counts(
-        len(set().union(*by_feed.values())),
+        distinct(*by_feed),
         {feed_id: len(found) for feed_id, found in by_feed.items()},
-        {folder: len(found) for folder, found in sorted(by_folder.items())},
+        {folder: distinct(*feed_ids) for folder, feed_ids in sorted(by_folder.items())},
     )
 
 
@@ -44,7 +52,7 @@ async def _one_by_one(db: Database, selection: Selection) -> Unread | None:
         SELECT ARRAY(
             SELECT above.id FROM {candidates.above_watermarks(selection, arguments)} AS f, LATERAL (
                 SELECT id FROM entries e
-                WHERE (feed_id, id) > (f.feed_id, floor) AND feed_id <= f.feed_id
+                WHERE {candidates.IS_ABOVE_FLOOR}
                   AND {candidates.is_not_marked_read(selection, arguments)}
                 ORDER BY feed_id, id OFFSET 0
             ) AS above
@@ -57,21 +65,45 @@ async def _one_by_one(db: Database, selection: Selection) -> Unread | None:
         return None
     arguments = Arguments([list(set(ids))])
     sql = f"""
-        SELECT feed_id, array_agg({articles.article("e")}) FROM unnest($1::bigint[]) AS asked,
+        SELECT feed_id, array_agg({_ARTICLE}) FROM unnest($1::bigint[]) AS asked,
         LATERAL (SELECT * FROM entries WHERE id = asked OFFSET 0) AS e
         WHERE {selection.condition(arguments)} GROUP BY feed_id
     """
-    return {row[0]: row[1] for row in await db.by_key.fetch(sql, *arguments)}
+    return {row[0]: set(row[1]) for row in await db.by_key.fetch(sql, *arguments)}
 
 
 async def _by_sets(db: Database, selection: Selection) -> Unread:
     """The rule of `articles.is_read` and the mutes, on lists that come straight from indexes."""
-    user, article = selection.query.user, articles.article("e")
-    passed, marked_read, marked_unread = await db.by_key.row(  # type: ignore[misc]
+    sql = f"""
+        SELECT feed, ARRAY(
+            SELECT {_ARTICLE} FROM entries e WHERE feed_id BETWEEN feed AND feed
+            ORDER BY feed_id DESC, id DESC
+        ) FROM unnest($1::bigint[]) AS feed
+    """
+
+    async def not_read() -> dict[int, tuple[list[int], set[int]]]:
+        read = await _read(db, selection.query.user)
+        rows = await db.by_key.fetch(sql, selection.feed_ids)
+        return {feed_id: (newest_first, set(newest_first) - read) for feed_id, newest_first in rows}
+
+    found, muted, saved = await asyncio.gather(
+        not_read(), _muted(db, selection), _saved(db, selection)
+    )
+    unread = {}
+    for feed_id, (newest_first, left) in found.items():
+        left -= muted.get(feed_id, set()) - saved
+        if len(left) > MAX_COUNT:
+            left = set(islice(filter(left.__contains__, newest_first), MAX_COUNT))
+        unread[feed_id] = left
+    return unread
+
+
+async def _read(db: Database, user: str | None) -> set[int]:
+    [(passed, marked_read, marked_unread)] = await db.by_key.fetch(
         f"""
         SELECT ARRAY(
                    SELECT passed.* FROM watermarks w, LATERAL (
-                       SELECT {article} FROM entries e
+                       SELECT {_ARTICLE} FROM entries e
                        WHERE e.feed_id = w.feed_id AND {articles.is_under("w", "e")} OFFSET 0
                    ) AS passed WHERE user_id = $1
                ),
@@ -80,32 +112,31 @@ async def _by_sets(db: Database, selection: Selection) -> Unread:
         """,
         user,
     )
-    read = set(passed).difference(marked_unread).union(marked_read)
-    muted = await _muted(db, selection)
-    rows = await db.by_key.fetch(
-        f"""
-        SELECT feed, ARRAY(
-            SELECT {article} FROM entries e WHERE feed_id BETWEEN feed AND feed
-            ORDER BY feed_id DESC, id DESC
-        ) FROM unnest($1::bigint[]) AS feed
-        """,
-        selection.feed_ids,
-    )
-
-    def unread(feed_id: int, found: Iterable[int]) -> list[int]:
-        for left_out in (read, muted.get(feed_id, set())):
-            found = filterfalse(left_out.__contains__, found)
-        return list(islice(found, MAX_COUNT))
-
-    return {feed_id: unread(feed_id, found) for feed_id, found in rows}
+    read = set(passed)
+    read.difference_update(marked_unread)
+    read.update(marked_read)
+    return read
 
 
 async def _muted(db: Database, selection: Selection) -> dict[int, set[int]]:
+    """From the index of words, so that only the muted entries' rows are read."""
     if not selection.muted.alternatives:
         return {}
     arguments = Arguments([selection.feed_ids])
     sql = f"""
-        SELECT feed_id, array_agg({articles.article("e")}) FROM entries e
-        WHERE feed_id = ANY($1) AND {selection.is_muted(arguments)} GROUP BY feed_id
+        SELECT feed_id, array_agg({_ARTICLE}) FROM entries e
+        WHERE feed_id = ANY($1) AND {entries.matches(selection.muted, arguments)} GROUP BY feed_id
     """
     return {row[0]: set(row[1]) for row in await candidates.fetch_as_planned(db, sql, arguments)}
+
+
+async def _saved(db: Database, selection: Selection) -> set[int]:
+    if not selection.muted.alternatives:
+        return set()
+    sql = f"""
+        SELECT ARRAY(
+            SELECT (SELECT {_ARTICLE} FROM entries e WHERE id = entry_id)
+            FROM saved WHERE user_id = $1
+        )
+    """
+    return set(await db.by_key.value(sql, selection.query.user))

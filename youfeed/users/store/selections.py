@@ -52,7 +52,7 @@ class Selection:
             ) IS NULL""")
         return " AND ".join(tests)
 
-    def is_muted(self, arguments: Arguments, entry: str = "e") -> str:
+    def _is_muted(self, arguments: Arguments, entry: str = "e") -> str:
         if not self.muted.alternatives:
             return "false"
         is_saved = articles.is_saved(entry, self._user(arguments))
@@ -60,7 +60,7 @@ class Selection:
 
     def _is_eligible(self, arguments: Arguments, entry: str) -> str:
         """What an article's copies may differ in. Folding keeps the first copy that passes it."""
-        tests = [f"NOT {self.is_muted(arguments, entry)}"]
+        tests = [f"NOT {self._is_muted(arguments, entry)}"]
         if self.is_saved_list:
             tests.append(articles.is_on_saved_list(entry, self._user(arguments)))
         elif self.feed_ids is not None:

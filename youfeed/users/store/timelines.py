@@ -71,14 +71,16 @@ async def _walk(
     selection = await select(db.by_key, query)
     found: list[Position] = []
     # Some candidates are copies or muted, and a second round costs more than a few to spare.
-    batch = limit + limit // 2 + 1
+    batch = limit + min(limit, 1000) + 1
     while len(found) <= limit:
         places = await candidates(db, selection, start, batch)
         wanted = await selected(db, selection, [place.id for place in places], as_of)
         found += [place for place in places if place.id in wanted]
         if len(places) < batch:
             break
-        start, batch = places[-1], min(4 * batch, _MOST_CANDIDATES)
+        # Twice as many as would do at this round's yield, and more after a round with none.
+        needed = (limit + 1 - len(found)) * batch // len(wanted) if wanted else 2 * batch
+        start, batch = places[-1], min(max(2 * needed, limit), _MOST_CANDIDATES)
     return [place.id for place in found[:limit]], found[limit - 1] if len(found) > limit else None
 
 
