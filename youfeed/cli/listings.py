@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -23,13 +23,18 @@ from youfeed.cli.common import (
 from youfeed.db.database import Database
 from youfeed.display import as_dict, duration, iso, to_json
 from youfeed.entries import Entry
-from youfeed.errors import DatabaseUnavailable
+from youfeed.errors import DatabaseUnavailable, UsageError
 from youfeed.feeds import stream
 from youfeed.settings import Settings
 
 commands = typer.Typer()
 
 _PAGE = 5000
+
+InFolder = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Only this folder of the user's, nested ones too."),
+]
 
 
 @commands.command("feeds")
@@ -39,25 +44,46 @@ def list_feeds(
     reason: ByReason = None,
     host: ByHost = None,
     stale: ByStaleness = None,
+    folder: InFolder = None,
     as_json: Json = False,
 ) -> None:
     """List feeds, with their state and next poll."""
     which = feed_filter(state, reason, host, stale)
-    print_feeds(with_database(lambda db, _: users.followed(db, user, which)), as_json)
+    _needs_user(user, folder=folder)
+    if user is None:
+        print_feeds(with_database(lambda db, _: users.followed(db, None, which)), as_json)
+        return
+    listed = with_database(lambda db, _: users.subscriptions(db, user, which, folder))
+    _print_feed_rows([own.as_dict() for own in listed], as_json)
+
+
+def _needs_user(user: str | None, **options: object) -> None:
+    for name, value in options.items():
+        if value and user is None:
+            raise UsageError(f"--{name} is about one user's feeds: name the user with --user.")
 
 
 def print_feeds(listed: list[feeds.Summary], as_json: bool) -> None:
+    _print_feed_rows(list(map(as_dict, listed)), as_json)
+
+
+def _print_feed_rows(listed: list[dict[str, Any]], as_json: bool) -> None:
     if as_json:
         output.print_json(listed)
         return
     rows = [
-        as_dict(feed) | {"every": feed.interval_seconds and duration(feed.interval_seconds)}
+        feed
+        | {
+            "every": feed["interval_seconds"] and duration(feed["interval_seconds"]),
+            "title": feed.get("custom_title") or feed["title"],
+            "folders": ", ".join(feed.get("folders", ())) or None,
+        }
         for feed in listed
     ]
     columns = {"ID": "id", "STATE": "state", "CAUSE": "cause", "EVERY": "every"}
-    columns |= {"NEXT POLL": "next_poll_at", "TITLE": "title", "URL": "url"}
+    columns |= {"NEXT POLL": "next_poll_at", "TITLE": "title", "FOLDERS": "folders", "URL": "url"}
     output.table(rows, columns, "No feeds: `youfeed add SOURCE` follows one.")
-    if any(feed.cause for feed in listed):
+    if any(feed["cause"] for feed in listed):
         output.say()
         output.say("`youfeed show ID` gives a feed's reason in words.")
 
@@ -68,8 +94,12 @@ def list_entries(
     feed: Annotated[str | None, typer.Option(metavar="FEED", help="Only this id or URL.")] = None,
     limit: Annotated[int, typer.Option(min=0, metavar="N", help="At most N; 0 is all.")] = 50,
     search: Annotated[
-        str | None, typer.Option(metavar="WORDS", help="Only those with all these words.")
+        str | None,
+        typer.Option(metavar="QUERY", help='All these words; also "a phrase", -word and OR.'),
     ] = None,
+    folder: InFolder = None,
+    unread: Annotated[bool, typer.Option("--unread", help="Only the user's unread ones.")] = False,
+    saved: Annotated[bool, typer.Option("--saved", help="Only the user's saved ones.")] = False,
     follow: Annotated[
         bool,
         typer.Option(
@@ -79,10 +109,13 @@ def list_entries(
     as_json: Json = False,
 ) -> None:
     """List entries, newest first."""
+    _needs_user(user, folder=folder, unread=unread, saved=saved)
 
     async def work(db: Database, _: Settings) -> None:
         feed_id = (await feeds.resolve(db, feed)).id if feed else None
-        query = users.Query(user, feed_id, search)
+        query = users.Query(
+            user, feed_id, search, folder=folder, read=False if unread else None, saved=saved
+        )
         start = await changes.present(db) if follow else None
         listed = await _newest(db, query, limit)
         if start:

@@ -10,7 +10,7 @@ from youfeed import feeds, users
 from youfeed.cli import output
 from youfeed.cli.common import AnyUser, FeedName, Json, User, read_file, with_app, with_database
 from youfeed.db.database import Database
-from youfeed.display import as_dict, count
+from youfeed.display import count
 from youfeed.errors import BadUrl, FetchError, FormatError, NotFound
 from youfeed.feeds.types import Candidate
 from youfeed.settings import Settings
@@ -24,6 +24,15 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 Fresh = Annotated[bool, typer.Option("--fresh", help="Set aside what is remembered.")]
+Title = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="The user's own title; '' for the feed's.")
+]
+Folders = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--folder", metavar="NAME", help="As 'Italia / Nord'; repeat it for more, or '' for none."
+    ),
+]
 _SOURCE_HELP = "A domain, a page or a feed."
 
 
@@ -35,11 +44,15 @@ def add(
         bool, typer.Option("--sitemap", help="Follow the sitemap of a site that has no feed.")
     ] = False,
     fresh: Fresh = False,
+    title: Title = None,
+    folders: Folders = None,
     as_json: Json = False,
 ) -> None:
     """Find each source's best feed, follow it and store its entries."""
+    names = _names(title, folders)
 
     async def work(app: "App") -> list[dict[str, Any]]:
+        await users.check_names(app.db, user, title, names.get("folders", []))
         added = []
         for source in sources:
             try:
@@ -50,7 +63,7 @@ def add(
             except (BadUrl, FetchError) as error:
                 output.complain(str(error))
                 continue
-            feed = as_dict(followed.feed)
+            feed = (await users.arrange(app.db, user, followed.feed.id, **names)).as_dict()
             added.append(feed | {"new_entries": followed.new_entries, "others": followed.others})
             if not as_json:
                 _tell_of(followed)
@@ -61,6 +74,32 @@ def add(
     if as_json:
         output.print_json(added)
     raise typer.Exit(int(len(added) < len(sources)))
+
+
+@commands.command()
+def arrange(
+    feed: FeedName,
+    user: User = ADMIN,
+    title: Title = None,
+    folders: Folders = None,
+    as_json: Json = False,
+) -> None:
+    """Give a followed feed the user's own title, or put it in other folders."""
+
+    async def work(db: Database, _: Settings) -> users.Subscription:
+        found = await feeds.resolve(db, feed)
+        return await users.arrange(db, user, found.id, **_names(title, folders))
+
+    own = with_database(work)
+    name = own.custom_title or own.feed.title or own.feed.url
+    place = ", ".join(own.folders) or "no folder"
+    output.report(own.as_dict(), as_json, f"Feed {own.feed.id}, {name}, is in {place}.")
+
+
+def _names(title: str | None, folders: list[str] | None) -> dict[str, Any]:
+    """The options that were given, for `users.arrange`."""
+    names = {"custom_title": title, "folders": list(filter(None, folders)) if folders else None}
+    return {field: value for field, value in names.items() if value is not None}
 
 
 def _tell_of(followed: Followed) -> None:

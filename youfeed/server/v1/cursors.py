@@ -7,8 +7,7 @@ from datetime import UTC, datetime, timedelta
 from youfeed.changes import Cursor
 from youfeed.feeds.types import Rank
 from youfeed.server.problems import Refusal
-from youfeed.users import Position, StoryOrder, StoryPosition
-from youfeed.users import AsOf, Position
+from youfeed.users import AsOf, Position, StoryOrder, StoryPosition
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)

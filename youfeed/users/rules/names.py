@@ -46,6 +46,11 @@ def is_within(folder: str, outer: str) -> bool:
     return f"{folder}{SEPARATOR}".startswith(f"{outer}{SEPARATOR}")
 
 
+def is_in(folders: Iterable[str], outer: str) -> bool:
+    """Whether a feed with these folders shows in `outer`."""
+    return any(is_within(folder, outer) for folder in folders)
+
+
 def with_parents(folders: Iterable[str]) -> set[str]:
     nested = [folder.split(SEPARATOR) for folder in folders]
     return {SEPARATOR.join(names[: depth + 1]) for names in nested for depth in range(len(names))}

@@ -19,12 +19,14 @@ class Keep(Enum):
 
 
 async def subscriptions(
-    db: Database, user: str, which: feeds.Filter | None = None
+    db: Database, user: str, which: feeds.Filter | None = None, folder: str | None = None
 ) -> list[Subscription]:
     rows = await db.by_key.fetch(
         "SELECT feed_id, title, folders FROM subscriptions WHERE user_id = $1", user
     )
     own = {feed_id: (title, names.full_names(json.loads(paths))) for feed_id, title, paths in rows}
+    if folder is not None:
+        own = {i: named for i, named in own.items() if names.is_in(named[1], folder)}
     listed = await followed(db, user, which or feeds.Filter())
     return [Subscription(feed, *own[feed.id]) for feed in listed if feed.id in own]
 
@@ -89,7 +91,7 @@ async def _refile(db: Database, user: str, folder: str, instead: Callable[[str],
         filed = {
             feed_id: [new for name in folders for new in anew(name)]
             for feed_id, folders in (await folders_by_feed(connection, user)).items()
-            if any(names.is_within(name, folder) for name in folders)
+            if names.is_in(folders, folder)
         }
         await _file(connection, user, filed)
         return len(filed)

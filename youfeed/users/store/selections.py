@@ -94,7 +94,7 @@ async def _feeds_of(db: Pool, query: Query) -> list[int] | None:
         followed = [
             feed_id
             for feed_id, folders in (await subscriptions.folders_by_feed(db, query.user)).items()
-            if any(names.is_within(folder, query.folder) for folder in folders)
+            if names.is_in(folders, query.folder)
         ]
     elif query.saved and query.feed_id is None:
         return None
