@@ -3,7 +3,8 @@
     python benchmarks/stories_cost.py [--sizes 20000,200000]
 
 The entries are made up: titles of 8 words and excerpts of 25, drawn by Zipf's law from 100,000.
-Half of them stand alone, and the others report one event in twos to twenties.
+Half of them stand alone, and the others report one event in twos to twenties. They are spread
+over 70 hours, 100 to a feed.
 """
 
 import argparse
@@ -14,18 +15,22 @@ from datetime import datetime, timedelta
 from itertools import accumulate, islice
 from random import Random
 
+import aiohttp
 import psutil
 from rig import Cpu, Rig, megabytes, open_rig, print_table
 
+from youfeed import users
 from youfeed.stories.grouping import StoryGrouping
 
-FEEDS = 2000
+ENTRIES_A_FEED = 100
+FOLLOWED = 200
 # Just under the time for which a story is open.
 SPAN = timedelta(hours=70)
 _METERED = 2000
 _STORED_AT_ONCE = 2000
+_PAGES = (("top", ""), ("latest", "?order=latest"), ("unread", "?unread=true"))
 
-_STORE = f"""
+_STORE = """
     WITH change AS MATERIALIZED (SELECT nextval('changes_id_seq') AS id), added AS (
         INSERT INTO entries (
             feed_id, published_at, first_seen_at, change_id, added_in, fingerprint, content_key,
@@ -35,7 +40,7 @@ _STORE = f"""
                'https://giornale' || feed_id || '.example/' || key, title, summary,
                strip(to_tsvector('simple', title || ' ' || summary))
         FROM unnest($1::text[], $2::text[], $3::timestamptz[]) AS given (title, summary, at),
-             hashtextextended(title || summary, 0) AS key, abs(key % {FEEDS}) AS n,
+             hashtextextended(title || summary, 0) AS key, abs(key % $4) AS n,
              LATERAL (SELECT n + 1) AS feed (feed_id)
         RETURNING id
     )
@@ -73,6 +78,7 @@ class Newsroom:
         self._db = rig.db
         self._texts = texts(Random(1))
         next(self._texts)
+        self.feeds = max(FOLLOWED, total // ENTRIES_A_FEED)
         self._gap = SPAN / total
         self._start = rig.db.now() - SPAN
         self.stored = 0
@@ -80,18 +86,20 @@ class Newsroom:
     async def store(self, count: int) -> None:
         titles, summaries = zip(*islice(self._texts, count), strict=True)
         times: list[datetime] = [self._start + self._gap * (self.stored + n) for n in range(count)]
-        await self._db.execute(_STORE, titles, summaries, times)
+        await self._db.execute(_STORE, titles, summaries, times, self.feeds)
         self.stored += count
 
 
-async def create_feeds(rig: Rig) -> None:
+async def create_feeds(rig: Rig, feeds: int) -> None:
     await rig.db.execute(
         f"""
         WITH created AS (
-            INSERT INTO feeds (id, url, host, title)
-            SELECT n, 'https://' || host || '/feed', host, host
-            FROM generate_series(1, {FEEDS}) AS n, concat('giornale', n, '.example') AS host
+            INSERT INTO feeds (id, url, host, title, own_listed)
+            SELECT n, 'https://' || host || '/feed', host, host, true
+            FROM generate_series(1, {feeds}) AS n, concat('giornale', n, '.example') AS host
             RETURNING id
+        ), followed AS (
+            INSERT INTO subscriptions SELECT 'reader', id FROM created WHERE id <= {FOLLOWED}
         ) INSERT INTO poll_states (feed_id, is_followed) SELECT id, false FROM created
         """
     )
@@ -113,10 +121,33 @@ async def cpu_an_entry(
     return f"{total:.2f} ms ({database:.2f} in the database)"
 
 
+async def front_page_times(rig: Rig) -> list[tuple[str, str]]:
+    await rig.db.execute("ANALYZE")
+    rig.start("run", "--api-only")
+    headers = {"Authorization": f"Bearer {rig.youfeed('token').strip()}"}
+    async with aiohttp.ClientSession(await rig.address(), headers=headers) as client:
+
+        async def p95(path: str, requests: int = 100) -> str:
+            times = []
+            for _ in range(requests):
+                asked = time.perf_counter()
+                async with client.get(path) as response:
+                    response.raise_for_status()
+                    await response.read()
+                times.append(time.perf_counter() - asked)
+            return f"{sorted(times)[int(0.95 * requests) - 1] * 1000:.0f} ms"
+
+        own = "/v1/users/reader/stories"
+        rows = [(f"{FOLLOWED} feeds, {name}", await p95(own + query)) for name, query in _PAGES]
+        await users.mark_all_read(rig.db, "reader", await users.present(rig.db))
+        rows.append((f"{FOLLOWED} feeds, unread, with none left", await p95(own + "?unread=true")))
+        return [*rows, ("All the feeds, as `/v1/stories`", await p95("/v1/stories", 20))]
+
+
 async def measure(sizes: list[int]) -> None:
     async with open_rig() as rig:
-        await create_feeds(rig)
         newsroom, grouping = Newsroom(rig, sizes[-1]), StoryGrouping(rig.db)
+        await create_feeds(rig, newsroom.feeds)
         before = megabytes(psutil.Process())
         figures: dict[str, list[str]] = {}
 
@@ -137,9 +168,11 @@ async def measure(sizes: list[int]) -> None:
         started = time.perf_counter()
         await StoryGrouping(rig.db).catch_up()
         restart = time.perf_counter() - started
+        pages = await front_page_times(rig)
     header = ("Entries in open stories", *(f"{size:,}" for size in sizes))
     print_table(header, *((name, *values) for name, values in figures.items()))
-    print(f"\nAfter a restart, the first entry has its story in {restart:.1f} s.")
+    print(f"\nAfter a restart, the first entry has its story in {restart:.1f} s.\n")
+    print_table(("A front page of 50 stories, over HTTP", "p95"), *pages)
 
 
 if __name__ == "__main__":

@@ -74,7 +74,7 @@ async def test_a_story_is_unread_while_any_entry_is_and_marking_it_marks_them_al
     await users.mark(app.db, "admin", [1], read=True)
     [story] = await front(app, read=False)
     assert {one.entry.id for one in story.entries if not one.read} == {2, 3}
-    await users.mark(app.db, "admin", [1, 2, 3], read=True, saved=True)
+    await users.mark_story(app.db, "admin", story.id, read=True, saved=True)
     assert await front(app, read=False) == []
     assert all(one.read and one.saved for one in (await front(app))[0].entries)
 
@@ -93,7 +93,7 @@ async def test_a_former_id_names_the_merged_story(press, app):
     for story_id in (1, 2):
         story = await users.story(app.db, Query("admin"), story_id)
         assert (story.id, titles(story)) == (2, set(FERRY))
-    await users.mark(app.db, "admin", [1, 2, 3], read=True)
+    await users.mark_story(app.db, "admin", 1, read=True)
     assert await front(app, read=False) == []
 
 

@@ -30,6 +30,7 @@ from youfeed.server.v1 import (
     marks,
     monitoring,
     passwords,
+    stories,
     subscriptions,
     timelines,
 )
@@ -42,6 +43,7 @@ OPERATIONS = [
     *marks.operations,
     *monitoring.operations,
     *passwords.operations,
+    *stories.operations,
     *subscriptions.operations,
     *timelines.operations,
 ]

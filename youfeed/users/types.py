@@ -128,10 +128,7 @@ class Story:
     entries: Sequence[MarkedEntry]
 
     def as_json(self, *, with_marks: bool) -> dict[str, object]:
-        entries = [
-            as_dict(one.entry) | ({"read": one.read, "saved": one.saved} if with_marks else {})
-            for one in self.entries
-        ]
+        entries = [one.as_dict() if with_marks else one.entry for one in self.entries]
         return as_dict(self) | {"entries": entries}
 
 

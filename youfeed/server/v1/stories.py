@@ -1,5 +1,6 @@
 """The front page: each event once, with the entries that report it."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from aiohttp import web
@@ -11,6 +12,7 @@ from youfeed.server.routing import Operations, json_response
 from youfeed.server.services import DB
 from youfeed.server.v1 import cursors
 from youfeed.server.v1.models import USER, Cursor, Entry, Id, OfUser
+from youfeed.server.v1.timelines import Folder, MarkedEntry
 from youfeed.users import StoryOrder
 
 MAX_STORIES = 200
@@ -28,7 +30,7 @@ class StoriesQuery(BaseModel):
 
 
 class OwnStoriesQuery(StoriesQuery, OfUser):
-    folder: str | None = Field(None, max_length=1000, description="With those nested in it.")
+    folder: Folder | None = Field(None, description="With those nested in it.")
     unread: bool = Field(False, description="Only stories that have an unread entry.")
 
 
@@ -46,12 +48,20 @@ class Story(BaseModel):
     image_url: str | None
     sources: int = Field(description="How many sites its entries come from.")
     published_at: datetime = Field(description="Of its newest entry.")
-    entries: list[Entry] = Field(description="The best headline, and then newest first.")
+    entries: Sequence[Entry] = Field(description="The best headline, and then newest first.")
 
 
 class Stories(BaseModel):
-    stories: list[Story]
+    stories: Sequence[Story]
     next_cursor: str | None
+
+
+class OwnStory(Story):
+    entries: Sequence[MarkedEntry]
+
+
+class OwnStories(Stories):
+    stories: Sequence[OwnStory]
 
 
 @operations.add("GET", "/v1/stories", {200: Stories}, parameters=StoriesQuery, scope=Scope.READER)
@@ -73,7 +83,7 @@ async def get_story(request: web.Request, of: OfStory) -> web.Response:
 
 
 @operations.add(
-    "GET", f"{USER}/stories", {200: Stories}, parameters=OwnStoriesQuery, scope=Scope.READER
+    "GET", f"{USER}/stories", {200: OwnStories}, parameters=OwnStoriesQuery, scope=Scope.READER
 )
 async def list_own_stories(request: web.Request, asked: OwnStoriesQuery) -> web.Response:
     """Page through the stories of a user's feeds."""
@@ -82,7 +92,11 @@ async def list_own_stories(request: web.Request, asked: OwnStoriesQuery) -> web.
 
 
 @operations.add(
-    "GET", f"{USER}/stories/{{story_id}}", {200: Story}, parameters=OfOwnStory, scope=Scope.READER
+    "GET",
+    f"{USER}/stories/{{story_id}}",
+    {200: OwnStory},
+    parameters=OfOwnStory,
+    scope=Scope.READER,
 )
 async def get_own_story(request: web.Request, of: OfOwnStory) -> web.Response:
     """Give a story, as a user's feeds report it."""
