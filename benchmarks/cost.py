@@ -9,9 +9,12 @@ import platform
 import ssl
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 
+import psutil
+import steady
 from farm import ENTRIES, Farm, document
 from rig import Cpu, Rig, open_rig_on, print_table
 
@@ -24,6 +27,7 @@ FIRST, ONE_NEW, SAME_BODY, NOT_MODIFIED = (
     "Same body, new ETag",
     "304",
 )
+STEADY = "304, as services"
 
 
 class Contestant:
@@ -32,18 +36,25 @@ class Contestant:
         self.poll_all = poll_all
         self.reset = reset
         self.costs: dict[str, list[Cpu]] = {}
+        self.peak_megabytes = 0.0
 
     def median(self, name: str) -> Cpu:
         return sorted(self.costs[name], key=lambda cpu: cpu.total)[len(self.costs[name]) // 2]
 
 
-async def prepare_miniflux(rig: Rig, db: Database, program: str, farm: Farm) -> Contestant:
-    variables = {
+def miniflux_variables(rig: Rig, farm: Farm) -> dict[str, str]:
+    return {
         "DATABASE_URL": f"host={rig.folder} user=youfeed dbname=miniflux sslmode=disable",
         "DATABASE_MIN_CONNS": "20",
         "BATCH_SIZE": str(farm.sites),
+        "POLLING_FREQUENCY": "1",
+        "LISTEN_ADDR": str(rig.folder / "miniflux.sock"),
         "LOG_LEVEL": "error",
     }
+
+
+async def prepare_miniflux(rig: Rig, db: Database, program: str, farm: Farm) -> Contestant:
+    variables = miniflux_variables(rig, farm)
     rig.run([program, "-migrate"], variables)
     await db.execute(
         """
@@ -80,6 +91,7 @@ async def play(rig: Rig, farm: Farm, contestants: list[Contestant], name: str) -
         stored = await contestant.db.value("SELECT count(*) FROM entries")
         if (counter.value, stored) != (farm.sites, farm.sites * (ENTRIES + farm.new_entries.value)):
             sys.exit(f"{name} is void: {counter.value} polls left {stored} entries.")
+        contestant.peak_megabytes = max(contestant.peak_megabytes, rig.peak_megabytes)
         contestant.costs.setdefault(name, []).append(cpu)
         print(f"{name}: {cpu.total / farm.sites * 1000:.1f} ms a poll", file=sys.stderr)
 
@@ -97,17 +109,36 @@ async def main(options: argparse.Namespace) -> None:
             "SSL_CERT_FILE": str(rig.folder / "authority.pem"),
             "SSL_CERT_DIR": str(rig.folder / "empty"),
         }
-        with farm.running(rig.folder / "authority.pem"):
-            rig.youfeed("import", "-", stdin="\n".join(map(farm.url, range(farm.sites))))
-            async with open_database(theirs, migrate=False) as db:
-                await compare(rig, farm, db, options)
+        async with open_database(theirs, migrate=False) as db:
+            await compare(rig, farm, db, options)
+
+
+async def play_steady(
+    rig: Rig, farm: Farm, ours: Contestant, theirs: Contestant, program: str
+) -> None:
+    nginx = steady.Nginx(rig, farm)
+    with nginx.running():
+        ours.costs[STEADY] = [await steady.of_youfeed(rig, nginx, farm.sites)]
+        await theirs.db.execute(theirs.reset)
+        service = psutil.Popen([program], env=rig.environment | miniflux_variables(rig, farm))
+        try:
+            theirs.costs[STEADY] = [await steady.of_miniflux(nginx, service)]
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                service.kill()
 
 
 async def compare(rig: Rig, farm: Farm, db: Database, options: argparse.Namespace) -> None:
-    ours = Contestant(rig.db, lambda: rig.youfeed("poll"), "UPDATE poll_states SET due_at = now()")
-    miniflux = await prepare_miniflux(rig, db, str(options.miniflux.absolute()), farm)
-    for name in (FIRST, *(ONE_NEW, SAME_BODY, NOT_MODIFIED) * options.repeat):
-        await play(rig, farm, [ours, miniflux], name)
+    program = str(options.miniflux.absolute())
+    reset = "UPDATE poll_states SET due_at = now()"
+    ours = Contestant(rig.db, lambda: rig.youfeed("poll"), reset)
+    with farm.running(rig.folder / "authority.pem"):
+        rig.youfeed("import", "-", stdin="\n".join(map(farm.url, range(farm.sites))))
+        miniflux = await prepare_miniflux(rig, db, program, farm)
+        for name in (FIRST, *(ONE_NEW, SAME_BODY, NOT_MODIFIED) * options.repeat):
+            await play(rig, farm, [ours, miniflux], name)
+    if options.steady and steady.NGINX:
+        await play_steady(rig, farm, ours, miniflux, program)
 
     def each(seconds: float) -> str:
         return f"{seconds / farm.sites * 1000:.1f}"
@@ -129,6 +160,8 @@ async def compare(rig: Rig, farm: Farm, db: Database, options: argparse.Namespac
             for name in ours.costs
         ),
     )
+    peaks = (miniflux.peak_megabytes, ours.peak_megabytes)
+    print("Peak memory: Miniflux {:.0f} MB, youfeed {:.0f} MB".format(*peaks))
 
 
 if __name__ == "__main__":
@@ -143,4 +176,10 @@ if __name__ == "__main__":
     )
     parser.add_argument("--feeds", type=int, default=1000)
     parser.add_argument("--repeat", type=int, default=1, help="times to play the later rounds")
+    parser.add_argument(
+        "--steady",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="the round with both as services, which needs nginx and three minutes",
+    )
     asyncio.run(main(parser.parse_args()))

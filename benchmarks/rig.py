@@ -9,9 +9,11 @@ import sys
 import tempfile
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import PIPE
 
 import psutil
 
@@ -41,7 +43,10 @@ class Rig:
             "YOUFEED_ALLOW_NETWORKS": "127.0.0.0/8",
             "YOUFEED_RESOLVE": "*=127.0.0.1",
             "YOUFEED_LISTEN": "127.0.0.1:0",
+            "YOUFEED_STORIES": os.environ.get("YOUFEED_STORIES", "on"),
         }
+        # Of the command that ran last.
+        self.peak_megabytes = 0.0
         self._started: list[psutil.Popen] = []
 
     @property
@@ -53,16 +58,20 @@ class Rig:
         return self.run([sys.executable, "-m", "youfeed", *arguments], {}, stdin)
 
     def run(self, command: list[str], variables: Mapping[str, str], stdin: str = "") -> str:
-        done = subprocess.run(
-            command,
-            env={**self.environment, **variables},
-            input=stdin,
-            capture_output=True,
-            text=True,
+        environment = {**self.environment, **variables}
+        process = psutil.Popen(
+            command, env=environment, text=True, stdin=PIPE, stdout=PIPE, stderr=PIPE
         )
-        if done.returncode:
-            sys.exit(f"{' '.join(command[:5])} failed: {done.stderr[-2000:]}")
-        return done.stdout
+        with ThreadPoolExecutor(1) as thread:
+            talking = thread.submit(process.communicate, stdin)
+            self.peak_megabytes = 0.0
+            while wait([talking], timeout=0.05).not_done:
+                with suppress(psutil.NoSuchProcess):
+                    self.peak_megabytes = max(self.peak_megabytes, megabytes(process))
+        output, errors = talking.result()
+        if process.returncode:
+            sys.exit(f"{' '.join(command[:5])} failed: {errors[-2000:]}")
+        return str(output)
 
     def start(self, *arguments: str, variables: Mapping[str, str] | None = None) -> psutil.Popen:
         with (self.folder / "service.log").open("a") as log:

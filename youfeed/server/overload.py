@@ -29,7 +29,8 @@ class _Queue:
         self._waiting += 1
         try:
             async with asyncio.timeout(self._patience):
-                has_place = await self._places.acquire()
+                await self._places.acquire()
+            has_place = True
         except TimeoutError:
             has_place = False
         finally:
