@@ -1,5 +1,7 @@
 """The values of keys."""
 
+from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
 
 
@@ -10,3 +12,18 @@ class Scope(StrEnum):
     CHANGES = "changes"
     METRICS = "metrics"
     ADMIN = "admin"
+
+
+@dataclass(frozen=True, slots=True)
+class Key:
+    name: str
+    scope: Scope
+    created_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class NewKey:
+    name: str
+    scope: Scope
+    # The secret itself, which is not stored.
+    key: str

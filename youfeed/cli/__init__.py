@@ -12,7 +12,17 @@ from typing import Annotated
 import typer
 
 from youfeed import __version__
-from youfeed.cli import accounts, hosts, listings, polling, service, sources, webmasters
+from youfeed.cli import (
+    accounts,
+    hosts,
+    keys,
+    listings,
+    polling,
+    service,
+    sources,
+    takedowns,
+    webmasters,
+)
 from youfeed.cli.output import complain
 from youfeed.errors import UsageError, YoufeedError
 
@@ -23,7 +33,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for module in (service, accounts, sources, listings, polling, hosts, webmasters):
+for module in (service, accounts, keys, sources, listings, polling, hosts, takedowns, webmasters):
     app.add_typer(module.commands)
 
 

@@ -1,26 +1,63 @@
 """Who may call the API: the bearer of the operator's token, or of a key with the route's scope."""
 
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from youfeed.admin.types import Scope
+from youfeed.errors import DatabaseUnavailable
 from youfeed.server import sessions
 from youfeed.server.problems import Refusal
 from youfeed.server.routing import Guard
+from youfeed.server.services import KEYS
+
+_RECHECK_EVERY = 1
 
 
 def guard(needed: Scope) -> Guard:
     async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
-        held = await authenticate(request)
-        if held not in (needed, Scope.ADMIN):
-            detail = f"This key has the scope {held}, and this route needs one with {needed}."
-            raise Refusal(403, "forbidden_scope", detail)
+        require(needed, await authenticate(request))
         return await handler(request)
 
     return admit
 
 
+def require(needed: Scope, held: Scope) -> None:
+    if held not in (needed, Scope.ADMIN):
+        detail = f"This key has the scope {held}, and this route needs one with {needed}."
+        raise Refusal(403, "forbidden_scope", detail)
+
+
 async def authenticate(request: web.Request) -> Scope:
+    if scope := await scope_of(request):
+        return scope
+    detail = "Send Authorization: Bearer with a key from `youfeed keys add`, or `youfeed token`."
+    raise Refusal(401, "unauthorized", detail)
+
+
+async def scope_of(request: web.Request) -> Scope | None:
     if sessions.has_bearer(request):
         return Scope.ADMIN
-    raise Refusal(401, "unauthorized", "Send Authorization: Bearer with `youfeed token`'s value.")
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    return await request.app[KEYS].scope_of(given.strip()) if scheme.lower() == "bearer" else None
+
+
+@contextmanager
+def until_revoked(request: web.Request) -> Iterator[None]:
+    """For a response that has no end: its connection is cut when its key is revoked."""
+
+    async def watch() -> None:
+        while request.transport:
+            with suppress(DatabaseUnavailable):
+                if not await scope_of(request) and request.transport:
+                    request.transport.abort()
+            await asyncio.sleep(_RECHECK_EVERY)
+
+    watching = asyncio.create_task(watch())
+    try:
+        yield
+    finally:
+        watching.cancel()

@@ -11,6 +11,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from youfeed import log
+from youfeed.admin.keys import KeyChecker
 from youfeed.app import App
 from youfeed.db import keyvalue
 from youfeed.errors import YoufeedError
@@ -32,6 +33,7 @@ from youfeed.server.v1 import (
     passwords,
     stories,
     subscriptions,
+    takedowns,
     timelines,
 )
 
@@ -45,6 +47,7 @@ OPERATIONS = [
     *passwords.operations,
     *stories.operations,
     *subscriptions.operations,
+    *takedowns.operations,
     *timelines.operations,
 ]
 MOUNTS = [
@@ -71,6 +74,7 @@ async def listening(built: App, scheduler: Scheduler) -> AsyncIterator[str]:
     app[services.SIGNER] = built.gate.signer
     app[services.TOKEN] = settings.api_token or await keyvalue.api_token(db)
     app[_SHEDDER] = LoadShedder(built.metrics)
+    app[services.KEYS] = KeyChecker(db)
     app[TASKS] = BackgroundTasks(db)
     app[changes.WATCHER] = watcher = changes.Watcher(db)
     # It logs a traceback for each malformed request, which is no news on the open internet.

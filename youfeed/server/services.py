@@ -2,6 +2,7 @@
 
 from aiohttp import web
 
+from youfeed.admin.keys import KeyChecker
 from youfeed.audit.check import Auditor
 from youfeed.db.database import Database
 from youfeed.feeds.discovery import Discovery
@@ -21,4 +22,5 @@ DISCOVERY = web.AppKey("discovery", Discovery)
 AUDITOR = web.AppKey("auditor", Auditor)
 WEBSUB = web.AppKey("websub", WebSub)
 SIGNER: web.AppKey[Signer | None] = web.AppKey("signer")
+KEYS = web.AppKey("keys", KeyChecker)
 TOKEN = web.AppKey("token", str)

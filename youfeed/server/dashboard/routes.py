@@ -8,9 +8,10 @@ from aiohttp.typedefs import Handler
 
 from youfeed import feeds, fetch, users
 from youfeed.admin import actions, reports
+from youfeed.admin.types import Scope
 from youfeed.errors import YoufeedError
 from youfeed.feeds import State
-from youfeed.server import pages, problems, sessions
+from youfeed.server import access, pages, problems, sessions
 from youfeed.server.dashboard import charts
 from youfeed.server.services import AUDITOR, DB, FOLLOWING, METRICS, SETTINGS
 from youfeed.server.tasks import TASKS
@@ -32,7 +33,9 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         if request.method == "POST":
             request[_FORM] = await sessions.read_form(request)
-        if request.path != "/sign-in" and not sessions.has_bearer(request):
+        if scope := await access.scope_of(request):
+            access.require(Scope.ADMIN, scope)
+        elif request.path != "/sign-in":
             if not (session := await sessions.OPERATOR.session(request)):
                 return _sign_in_form()
             request[_SESSION] = session

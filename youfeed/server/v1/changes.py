@@ -14,6 +14,7 @@ from youfeed.display import to_json
 from youfeed.errors import DatabaseUnavailable
 from youfeed.feeds import stream
 from youfeed.feeds.stream import Page
+from youfeed.server import access
 from youfeed.server.problems import Refusal
 from youfeed.server.routing import Operations, json_response
 from youfeed.server.services import DB
@@ -126,7 +127,8 @@ async def stream_changes(request: web.Request, asked: StreamQuery) -> web.Stream
             await response.prepare(request)
             # The id lets a client that began at "now" reconnect without a gap.
             await _send(response, f": connected\nid: {cursors.of_change(start)}\n\n")
-            await _relay(db, watcher, response, first)
+            with access.until_revoked(request):
+                await _relay(db, watcher, response, first)
         except (ConnectionError, TimeoutError):
             if request.transport:
                 request.transport.abort()

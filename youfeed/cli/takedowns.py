@@ -1,0 +1,48 @@
+"""Withdrawing an article: takedown."""
+
+from typing import Annotated
+
+import typer
+
+from youfeed import entries
+from youfeed.admin import takedowns
+from youfeed.cli import output
+from youfeed.cli.common import Json, with_database
+from youfeed.display import count
+from youfeed.errors import UsageError
+
+commands = typer.Typer()
+
+
+@commands.command()
+def takedown(
+    url: Annotated[
+        str | None, typer.Argument(metavar="[URL]", help="The article's, in any spelling.")
+    ] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Let the article back.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Delete an article from every feed and every saved list, and keep it out.
+
+    Without a URL, list the articles that are kept out.
+    """
+    if url is None and undo:
+        raise UsageError("Give the URL of the article to let back.")
+    if url is None:
+        _list(as_json)
+    elif undo:
+        undone = with_database(lambda db, _: takedowns.undo(db, url))
+        sentence = f"{undone.url} comes back with the next poll of any feed that lists it."
+        output.report(undone, as_json, sentence)
+    else:
+        done = with_database(lambda db, _: takedowns.take_down(db, url))
+        deleted = count(done.deleted_entries, "entry", "entries")
+        output.report(done, as_json, f"{done.url} is taken down: {deleted} deleted.")
+
+
+def _list(as_json: bool) -> None:
+    listed = with_database(lambda db, _: entries.takedowns(db))
+    if as_json:
+        output.print_json(listed)
+    else:
+        output.table(listed, {"SINCE": "created_at", "URL": "url"}, "No article is taken down.")

@@ -1,0 +1,50 @@
+"""Withdrawing an article."""
+
+from typing import Annotated
+
+from aiohttp import web
+from pydantic import BaseModel, Field
+
+from youfeed.admin import takedowns
+from youfeed.admin.types import Scope
+from youfeed.server.routing import Body, Operations, json_response
+from youfeed.server.services import DB
+from youfeed.urls import MAX_URL_LENGTH
+
+operations = Operations()
+
+ArticleUrl = Annotated[
+    str,
+    Field(
+        min_length=1,
+        max_length=MAX_URL_LENGTH,
+        description="The article's address, in any spelling.",
+        examples=["https://giornale.example/cronaca/articolo"],
+    ),
+]
+
+
+class Article(Body):
+    url: ArticleUrl
+
+
+class OfArticle(BaseModel):
+    url: ArticleUrl
+
+
+class TakenDown(BaseModel):
+    url: str
+    deleted_entries: int
+
+
+@operations.add("POST", "/v1/takedowns", {200: TakenDown}, body=Article, scope=Scope.ADMIN)
+async def take_down(request: web.Request, body: Article) -> web.Response:
+    """Delete an article from every feed and every saved list, and keep it out."""
+    return json_response(await takedowns.take_down(request.app[DB], body.url))
+
+
+@operations.add("DELETE", "/v1/takedowns", {204: None}, parameters=OfArticle, scope=Scope.ADMIN)
+async def undo_takedown(request: web.Request, of: OfArticle) -> web.Response:
+    """Let an article back, with the next poll of each feed that still lists it."""
+    await takedowns.undo(request.app[DB], of.url)
+    return web.Response(status=204)
