@@ -31,6 +31,8 @@ from youfeed.polling.websub import WebSub
 from youfeed.polling.worker import Worker, log_poll
 from youfeed.settings import Settings
 from youfeed.units import MINUTE
+from youfeed.users import accounts
+from youfeed.users.erasure import Holding, UserData
 from youfeed.users.following import Following
 
 if TYPE_CHECKING:
@@ -49,6 +51,7 @@ class App:
         hosted = HostedFeeds(db, spread=settings.min_interval)
         self.gate = gate = Gate(settings, db, self.metrics, random, hosted, tls)
         self.mover = Mover(db, on_merge=[users.carry_over])
+        self.user_data = UserData(db, [Holding(accounts.export, accounts.erase)])
         self.discovery = Discovery(settings, db, gate)
         self.auditor = Auditor(settings, db, gate)
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 from youfeed import changes, entries, feeds, fetch, log, metrics, stories
 from youfeed.db import keyvalue, locks
 from youfeed.db.database import Database
-from youfeed.users import accounts
+from youfeed.users import accounts, erasure
 
 
 async def expire(db: Database, retention: float) -> None:
@@ -40,5 +40,6 @@ async def tidy(db: Database) -> None:
             await metrics.sweep_processes(db)
             await fetch.sweep_slots(db)
             await feeds.forget_old_discoveries(db)
+            await erasure.expire_traces(db)
             await entries.prune_changes(db)
             await stories.sweep_merges(db)

@@ -2,9 +2,11 @@
 
 import json
 import secrets
+from collections.abc import Sequence
 from typing import Any
 
-from youfeed.db.database import Database, as_json
+from youfeed.db.database import Connection, Database, as_json
+from youfeed.hashing import digest
 
 
 async def get(db: Database, name: str) -> Any:
@@ -15,20 +17,45 @@ async def get(db: Database, name: str) -> Any:
     return value and json.loads(value)
 
 
-async def put(db: Database, name: str, value: object, lifetime: float | None = None) -> None:
+async def put(
+    db: Database, name: str, value: object, lifetime: float | None = None, owner: str | None = None
+) -> None:
+    """A value with an `owner` is erased with that user."""
     await db.execute(
         """
-        INSERT INTO key_values VALUES ($1, $2, now() + make_interval(secs => $3))
-        ON CONFLICT (name) DO UPDATE SET value = $2, expires_at = excluded.expires_at
+        INSERT INTO key_values VALUES ($1, $2, now() + make_interval(secs => $3), $4)
+        ON CONFLICT (name) DO UPDATE SET value = $2, expires_at = excluded.expires_at, owner = $4
         """,
         name,
         as_json(value),
         lifetime,
+        owner and digest(owner),
     )
 
 
 async def delete(db: Database, name: str) -> None:
     await db.execute("DELETE FROM key_values WHERE name = $1", name)
+
+
+async def owned(connection: Connection, owner: str) -> list[Any]:
+    sql = "SELECT value FROM key_values WHERE owner = $1 ORDER BY expires_at"
+    return [json.loads(row[0]) for row in await connection.fetch(sql, digest(owner))]
+
+
+async def delete_owned(connection: Connection, owner: str) -> None:
+    await connection.execute("DELETE FROM key_values WHERE owner = $1", digest(owner))
+
+
+async def delete_mentioning(connection: Connection, addresses: Sequence[str]) -> None:
+    """Delete the passing values that hold any of these, which are written without their scheme."""
+    if addresses:
+        await connection.execute(
+            """
+            DELETE FROM key_values WHERE expires_at IS NOT NULL AND strpos(value::text, '/') > 0
+               AND EXISTS (SELECT FROM unnest($1::text[]) AS a WHERE strpos(value::text, a) > 0)
+            """,
+            addresses,
+        )
 
 
 async def api_token(db: Database) -> str:

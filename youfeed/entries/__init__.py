@@ -1,7 +1,7 @@
 """Entries: which is which, storing them, and how long they are kept."""
 
 from youfeed.entries.rules.search import Search
-from youfeed.entries.store.deleting import delete, expire, prune_changes, purge
+from youfeed.entries.store.deleting import delete, erase, expire, prune_changes, purge
 from youfeed.entries.store.merging import doubles, merge, present_ids
 from youfeed.entries.store.rows import COLUMNS, count, to_entry, told_of
 from youfeed.entries.store.searching import STEMS, matches, searches
@@ -20,6 +20,7 @@ __all__ = [
     "count",
     "delete",
     "doubles",
+    "erase",
     "expire",
     "lift_takedown",
     "matches",

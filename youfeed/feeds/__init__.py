@@ -19,6 +19,7 @@ from youfeed.feeds.store.catalogue import (
     set_title,
 )
 from youfeed.feeds.store.counts import count_by_state, crowded_hosts
+from youfeed.feeds.store.erasing import erase, lock_unlisted, unknown_addresses
 from youfeed.feeds.store.holds import HostedFeeds, clear_expired_holds, held_hosts, show_holds
 from youfeed.feeds.store.listing import Filter, any_sitemap_followed, listing, recent_polls, summary
 from youfeed.feeds.store.moves import Mover
@@ -53,6 +54,7 @@ __all__ = [
     "describe",
     "end_discovery",
     "ensure",
+    "erase",
     "forget_old_discoveries",
     "forget_responses",
     "held_hosts",
@@ -60,6 +62,7 @@ __all__ = [
     "listing",
     "lock",
     "lock_one",
+    "lock_unlisted",
     "offer",
     "read_again",
     "recent_polls",
@@ -75,5 +78,6 @@ __all__ = [
     "set_user_agent",
     "show_holds",
     "summary",
+    "unknown_addresses",
     "wake_after_robots",
 ]

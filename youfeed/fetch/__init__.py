@@ -14,12 +14,18 @@ from youfeed.fetch.store.hosts import (
     sweep_holds,
     update_host,
 )
-from youfeed.fetch.store.request_log import LOG_KEPT, expire_log, logged_requests
+from youfeed.fetch.store.request_log import (
+    LOG_KEPT,
+    erase_logged_paths,
+    expire_log,
+    logged_requests,
+)
 from youfeed.fetch.store.turns import rewind_slots, sweep_slots
 
 __all__ = [
     "LOG_KEPT",
     "count_holds",
+    "erase_logged_paths",
     "expire_log",
     "forget_failures",
     "lift_holds",

@@ -68,6 +68,7 @@ async def listening(built: App, scheduler: Scheduler) -> AsyncIterator[str]:
     app[services.METRICS] = built.metrics
     app[services.SCHEDULER] = scheduler
     app[services.FOLLOWING] = built.following
+    app[services.USER_DATA] = built.user_data
     app[services.DISCOVERY] = built.discovery
     app[services.AUDITOR] = built.auditor
     app[services.WEBSUB] = built.websub

@@ -11,6 +11,7 @@ from youfeed.metrics import Metrics
 from youfeed.polling.websub import WebSub
 from youfeed.scheduler import Scheduler
 from youfeed.settings import Settings
+from youfeed.users.erasure import UserData
 from youfeed.users.following import Following
 
 SETTINGS = web.AppKey("settings", Settings)
@@ -18,6 +19,7 @@ DB = web.AppKey("db", Database)
 METRICS = web.AppKey("metrics", Metrics)
 SCHEDULER = web.AppKey("scheduler", Scheduler)
 FOLLOWING = web.AppKey("following", Following)
+USER_DATA = web.AppKey("user data", UserData)
 DISCOVERY = web.AppKey("discovery", Discovery)
 AUDITOR = web.AppKey("auditor", Auditor)
 WEBSUB = web.AppKey("websub", WebSub)

@@ -48,7 +48,10 @@ class BackgroundTasks:
         finally:
             self._by_site -= Counter([site])
 
-    async def answer(self, source: str, work: Callable[[], Awaitable[Answer]]) -> web.Response:
+    async def answer(
+        self, source: str, work: Callable[[], Awaitable[Answer]], user: str | None = None
+    ) -> web.Response:
+        """A result that is kept for later is erased with its `user`."""
         task = asyncio.create_task(self._attempt(source, work))
         self._keep(task)
         await asyncio.wait([task], timeout=_ANSWERED_WITHIN)
@@ -57,7 +60,7 @@ class BackgroundTasks:
         # In the database, because the client's next request may reach another process.
         job_id = secrets.token_hex(16)
         await keyvalue.put(self._db, f"job {job_id}", _PENDING, HOUR)
-        self._keep(asyncio.create_task(self._record(job_id, task)))
+        self._keep(asyncio.create_task(self._record(job_id, task, user)))
         return _pending(job_id)
 
     async def result(self, job_id: str) -> web.Response:
@@ -84,17 +87,17 @@ class BackgroundTasks:
             problem = problems.document(problems.crash(), self._db.now())
         return problem["status"], problem
 
-    async def _record(self, job_id: str, task: "asyncio.Task[Answer]") -> None:
+    async def _record(self, job_id: str, task: "asyncio.Task[Answer]", user: str | None) -> None:
         answer = json.loads(to_json(await task))
         with suppress(DatabaseUnavailable):
-            await keyvalue.put(self._db, f"job {job_id}", answer, HOUR)
+            await keyvalue.put(self._db, f"job {job_id}", answer, HOUR, user)
 
     def _keep(self, task: "asyncio.Task[object]") -> None:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
 
-TASKS = web.AppKey("errands", BackgroundTasks)
+TASKS = web.AppKey("tasks", BackgroundTasks)
 
 
 def _response(status: int, body: Document) -> web.Response:

@@ -15,6 +15,7 @@ from youfeed.polling.rules.readings import of_document
 from youfeed.polling.sitemaps import Sitemaps
 from youfeed.polling.types import Reading
 from youfeed.urls import Url, readings
+from youfeed.users.erasure import erasably
 from youfeed.users.store import subscriptions
 from youfeed.users.store.subscriptions import Imported
 from youfeed.users.types import Followed
@@ -49,6 +50,12 @@ class Following:
         """`fresh` sets aside what is remembered, and `most` limits the user's subscriptions."""
         if most is not None:
             await self._check_room(user, source, most)
+        follow = partial(self._follow, user, source, sitemap=sitemap, fresh=fresh, most=most)
+        return await erasably(self._db, user, source, follow)
+
+    async def _follow(
+        self, user: str, source: str, *, sitemap: bool, fresh: bool, most: int | None
+    ) -> Followed:
         async with self._discovery.alone_on(source):
             if sitemap:
                 return await self._follow_sitemap(user, source, fresh=fresh)

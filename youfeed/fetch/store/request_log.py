@@ -1,5 +1,6 @@
 """The log of every request sent. A row is written with its turn, and completed afterwards."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
@@ -9,11 +10,14 @@ import asyncpg
 
 from youfeed.db.database import Connection, Database, under_host
 from youfeed.fetch.types import LoggedRequest
+from youfeed.urls import Url
 
 LOG_KEPT = timedelta(days=14)
 _PARTITIONS = 16
 # Turns wait while rows are put back, and so many take a few tenths of a second.
 _MOST_PUT_BACK = 20_000
+# A shorter query, such as "feed=rss2", may be any feed's.
+_SECRET_LENGTH = 12
 
 
 class Completion(NamedTuple):
@@ -68,6 +72,27 @@ async def logged_requests(
         last,
     )
     return [LoggedRequest(*row) for row in reversed(rows)]
+
+
+async def erase_logged_paths(connection: Connection, urls: Sequence[Url]) -> None:
+    """The rows stay, as webmasters were promised. Any scheme counts, and with or without www."""
+    targets: dict[str, list[str]] = {}
+    for url in urls:
+        targets.setdefault(url.host.removeprefix("www."), []).append(url.target)
+    for host, own in targets.items():
+        # A redirect on the site, such as to a last slash, carries the secret to another row.
+        await connection.execute(
+            f"""
+            UPDATE requests SET url = substring(url FROM '^[a-z]+://[^/]*') || '/[erased]'
+            WHERE {under_host("host", "$1")} AND (
+                rtrim(substring(url FROM '^[a-z]+://[^/]*(.*)'), '/') = ANY($2)
+                OR substring(url FROM '[?](.*)') = ANY($3)
+            )
+            """,
+            host,
+            [target.rstrip("/") for target in own],
+            [query for target in own if len(query := target.partition("?")[2]) >= _SECRET_LENGTH],
+        )
 
 
 async def expire_log(db: Database, now: datetime) -> None:
