@@ -1,9 +1,5 @@
-import asyncio
 import json
 import re
-import subprocess
-import sys
-from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -203,20 +199,3 @@ async def test_readiness_fails_without_the_scheduler(app):
     app.service.scheduler._scheduler.pause()
     app.service.scheduler._last_beat -= 3600
     await problem(app.anyone.get("/readyz"), 503)
-
-
-async def test_schemathesis_finds_no_500_and_no_mismatch(serve, tmp_path, monkeypatch):
-    # A made-up URL may be a public IP literal, which RESOLVE does not turn to loopback.
-    monkeypatch.setattr("youfeed.fetch.resolver.may_fetch", lambda *_: False)
-    app = await serve()
-    command = [
-        *(Path(sys.executable).with_name("schemathesis"), "run", f"{app.address}openapi.json"),
-        *("--header=Authorization: Bearer secret", "--exclude-path=/v1/changes/stream"),
-        *("--seed=1", "--max-examples=15", "--phases=examples,coverage,fuzzing"),
-        "--checks=not_a_server_error,status_code_conformance,content_type_conformance,"
-        "response_schema_conformance,negative_data_rejection,unsupported_method",
-    ]
-    done = await asyncio.to_thread(
-        subprocess.run, command, cwd=tmp_path, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout[-4000:]

@@ -1,73 +1,107 @@
-"""The OpenAPI document, which pydantic and openapi-pydantic generate from the operations."""
+"""The OpenAPI document. Pydantic writes its schemas, from the operations' own models."""
 
 import inspect
-from collections.abc import Iterable
+import json
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
-from openapi_pydantic import OpenAPI
-from openapi_pydantic.util import PydanticSchema, construct_open_api_with_schema_class
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from youfeed import __version__
 from youfeed.server import problems
 from youfeed.server.routing import Content, Operation
-from youfeed.server.v1 import models
+from youfeed.server.v1.models import Problem
+
+Json = dict[str, Any]
+Schemas = Mapping[type[BaseModel], Json]
+
+_SCHEMAS = "#/components/schemas/"
+_BEARER = {
+    "type": "http",
+    "scheme": "bearer",
+    "description": "A key from `youfeed keys add`, or the token that `youfeed token` shows.",
+}
 
 
-def build(operations: Iterable[Operation]) -> str:
-    paths: dict[str, dict[str, Any]] = {}
-    for operation in operations:
-        paths.setdefault(operation.path, {})[operation.method.lower()] = _describe(operation)
-    document = OpenAPI.model_validate(
-        {
-            "openapi": "3.1.0",
-            "info": {"title": "youfeed", "version": __version__},
-            "paths": paths,
-            "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
-        }
+class _WithoutFieldTitles(GenerateJsonSchema):
+    """Generators of clients make a class of whatever has a title."""
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
+def build(operations: Sequence[Operation]) -> str:
+    contents = (content for op in operations for content in (op.body, *op.responses.values()))
+    models = dict.fromkeys(c for c in (Problem, *contents) if isinstance(c, type))
+    references, definitions = models_json_schema(
+        [(model, "validation") for model in models],
+        ref_template=_SCHEMAS + "{model}",
+        schema_generator=_WithoutFieldTitles,
     )
-    complete = construct_open_api_with_schema_class(document)
-    return complete.model_dump_json(by_alias=True, exclude_none=True)
+    schemas = {model: reference for (model, _), reference in references.items()}
+    paths: dict[str, Json] = {}
+    for op in operations:
+        paths.setdefault(op.path, {})[op.method.lower()] = _describe(op, schemas)
+    document = {
+        "openapi": "3.1.0",
+        "info": {"title": "youfeed", "version": __version__},
+        "paths": paths,
+        "components": {"schemas": definitions["$defs"], "securitySchemes": {"token": _BEARER}},
+    }
+    return json.dumps(document, ensure_ascii=False)
 
 
-def _describe(operation: Operation) -> dict[str, Any]:
-    summary, _, description = (inspect.getdoc(operation.handler) or "").partition("\n\n")
-    problem = _content(models.Problem, problems.MEDIA_TYPE)
+def _describe(operation: Operation, schemas: Schemas) -> Json:
+    summary, _, details = (inspect.getdoc(operation.handler) or "").partition("\n\n")
+    admission = f"Scope: `{operation.scope}`." if operation.scope else "It needs no key."
     responses = {
-        str(status): {"description": HTTPStatus(status).phrase, "content": _content(content)}
+        str(status): {"description": HTTPStatus(status).phrase, **_content(content, schemas)}
         for status, content in operation.responses.items()
     }
-    responses["4XX"] = {"description": "The request is refused", "content": problem}
-    responses["503"] = {"description": "Not available now", "content": problem}
-    return {
+    problem = _content(Problem, schemas, problems.MEDIA_TYPE)
+    responses["4XX"] = {"description": "The request is refused", **problem}
+    responses["503"] = {"description": "Not available now", **problem}
+    described: Json = {
         "operationId": operation.handler.__name__,
+        "tags": [operation.handler.__module__.rpartition(".")[2]],
         "summary": summary,
-        "description": description or None,
+        "description": f"{details}\n\n{admission}".strip(),
         "parameters": _parameters(operation),
-        "requestBody": operation.body and {"required": True, "content": _content(operation.body)},
         "responses": responses,
         "security": [{"token": []}] if operation.scope else [],
     }
+    if operation.body:
+        described["requestBody"] = {"required": True, **_content(operation.body, schemas)}
+    return described
 
 
-def _parameters(operation: Operation) -> list[dict[str, Any]]:
-    schemas = operation.parameters.model_json_schema()["properties"] if operation.parameters else {}
-    return [
-        {
-            "name": name,
-            "in": "path" if f"{{{name}}}" in operation.path else "query",
-            "required": f"{{{name}}}" in operation.path,
-            "description": schema.get("description"),
-            # A query string has no null: an optional parameter is left out.
-            "schema": schema.get("anyOf", [schema])[0],
-        }
-        for name, schema in schemas.items()
-    ]
+def _parameters(operation: Operation) -> list[Json]:
+    if not operation.parameters:
+        return []
+    model = operation.parameters.model_json_schema(schema_generator=_WithoutFieldTitles)
+    parameters = []
+    for name, field in model["properties"].items():
+        # A query string has no null: an optional parameter is left out.
+        schema = field.pop("anyOf", [{}])[0] | {k: v for k, v in field.items() if v is not None}
+        if reference := schema.pop("$ref", None):
+            schema |= model["$defs"][reference.rpartition("/")[2]]
+        parameters.append(
+            {
+                "name": name,
+                "in": "query" if name in operation.query_names else "path",
+                "required": name in model.get("required", ()),
+                "description": schema.pop("description", ""),
+                "schema": schema,
+            }
+        )
+    return parameters
 
 
-def _content(content: Content, json_type: str = "application/json") -> dict[str, Any] | None:
+def _content(content: Content, schemas: Schemas, json_type: str = "application/json") -> Json:
     if content is None:
-        return None
+        return {}
     if isinstance(content, str):
-        return {content: {"schema": {"type": "string"} if "json" not in content else {}}}
-    return {json_type: {"schema": PydanticSchema.model_validate({"schema_class": content})}}
+        return {"content": {content: {"schema": {} if "json" in content else {"type": "string"}}}}
+    return {"content": {json_type: {"schema": schemas[content]}}}
