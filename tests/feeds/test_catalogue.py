@@ -136,6 +136,17 @@ async def test_a_feed_stays_listed_unless_it_gains_a_query(app, site, merges, ta
     ]
 
 
+@pytest.mark.parametrize(("entries", "feeds_left"), [(["public"], 1), (["public", "paid"], 2)])
+async def test_a_redirect_takes_no_private_entry_to_a_public_feed(app, site, entries, feeds_left):
+    site["/feed.xml"], site["/members?token=7"] = rss("public"), rss(*entries)
+    await app.add(site.url())
+    await app.add(site.url("/members?token=7"), "ada")
+    await redirect_for_good(app, site, "/members?token=7", "/feed.xml")
+    assert len(await app.feeds()) == feeds_left
+    assert await app.titles(feed_id=1) == ["public"]
+    assert await app.titles(user="ada") == sorted(entries)
+
+
 async def test_a_feed_that_was_unlisted_stays_so_through_a_merge(app):
     await app.import_("https://a.test/f", "https://b.test/f")
     await feeds.set_listed(app.db, 1, False)

@@ -1,6 +1,12 @@
 """Which addresses may be somebody's secret."""
 
+import re
+
 from youfeed.urls import Url
+
+_SECRET_PARAMETER = re.compile(
+    r"[?&][\w-]*(?:token|key|auth|secret|pass|pwd|sig|hash|access|member|user|uid)[\w-]*=", re.I
+)
 
 
 def is_public_page(url: Url) -> bool:
@@ -11,6 +17,15 @@ def is_public_page(url: Url) -> bool:
 def stays_public(old: Url, new: Url) -> bool:
     """Whether a feed that moves keeps its reasons for being listed: not if it gains a query."""
     return new.target.partition("?")[2] in ("", old.target.partition("?")[2])
+
+
+def loses_its_secret(old: Url, new: Url) -> bool:
+    """As when a members' feed whose subscription has ended redirects to the public one."""
+
+    def has_secret(url: Url) -> bool:
+        return bool(url.userinfo or _SECRET_PARAMETER.search(url.target))
+
+    return has_secret(old) and not has_secret(new)
 
 
 def may_lend_icon(page: Url, addresses: list[Url]) -> bool:

@@ -51,12 +51,15 @@ class Mover:
         return await self._db.transaction(apply)
 
     async def follow_redirect(self, feed_id: int, old_url: str, url: Url) -> int:
-        """A site's move. It is void if the feed has left `old_url` meanwhile."""
+        """A site's move. It is void if the feed has left `old_url` meanwhile.
+
+        It waits while it would show a private feed's entries to the readers of a public address.
+        """
         url = feed_address(url)
 
         async def apply(connection: Connection) -> int:
             feed, other = await _lock_both(connection, feed_id, url)
-            if feed.url != old_url:
+            if feed.url != old_url or await _would_disclose(connection, feed, url):
                 return feed.id
             return await self._move(connection, feed, other, url)
 
@@ -139,6 +142,25 @@ async def _lock_both(connection: Connection, feed_id: int, url: Url) -> tuple[Fe
     feeds = {feed.id: feed for feed in await by_ids(connection, list(present.values()))}
     feed = feeds.pop(present.get(feed_id) or await lock_one(connection, feed_id))
     return feed, next(iter(feeds.values()), None)
+
+
+async def _would_disclose(connection: Connection, feed: Feed, url: Url) -> bool:
+    if not privacy.loses_its_secret(Url.parse(feed.url), url):
+        return False
+    # Once the feed has been read there, only the entries that have left it are its own.
+    was_read_there = feed.poll.move.moving_to == url.full
+    return bool(
+        await connection.fetchval(
+            """
+            SELECT NOT listed AND EXISTS (
+                SELECT FROM entries WHERE feed_id = $1 AND (missing_since IS NOT NULL OR NOT $2)
+            )
+            FROM feeds WHERE id = $1
+            """,
+            feed.id,
+            was_read_there or feed.source is not None,
+        )
+    )
 
 
 async def _rename(connection: Connection, feed_id: int, url: Url) -> None:
