@@ -20,13 +20,16 @@ async def search_catalogue(
     """Most followed first, and where the next page starts. Each word is part of title or host."""
     words = [_host_if_address(word) for word in text.replace("\x00", " ").split()]
     followers, feed_id = after or Rank()
+    # As a subquery, a word is folded once and not for each row.
+    has_words = "".join(
+        f" AND strpos(search_text, (SELECT folded(${4 + n}))) > 0" for n in range(len(words))
+    )
     # The index is in this order and holds the text, so a common word ends the scan early and a
     # rare one never reads the table.
     rows = await db.by_key.fetch(
         f"""
         SELECT followers, id FROM feeds
-        WHERE listed AND (-followers, id) > ($1::bigint, $2)
-          {"".join(f" AND search_text LIKE {_pattern(n + 4)}" for n in range(len(words)))}
+        WHERE listed AND (-followers, id) > ($1::bigint, $2) {has_words}
         ORDER BY -followers, id LIMIT $3
         """,
         -followers,
@@ -120,13 +123,6 @@ async def _set(db: Database, feed_id: int, column: str, value: object) -> None:
         await connection.execute(f"UPDATE feeds SET {column} = $2 WHERE id = $1", present, value)
 
     await db.transaction(apply)
-
-
-def _pattern(parameter: int) -> str:
-    # Escaped after folding, which can turn a full-width sign into a wildcard. As a subquery, it
-    # is worked out once and not for each row.
-    escaped = rf"regexp_replace(folded(${parameter}), '[%_\\]', '\\\&', 'g')"
-    return f"(SELECT '%' || {escaped} || '%')"
 
 
 def _host_if_address(word: str) -> str:
