@@ -15,8 +15,7 @@ from youfeed.server.application import OPERATIONS
 EPISODE = '<category>Audio</category><enclosure url="https://a.test/a.mp3" type="audio/mpeg"/>'
 
 
-async def run(tool, *arguments, folder):
-    command = [Path(sys.executable).with_name(tool), *arguments]
+async def run(*command, folder):
     done = await asyncio.to_thread(
         subprocess.run, command, cwd=folder, capture_output=True, text=True
     )
@@ -51,7 +50,7 @@ async def test_schemathesis_finds_no_500_and_no_mismatch(serve, site, tmp_path, 
     # A made-up URL may be a public IP literal, which RESOLVE does not turn to loopback.
     monkeypatch.setattr("youfeed.fetch.resolver.may_fetch", lambda *_: False)
     await run(
-        *("schemathesis", "run", f"{app.address}openapi.json"),
+        *(Path(sys.executable).with_name("schemathesis"), "run", f"{app.address}openapi.json"),
         "--header=Authorization: Bearer secret",
         # A stream has no end, and a webhook's made-up URL would be called past the address guard.
         "--exclude-path-regex=/v1/changes/stream|/v1/webhooks$",
@@ -65,7 +64,8 @@ async def test_schemathesis_finds_no_500_and_no_mismatch(serve, site, tmp_path, 
 async def test_a_generated_client_goes_from_key_to_unread_count(app, site, tmp_path, monkeypatch):
     (tmp_path / "config.yaml").write_text("post_hooks: []")
     await run(
-        *("openapi-python-client", "generate", "--url", f"{app.address}openapi.json"),
+        *(sys.executable, "-m", "openapi_python_client", "generate"),
+        *("--url", f"{app.address}openapi.json"),
         *("--meta=none", "--config=config.yaml", "--output-path=generated"),
         folder=tmp_path,
     )

@@ -106,7 +106,7 @@ async def subscribe(request: web.Request, of: OfUser, body: NewSubscription) -> 
         return await answer(await following.follow(of.user, url, most=MAX_SUBSCRIPTIONS))
 
     if body.feed_id is None:
-        return await request.app[TASKS].answer(url, work)
+        return await request.app[TASKS].answer(url, work, of.user)
     status, document = await answer(await users.follow_listed(db, of.user, body.feed_id))
     return json_response(document, status)
 
