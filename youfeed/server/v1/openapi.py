@@ -40,7 +40,7 @@ def build(operations: Sequence[Operation]) -> str:
         ref_template=_SCHEMAS + "{model}",
         schema_generator=_WithoutFieldTitles,
     )
-    schemas = {model: reference for (model, _), reference in references.items()}
+    schemas = {model: references[model, "validation"] for model in models}
     paths: dict[str, Json] = {}
     for op in operations:
         paths.setdefault(op.path, {})[op.method.lower()] = _describe(op, schemas)
