@@ -93,6 +93,16 @@ async def test_no_address_of_a_chain_that_failed_is_asked_again(app, site):
     assert site.paths() == ["/robots.txt", "/a", "/c", "/b"]
 
 
+async def test_a_redirect_to_a_known_or_a_forbidden_feed_is_asked_for_once(app, site):
+    site["/robots.txt"], site["/feed.xml"] = "User-agent: *\nDisallow: /membri", FEED
+    site["/a"], site["/b"] = redirect("/feed.xml", 302), redirect("/membri", 302)
+    await app.add(site.url())
+    for user in "ada", "bob":
+        assert await app.add(site.url("/a"), user) == 1
+        assert (await failure_of(app.add(site.url("/b"), user))).cause is Cause.DISALLOWED
+    assert site.paths() == ["/robots.txt", "/feed.xml", "/a", "/b"]
+
+
 async def test_a_page_whose_feed_is_refused_keeps_saying_why(app, site):
     site["/"], site["/main"] = html(alternate("/main")), status(403)
     for _ in range(2):
@@ -237,3 +247,13 @@ async def test_feeds_stored_with_tracking_parameters_become_one(app, site):
     assert await app.titles() == ["own 0", "own 1", "own 2", "shared"]
     assert (await feeds.resolve(app.db, "1")).url == site.url("/f")
     assert await app.poll(early=False) == []
+
+
+def test_the_command_line_tells_of_the_memory_and_asks_fresh(youfeed, site):
+    site["/feed.xml"] = status(403)
+    youfeed("add", site.url(), status=1)
+    site["/feed.xml"] = FEED
+    assert "remembered from" in youfeed("add", site.url(), status=1).stderr
+    assert "remembered from" not in youfeed("discover", site.url(), "--fresh").stdout
+    assert "remembered from" in youfeed("discover", site.url()).stdout
+    assert len(site.requests()) == 2

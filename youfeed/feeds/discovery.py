@@ -15,6 +15,7 @@ from youfeed.feeds.guesses import Guesses
 from youfeed.feeds.probes import Found
 from youfeed.feeds.rules.candidates import MAX_REQUESTS
 from youfeed.feeds.search import SITEMAP_ADVICE, NoFeedFound, Search, names_a_sitemap
+from youfeed.feeds.store.rows import by_id
 from youfeed.feeds.types import Candidate
 from youfeed.fetch.gate import Gate
 from youfeed.fetch.rules.failures import (
@@ -62,7 +63,7 @@ class Discovery:
             search = self.search(source, self.visit(fresh=fresh))
             found = await self._run(search, source, None, fresh=fresh)
             if not search.has_searched and not found[0].known:
-                await self._remember(source, found, REMEMBERED, is_own_address=True)
+                await self._remember(_key("feed", source), _stored(found), REMEMBERED)
             return Discovered(_shown(_listed(found)))
 
     async def find(self, source: str, *, fresh: bool) -> tuple[Found, list[Candidate]]:
@@ -74,8 +75,8 @@ class Discovery:
         others = _listed(found[1:])
         if remembered and not search.has_searched:
             others += remembered.feeds[1:]
-        # The address may be a private one, of which deleting its follower must leave nothing.
-        await keyvalue.delete(self._db, _key("feed", source))
+        if not found[0].known:  # It may be private: deleting its follower must leave nothing.
+            await keyvalue.delete(self._db, _key("feed", source))
         return found[0], _shown(others)
 
     def search(self, source: str, visit: Visit) -> Search:
@@ -96,7 +97,9 @@ class Discovery:
             await fetch.forget_failures(self._db, [key])
         if search.has_searched:
             lifetime = max(REMEMBERED, timedelta(seconds=self._settings.max_interval))
-            await self._remember(source, found, lifetime, is_own_address=False)
+            await self._remember(_key("feeds", source), _stored(found), lifetime)
+        elif search.has_asked and found[0].known:  # By a redirect.
+            await self._remember(_key("feed", source), {"id": found[0].known.id}, REMEMBERED)
         return found
 
     async def _after_failure(
@@ -125,21 +128,19 @@ class Discovery:
             message += f"; {SITEMAP_ADVICE}"
         return message
 
-    async def _remember(
-        self, source: str, found: Sequence[Found], lifetime: timedelta, *, is_own_address: bool
-    ) -> None:
+    async def _remember(self, key: str, answer: dict[str, object], lifetime: timedelta) -> None:
         now = self._db.now()
-        answer = {
-            "feeds": list(map(as_dict, _listed(found))),
-            "memory": Memory(now, now + lifetime).as_stored(),
-        }
-        key = _key("feed" if is_own_address else "feeds", source)
-        await keyvalue.put(self._db, key, answer, lifetime.total_seconds())
+        memory = Memory(now, now + lifetime).as_stored()
+        await keyvalue.put(self._db, key, answer | {"memory": memory}, lifetime.total_seconds())
 
     async def _recall(self, source: str) -> Discovered | None:
+        """The one feed that an address is or redirects to, or else the feeds of its page."""
         for kind in ("feed", "feeds"):
-            if answer := await keyvalue.get(self._db, _key(kind, source)):
-                listed = [Candidate(**candidate) for candidate in answer["feeds"]]
+            answer = await keyvalue.get(self._db, _key(kind, source)) or {}
+            listed = [Candidate(**candidate) for candidate in answer.get("feeds", ())]
+            if "id" in answer and (feed := await by_id(self._db, answer["id"])):
+                listed = _listed([Found.of_known(feed)])
+            if listed:
                 return Discovered(listed, Memory.from_stored(answer["memory"]))
         return None
 
@@ -154,6 +155,10 @@ def _key(kind: str, source: str) -> str:
 
 def _listed(found: Sequence[Found]) -> list[Candidate]:
     return [Candidate(feed.url.full, feed.title) for feed in found]
+
+
+def _stored(found: Sequence[Found]) -> dict[str, object]:
+    return {"feeds": list(map(as_dict, _listed(found)))}
 
 
 def _shown(listed: Sequence[Candidate]) -> list[Candidate]:

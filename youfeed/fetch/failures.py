@@ -17,7 +17,8 @@ from youfeed.urls import Url
 
 # No user decides when these are sent, and each has a memory of its own.
 _SELF_PACED = (Purpose.ROBOTS, Purpose.IMAGE, Purpose.WEBSUB)
-_NOT_THE_URLS = {*INTERRUPTIONS, Cause.BUDGET, Cause.DISALLOWED, Cause.ROBOTS_UNAVAILABLE}
+_DECIDED_BY_US = (Cause.BUSY, Cause.BUDGET)
+_CLOSED = {*INTERRUPTIONS, Cause.DISALLOWED, Cause.ROBOTS_UNAVAILABLE}
 
 
 class FailureMemory:
@@ -41,8 +42,10 @@ class FailureMemory:
                 raise
             except FetchError as error:
                 has_asked = request.purpose in visit.sent[sent_before:]
-                if has_asked and error.cause not in _NOT_THE_URLS:
-                    await self.remember(visit.hops, error)
+                if has_asked and error.cause not in _DECIDED_BY_US:
+                    # The gate knows by itself what closes the last address, but not the way there.
+                    is_closed = error.cause in _CLOSED
+                    await self.remember(visit.hops[:-1] if is_closed else visit.hops, error)
                 raise
             if response.problem:
                 await self.remember(visit.hops, response.problem)

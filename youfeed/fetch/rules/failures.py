@@ -13,16 +13,12 @@ REMEMBERED = timedelta(minutes=10)
 # These say nothing of an address: a hold has its own end, and the rest is decided on our side.
 INTERRUPTIONS = frozenset({*HOLDS, *PAUSES, Cause.BUSY})
 
-_ADVICE = {
-    Cause.UNAUTHORIZED: "asked for credentials, which go in its address",
-    Cause.FORBIDDEN: "refused our bot",
-    Cause.CHALLENGE: "gave a browser challenge",
-    Cause.LEGAL: "was withheld for legal reasons",
-    Cause.GONE: "had been removed for good",
-    Cause.NOT_FOUND: "was not found",
+_IN_WORDS = {
+    Cause.CHALLENGE: "answered with a browser challenge",
     Cause.NOT_A_FEED: "was not a feed",
     Cause.TIMEOUT: "did not answer in time",
     Cause.TOO_LARGE: "was too large",
+    Cause.DISALLOWED: "led to an address that robots.txt forbids",
     Cause.REDIRECTS: "redirected where we cannot follow",
 }
 
@@ -73,8 +69,10 @@ class PastFailure(NamedTuple):
 
     @property
     def in_words(self) -> str:
-        words = _ADVICE.get(self.cause, f"failed ({self.cause.replace('_', ' ')})")
-        return f"answered {self.status} and {words}" if (self.status or 0) >= 400 else words
+        if self.cause in _IN_WORDS:
+            return _IN_WORDS[self.cause]
+        what = f"answered {self.status}" if (self.status or 0) >= 400 else "failed"
+        return f"{what} ({self.cause.replace('_', ' ')})"
 
 
 class Remembered(FetchError):

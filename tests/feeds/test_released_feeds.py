@@ -1,0 +1,32 @@
+"""Feeds that the first release stored in ways that have to heal."""
+
+from tests.polling.test_schedule import HOURLY
+from tests.polling.test_sitemaps import index, urlset
+from tests.support import releases
+from tests.support.command import Command
+from tests.support.sites import conditional, item, rss
+
+
+def test_trackers_update_periods_and_nested_sitemaps_heal(youfeed, environment, site, tmp_path):
+    (source := tmp_path / "release").mkdir()
+    own_server = {"YOUFEED_DATABASE_URL": "", "YOUFEED_DATA_DIR": str(source)}
+    old = Command(source, environment | own_server)
+    old.program = releases.install("0001", source)
+    items = [item(f"a{n}", age=300 * n) for n in range(1, 11)]
+    site["*"] = rss(*items, channel=HOURLY)
+    site["/ttl"] = rss(*items, channel="<ttl>60</ttl>")
+    site["/sitemap.xml"] = conditional(index(site.url("/sitemap-index-1.xml")))
+    site["/sitemap-index-1.xml"] = conditional(index(site.url("/sitemap-1.xml")))
+    site["/sitemap-1.xml"] = urlset("mappa")
+    old("add", site.url("/f?utm_source=a"), site.url("/f?utm_source=b"), site.url("/ttl"))
+    old("add", "--sitemap", site.url("/"))
+    assert [feed["interval_seconds"] for feed in old.json("feeds")] == [3600] * 4
+    old("backup", tmp_path / "backup")
+
+    youfeed("restore", tmp_path / "backup")
+    youfeed("poll", "--all")
+    intervals = {feed["url"]: feed["interval_seconds"] for feed in youfeed.json("feeds")}
+    del intervals[site.url("/sitemap.xml")]
+    assert intervals == {site.url("/f"): 900, site.url("/ttl"): 3600}
+    titles = [entry["title"] for entry in youfeed.json("entries", "--limit", "0")]
+    assert len(titles) == 21 and "Titolo mappa" in titles
