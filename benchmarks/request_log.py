@@ -10,7 +10,8 @@ from rig import open_rig
 from youfeed.db.database import Database
 from youfeed.fetch.store import request_log
 
-BATCH = 500
+# The requests that are out at once for 100,000 feeds. Larger batches leave more dead rows behind.
+BATCH = 20
 HOSTS = 50_000
 FEEDS = 100_000
 DAYS_STORED = request_log.LOG_KEPT.days + 1
@@ -37,9 +38,7 @@ async def write(db: Database, start: datetime, requests: int, seconds: float) ->
             request_log.Completion(host, at, 304, 0, 0.1, None)
             for host, at in zip(hosts, times, strict=True)
         ]
-        await request_log.complete(
-            db, [request_log.Completion(*d, 304, 0, 0.1, None) for d in done]
-        )
+        await request_log.complete(db, done)
 
 
 async def stored(db: Database) -> int:
@@ -70,5 +69,5 @@ async def main(requests: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--requests", type=int, default=1_000_000, help="in a day")
+    parser.add_argument("--requests", type=int, default=300_000, help="in a day")
     asyncio.run(main(parser.parse_args().requests))

@@ -35,9 +35,9 @@ def watching(days, is_publishing):
     return pace
 
 
-@pytest.mark.parametrize(("rate", "expected"), [(12, 900), (1 / 4, 1007), (1 / 9, 1574), (0, 3600)])
+@pytest.mark.parametrize(("rate", "expected"), [(12, 900), (1 / 4, 1022), (1 / 9, 1609), (0, 3600)])
 def test_the_interval_falls_with_about_the_square_root_of_the_rate(rate, expected):
-    steady = Pace(rate * 96, 96 * 3600, NOW, entries_today=rate * 12)
+    steady = Pace(rate * 96, 96 * 3600, NOW, entries_today=rate * 24)
     assert interval(steady) == pytest.approx(expected, abs=1)
 
 

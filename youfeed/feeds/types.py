@@ -38,7 +38,7 @@ class Pace:
     entries_seen: float = 0
     watched: float = 0
     paced_at: datetime | None = None
-    # Fades over hours.
+    # Fades over one day.
     entries_today: float = 0
     # 1 when an entry is published, and fading from then on.
     heat: float = 0

@@ -17,10 +17,10 @@ from youfeed.units import DAY, HOUR
 # of that curve off, which favours a slightly steeper one. All these are tuned with
 # benchmarks/freshness.py.
 ONE_AN_HOUR = 470
-STEEPNESS = 0.55
+STEEPNESS = 0.56
 MEMORY = 4 * DAY
 # A busy day tends to stay busy, and one entry to be followed by another.
-TODAY, WEIGHT_OF_TODAY = 12 * HOUR, 0.2
+TODAY, WEIGHT_OF_TODAY = DAY, 0.15
 COOLING, ENTRIES_AN_HOUR_WHEN_HOT = HOUR, 0.1
 # The counts by hour are halved at this many entries, and doubted until there are well over so few.
 PROFILE_ENTRIES, FEW_ENTRIES = 300, 12
