@@ -138,7 +138,8 @@ async def add(request: web.Request) -> web.Response:
 async def check_url(request: web.Request) -> web.Response:
     source = _field(request, "url")
     with request.app[TASKS].place_for(source):
-        return _page(request, "check.html", result=await request.app[AUDITOR].check(source))
+        result = await request.app[AUDITOR].check(source, fresh=True)
+    return _page(request, "check.html", result=result)
 
 
 @routes.post("/resume")
