@@ -11,9 +11,12 @@ from tests.support.app import App
 from tests.support.command import Command, as_variables
 from tests.support.sites import Site
 from youfeed import app as product
+from youfeed.alerts.client import Client
+from youfeed.alerts.types import DeliveryFailed
 from youfeed.db.database import open_database
 from youfeed.db.embedded import EmbeddedServer
 from youfeed.settings import Settings
+from youfeed.urls import is_address
 
 # Every name is this machine, so that no test can send anything beyond loopback.
 SETTINGS = {
@@ -99,10 +102,24 @@ def authority():
     return trustme.CA()
 
 
-@pytest.fixture
-def make_site(authority):
-    sites = []
+@pytest.fixture(autouse=True)
+def sites(monkeypatch):
+    """The test's own servers. Webhooks get no further, whatever URL a fuzzer has made up."""
+    own, post = [], Client.post
 
+    async def post_to_own(client, receiver, message):
+        url = receiver.url
+        address = url.host if is_address(url.host) else "127.0.0.1"
+        if not any((site.address, site.port) == (address, url.port) for site in own):
+            raise DeliveryFailed("It is no server of this test.")
+        await post(client, receiver, message)
+
+    monkeypatch.setattr(Client, "post", post_to_own)
+    return own
+
+
+@pytest.fixture
+def make_site(authority, sites):
     def make(address="127.0.0.1", certificate=None, **options):
         tls = None
         if certificate:

@@ -10,8 +10,10 @@ from functools import partial
 from random import Random
 from typing import TYPE_CHECKING
 
-from youfeed import users
+from youfeed import alerts, users
 from youfeed.admin import housekeeping
+from youfeed.alerts.matcher import Matcher
+from youfeed.alerts.sender import Sender
 from youfeed.audit.check import Auditor
 from youfeed.db.database import Database, open_database
 from youfeed.errors import DatabaseUnavailable
@@ -50,9 +52,13 @@ class App:
         self.metrics = Metrics(db)
         hosted = HostedFeeds(db, spread=settings.min_interval)
         self.gate = gate = Gate(settings, db, self.metrics, random, hosted, tls)
-        self.mover = Mover(db, on_merge=[users.carry_over])
-        self.user_data = UserData(db, [Holding(accounts.export, accounts.erase)])
+        self.mover = Mover(db, on_merge=[users.carry_over, alerts.carry_over])
+        self.user_data = UserData(
+            db, [Holding(accounts.export, accounts.erase), Holding(alerts.export, alerts.erase)]
+        )
         self.discovery = Discovery(settings, db, gate)
+        self.matcher = Matcher(db, with_stories=settings.stories)
+        self._tls = tls
         self.auditor = Auditor(settings, db, gate)
 
         ingest, sitemaps = Ingest(db, self.metrics), Sitemaps(db, gate, settings.excerpt_length)
@@ -65,6 +71,9 @@ class App:
 
     def worker(self, report: Callable[[Result], None]) -> Worker:
         return Worker(self.settings, self.db, self.metrics, self.poller, self._images, report)
+
+    def sender(self) -> Sender:
+        return Sender(self.db, self.settings.resolve, self._tls)
 
     def grouping(self) -> "StoryGrouping | None":
         if not self.settings.stories:
@@ -85,6 +94,8 @@ class App:
         await self.worker(report).poll_round(ids, early=early, announce=announce)
         await housekeeping.expire(self.db, self.settings.retention)
         await self.group_new_entries()
+        await self.matcher.catch_up()
+        await self.sender().send_once()
 
     async def group_new_entries(self) -> None:
         if grouping := self.grouping():
@@ -120,12 +131,14 @@ class Service:
         self.worker = app.worker(report)
         self._app = app
         self._polls = polls
+        self._sender = app.sender()
         self._grouping = app.grouping() if polls else None
 
     def start(self) -> None:
         app, every = self._app, self.scheduler.every
         settings, db = app.settings, app.db
         every(1, app.metrics.save)
+        every(0.5, self._sender.start_due)
         if self._polls:
             app.gate.resume_tls_sessions()
             every(_CLAIM_EVERY, self.worker.claim_due)
@@ -134,6 +147,7 @@ class Service:
             expire = partial(housekeeping.expire, db, settings.retention)
             every(min(MINUTE, settings.retention / 2), expire)
             every(10 * MINUTE, partial(housekeeping.tidy, db))
+            every(1, app.matcher.keep_up)
             if settings.public_url:
                 every(1, app.websub.review_due)
         if self._grouping:
@@ -146,5 +160,6 @@ class Service:
         # Before the scheduler stops, as leases are renewed during the drain.
         await self.worker.drain(grace=self._app.settings.timeout + 5)
         await self.scheduler.stop()
+        await self._sender.close()
         if self._grouping:
             await self._grouping.close()

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from youfeed import changes, entries, feeds, fetch, log, metrics, stories
+from youfeed import alerts, changes, entries, feeds, fetch, log, metrics, stories
 from youfeed.db import keyvalue, locks
 from youfeed.db.database import Database
 from youfeed.users import accounts, erasure
@@ -43,3 +43,4 @@ async def tidy(db: Database) -> None:
             await erasure.expire_traces(db)
             await entries.prune_changes(db)
             await stories.sweep_merges(db)
+            await alerts.sweep_firings(db)

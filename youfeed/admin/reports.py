@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 from typing import Any
 
-from youfeed import entries, feeds, fetch, metrics, polling, stories, users
+from youfeed import alerts, entries, feeds, fetch, metrics, polling, stories, users
 from youfeed.db.database import Database
 from youfeed.display import as_dict, count, duration, iso, relative
 from youfeed.feeds import State, Summary
@@ -44,6 +44,7 @@ async def status(db: Database, settings: Settings) -> Report:
         "paused_hosts": held.paused,
         "blocked_hosts": held.blocked,
         "crowded_hosts": crowded,
+        "webhooks": await alerts.list_webhooks(db),
         "database_trouble": await db.trouble(),
     }
     return report | {"warnings": _warnings(report, settings)}
@@ -125,6 +126,14 @@ def _warnings(report: Report, settings: Settings) -> list[str]:
             f"Stories are {duration(round(lag))} behind: look for grouping_failed in the log, and "
             "check that YOUFEED_STORIES is on for the workers."
         )
+    for webhook in report["webhooks"]:
+        if webhook.failures:
+            warnings.append(f"Webhook {webhook.id} is failing. {webhook.last_error}")
+        elif webhook.lag_seconds > MINUTE:
+            warnings.append(
+                f"Webhook {webhook.id} is {duration(round(webhook.lag_seconds))} behind: check "
+                "that `youfeed run` is running, and that the receiver answers quickly."
+            )
     if not settings.contact:
         warnings.append("The bot page names no contact for webmasters: set YOUFEED_CONTACT.")
     return warnings

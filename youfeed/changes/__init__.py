@@ -1,6 +1,6 @@
 """The log of what happened to entries and feeds. Everything downstream of a poll reads it."""
 
-from youfeed.changes.store.consumers import consume, cursor_of, lags, register
+from youfeed.changes.store.consumers import consume, cursor_of, lags, register, skip
 from youfeed.changes.store.log import NEXT_ID, present, prune, read, record, recording
 from youfeed.changes.types import Change, Cursor, Kind
 
@@ -18,4 +18,5 @@ __all__ = [
     "record",
     "recording",
     "register",
+    "skip",
 ]

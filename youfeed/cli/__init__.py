@@ -21,6 +21,7 @@ from youfeed.cli import (
     service,
     sources,
     takedowns,
+    webhooks,
     webmasters,
 )
 from youfeed.cli.output import complain
@@ -33,7 +34,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for module in (service, accounts, keys, sources, listings, polling, hosts, takedowns, webmasters):
+for module in (
+    service,
+    accounts,
+    keys,
+    sources,
+    listings,
+    polling,
+    hosts,
+    takedowns,
+    webmasters,
+    webhooks,
+):
     app.add_typer(module.commands)
 
 

@@ -8,7 +8,7 @@ import typer
 
 from youfeed import changes, feeds, users
 from youfeed.admin import reports
-from youfeed.cli import output
+from youfeed.cli import output, webhooks
 from youfeed.cli.common import (
     AnyUser,
     ByHost,
@@ -218,6 +218,7 @@ def status(as_json: Json = False) -> None:
             ("Overdue", f"{report['overdue']:,}"),
             ("Workers", report["workers"]),
             ("Stories", _grouping(report["story_lag_seconds"])),
+            *((f"Webhook {one.id}", webhooks.summary(one)) for one in report["webhooks"]),
             ("Hosts", tally({state: report[f"{state}_hosts"] for state in ("paused", "blocked")})),
         ]
     )

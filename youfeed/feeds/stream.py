@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
-from youfeed import changes, entries, stories
+from youfeed import changes, entries, opaque, stories
 from youfeed.changes import Cursor, Kind
 from youfeed.db.database import Database
 from youfeed.entries import Entry
 from youfeed.errors import UsageError
 from youfeed.feeds.store.listing import changed
 from youfeed.feeds.types import ChangedFeed
+
+CURSOR_KIND = b"ch"
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,19 @@ class Page:
 
     def __len__(self) -> int:
         return len(self.entries) + len(self.deleted) + len(self.feeds)
+
+    def document(self) -> dict[str, object]:
+        """As the API and webhooks give it."""
+        return {
+            "entries": self.entries,
+            "deleted": self.deleted,
+            "feeds": self.feeds,
+            "next_cursor": as_text(self.cursor),
+        }
+
+
+def as_text(cursor: Cursor) -> str:
+    return opaque.pack(CURSOR_KIND, *cursor)
 
 
 async def read(db: Database, cursor: Cursor, limit: int, *, grouping: bool = True) -> Page:

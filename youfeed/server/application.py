@@ -25,6 +25,7 @@ from youfeed.server.routing import Guard, Mount, Operation, anyone
 from youfeed.server.tasks import TASKS, BackgroundTasks
 from youfeed.server.v1 import (
     accounts,
+    alerts,
     catalogue,
     changes,
     discovery,
@@ -35,10 +36,12 @@ from youfeed.server.v1 import (
     subscriptions,
     takedowns,
     timelines,
+    webhooks,
 )
 
 OPERATIONS = [
     *accounts.operations,
+    *alerts.operations,
     *catalogue.operations,
     *changes.operations,
     *discovery.operations,
@@ -49,6 +52,7 @@ OPERATIONS = [
     *subscriptions.operations,
     *takedowns.operations,
     *timelines.operations,
+    *webhooks.operations,
 ]
 MOUNTS = [
     Mount(assets.routes, anyone),

@@ -10,10 +10,17 @@ from youfeed.users.store.folders import (
 )
 from youfeed.users.store.marks import mark, mark_all_read, mark_story
 from youfeed.users.store.merges import carry_over
-from youfeed.users.store.mutes import mutes, set_mutes
+from youfeed.users.store.mutes import mutes, mutes_by_user, set_mutes
 from youfeed.users.store.selections import Selection, select
 from youfeed.users.store.state import delete_state, state_of
-from youfeed.users.store.subscriptions import export, follow_listed, followed, named, unfollow
+from youfeed.users.store.subscriptions import (
+    export,
+    follow_listed,
+    followed,
+    lock_user,
+    named,
+    unfollow,
+)
 from youfeed.users.store.timelines import (
     entries_by_id,
     entry_ids,
@@ -67,11 +74,13 @@ __all__ = [
     "follow_listed",
     "followed",
     "front_page",
+    "lock_user",
     "mark",
     "mark_all_read",
     "mark_story",
     "matching",
     "mutes",
+    "mutes_by_user",
     "named",
     "page",
     "present",

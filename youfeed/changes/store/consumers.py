@@ -24,15 +24,24 @@ async def cursor_of(db: Database, name: str) -> Cursor:
 
 
 async def consume(
-    db: Database, name: str, work: Work, most_ids: int = 500, *, after: str | None = None
+    db: Database,
+    name: str,
+    work: Work,
+    most_ids: int = 500,
+    *,
+    after: str | None = None,
+    older_than: float = 0,
 ) -> bool:
     """Give `work` the consumer's next changes, and advance its cursor in the same transaction.
 
     So what `work` writes on that connection is done exactly once. Returns false if there was
     nothing to do, or if another process is working for this consumer. With `after`, it is given
-    only the rows that this other consumer has done.
+    only the rows that this other consumer has done, and with `older_than` only those that are
+    so many seconds old.
     """
     end = Cursor((await cursor_of(db, after)).number) if after else await log.present(db)
+    if older_than:
+        end = min(end, await log.as_it_was(db, older_than))
 
     async def step(connection: Connection) -> bool:
         row = await connection.fetchrow(
@@ -55,6 +64,15 @@ async def consume(
         return True
 
     return await db.by_key.transaction(step)
+
+
+async def skip(db: Database, name: str, end: Cursor) -> None:
+    """Advance a consumer that has no use for the rows before `end`."""
+    await db.by_key.execute(
+        'UPDATE consumers SET number = $2, "offset" = $3 WHERE name = $1 AND number < $2',
+        name,
+        *end,
+    )
 
 
 async def lags(db: Database) -> list[Lag]:

@@ -48,6 +48,18 @@ async def present(db: Database) -> Cursor:
     return Cursor(await db.by_key.value("SELECT coalesce(max(number), 0) + 1 FROM changes"))
 
 
+async def as_it_was(db: Database, seconds_ago: float) -> Cursor:
+    """The cursor that follows the last row which is that old."""
+    number = await db.by_key.value(
+        """
+        SELECT number FROM changes WHERE number > 0 AND at <= now() - make_interval(secs => $1)
+        ORDER BY number DESC LIMIT 1
+        """,
+        seconds_ago,
+    )
+    return Cursor((number or 0) + 1)
+
+
 async def read(db: Pool | Connection, start: Cursor, end: Cursor, most_ids: int) -> Batch:
     """The next changes, up to an `end` that `present` gave. A batch may be short before the end."""
     rows = await db.fetch(

@@ -1,11 +1,12 @@
 """Reading entries."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
+from typing import Any
 
 from youfeed.changes import Change
-from youfeed.db.database import Database, Row
+from youfeed.db.database import Database
 from youfeed.entries.types import BACKLOG_AGE, Enclosure, Entry
 
 WAS_OLD = f"{{0}}.first_seen_at - {{0}}.published_at >= interval '{BACKLOG_AGE.days} days'"
@@ -16,7 +17,7 @@ COLUMNS = ", ".join(_BACKLOG if f.name == "backlog" else f"e.{f.name}" for f in 
 _EXACT_UP_TO = 1_000_000
 
 
-def to_entry(row: Row) -> Entry:
+def to_entry(row: Iterable[Any]) -> Entry:
     values = list(row)
     categories, enclosures = values[-2:]
     values[-2:] = (

@@ -97,7 +97,8 @@ async def read_changes(request: web.Request, asked: ChangesQuery) -> web.Respons
     There is always a next cursor, and following it misses nothing. An empty page is the end.
     """
     db = request.app[DB]
-    return json_response(_body(await stream.read(db, await _start(db, asked.cursor), asked.limit)))
+    page = await stream.read(db, await _start(db, asked.cursor), asked.limit)
+    return json_response(page.document())
 
 
 @operations.add(
@@ -126,7 +127,7 @@ async def stream_changes(request: web.Request, asked: StreamQuery) -> web.Stream
         try:
             await response.prepare(request)
             # The id lets a client that began at "now" reconnect without a gap.
-            await _send(response, f": connected\nid: {cursors.of_change(start)}\n\n")
+            await _send(response, f": connected\nid: {stream.as_text(start)}\n\n")
             with access.until_revoked(request):
                 await _relay(db, watcher, response, first)
         except (ConnectionError, TimeoutError):
@@ -141,7 +142,7 @@ async def _relay(db: Database, watcher: Watcher, response: web.StreamResponse, p
     while not watcher.is_closing:
         cursor = page.cursor
         if page:
-            body = _body(page)
+            body = page.document()
             await _send(response, f"id: {body['next_cursor']}\ndata: {to_json(body)}\n\n")
         elif not await watcher.wait_beyond(cursor, _HEARTBEAT):
             await _send(response, ": heartbeat\n\n")
@@ -163,12 +164,3 @@ async def _start(db: Database, cursor: str) -> Cursor:
     if cursor == "now":
         return await stories.grouped_present(db)
     return cursors.to_change(cursor) if cursor else Cursor()
-
-
-def _body(page: Page) -> dict[str, object]:
-    return {
-        "entries": page.entries,
-        "deleted": page.deleted,
-        "feeds": page.feeds,
-        "next_cursor": cursors.of_change(page.cursor),
-    }

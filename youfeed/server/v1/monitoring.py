@@ -17,7 +17,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 from pydantic import BaseModel
 
-from youfeed import feeds, fetch, stories
+from youfeed import alerts, feeds, fetch, stories
 from youfeed import metrics as counters
 from youfeed.admin.types import Scope
 from youfeed.db.trouble import DatabaseTrouble, Trouble
@@ -28,6 +28,7 @@ from youfeed.fetch.types import HoldCounts
 from youfeed.server.problems import Refusal
 from youfeed.server.routing import Operations, json_response
 from youfeed.server.services import DB, METRICS, SCHEDULER, SETTINGS
+from youfeed.server.v1.webhooks import WebhookMetrics
 
 _DATABASE_ANSWERS_WITHIN = 3
 _COUNTERS = {
@@ -86,6 +87,7 @@ async def metrics(request: web.Request) -> web.Response:
         if not trouble:
             await request.app[METRICS].save()
         body += generate_latest(await _take_snapshot(request))
+        body += generate_latest(WebhookMetrics(await alerts.list_webhooks(request.app[DB])))
     except DatabaseUnavailable:
         if not trouble:  # A full disk may have stopped the server, and must still be named.
             raise

@@ -1,7 +1,7 @@
 """A user's own titles and folders. A folder exists while a feed is in it."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from enum import Enum
 
 from youfeed import feeds
@@ -10,6 +10,9 @@ from youfeed.errors import NotFound
 from youfeed.users.rules import names
 from youfeed.users.store.subscriptions import check_folders, folders_by_feed, followed, lock_user
 from youfeed.users.types import Subscription
+
+# For what else names a user's folders. It is given the new name of any, in the transaction.
+OnRename = Callable[[Connection, str, Callable[[str], str]], Awaitable[None]]
 
 
 class Keep(Enum):
@@ -71,32 +74,46 @@ async def arrange(
     return found[0]
 
 
-async def rename_folder(db: Database, user: str, folder: str, new_name: str) -> int:
-    """With the folders nested in it; onto an existing one, it joins that. Returns its feeds."""
+async def rename_folder(
+    db: Database, user: str, folder: str, new_name: str, on_rename: OnRename | None = None
+) -> int:
+    """With the folders nested in it; onto an existing one, it joins that. Returns its feeds.
+
+    Routes call `alerts.rename_folder`, which moves the folder's alerts too.
+    """
     new_name = names.SEPARATOR.join(names.path(new_name))
-    return await _refile(db, user, folder, lambda old: [new_name + old.removeprefix(folder)])
+
+    def renamed(name: str) -> str:
+        return new_name + name.removeprefix(folder) if names.is_within(name, folder) else name
+
+    async def write(connection: Connection) -> int:
+        refiled = await _refile(connection, user, folder, lambda old: [renamed(old)])
+        if on_rename:
+            await on_rename(connection, user, renamed)
+        return refiled
+
+    return await db.transaction(write)
 
 
 async def remove_folder(db: Database, user: str, folder: str) -> int:
     """With the folders nested in it. Its feeds stay followed; returns how many there were."""
-    return await _refile(db, user, folder, lambda _: [])
+    return await db.transaction(lambda connection: _refile(connection, user, folder, lambda _: []))
 
 
-async def _refile(db: Database, user: str, folder: str, instead: Callable[[str], list[str]]) -> int:
+async def _refile(
+    connection: Connection, user: str, folder: str, instead: Callable[[str], list[str]]
+) -> int:
     def anew(name: str) -> list[str]:
         return instead(name) if names.is_within(name, folder) else [name]
 
-    async def write(connection: Connection) -> int:
-        await lock_user(connection, user)
-        filed = {
-            feed_id: [new for name in folders for new in anew(name)]
-            for feed_id, folders in (await folders_by_feed(connection, user)).items()
-            if names.is_in(folders, folder)
-        }
-        await _file(connection, user, filed)
-        return len(filed)
-
-    return await db.transaction(write)
+    await lock_user(connection, user)
+    filed = {
+        feed_id: [new for name in folders for new in anew(name)]
+        for feed_id, folders in (await folders_by_feed(connection, user)).items()
+        if any(names.is_within(name, folder) for name in folders)
+    }
+    await _file(connection, user, filed)
+    return len(filed)
 
 
 async def _file(connection: Connection, user: str, filed: Mapping[int, Sequence[str]]) -> None:

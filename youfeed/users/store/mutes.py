@@ -1,6 +1,6 @@
 """The queries whose entries a user does not want to see."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from youfeed.db.database import Connection, Pool
 from youfeed.display import printable
@@ -12,6 +12,12 @@ from youfeed.users.types import MAX_MUTES
 async def mutes(db: Pool | Connection, user: str) -> list[str]:
     rows = await db.fetch("SELECT queries FROM mutes WHERE user_id = $1", user)
     return rows[0][0] if rows else []
+
+
+async def mutes_by_user(db: Pool | Connection, users: Collection[str]) -> dict[str, list[str]]:
+    """Of those who have any."""
+    rows = await db.fetch("SELECT user_id, queries FROM mutes WHERE user_id = ANY($1)", list(users))
+    return {row[0]: row[1] for row in rows}
 
 
 async def set_mutes(db: Pool, user: str, queries: Sequence[str]) -> list[str]:

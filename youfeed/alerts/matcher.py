@@ -1,0 +1,101 @@
+"""Reads new entries from the change log, and puts the alerts that they fire in the outbox.
+
+All its state is in PostgreSQL, and is written with its cursor, so any process may do a batch.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache
+
+from youfeed import changes, entries, metrics, stories, users
+from youfeed.alerts.rules import messages
+from youfeed.alerts.store import firings, outbox
+from youfeed.alerts.store.firings import NewEntry
+from youfeed.alerts.types import Candidate, Event
+from youfeed.changes import Change, Kind
+from youfeed.db.database import Connection, Database
+from youfeed.entries import Search
+
+CONSUMER = "alerts"
+# An alert cannot be called back, so an entry waits this long for its story to merge with another.
+SETTLING = 7
+_BATCH = 200
+# In memory at once, unless a single entry has more.
+_MOST_CANDIDATES = 10_000
+
+
+class Matcher:
+    def __init__(self, db: Database, *, with_stories: bool) -> None:
+        self._db = db
+        self._after = stories.CONSUMER if with_stories else None
+        self._settling = SETTLING if with_stories else 0
+
+    async def keep_up(self) -> None:
+        """Fire for the entries whose stories have had time to settle."""
+        if await self._is_wanted():
+            await self._consume(self._settling)
+
+    async def catch_up(self) -> None:
+        """For a command that ends, and so cannot wait. A running service can, and is left to."""
+        if await self._is_wanted() and not await metrics.workers(self._db):
+            await self._consume(0)
+
+    async def _is_wanted(self) -> bool:
+        """If not, the log is passed over unread: an alert made later is for later entries."""
+        end = await changes.present(self._db)
+        if not (is_wanted := await firings.is_wanted(self._db)):
+            await changes.skip(self._db, CONSUMER, end)
+        return is_wanted
+
+    async def _consume(self, older_than: float) -> None:
+        while await changes.consume(
+            self._db, CONSUMER, self._work, _BATCH, after=self._after, older_than=older_than
+        ):
+            pass
+
+    async def _work(self, connection: Connection, batch: list[Change]) -> None:
+        added = [entry for change in batch if change.kind is Kind.ADDED for entry in change.ids]
+        if added and (news := await firings.news_among(connection, added)):
+            await self._fire(connection, news)
+
+    async def _fire(self, connection: Connection, news: Sequence[NewEntry]) -> None:
+        most = _MOST_CANDIDATES if len(news) > 1 else None
+        candidates = await firings.candidates(connection, [new.entry.id for new in news], most)
+        if candidates is None:
+            await self._fire(connection, news[: len(news) // 2])
+            await self._fire(connection, news[len(news) // 2 :])
+        elif candidates and (matches := await _matches(connection, news, candidates)):
+            by_id, now = {new.entry.id: new.entry for new in news}, self._db.now()
+            fired = []
+            for entry_id, alert_id, user, _ in await firings.fire(connection, matches):
+                data = {"user": user, "alert_id": alert_id, "entry": by_id[entry_id]}
+                fired.append((alert_id, entry_id, messages.body(Event.ALERT, now, data)))
+            if fired:
+                await outbox.add_alerts(connection, fired)
+
+
+async def _matches(
+    connection: Connection, news: Sequence[NewEntry], candidates: Sequence[Candidate]
+) -> list[Candidate]:
+    """Those that the user's list for the same query would show, in the order of the entries."""
+    of_entry = defaultdict(list)
+    for candidate in sorted(candidates):
+        of_entry[candidate.entry_id].append(candidate)
+    mutes = await users.mutes_by_user(connection, {candidate.user for candidate in candidates})
+    queries = {candidate.q for candidate in candidates}.union(*mutes.values())
+    searches = await _searches(connection, queries)
+
+    def of(new: NewEntry) -> Iterator[Candidate]:
+        @cache  # Many users save the same query.
+        def holds(query: str) -> bool:
+            return searches[query].matches(new.stems, new.entry.title, new.entry.summary)
+
+        for candidate in of_entry[new.entry.id]:
+            if holds(candidate.q) and not any(map(holds, mutes.get(candidate.user, ()))):
+                yield candidate
+
+    return [match for new in news for match in of(new)]
+
+
+async def _searches(connection: Connection, queries: Collection[str]) -> dict[str, Search]:
+    return dict(zip(queries, await entries.searches(connection, list(queries)), strict=True))

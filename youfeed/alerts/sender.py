@@ -1,0 +1,146 @@
+"""Delivers each webhook's messages, one at a time and in order.
+
+A webhook has a task of its own, which holds one message and no transaction while it waits for the
+receiver. A lock keeps other processes away, but the order does not rest on it: whoever sends
+takes the first message of the outbox.
+"""
+
+import asyncio
+import ssl
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from youfeed import log
+from youfeed.alerts.rules import messages
+from youfeed.alerts.store import outbox, webhooks
+from youfeed.alerts.types import DeliveryFailed, Event, Message, Receiver
+from youfeed.db.database import Database
+from youfeed.db.locks import Locks
+from youfeed.errors import DatabaseUnavailable
+from youfeed.feeds import stream
+
+if TYPE_CHECKING:
+    from youfeed.alerts.client import Client
+
+TIMEOUT = 15
+PAGE_SIZE = 100
+# The lock is then taken anew, in case the process has stood still and lost it.
+_TURN = 5
+_GRACE = 2
+
+
+class Sender:
+    def __init__(
+        self, db: Database, resolve: Mapping[str, str], tls: ssl.SSLContext | None = None
+    ) -> None:
+        self._db = db
+        self._resolve = resolve
+        self._tls = tls
+        self._locks = Locks(db)
+        self._client: Client | None = None
+        self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._is_closing = False
+
+    async def start_due(self) -> None:
+        """Start sending to the webhooks that are due, and wait for none of them."""
+        due = await webhooks.due(self._db)
+        self._tasks = {key: task for key, task in self._tasks.items() if not task.done()}
+        for webhook_id in due:
+            if webhook_id not in self._tasks and not self._is_closing:
+                self._tasks[webhook_id] = asyncio.create_task(self._serve(webhook_id))
+
+    async def send_once(self) -> None:
+        """For a command that ends: what fails, or takes too long, is left for the next."""
+        try:
+            await self.start_due()
+            await self._wait(TIMEOUT)
+        finally:
+            await self.close()
+
+    async def close(self) -> None:
+        """A delivery that is cut short comes again."""
+        self._is_closing = True
+        await self._wait(_GRACE)
+        for task in self._tasks.values():
+            task.cancel()
+        await self._wait(None)
+        if self._client:
+            await self._client.close()
+
+    async def _wait(self, timeout: float | None) -> None:
+        if self._tasks:
+            await asyncio.wait(self._tasks.values(), timeout=timeout)
+
+    async def _serve(self, webhook_id: int) -> None:
+        with suppress(DatabaseUnavailable):  # The scheduler tells of it.
+            while await self._take_turn(webhook_id):
+                pass
+
+    async def _take_turn(self, webhook_id: int) -> bool:
+        """Returns whether there may be more to send at once."""
+        async with self._locks.attempt(f"webhook {webhook_id}") as is_ours:
+            if not is_ours or not (receiver := await webhooks.receiver(self._db, webhook_id)):
+                return False
+            end = time.monotonic() + _TURN
+            try:
+                while time.monotonic() < end:
+                    if not (message := await self._next(webhook_id)) or self._is_closing:
+                        return False
+                    receiver = await self._deliver(receiver, message)
+                return True
+            except DeliveryFailed as error:
+                await self._back_off(receiver, str(error))
+            except DatabaseUnavailable:
+                raise
+            except Exception:
+                log.bug("webhook_crashed", webhook=webhook_id)
+                await self._back_off(receiver, "youfeed failed on this message: see its log.")
+            return False
+
+    async def _next(self, webhook_id: int) -> Message | None:
+        while True:
+            message = await outbox.first(self._db, webhook_id)
+            if message is None:
+                if not await self._add_page(webhook_id):
+                    return None
+            elif message.event is Event.ALERT or not await self._withdraw(webhook_id, message):
+                return message
+
+    async def _add_page(self, webhook_id: int) -> bool:
+        db = self._db
+        if (start := await webhooks.cursor_of(db, webhook_id)) is None:
+            return False
+        page = await stream.read(db, start, PAGE_SIZE)
+        body = messages.body(Event.CHANGES, db.now(), page.document()) if page else None
+        await outbox.add_page(db, webhook_id, start, page.cursor, body)
+        return bool(page)
+
+    async def _withdraw(self, webhook_id: int, page: Message) -> bool:
+        """Take out of a page what was deleted while it waited, as by a takedown or an erasure."""
+        entry_ids, feed_ids = await outbox.deleted_among(self._db, *messages.ids_in(page.body))
+        if not entry_ids and not feed_ids:
+            return False
+        body = messages.without(page.body, entry_ids, feed_ids)
+        await outbox.reword(self._db, webhook_id, page, body)
+        return True
+
+    async def _deliver(self, receiver: Receiver, message: Message) -> Receiver:
+        if self._client is None:
+            from youfeed.alerts.client import Client  # Slow to import and often not needed.
+
+            self._client = Client(TIMEOUT, self._resolve, self._tls)
+        await self._client.post(receiver, message)
+        await outbox.note_delivery(self._db, receiver.id, message)
+        if receiver.failures:
+            log.info("webhook_recovered", webhook=receiver.id, failures=receiver.failures)
+        return replace(receiver, failures=0)
+
+    async def _back_off(self, receiver: Receiver, error: str) -> None:
+        wait = messages.back_off(receiver.failures + 1)
+        # The host alone: a secret may be anywhere in the rest of the address.
+        host = receiver.url.authority
+        log.warning("webhook_failed", webhook=receiver.id, host=host, reason=error, retry_in=wait)
+        await webhooks.note_failure(self._db, receiver.id, error, wait)

@@ -1,0 +1,1 @@
+"""This feature's SQL, which only its own files import."""

@@ -1,0 +1,101 @@
+"""The operator's webhooks, and their metrics."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from aiohttp import web
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from pydantic import BaseModel, Field
+
+from youfeed import alerts
+from youfeed.admin.types import Scope
+from youfeed.alerts import Event
+from youfeed.server.routing import Body, Operations, json_response
+from youfeed.server.services import DB
+from youfeed.server.v1 import models, short_lists
+from youfeed.server.v1.short_lists import Paging
+from youfeed.urls import MAX_URL_LENGTH
+
+operations = Operations()
+
+
+class WantedWebhook(Body):
+    url: str = Field(
+        min_length=1,
+        max_length=MAX_URL_LENGTH,
+        description="Your own app. Its address may be private.",
+        examples=["https://app.example/youfeed"],
+    )
+    events: list[Event] = Field(min_length=1, max_length=10)
+
+
+class OfWebhook(BaseModel):
+    id: models.Id
+
+
+class NewWebhook(BaseModel):
+    id: int
+    url: str
+    events: list[Event]
+    secret: str = Field(description="For a Standard Webhooks library. It is shown only here.")
+
+
+class Webhook(BaseModel):
+    id: int
+    url: str = Field(description="Without its password or token.")
+    events: list[Event]
+    lag_seconds: float = Field(description="The age of the oldest thing not yet delivered, or 0.")
+    failures: int = Field(description="Attempts that failed since the last delivery.")
+    next_attempt_at: datetime | None
+    last_error: str | None
+    last_error_at: datetime | None
+    last_delivered_at: datetime | None
+
+
+class Webhooks(BaseModel):
+    webhooks: list[Webhook]
+    next_cursor: str | None
+
+
+@operations.add("POST", "/v1/webhooks", {201: NewWebhook}, body=WantedWebhook, scope=Scope.ADMIN)
+async def add_webhook(request: web.Request, wanted: WantedWebhook) -> web.Response:
+    """Have changes or alerts posted to a URL from now on.
+
+    Messages are signed by the Standard Webhooks specification, and come at least once and in order.
+    """
+    return json_response(await alerts.add_webhook(request.app[DB], wanted.url, wanted.events), 201)
+
+
+@operations.add("GET", "/v1/webhooks", {200: Webhooks}, parameters=Paging, scope=Scope.ADMIN)
+async def list_webhooks(request: web.Request, asked: Paging) -> web.Response:
+    """List the webhooks, each with its lag and last error."""
+    return short_lists.page("webhooks", await alerts.list_webhooks(request.app[DB]), asked)
+
+
+@operations.add("DELETE", "/v1/webhooks/{id}", {204: None}, parameters=OfWebhook, scope=Scope.ADMIN)
+async def remove_webhook(request: web.Request, of: OfWebhook) -> web.Response:
+    """Remove a webhook, with all that it has yet to be sent."""
+    await alerts.remove_webhook(request.app[DB], of.id)
+    return web.Response(status=204)
+
+
+class WebhookMetrics(Collector):
+    def __init__(self, webhooks: list[alerts.Webhook]) -> None:
+        self._webhooks = webhooks
+
+    def collect(self) -> Iterator[Metric]:
+        def gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+            return GaugeMetricFamily(
+                f"youfeed_webhook_{name}", meaning, labels=["webhook", *labels]
+            )
+
+        lag = gauge("lag_seconds", "The age of the oldest thing not yet delivered.")
+        failures = gauge("failures", "Attempts that failed since the last delivery.")
+        error = gauge("last_error_timestamp_seconds", "When an attempt last failed.", "error")
+        for one in self._webhooks:
+            lag.add_metric([str(one.id)], one.lag_seconds)
+            failures.add_metric([str(one.id)], one.failures)
+            if one.last_error and one.last_error_at:
+                error.add_metric([str(one.id), one.last_error], one.last_error_at.timestamp())
+        yield from (lag, failures, error)
