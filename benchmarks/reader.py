@@ -2,7 +2,7 @@
 
     python benchmarks/reader.py
 
-It takes about 5 minutes and 4 GB of disk. `--scale 0.1` stores a tenth of each, and measures the
+It takes about 6 minutes and 4 GB of disk. `--scale 0.1` stores a tenth of each, and measures the
 same readers.
 """
 
@@ -279,7 +279,9 @@ async def request_times(rig: Rig, repeats: int) -> None:
 
 
 async def poll_costs(rig: Rig, farm: Farm, users: int) -> None:
-    rows: list[tuple[object, ...]] = [("A poll with a new entry", "Database CPU", "Log written")]
+    rows: list[tuple[object, ...]] = [
+        ("A poll with a new entry", "Database CPU, with connecting", "Log written")
+    ]
     for feed, followers in ((LONELY, 1), (POPULAR, users)) * 2:
         farm.new_entries.value += 1
         rig.youfeed("poll", str(LONELY + POPULAR - feed))  # So that each poll finds just one.

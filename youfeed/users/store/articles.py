@@ -47,6 +47,21 @@ def is_read(entry: str, user: str) -> str:
     )"""
 
 
+def marked(user: str, *, is_read: bool) -> str:
+    """A query for the articles that the user has marked so, one by one."""
+    return f"SELECT article FROM marks WHERE user_id = {user} AND is_read = {is_read}"
+
+
+def passed(user: str) -> str:
+    """A query for the articles with a copy under one of the user's watermarks."""
+    return f"""
+        SELECT passed.* FROM watermarks w, LATERAL (
+            SELECT {article("e")} FROM entries e
+            WHERE e.feed_id = w.feed_id AND {is_under("w", "e")} OFFSET 0
+        ) AS passed WHERE w.user_id = {user}
+    """
+
+
 def is_saved(entry: str, user: str) -> str:
     return _for_any_copy(entry, is_on_saved_list(entry, user), is_on_saved_list("copy", user))
 

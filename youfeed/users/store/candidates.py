@@ -85,8 +85,7 @@ def above_watermarks(selection: Selection, arguments: Arguments) -> str:
 def is_not_marked_read(selection: Selection, arguments: Arguments) -> str:
     """The user's marks are hashed once, which beats a look-up for each of thousands of entries."""
     user = arguments.bind(selection.query.user, "text")
-    read = f"SELECT article FROM marks WHERE user_id = {user} AND is_read"
-    return f"{articles.article('e')} NOT IN ({read})"
+    return f"{articles.article('e')} NOT IN ({articles.marked(user, is_read=True)})"
 
 
 def exceptions(selection: Selection, arguments: Arguments) -> str:
@@ -129,6 +128,10 @@ async def _first_of_each(db: Database, walk: _Walk, share: int) -> list[Row]:
     tests = f"{walk.within(arguments)} AND {walk.has_words(arguments)}"
     if query.read is False:
         tests += f" AND {is_not_marked_read(selection, arguments)}"
+    elif query.read:
+        user = arguments.bind(query.user, "text")
+        read = f"{articles.marked(user, is_read=True)} UNION ALL {articles.passed(user)}"
+        tests += f" AND ({articles.article('e')} IN ({read})) IS TRUE"
     of_feed = f"""
         SELECT published_at, id, feed_id FROM entries e
         WHERE feed_id = f.feed_id AND id + 0 > floor AND {tests}

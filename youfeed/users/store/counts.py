@@ -101,14 +101,8 @@ async def _by_sets(db: Database, selection: Selection) -> Unread:
 async def _read(db: Database, user: str | None) -> set[int]:
     [(passed, marked_read, marked_unread)] = await db.by_key.fetch(
         f"""
-        SELECT ARRAY(
-                   SELECT passed.* FROM watermarks w, LATERAL (
-                       SELECT {_ARTICLE} FROM entries e
-                       WHERE e.feed_id = w.feed_id AND {articles.is_under("w", "e")} OFFSET 0
-                   ) AS passed WHERE user_id = $1
-               ),
-               ARRAY(SELECT article FROM marks WHERE user_id = $1 AND is_read),
-               ARRAY(SELECT article FROM marks WHERE user_id = $1 AND NOT is_read)
+        SELECT ARRAY({articles.passed("$1")}), ARRAY({articles.marked("$1", is_read=True)}),
+               ARRAY({articles.marked("$1", is_read=False)})
         """,
         user,
     )

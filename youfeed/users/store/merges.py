@@ -45,20 +45,27 @@ async def _join_watermarks(
         WITH merged AS MATERIALIZED (
             SELECT id, feed_id, coalesce(kept, id) AS new_id
             FROM entries LEFT JOIN {_DOUBLES} USING (id) WHERE feed_id IN ($3, $4)
+        ), alike AS (
+            -- Many users have stopped at the same places, which are worked out once.
+            SELECT array_agg(user_id) AS users, old.read_to AS old_to, old.spared AS old_spared,
+                   new.read_to AS new_to, new.spared AS new_spared
+            FROM (SELECT * FROM watermarks WHERE feed_id = $3) AS old
+            FULL JOIN (SELECT * FROM watermarks WHERE feed_id = $4) AS new USING (user_id)
+            GROUP BY 2, 3, 4, 5
         )
         INSERT INTO watermarks (user_id, feed_id, read_to, spared)
-        SELECT user_id, $4, coalesce(max(top), 0),
-               coalesce(array_agg(new_id) FILTER (WHERE NOT is_read AND new_id < top), '{{}}')
-        FROM (SELECT DISTINCT user_id FROM watermarks WHERE feed_id IN ($3, $4)) AS readers,
-        LATERAL (
-            SELECT *, max(new_id) FILTER (WHERE is_read) OVER () AS top FROM (
-                SELECT new_id, bool_or({articles.is_under("w", "merged")} IS TRUE) AS is_read
-                FROM merged LEFT JOIN watermarks w
-                    ON w.user_id = readers.user_id AND w.feed_id = merged.feed_id
-                GROUP BY new_id
-            ) AS judged
-        ) AS placed
-        GROUP BY user_id
+        SELECT unnest(users), $4, joined.* FROM alike, LATERAL (
+            SELECT coalesce(max(top), 0) AS read_to,
+                   coalesce(array_agg(new_id) FILTER (WHERE NOT is_read AND new_id < top), '{{}}')
+            FROM (
+                SELECT new_id, is_read, max(new_id) FILTER (WHERE is_read) OVER () AS top FROM (
+                    SELECT new_id, bool_or({articles.is_under("w", "merged")} IS TRUE) AS is_read
+                    FROM merged JOIN (VALUES ($3, old_to, old_spared), ($4, new_to, new_spared))
+                        AS w (feed_id, read_to, spared) USING (feed_id)
+                    GROUP BY new_id
+                ) AS judged
+            ) AS placed
+        ) AS joined
         ON CONFLICT (user_id, feed_id) DO UPDATE
         SET (read_to, spared) = (excluded.read_to, excluded.spared)
         """,
