@@ -1,6 +1,11 @@
+import re
+from itertools import product
+
 import pytest
 
-from tests.support.sites import rss
+from tests.support.sites import item, rss
+from youfeed.admin.types import Scope
+from youfeed.server.application import OPERATIONS
 
 
 async def test_the_catalogue_is_paged_with_the_most_followed_first(app):
@@ -37,3 +42,35 @@ async def test_a_new_route_refuses_an_unknown_parameter_and_a_released_one_ignor
     refused = await app.http.get("/v1/feeds?query=ansa")
     assert refused.status == 422 and "takes limit, cursor, q" in await refused.text()
     assert (await app.http.get("/v1/changes?query=ansa")).status == 200
+
+
+async def test_no_route_shows_a_private_feed_to_another_user(app, site):
+    """The private feed has a copy of a public article, and both are in one story."""
+    headline = "Terremoto a Norcia, crolla la basilica di San Benedetto"
+    copy = item("shared", title=f"{headline} arcano")
+    site["/arcano"] = rss(copy, item("own", title="Arcano"), title="Arcano")
+    site["/feed.xml"] = rss(item("shared", title=headline))
+    private = await app.add(site.url("/arcano"), "ada")
+    for user in ("admin", "bea"):
+        await app.add(site.url(), user)
+    bea = "/v1/users/bea"
+    await app.http.patch(f"/v1/users/ada/subscriptions/{private}", json={"folders": ["Arcano"]})
+    for guess in ({"entries": [1, 2]}, {"story": 1}, {"story": 2}):
+        await app.http.post(f"{bea}/marks", json=guess | {"saved": True})
+    assert (await app.http.post(f"{bea}/subscriptions", json={"feed_id": private})).status == 404
+    assert (await app.http.patch(f"{bea}/subscriptions/{private}", json={})).status == 404
+
+    async def all_that_is_shown_to(user):
+        shown = ""
+        for operation in OPERATIONS:
+            if (operation.method, operation.scope) == ("GET", Scope.READER):
+                filters = {"feed": private, "q": "arcano", "saved": "true", "folder": "Arcano"}
+                queries = [{name: filters[name]} for name in {*filters} & {*operation.query_names}]
+                for guess, query in product("123", [{}, *queries]):
+                    path = re.sub(r"{\w+}", guess, operation.path.replace("{user}", user))
+                    shown += await (await app.http.get(path, params=query)).text()
+        return shown.lower()
+
+    assert "arcano" in await all_that_is_shown_to("ada")
+    shown = await all_that_is_shown_to("bea")
+    assert "norcia" in shown and "arcano" not in shown

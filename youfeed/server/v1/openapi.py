@@ -87,11 +87,14 @@ def _parameters(operation: Operation) -> list[Json]:
         schema = field.pop("anyOf", [{}])[0] | {k: v for k, v in field.items() if v is not None}
         if reference := schema.pop("$ref", None):
             schema |= model["$defs"][reference.rpartition("/")[2]]
+        is_required = name in model.get("required", ())
+        if not is_required and schema.get("minLength") == 1:
+            del schema["minLength"]  # An empty parameter counts as left out.
         parameters.append(
             {
                 "name": name,
                 "in": "query" if name in operation.query_names else "path",
-                "required": name in model.get("required", ()),
+                "required": is_required,
                 "description": schema.pop("description", ""),
                 "schema": schema,
             }
