@@ -13,7 +13,7 @@ PICTURES = '<img src="https://a.test/wp-includes/images/smilies/x.png"><img src=
 
 def test_the_upgrade_lists_what_is_public_and_fills_in_details(embedded, site, tmp_path):
     (source := tmp_path / "release").mkdir()
-    old = Command(source, embedded.variables)
+    old = Command(source, embedded.environment)
     old.program = releases.install("0001", source)
     entry = item("a", text=PICTURES + TEXT, extra="<category>Cronaca</category>")
     site["*"] = Reply(rss(entry, channel="<language>it</language>"), headers={"ETag": '"kept"'})

@@ -166,3 +166,11 @@ async def test_a_feed_s_icon_is_its_own_or_else_its_site_s(app, site):
     await app.poll()
     assert (await app.feed())["icon_url"] == "https://a.test/logo.png"
     assert not [request for request in site.seen if request.path.endswith(".png")]
+
+
+def test_the_command_lists_and_names_a_feed(youfeed):
+    youfeed("import", "-", "--user", "ada", stdin="https://a.test/f")
+    feed = youfeed.json("set", "1", "--listed", "--title", "L’Eco")
+    assert (feed["listed"], feed["title"]) == (True, "L’Eco")
+    feed = youfeed.json("set", "1", "--unlisted", "--title", "")
+    assert (feed["listed"], feed["title"]) == (False, None)

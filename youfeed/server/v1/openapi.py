@@ -88,8 +88,6 @@ def _parameters(operation: Operation) -> list[Json]:
         if reference := schema.pop("$ref", None):
             schema |= model["$defs"][reference.rpartition("/")[2]]
         is_required = name in model.get("required", ())
-        if not is_required and schema.get("minLength") == 1:
-            del schema["minLength"]  # An empty parameter counts as left out.
         parameters.append(
             {
                 "name": name,
@@ -98,6 +96,12 @@ def _parameters(operation: Operation) -> list[Json]:
                 "description": schema.pop("description", ""),
                 "schema": schema,
             }
+            # An empty parameter counts as left out.
+            | (
+                {}
+                if is_required or name not in operation.query_names
+                else {"allowEmptyValue": True}
+            )
         )
     return parameters
 
