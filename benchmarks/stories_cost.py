@@ -172,7 +172,7 @@ async def measure(sizes: list[int]) -> None:
     header = ("Entries in open stories", *(f"{size:,}" for size in sizes))
     print_table(header, *((name, *values) for name, values in figures.items()))
     print(f"\nAfter a restart, the first entry has its story in {restart:.1f} s.\n")
-    print_table(("A front page of 50 stories, over HTTP", "p95"), *pages)
+    print_table(("A front page of 30 stories, over HTTP", "p95"), *pages)
 
 
 if __name__ == "__main__":

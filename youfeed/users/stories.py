@@ -17,6 +17,7 @@ from youfeed.users.store import timelines
 from youfeed.users.store.selections import Selection, select
 from youfeed.users.store.stories import Member
 from youfeed.users.types import (
+    STORIES_A_PAGE,
     MarkedEntry,
     Query,
     Story,
@@ -27,25 +28,28 @@ from youfeed.users.types import (
 
 _TOP_WITHIN = timedelta(hours=48)
 _LATEST_WITHIN = timedelta(days=7)
-# A story's entries lie within 36 hours, so those of the last 12 are whole in `_TOP_WITHIN`.
-_SURELY_WHOLE = timedelta(hours=12)
+# With many feeds a page of `latest` is found in so little, and the week need not be read.
+_FIRST_LOOK = timedelta(hours=4)
 
 
 async def front_page(
     db: Database,
     query: Query,
     order: StoryOrder = StoryOrder.TOP,
-    limit: int = 50,
+    limit: int = STORIES_A_PAGE,
     start: StoryPosition | None = None,
 ) -> StoryPage:
     """`query.read` chooses the stories that have such an entry. Each comes with all its entries."""
     start = start or StoryPosition(order, db.now(), await stories.revision(db))
     selection = await select(db.by_key, query)
-    places = await store.ranked(db, selection, start, start.at - _TOP_WITHIN, limit + 1)
-    if start.order is StoryOrder.LATEST:
-        whole_from = (start.at - _SURELY_WHOLE).timestamp() * 1e6
-        if len(places) <= limit or places[-1][1].rank < whole_from:
-            places = await store.ranked(db, selection, start, start.at - _LATEST_WITHIN, limit + 1)
+    is_top = start.order is StoryOrder.TOP
+    oldest = start.at - (_TOP_WITHIN if is_top else _LATEST_WITHIN)
+    places = []
+    if not is_top:
+        since = max(oldest, store.time_of(start) - _FIRST_LOOK)
+        places = await store.ranked(db, selection, start, since, limit + 1, sieve=False)
+    if len(places) <= limit:
+        places = await store.ranked(db, selection, start, oldest, limit + 1, sieve=True)
     found = await _stories(db, selection, [story_id for story_id, _ in places[:limit]])
     return StoryPage(found, places[limit - 1][1] if len(places) > limit else None)
 

@@ -17,6 +17,7 @@ MAX_MUTES = 100
 MAX_MARKED_AT_ONCE = 1000
 # A feed's count of unread entries stops here.
 MAX_COUNT = 1000
+STORIES_A_PAGE = 30
 # The user on whose behalf the operator follows feeds.
 ADMIN = "admin"
 

@@ -14,6 +14,7 @@ from youfeed.server.v1 import cursors
 from youfeed.server.v1.models import USER, Cursor, Entry, Id, OfUser
 from youfeed.server.v1.timelines import Folder, MarkedEntry
 from youfeed.users import StoryOrder
+from youfeed.users.types import STORIES_A_PAGE
 
 MAX_STORIES = 200
 
@@ -25,7 +26,7 @@ class StoriesQuery(BaseModel):
         StoryOrder.TOP,
         description="`top` ranks 48 hours by sources and age; `latest` goes back a week.",
     )
-    limit: int = Field(50, ge=1, le=MAX_STORIES)
+    limit: int = Field(STORIES_A_PAGE, ge=1, le=MAX_STORIES)
     cursor: Cursor = Field("", description="The last `next_cursor`.")
 
 

@@ -16,9 +16,10 @@ _ID_BITS = 64 - (32 - _SHARD_BITS)
 _ID = (1 << _ID_BITS) - 1
 _COUNTER = (1 << 20) - 1
 
-# These two keep the cost of a search flat, however many stories are open.
-_STORIES_A_TERM = 100
-_STORIES_A_SEARCH = 400
+# These keep the cost of a search flat, however many stories are open.
+_TERMS_A_SEARCH = 18
+_STORIES_A_TERM = 80
+_STORIES_A_SEARCH = 250
 # Of the vector's weights. A story that shares less is too unlike it to be worth unpacking.
 _WORTH_COMPARING = 0.3
 _RARE = 10
@@ -65,7 +66,7 @@ class Index:
         found: list[tuple[float, set[int]]] = []
         seen: set[int] = set()
         likely: set[int] = set()
-        for term in sorted(vector, key=vector.__getitem__, reverse=True):
+        for term in sorted(vector, key=vector.__getitem__, reverse=True)[:_TERMS_A_SEARCH]:
             if stories := self._newest_with(term):
                 found.append((vector[term], stories))
                 is_enough = len(stories) <= _RARE and vector[term] >= _WORTH_COMPARING

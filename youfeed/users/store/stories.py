@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from youfeed import stories
@@ -30,12 +30,20 @@ class Member(NamedTuple):
 
 
 async def ranked(
-    db: Database, selection: Selection, start: StoryPosition, since: datetime, limit: int
+    db: Database,
+    selection: Selection,
+    start: StoryPosition,
+    since: datetime,
+    limit: int,
+    *,
+    sieve: bool,
 ) -> list[tuple[int, StoryPosition]]:
     """The stories after `start`, by their entries published `since`, each with its position.
 
     They are ranked as they stood at the start's revision, and whether read or not, so that none
     moves between pages. Stories that have merged since then take the higher of their places.
+    With `sieve`, only those entries can make a story unread. That is told cheaply, where a user who
+    has read it all would else cost look-ups for every story.
     """
     arguments = Arguments()
     revision = arguments.bind(start.revision, "bigint")
@@ -50,7 +58,7 @@ async def ranked(
         WITH former AS (
             SELECT story_id, coalesce(old_id, story_id) AS id, {_RANKS[start.order]} AS rank,
                    bool_or(may_be_wanted) AS may_be_wanted
-            FROM {_recent(selection, arguments, since)} AS recent
+            FROM {_recent(selection, arguments, since, sieve)} AS recent
             LEFT JOIN {stories.moved_since(revision)} AS moved USING (entry_id)
             WHERE grouped_in <= {revision} GROUP BY 1, 2
         )
@@ -63,6 +71,11 @@ async def ranked(
     """
     rows = await db.fetch(sql, *arguments)
     return [(story, start._replace(rank=rank, id=former)) for story, (rank, former) in rows]
+
+
+def time_of(position: StoryPosition) -> datetime:
+    """How far back paging by `latest` has come."""
+    return datetime.fromtimestamp(min(position.rank / 1e6, position.at.timestamp()), UTC)
 
 
 async def members(db: Database, selection: Selection, story_ids: Sequence[int]) -> list[Member]:
@@ -81,7 +94,7 @@ async def members(db: Database, selection: Selection, story_ids: Sequence[int]) 
     return list(dict.fromkeys(Member(*row) for row in await db.by_key.fetch(sql, *arguments)))
 
 
-def _recent(selection: Selection, arguments: Arguments, since: datetime) -> str:
+def _recent(selection: Selection, arguments: Arguments, since: datetime, sieve: bool) -> str:
     """A subquery. Copies of an article stay in, as they are of one site and so count once."""
     is_recent = f"published_at >= {arguments.bind(since, 'timestamptz')}"
     source, may_be_wanted = f"(SELECT * FROM entries WHERE {is_recent}) AS e", "true"
@@ -89,8 +102,7 @@ def _recent(selection: Selection, arguments: Arguments, since: datetime) -> str:
         source = f"""{above_watermarks(selection, arguments)} AS f, LATERAL (
             SELECT * FROM entries WHERE feed_id = f.feed_id AND {is_recent} OFFSET 0
         ) AS e"""
-    if selection.query.read is False:
-        # A cheap first sieve, or a user who has read it all would cost look-ups for every story.
+    if sieve and selection.query.read is False:
         may_be_wanted = f"""(
             e.id > f.floor AND {is_not_marked_read(selection, arguments)}
             OR e.id IN (SELECT id FROM {exceptions(selection, arguments)} AS unread)
