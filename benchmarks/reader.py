@@ -2,7 +2,7 @@
 
     python benchmarks/reader.py
 
-It takes about 6 minutes and 4 GB of disk. `--scale 0.1` stores a tenth of each, and measures the
+It takes about 7 minutes and 4 GB of disk. `--scale 0.1` stores a tenth of each, and measures the
 same readers.
 """
 
@@ -216,7 +216,17 @@ class Client:
     async def page(self, **query: str) -> Awaitable[object]:
         return self.request("entries", **query)
 
-    async def counts(self) -> Awaitable[object]:
+    async def counts(self, written_to: int) -> Awaitable[object]:
+        """After polls have written to so many of the reader's feeds."""
+        await self._rig.db.execute(
+            """
+            UPDATE poll_states SET revision = revision + 1 WHERE feed_id IN (
+                SELECT feed_id FROM subscriptions WHERE user_id = $1 ORDER BY random() LIMIT $2
+            )
+            """,
+            self._user,
+            written_to,
+        )
         return self.request("counts")
 
     async def search(self, query: Callable[[Random], str]) -> Awaitable[object]:
@@ -239,7 +249,8 @@ REQUESTS: dict[str, tuple[int, Callable[[Client], Awaitable[Awaitable[object]]]]
     "… of a folder": (20, lambda client: client.page(folder="Italia / Regione 0")),
     "… saved": (20, lambda client: client.page(saved="true")),
     "… unread": (20, lambda client: client.page(unread="true")),
-    "Counts": (50, Client.counts),
+    "Counts, 2 feeds changed since the last": (50, lambda client: client.counts(2)),
+    "Counts, all feeds changed": (50, lambda client: client.counts(FEEDS)),
     "Search, a common word": (150, lambda client: client.search(lambda r: r.choice(WORDS[:20]))),
     "Search, two words": (150, lambda client: client.search(lambda r: words(r, 2))),
     "Search, a phrase": (150, lambda client: client.search(lambda r: f'"{words(r, 2)}"')),

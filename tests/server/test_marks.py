@@ -6,7 +6,7 @@ from tests.server.test_reader import ADA, get, problem
 from tests.support.sites import item, rss
 from youfeed.admin import actions
 from youfeed.users.rules import names
-from youfeed.users.store import marks
+from youfeed.users.store import counts, marks
 
 BEA = "/v1/users/bea"
 
@@ -146,6 +146,16 @@ async def test_mutes_hide_entries_from_lists_and_counts_unless_saved(app, site):
     assert (await titles(app), (await get(app, f"{ADA}/counts"))["unread"]) == ("bc", 2)
     await app.http.put(f"{ADA}/mutes", json={"queries": []})
     assert await titles(app) == "abc"
+
+
+async def test_counts_follow_an_edit_into_and_out_of_a_mute(app, site, monkeypatch):
+    monkeypatch.setattr(counts, "ONE_BY_ONE", 0)
+    await follow(app, site, "/1", "a", "b")
+    await app.http.put(f"{ADA}/mutes", json={"queries": ["derby"]})
+    for text, unread in (("Il voto", 2), ("Il derby", 1), ("Il meteo", 2)):
+        site["/1"] = rss(item("a", text=text), "b")
+        await app.poll(1)
+        assert (await get(app, f"{ADA}/counts"))["unread"] == unread
 
 
 async def test_a_feeds_count_stops_at_a_thousand(app, site):

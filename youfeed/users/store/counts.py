@@ -3,13 +3,13 @@
 import asyncio
 from collections import defaultdict
 from functools import cache
-from itertools import islice
+from itertools import filterfalse, islice
 
-from youfeed import entries
 from youfeed.db.arguments import Arguments
 from youfeed.db.database import Database
 from youfeed.users.rules import names
 from youfeed.users.store import articles, candidates, subscriptions
+from youfeed.users.store.muted import muted_articles
 from youfeed.users.store.selections import Selection, select
 from youfeed.users.types import MAX_COUNT, Counts, Query
 
@@ -84,14 +84,16 @@ async def _by_sets(db: Database, selection: Selection) -> Unread:
     async def not_read() -> dict[int, tuple[list[int], set[int]]]:
         read = await _read(db, selection.query.user)
         rows = await db.by_key.fetch(sql, selection.feed_ids)
-        return {feed_id: (newest_first, set(newest_first) - read) for feed_id, newest_first in rows}
+        return {feed: (found, set(filterfalse(read.__contains__, found))) for feed, found in rows}
 
     found, muted, saved = await asyncio.gather(
-        not_read(), _muted(db, selection), _saved(db, selection)
+        not_read(),
+        muted_articles(db, selection.muted, selection.feed_ids or []),
+        _saved(db, selection),
     )
     unread = {}
     for feed_id, (newest_first, left) in found.items():
-        left -= muted.get(feed_id, set()) - saved
+        left -= set(muted.get(feed_id, ())) - saved
         if len(left) > MAX_COUNT:
             left = set(islice(filter(left.__contains__, newest_first), MAX_COUNT))
         unread[feed_id] = left
@@ -110,18 +112,6 @@ async def _read(db: Database, user: str | None) -> set[int]:
     read.difference_update(marked_unread)
     read.update(marked_read)
     return read
-
-
-async def _muted(db: Database, selection: Selection) -> dict[int, set[int]]:
-    """From the index of words, so that only the muted entries' rows are read."""
-    if not selection.muted.alternatives:
-        return {}
-    arguments = Arguments([selection.feed_ids])
-    sql = f"""
-        SELECT feed_id, array_agg({_ARTICLE}) FROM entries e
-        WHERE feed_id = ANY($1) AND {entries.matches(selection.muted, arguments)} GROUP BY feed_id
-    """
-    return {row[0]: set(row[1]) for row in await candidates.fetch_as_planned(db, sql, arguments)}
 
 
 async def _saved(db: Database, selection: Selection) -> set[int]:
