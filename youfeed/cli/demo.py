@@ -24,7 +24,7 @@ from youfeed.polling.types import Result
 from youfeed.server.application import listening
 from youfeed.settings import Settings
 from youfeed.urls import Url
-from youfeed.users import ADMIN, lists
+from youfeed.users import ADMIN, accounts, lists
 
 
 async def run_demo(own: Settings, seconds: float | None) -> None:
@@ -52,13 +52,14 @@ async def run_demo(own: Settings, seconds: float | None) -> None:
 
 
 async def _show(app: App, port: int, stop: asyncio.Event, seconds: float | None) -> None:
-    addresses = "\n".join(f"http://{host}:{port}/feed.xml" for host in demo_sites.SITES)
-    await lists.store(app.db, app.settings, ADMIN, lists.read(addresses.encode(), "demo"))
+    await _follow_sites(app, port)
+    password = await accounts.new_password(app.db, ADMIN)
     service = Service(app, report=partial(_narrate, set()))
     async with listening(app, service.scheduler) as address:
         for host, site in demo_sites.SITES.items():
             say(f"  {host:16}{site.habit}")
         say("Feeds are polled every 3 to 12 seconds here, and every 15 to 60 minutes for real.")
+        say(f"Your front page: {address}me#user={ADMIN}&password={password}")
         say(f"Dashboard: {address}  Token: {app.settings.api_token}  Ctrl-C stops.")
         say()
         service.start()
@@ -69,6 +70,16 @@ async def _show(app: App, port: int, stop: asyncio.Event, seconds: float | None)
         headlines.cancel()
         stories.cancel()
         await service.stop()
+
+
+async def _follow_sites(app: App, port: int) -> None:
+    rows = [
+        f"http://{host}:{port}/feed.xml,{folder}"
+        for folder, hosts in demo_sites.FOLDERS.items()
+        for host in hosts
+    ]
+    table = "\n".join(["url,folder", *rows])
+    await lists.store(app.db, app.settings, ADMIN, lists.read(table.encode(), "demo"))
 
 
 async def _print_headlines(db: Database) -> None:

@@ -4,10 +4,12 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from email.utils import formatdate
+from importlib.resources import files
 from random import Random
 from typing import NamedTuple
 
 from aiohttp import web
+from yarl import URL
 
 from youfeed.cli.demo_events import EVENTS, Report
 
@@ -31,15 +33,33 @@ SITES = {
     "riservato.test": Site("Il Riservato", "bans its feed in robots.txt", 3600, "Torrechiusa"),
     "affollato.test": Site("L’Affollato", "answers every third poll with 429", 10, "Portolungo"),
 }
-_LOCAL_NEWS = (
-    ("riapre il ponte vecchio", "I restauri sono finiti con un mese di anticipo."),
-    ("cambiano gli orari dei bus", "Più corse al mattino, e una notturna nel fine settimana."),
-    ("mille alberi in più", "Tigli e aceri faranno ombra al viale della stazione."),
-    ("torna la fiera del libro", "Sessanta editori sotto i portici, con ingresso libero."),
-    ("piscina chiusa per lavori", "Gli abbonamenti saranno prolungati fino alla riapertura."),
-    ("vendemmia da record", "Le cantine non ricordano un’annata così generosa."),
-    ("il teatro compie cent’anni", "Si festeggia con l’opera che lo inaugurò."),
-)
+FOLDERS = {
+    "Cronaca": ("lampo.test", "gazzetta.test", "eco.test"),
+    "Territorio": ("ordinato.test", "affollato.test", "riservato.test"),
+    "Cultura": ("mensile.test",),
+}
+# By the name of its picture, where it has one.
+_LOCAL_NEWS = {
+    "ponte": ("riapre il ponte vecchio", "I restauri sono finiti con un mese di anticipo."),
+    "bus": ("cambiano gli orari dei bus", "Più corse al mattino, e una notturna nel weekend."),
+    "alberi": ("mille alberi in più", "Tigli e aceri faranno ombra al viale della stazione."),
+    "asilo": ("un nuovo asilo nell’ex filanda", "Ottanta posti, con le iscrizioni da lunedì."),
+    "libri": ("torna la fiera del libro", "Sessanta editori sotto i portici, a ingresso libero."),
+    "piscina": (
+        "piscina chiusa per lavori",
+        "Gli abbonamenti saranno prolungati di sei settimane.",
+    ),
+    "vendemmia": ("vendemmia da record", "Le cantine non ricordano un’annata così generosa."),
+    "medico": ("arriva il medico di base", "L’ambulatorio era rimasto vuoto per due inverni."),
+    "teatro": ("il teatro compie cent’anni", "Si festeggia con l’opera che lo inaugurò."),
+    "fibra": ("la fibra ottica raggiunge le frazioni", "Collegate le ultime trecento famiglie."),
+    "cicogne": ("le cicogne nidificano sul campanile", "Non succedeva da mezzo secolo."),
+    "forno": ("il forno passa agli apprendisti", "Dopo quarant’anni il titolare va in pensione."),
+    "banda": ("la banda cerca clarinetti", "Strumenti in prestito e lezioni gratuite il sabato."),
+}
+_PICTURES = {
+    file.name: file.read_bytes() for file in (files("youfeed.cli") / "demo_pictures").iterdir()
+}
 
 
 @asynccontextmanager
@@ -52,6 +72,8 @@ async def running() -> AsyncIterator[int]:
         if request.path == "/robots.txt":
             ban = "/feed.xml" if host == "riservato.test" else ""
             return web.Response(text=f"User-agent: *\nDisallow: {ban}\n")
+        if picture := _PICTURES.get(request.url.name):
+            return web.Response(body=picture, content_type="image/svg+xml")
         if host not in SITES or request.path != "/feed.xml":
             raise web.HTTPNotFound
         polls[host] += 1
@@ -67,7 +89,7 @@ async def running() -> AsyncIterator[int]:
         headers = {"ETag": f'"{latest}-{len(reports)}"'} if host == "ordinato.test" else {}
         if headers and request.headers.get("If-None-Match") == headers["ETag"]:
             return web.Response(status=304, headers=headers)
-        text = _feed(SITES[host], str(request.url.origin()), latest, reports)
+        text = _feed(SITES[host], request.url.origin(), latest, reports)
         return web.Response(text=text, content_type="application/rss+xml", headers=headers)
 
     runner = web.ServerRunner(web.Server(answer, access_log=None))
@@ -79,19 +101,28 @@ async def running() -> AsyncIterator[int]:
         await runner.cleanup()
 
 
-def _feed(site: Site, origin: str, latest: int, reports: list[tuple[str, Report, float]]) -> str:
-    news = [(at, event, report.title, report.excerpt) for event, report, at in reports]
+def _feed(site: Site, origin: URL, latest: int, reports: list[tuple[str, Report, float]]) -> str:
+    news = [(at, event, report.title, report.excerpt, event) for event, report, at in reports]
+    subjects = Random(site.title).sample(list(_LOCAL_NEWS), len(_LOCAL_NEWS))
     for number in range(latest, latest - 3, -1):
         town = Random(f"{site.title} {number}").choice(site.towns.split())
-        subject, excerpt = _LOCAL_NEWS[number % len(_LOCAL_NEWS)]
+        subject = subjects[number % len(subjects)]
+        title, excerpt = _LOCAL_NEWS[subject]
         at = number * site.seconds_between_entries
-        news.append((at, str(number), f"{town}, {subject}", excerpt))
+        news.append((at, str(number), f"{town}, {title}", excerpt, subject))
     items = [
         f"<item><title>{title}</title><link>{origin}/{path}</link>"
-        f"<description>{excerpt}</description><pubDate>{formatdate(at)}</pubDate></item>"
-        for at, path, title, excerpt in sorted(news, reverse=True)
+        f"<description>{excerpt}</description><pubDate>{formatdate(at)}</pubDate>"
+        f"{_enclosure(origin, picture)}</item>"
+        for at, path, title, excerpt, picture in sorted(news, reverse=True)
     ]
     return (
         f'<rss version="2.0"><channel><title>{site.title}</title><link>{origin}/</link>'
         f"<language>it</language>{''.join(items)}</channel></rss>"
     )
+
+
+def _enclosure(origin: URL, picture: str) -> str:
+    # By address, as a browser does not know the made-up names.
+    url = origin.with_host("127.0.0.1") / f"{picture}.svg"
+    return f'<enclosure url="{url}" type="image/svg+xml"/>' if url.name in _PICTURES else ""

@@ -48,6 +48,10 @@ async def serve(settings: Settings, roles: Roles, sources: Sequence[str]) -> Non
         await _add(app.following, sources, stop)
         service.start()
         children = [_keep_child(settings, stopping) for _ in range(roles.workers - 1)]
+        if address:
+            log.info(
+                "read_the_news", page=f"{address}me", password=f"run: youfeed password {ADMIN}"
+            )
         log.info("started", dashboard=address, workers=roles.workers)
         await asyncio.gather(_drain(service, stopping), *children)
     log.info("stopped")

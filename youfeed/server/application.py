@@ -18,6 +18,7 @@ from youfeed.errors import YoufeedError
 from youfeed.scheduler import Scheduler
 from youfeed.server import access, assets, problems, services
 from youfeed.server.dashboard import routes as dashboard
+from youfeed.server.me import routes as me
 from youfeed.server.overload import LoadShedder
 from youfeed.server.problems import Refusal
 from youfeed.server.public import routes as public
@@ -57,6 +58,7 @@ OPERATIONS = [
 MOUNTS = [
     Mount(assets.routes, anyone),
     Mount(dashboard.routes, dashboard.guard),
+    Mount(me.routes, me.guard),
     Mount(public.routes, anyone),
 ]
 _SHEDDER = web.AppKey("shedder", LoadShedder)

@@ -178,12 +178,14 @@ async def export_opml(request: web.Request, of: OfUser) -> web.Response:
 )
 async def import_opml(request: web.Request, of: OfUser) -> web.Response:
     """Follow the feeds of an OPML file, a CSV file or a list of URLs, all or none."""
-    db, settings = request.app[DB], request.app[SETTINGS]
-    listed = await asyncio.to_thread(
-        lists.read, await read_body(request, MAX_LIST_BODY), "The body"
-    )
+    body = await read_body(request, MAX_LIST_BODY)
+    return json_response(await import_list(request.app, of.user, body))
+
+
+async def import_list(app: web.Application, user: str, body: bytes) -> dict[str, Any]:
+    listed = await asyncio.to_thread(lists.read, body, "The body")
     if not listed.found:
         raise FormatError("The body lists no feed: send OPML, CSV or one URL a line.")
     if len(listed.found) > MAX_SUBSCRIPTIONS:
         raise TooMany(MAX_SUBSCRIPTIONS)
-    return json_response(await lists.store(db, settings, of.user, listed, most=MAX_SUBSCRIPTIONS))
+    return await lists.store(app[DB], app[SETTINGS], user, listed, most=MAX_SUBSCRIPTIONS)

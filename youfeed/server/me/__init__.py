@@ -1,0 +1,1 @@
+"""The personal page: a reader's own front page, rendered on the server."""

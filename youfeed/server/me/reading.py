@@ -1,0 +1,138 @@
+"""The pages that show news: the front page, the latest, the saved, a search and one story."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from aiohttp import web
+
+from youfeed import feeds, users
+from youfeed.errors import NotFound, OverLimit
+from youfeed.server import pages
+from youfeed.server.me import cards
+from youfeed.server.me.languages import link
+from youfeed.server.me.visit import HOME, Routes, Visit
+from youfeed.server.v1 import cursors
+from youfeed.users import MarkedEntry, Query, StoryOrder
+
+# A lead, a row of three, and rows of two.
+_TOP = 12
+_JUST_IN = 12
+_PAGE = 30
+
+routes = Routes()
+
+
+@dataclass(frozen=True)
+class View:
+    """What the address asks for."""
+
+    folder: str | None = None
+    feed: int | None = None
+    unread: bool = False
+    q: str | None = None
+
+    def query(self, user: str) -> Query:
+        read = False if self.unread else None
+        return Query(user, self.feed, self.q, fold=True, folder=self.folder, read=read)
+
+    def link(self, path: str, cursor: str | None = None) -> str:
+        return link(path, **vars(self), cursor=cursor)
+
+
+def _view(visit: Visit) -> View:
+    return View(folder=visit.text("folder") or None, unread=visit.text("unread") == "1")
+
+
+@routes.get("")
+async def front_page(visit: Visit) -> web.Response:
+    if not (await visit.counts()).feeds:
+        return pages.go_to(f"{HOME}/catalogue")
+    db, user, view = visit.db, visit.user, _view(visit)
+    cursor = visit.text("cursor")
+    start = cursors.to_story_position(cursor, StoryOrder.TOP) if cursor else None
+    # Before the stories, so that "mark all as read" cannot cover more than they do.
+    newest = await users.page(db, view.query(user), 1 if start else 3 * (_TOP + _JUST_IN))
+    found = await users.front_page(db, view.query(user), StoryOrder.TOP, _TOP, start)
+    top = [story.entries for story in found.stories]
+    spare = [] if start else _not_yet_told(newest.entries, top)
+    # On a quiet day, or with stories turned off, the newest entries fill the page.
+    shown = await cards.of_groups(db, user, [*top, *spare][: _TOP + _JUST_IN])
+    troubled = await users.followed(db, user, feeds.Filter(troubled=True))
+    return await visit.page(
+        "front.html",
+        view=view,
+        top=shown[:_TOP],
+        latest=shown[_TOP:],
+        is_continued=bool(start),
+        next=found.next and view.link(HOME, cursors.of_story_position(found.next)),
+        as_of=cursors.of_as_of(newest.as_of),
+        troubled=len(troubled),
+    )
+
+
+@routes.get("/latest")
+async def latest(visit: Visit) -> web.Response:
+    view, source = _view(visit), None
+    if visit.text("feed"):
+        feed_id = visit.number("feed")
+        if not (own := await users.followed(visit.db, visit.user, feeds.Filter(ids=[feed_id]))):
+            return pages.go_to(f"{HOME}/catalogue/{feed_id}")  # A saved entry's, perhaps.
+        view, source = replace(view, feed=feed_id), own[0]
+    return await _list(visit, "latest.html", view, view.query(visit.user), source=source)
+
+
+@routes.get("/saved")
+async def saved(visit: Visit) -> web.Response:
+    return await _list(visit, "saved.html", View(), Query(visit.user, saved=True, fold=True))
+
+
+@routes.get("/search")
+async def search(visit: Visit) -> web.Response:
+    view = replace(_view(visit), q=visit.text("q") or None)
+    if not view.q:
+        return await visit.page("search.html", view=view)
+    try:
+        return await _list(visit, "search.html", view, view.query(visit.user))
+    except OverLimit as error:
+        return await visit.page("search.html", error, view=view)
+
+
+@routes.get("/stories/{story}")
+async def story(visit: Visit) -> web.Response:
+    found = await users.story(visit.db, Query(visit.user), visit.number("story"))
+    if not (shown := await cards.of_entries(visit.db, visit.user, found.entries)):
+        raise NotFound("There is no such story.")
+    return await visit.page("story.html", cards=shown)
+
+
+async def _list(
+    visit: Visit, template: str, view: View, query: Query, **values: object
+) -> web.Response:
+    cursor = visit.text("cursor")
+    page = await users.page(visit.db, query, _PAGE, cursors.to_position(cursor) if cursor else None)
+    return await visit.page(
+        template,
+        None,
+        view=view,
+        cards=await cards.of_entries(visit.db, visit.user, page.entries),
+        next=page.next and view.link(visit.request.path, cursors.of_position(page.next)),
+        as_of=cursors.of_as_of(page.as_of),
+        **values,
+    )
+
+
+def _not_yet_told(
+    entries: Iterable[MarkedEntry], told: Iterable[Sequence[MarkedEntry]]
+) -> list[Sequence[MarkedEntry]]:
+    """The entries of other stories, a group a story, so that the page has each event once."""
+    groups: dict[tuple[str, int], list[MarkedEntry]] = {}
+    taken = {_event(marked) for group in told for marked in group}
+    for marked in entries:
+        if _event(marked) not in taken:
+            groups.setdefault(_event(marked), []).append(marked)
+    return list(groups.values())
+
+
+def _event(marked: MarkedEntry) -> tuple[str, int]:
+    entry = marked.entry
+    return ("entry", entry.id) if entry.story_id is None else ("story", entry.story_id)

@@ -1,0 +1,63 @@
+"""All the page's routes, and the guard that lets a signed-in reader at them."""
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from youfeed.errors import FormatError, NotFound, YoufeedError
+from youfeed.server import pages, sessions
+from youfeed.server.me import account, marking, reading, settings, sources
+from youfeed.server.me.visit import HOME, VISIT, Routes, Visit
+from youfeed.server.problems import Refusal
+from youfeed.server.v1.subscriptions import MAX_LIST_BODY
+
+_MAX_FORM = 128 * 1024
+
+routes = Routes(
+    [*account.routes, *reading.routes, *marking.routes, *sources.routes, *settings.routes]
+)
+
+
+@routes.get("/{rest:.*}")
+async def elsewhere(visit: Visit) -> web.Response:
+    """A stray slash, or a form's address opened from the history."""
+    if visit.request.path in (f"{HOME}/", *(r.path for r in routes if r.method == "POST")):
+        return pages.go_to(HOME)
+    raise NotFound("There is no such page.")
+
+
+async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Only a reader's cookie opens the page: neither the API's token nor an app's does."""
+    visit = request[VISIT] = Visit(request)
+    try:
+        visit.session = await sessions.READER.session(request)
+        is_signing_in = request.method == "POST" and request.path == f"{HOME}/sign-in"
+        if not visit.session and not is_signing_in:
+            return visit.bare_page("sign_in.html", 401, typed="")
+        if request.method == "POST":
+            await _read_form(visit)
+            if visit.session and not is_signing_in:
+                sessions.check_form_key(visit.session, visit.text("key"))
+        return await handler(request)
+    except YoufeedError as error:
+        back = visit.here if request.method == "POST" else HOME
+        return visit.bare_page("problem.html", error=error, here=back)
+
+
+async def _read_form(visit: Visit) -> None:
+    request = visit.request
+    if not (visit.session and request.content_type == "multipart/form-data"):
+        visit.form = await sessions.read_form(request, _MAX_FORM)
+        return
+    sessions.refuse_cross_site(request)
+    try:
+        parts = await request.clone(client_max_size=MAX_LIST_BODY).post()
+    except web.HTTPRequestEntityTooLarge:
+        raise Refusal(413, "body_too_large", "The file is too large.") from None
+    except Exception:  # aiohttp has no one error for a malformed upload, and even asserts.
+        raise FormatError("The upload is cut off or malformed.") from None
+    for name, value in parts.items():
+        if isinstance(value, str):
+            visit.form.add(name, value)
+        elif isinstance(value, web.FileField):
+            with value.file as file:
+                visit.upload = file.read()
