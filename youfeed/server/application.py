@@ -16,7 +16,7 @@ from youfeed.app import App
 from youfeed.db import keyvalue
 from youfeed.errors import YoufeedError
 from youfeed.scheduler import Scheduler
-from youfeed.server import access, assets, problems, services
+from youfeed.server import access, assets, greader, problems, services
 from youfeed.server.dashboard import routes as dashboard
 from youfeed.server.me import routes as me
 from youfeed.server.overload import LoadShedder
@@ -60,6 +60,7 @@ MOUNTS = [
     Mount(dashboard.routes, dashboard.guard),
     Mount(me.routes, me.guard),
     Mount(public.routes, anyone),
+    *greader.MOUNTS,
 ]
 _SHEDDER = web.AppKey("shedder", LoadShedder)
 _GUARDS = web.AppKey("guards", dict[web.AbstractRoute, Guard])

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from enum import Enum, auto
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -15,6 +16,17 @@ from youfeed.server.problems import Refusal
 _EXEMPT = ("/v1/changes/stream", "/metrics")
 _LARGE_PAGE = 200
 _LONGEST_REST = 0.25
+
+
+class Traffic(Enum):
+    """What a request is, where its method does not tell. Its guard says so."""
+
+    # An RSS app's read: large and in the background, and it fails the whole sync if turned away.
+    SYNC = auto()
+    WRITE = auto()
+
+
+TRAFFIC = web.RequestKey("traffic", Traffic)
 
 
 class _Queue:
@@ -49,21 +61,29 @@ class _Queue:
 
 
 class LoadShedder:
-    """Searches and large pages queue apart, so that they do not hold up a reader's next page."""
+    """Searches, large pages and apps queue apart, so as not to hold up a reader's next page."""
 
     def __init__(self, metrics: Metrics) -> None:
         self._metrics = metrics
         self._ordinary = _Queue(places=6, patience=3)
         self._costly = _Queue(places=2, patience=0.8)
+        self._syncs = _Queue(places=2, patience=20)
 
     async def handle(self, handler: Handler, request: web.Request) -> web.StreamResponse:
-        if request.method not in ("GET", "HEAD") or request.path in _EXEMPT:
+        if not (queue := self._queue_for(request)):
             return await handler(request)
-        async with (self._costly if _is_costly(request) else self._ordinary).place() as has_place:
+        async with queue.place() as has_place:
             if has_place:
                 return await handler(request)
         self._metrics.count("shed_requests")
         raise Refusal(503, "overloaded", "Too many requests are waiting: try again shortly.", 1)
+
+    def _queue_for(self, request: web.Request) -> _Queue | None:
+        if traffic := request.get(TRAFFIC):
+            return self._syncs if traffic is Traffic.SYNC else None
+        if request.method not in ("GET", "HEAD") or request.path in _EXEMPT:
+            return None
+        return self._costly if _is_costly(request) else self._ordinary
 
 
 def _is_costly(request: web.Request) -> bool:

@@ -63,6 +63,15 @@ class BackgroundTasks:
         self._keep(asyncio.create_task(self._record(job_id, task, user)))
         return _pending(job_id)
 
+    async def within(
+        self, seconds: float, source: str, work: Callable[[], Awaitable[Answer]]
+    ) -> Answer | None:
+        """For a client that cannot come back for the result. Work that takes longer goes on."""
+        task = asyncio.create_task(self._attempt(source, work))
+        self._keep(task)
+        await asyncio.wait([task], timeout=seconds)
+        return task.result() if task.done() else None
+
     async def result(self, job_id: str) -> web.Response:
         answer = await keyvalue.get(self._db, f"job {job_id}")
         if answer is None:

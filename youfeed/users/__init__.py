@@ -24,6 +24,7 @@ from youfeed.users.store.subscriptions import (
 from youfeed.users.store.timelines import (
     entries_by_id,
     entry_ids,
+    latest_arrivals,
     matching,
     page,
     present,
@@ -74,6 +75,7 @@ __all__ = [
     "follow_listed",
     "followed",
     "front_page",
+    "latest_arrivals",
     "lock_user",
     "mark",
     "mark_all_read",

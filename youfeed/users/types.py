@@ -75,6 +75,7 @@ class Query:
     saved: bool = False
     since: AsOf | None = None
     # A range takes in its start and leaves out its end.
+    # It takes in all the entries of a feed that the user has followed since.
     arrived_from: datetime | None = None
     arrived_before: datetime | None = None
     published_from: datetime | None = None

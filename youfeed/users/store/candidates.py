@@ -75,6 +75,7 @@ def above_watermarks(selection: Selection, arguments: Arguments) -> str:
         floors.append(f"""(
             SELECT least(read_to, (SELECT min(id) - 1 FROM unnest(spared) AS id))
             FROM {articles.reached("feed", moment, arguments)} AS reached
+            WHERE NOT {"false" if query.since else selection.is_newly_followed(arguments, "feed")}
         )""")
     return f"""(
         SELECT feed AS feed_id, greatest({", ".join(floors)}) AS floor

@@ -36,8 +36,11 @@ class Selection:
             tests.append(articles.is_saved(entry, self._user(arguments)))
         if query.since:
             tests.append(articles.came_after(entry, query.since, arguments))
+        if query.arrived_from:
+            start = arguments.bind(query.arrived_from, "timestamptz")
+            is_new = self.is_newly_followed(arguments, f"{entry}.feed_id")
+            tests.append(f"({entry}.first_seen_at >= {start} OR {is_new})")
         for comparison, moment in (
-            ("first_seen_at >=", query.arrived_from),
             ("first_seen_at <", query.arrived_before),
             ("published_at >=", query.published_from),
             ("published_at <", query.published_before),
@@ -51,6 +54,13 @@ class Selection:
                   AND {self._is_eligible(arguments, "twin")} LIMIT 1
             ) IS NULL""")
         return " AND ".join(tests)
+
+    def is_newly_followed(self, arguments: Arguments, feed: str) -> str:
+        """Since `arrived_from`. All that such a feed had by then has arrived for this user."""
+        return f"""({feed} IN (
+            SELECT feed_id FROM subscriptions WHERE user_id = {self._user(arguments)}
+              AND followed_at >= {arguments.bind(self.query.arrived_from, "timestamptz")}
+        )) IS TRUE"""
 
     def _is_muted(self, arguments: Arguments, entry: str = "e") -> str:
         if not self.muted.alternatives:

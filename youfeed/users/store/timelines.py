@@ -1,6 +1,7 @@
 """Lists of entries: everybody's, a user's or a feed's."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from youfeed import changes, entries
 from youfeed.db.arguments import Arguments
@@ -45,6 +46,20 @@ async def entries_by_id(db: Database, user: str, ids: Sequence[int]) -> list[Mar
     return await with_marks(
         db, user, list(dict.fromkeys(await entries.present_ids(db.by_key, ids)))
     )
+
+
+async def latest_arrivals(db: Database, user: str) -> dict[int, datetime]:
+    """When each followed feed's last entry was stored, if it has any."""
+    rows = await db.by_key.fetch(
+        """
+        SELECT s.feed_id, first_seen_at FROM subscriptions s, LATERAL (
+            SELECT first_seen_at FROM entries e WHERE e.feed_id BETWEEN s.feed_id AND s.feed_id
+            ORDER BY e.feed_id DESC, id DESC LIMIT 1
+        ) AS latest WHERE user_id = $1
+        """,
+        user,
+    )
+    return {row[0]: row[1] for row in rows}
 
 
 async def matching(db: Database, query: Query, ids: Sequence[int]) -> set[int]:

@@ -1,0 +1,66 @@
+"""Marking items read and starred."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from aiohttp import web
+
+from youfeed import users
+from youfeed.db.database import Database
+from youfeed.errors import UsageError
+from youfeed.server.greader import ids, queries
+from youfeed.server.greader.calls import API, FORM, MAX_IDS, SESSION, Routes, ok
+from youfeed.server.greader.ids import State
+from youfeed.server.services import DB
+from youfeed.users.types import MAX_MARKED_AT_ONCE, MAX_SAVED
+
+_MAX_TAGS = 100
+
+writes = Routes()
+
+
+@writes.call(f"{API}/edit-tag")
+async def edit_tag(request: web.Request) -> web.Response:
+    """Other tags are passed over: an app would send a refused call again, and never get on."""
+    form = request[FORM]
+    added, removed = ({*map(ids.to_stream, form.all(field, _MAX_TAGS))} for field in "ar")
+    read = _either(
+        State.READ in added or State.UNREAD in removed,
+        State.READ in removed or State.UNREAD in added,
+    )
+    saved = _either(State.STARRED in added, State.STARRED in removed)
+    await _mark(request.app[DB], request[SESSION].user, form.entry_ids(MAX_IDS), read, saved)
+    return ok()
+
+
+@writes.call(f"{API}/mark-all-as-read")
+async def mark_all_as_read(request: web.Request) -> web.Response:
+    """What had arrived by `ts`, so that an entry which the app has yet to see stays unread."""
+    db, form, user = request.app[DB], request[FORM], request[SESSION].user
+    stream, until = ids.to_stream(form.required("s")), form.time("ts")
+    if until and until.microsecond % 1000 == 0:
+        # It may be the newest item's `crawlTimeMsec`, which is rounded down.
+        until += timedelta(microseconds=999)
+    query = await queries.of_stream(db, user, stream)
+    if stream is State.STARRED:
+        before = until and until + timedelta(microseconds=1)
+        seen, _ = await users.entry_ids(db, replace(query, arrived_before=before), MAX_SAVED)
+        await _mark(db, user, seen, read=True, saved=None)
+    elif stream is not State.READ:
+        moment = until or await users.present(db)
+        await users.mark_all_read(db, user, moment, feed_id=query.feed_id, folder=query.folder)
+    return ok()
+
+
+def _either(is_set: bool, is_cleared: bool) -> bool | None:
+    if is_set and is_cleared:
+        raise UsageError("One call cannot both set a state and take it away.")
+    return is_set if is_set or is_cleared else None
+
+
+async def _mark(
+    db: Database, user: str, entry_ids: list[int], read: bool | None, saved: bool | None
+) -> None:
+    for start in range(0, len(entry_ids), MAX_MARKED_AT_ONCE):
+        batch = entry_ids[start : start + MAX_MARKED_AT_ONCE]
+        await users.mark(db, user, batch, read=read, saved=saved)

@@ -1,0 +1,100 @@
+"""Reading: the ids of a stream's items, and their contents."""
+
+from collections.abc import Sequence
+from functools import partial
+from urllib.parse import unquote, unquote_plus
+
+from aiohttp import web
+
+from youfeed import feeds, users
+from youfeed.server.greader import atom, ids, items, queries
+from youfeed.server.greader.calls import API, FORM, MAX_IDS, MAX_ITEMS, SESSION, Routes
+from youfeed.server.greader.ids import FeedStream, Label, State, Stream
+from youfeed.server.greader.items import Contents
+from youfeed.server.routing import json_response
+from youfeed.server.services import DB
+from youfeed.server.v1 import cursors
+from youfeed.threads import compute
+
+_CONTENTS = f"{API}/stream/contents"
+_ATOM = "/reader/atom"
+_USUAL_PAGE = 20
+_LARGE_PAGE = 500
+
+reads = Routes()
+
+
+@reads.call(f"{API}/stream/items/ids")
+async def item_ids(request: web.Request) -> web.Response:
+    limit = min(request[FORM].number("n") or MAX_IDS, MAX_IDS)
+    found, continuation = await _page(request, _stream(request), limit)
+    references = {"itemRefs": [{"id": str(entry_id)} for entry_id in found]}
+    return json_response(references | ({"continuation": continuation} if continuation else {}))
+
+
+@reads.call(f"{API}/stream/items/contents")
+async def item_contents(request: web.Request) -> web.Response:
+    """In the order asked for. An item that is gone, or is not the user's, is left out."""
+    contents = await _contents(request, State.READING_LIST, request[FORM].entry_ids(MAX_ITEMS))
+    return await _answer(contents, as_atom=request[FORM].get("output") == "atom")
+
+
+@reads.call(_CONTENTS)
+@reads.call(f"{_CONTENTS}/{{stream:.*}}")
+async def stream_contents(request: web.Request) -> web.Response:
+    contents = await _stream_contents(request, _stream(request, _CONTENTS))
+    return await _answer(contents, as_atom=request[FORM].get("output") == "atom")
+
+
+@reads.call(_ATOM)
+@reads.call(f"{_ATOM}/{{stream:.*}}")
+async def atom_stream(request: web.Request) -> web.Response:
+    return await _answer(await _stream_contents(request, _stream(request, _ATOM)), as_atom=True)
+
+
+def _stream(request: web.Request, after: str | None = None) -> Stream:
+    """Named by the rest of the path, or by the field `s`."""
+    rest = request.rel_url.raw_path.partition(f"{after}/")[2] if after else ""
+    # An app that escapes even slashes has escaped plus signs, so one that is left is a space.
+    named = (unquote if "/" in rest else unquote_plus)(rest.encode(errors="replace").decode())
+    return ids.to_stream(named or request[FORM].get("s") or State.READING_LIST.id)
+
+
+async def _page(request: web.Request, stream: Stream, limit: int) -> tuple[list[int], str | None]:
+    db, form = request.app[DB], request[FORM]
+    start = cursors.to_position(form.get("c")) if form.get("c") else None
+    listing = await queries.listing(db, request[SESSION].user, stream, form)
+    found, following = await listing.entry_ids(db, limit, start)
+    return found, cursors.of_position(following) if following else None
+
+
+async def _stream_contents(request: web.Request, stream: Stream) -> Contents:
+    limit = min(request[FORM].number("n") or _USUAL_PAGE, MAX_ITEMS)
+    return await _contents(request, stream, *await _page(request, stream, limit))
+
+
+async def _contents(
+    request: web.Request, stream: Stream, entry_ids: Sequence[int], continuation: str | None = None
+) -> Contents:
+    db, user = request.app[DB], request[SESSION].user
+    entries = await users.entries_by_id(db, user, entry_ids)
+    if isinstance(stream, FeedStream):
+        feed_ids = {await queries.feed_id(db, stream)}
+    else:
+        feed_ids = {marked.entry.feed_id for marked in entries}
+    followed = await users.subscriptions(db, user, feeds.Filter(ids=list(feed_ids)))
+    match stream:
+        case FeedStream():
+            title = items.title_of(followed[0]) if followed else ""
+        case Label(folder):
+            title = folder
+        case State():
+            title = stream.replace("-", " ").capitalize()
+    by_feed = {subscription.feed.id: subscription for subscription in followed}
+    return Contents(stream, title, db.now(), entries, by_feed, continuation)
+
+
+async def _answer(contents: Contents, *, as_atom: bool) -> web.Response:
+    write, kind = (atom.write, "atom+xml") if as_atom else (items.write, "json")
+    body = await compute(partial(write, contents), is_heavy=len(contents.entries) > _LARGE_PAGE)
+    return web.Response(body=body, content_type=f"application/{kind}", charset="utf-8")
