@@ -56,6 +56,7 @@ async def use_every_feature(app, site):
         ("POST", "marks", {"as_of": page["as_of"], "read": True}),
         ("POST", "marks", {"entries": ids, "read": False, "saved": True}),
         ("PUT", "mutes", {"queries": ["calcio"]}),
+        ("POST", "alerts", {"q": f"terremoto {SECRET}"}),
     ):
         assert (await app.http.request(method, f"{ADA}/{path}", json=body)).ok, path
     password = await accounts.new_password(app.db, NAME)
