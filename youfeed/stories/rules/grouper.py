@@ -13,7 +13,8 @@ from youfeed.stories.rules.profile import Profile
 from youfeed.stories.types import Grouping, Headline
 
 OPEN_SECONDS = 3 * 24 * 3600
-MAX_OPEN = 200_000
+# Keeps the grouper under 100 MB even if every entry stands alone.
+MAX_OPEN = 160_000
 _CANDIDATES = 5
 
 

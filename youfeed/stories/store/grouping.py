@@ -12,19 +12,13 @@ from youfeed.stories.types import Grouping, Headline
 
 _LOADED_AT_ONCE = 500
 
-# The same link in another feed is the same article, unless one of the feeds has given that link
-# to several: a daily column at one address, or every item pointing at the home page.
+# The same link in another feed is the same article, unless its feed gives that link to several.
 _HEADLINES = """
     SELECT e.id, e.url, f.host, e.title, e.summary, e.published_at, e.first_seen_at, ARRAY(
         SELECT ROW(copy.id, copy.story_id) FROM entries copy
         WHERE copy.link_key = e.link_key AND copy.feed_id <> e.feed_id
-          AND e.link_key <> ALL(f.ambiguous)
+          AND copy.shares_link = false AND NOT e.shares_link
           AND abs(extract(epoch FROM copy.published_at - e.published_at)) <= 36 * 3600
-          AND (copy.title_key = e.title_key OR NOT EXISTS (
-              SELECT FROM entries reuse WHERE reuse.link_key = e.link_key
-                AND reuse.feed_id + 0 IN (e.feed_id, copy.feed_id)
-                AND reuse.id + 0 NOT IN (e.id, copy.id)
-          ))
         ORDER BY copy.id + 0 LIMIT 20
     ) AS copies
     FROM unnest($1::bigint[]) WITH ORDINALITY AS added (id, position)

@@ -1,0 +1,21 @@
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.stories.support import BRIDGE, POOL
+
+SCRIPT = Path(__file__).parents[2] / "benchmarks" / "stories.py"
+
+
+def test_the_benchmark_scores_a_wrong_merge_and_a_split(tmp_path):
+    # By these labels the third bridge is wrongly merged, and wrongly split from the pool.
+    labelled = zip((*BRIDGE, POOL), "aabb", strict=True)
+    rows = [
+        f'2026-03-09T08:00:00Z,site{n},"{title}",,{label}'
+        for n, (title, label) in enumerate(labelled)
+    ]
+    file = tmp_path / "labelled.csv"
+    file.write_text("\n".join(["published_at,source,title,summary,story", *rows]))
+    printed = subprocess.check_output([sys.executable, SCRIPT, file], text=True)
+    assert printed.splitlines()[1].split() == "all 4 0.667 0.750 0.706 0.333 0.500".split()
+    assert POOL in printed.partition("Worst splits")[2]
