@@ -25,7 +25,12 @@ async def subscriptions(
     db: Database, user: str, which: feeds.Filter | None = None, folder: str | None = None
 ) -> list[Subscription]:
     rows = await db.by_key.fetch(
-        "SELECT feed_id, title, folders FROM subscriptions WHERE user_id = $1", user
+        """
+        SELECT feed_id, title, folders FROM subscriptions
+        WHERE user_id = $1 AND ($2::bigint[] IS NULL OR feed_id IN (SELECT unnest($2)))
+        """,
+        user,
+        which.ids if which else None,
     )
     own = {feed_id: (title, names.full_names(json.loads(paths))) for feed_id, title, paths in rows}
     if folder is not None:
