@@ -110,6 +110,8 @@ async def test_anothers_feed_looks_like_one_that_does_not_exist(app, ada, site):
         ("stream/items/contents", {"i": [1] * (MAX_ITEMS + 1)}, "at most 10,000"),
         ("edit-tag", {"i": [1] * (MAX_IDS + 1), "a": READ}, "at most 50,000"),
         ("edit-tag", {"i": 1, "a": READ, "r": READ}, "both"),
+        ("edit-tag", {"i": 1}, "a or r is missing"),
+        ("subscription/import", {}, "it is empty"),
         ("mark-all-as-read", {}, "s is missing"),
         ("subscription/edit", {"ac": "delete", "s": "feed/1"}, "ac must be"),
         ("subscription/edit", {"ac": "edit", "s": "feed/1", "a": STARRED}, "not a label"),

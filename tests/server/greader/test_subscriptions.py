@@ -2,7 +2,7 @@
 
 import threading
 
-from tests.server.greader.client import label
+from tests.server.greader.client import label, sign_in
 from tests.support.app import eventually
 from tests.support.sites import alternate, html, rss
 from youfeed import users
@@ -47,6 +47,13 @@ async def test_feeds_are_followed_named_filed_and_left(app, ada, site):
     assert (await ada.subscriptions())["feed/1"] == ("Città", [])
     await ada.post(EDIT, ac="unsubscribe", s=["feed/1", second])
     assert await ada.subscriptions() == {}
+
+
+async def test_an_exported_list_is_imported_with_its_titles_and_folders(app, ada, site):
+    await ada.follow(site, "/1?a=1&b=2+3", "a", t="A & B", a=label("Italia / Nord"))
+    bea = await sign_in(app, "bea")
+    await bea.send("POST", "subscription/import", data=await ada.get("subscription/export"))
+    assert await bea.subscriptions() == {"feed/1": ("A & B", ["Italia / Nord"])}
 
 
 async def test_a_listed_feed_is_followed_by_its_id(app, ada, site):

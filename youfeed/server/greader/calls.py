@@ -41,14 +41,17 @@ class Routes(web.RouteTableDef):
 class Form:
     """The fields of the body and of the query, as one. Apps send many that mean nothing here."""
 
-    def __init__(self, fields: MultiDict[str]) -> None:
+    def __init__(self, fields: MultiDict[str], body: bytes) -> None:
         self._fields = fields
+        # For the one call whose body is a file.
+        self.body = body
 
     @classmethod
     async def read(cls, request: web.Request, limit: int) -> "Form":
         body = await read_body(request, limit)
         query = request.rel_url.raw_query_string.encode(errors="replace")
-        return cls(await compute(partial(_parse, body, query), is_heavy=len(body) > _LARGE_BODY))
+        fields = await compute(partial(_parse, body, query), is_heavy=len(body) > _LARGE_BODY)
+        return cls(fields, body)
 
     def get(self, name: str) -> str:
         return self._fields.get(name, "")

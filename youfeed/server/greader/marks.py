@@ -24,6 +24,8 @@ async def edit_tag(request: web.Request) -> web.Response:
     """Other tags are passed over: an app would send a refused call again, and never get on."""
     form = request[FORM]
     added, removed = ({*map(ids.to_stream, form.all(field, _MAX_TAGS))} for field in "ar")
+    if not (added or removed):
+        raise UsageError("The field a or r is missing.")
     read = _either(
         State.READ in added or State.UNREAD in removed,
         State.READ in removed or State.UNREAD in added,

@@ -12,6 +12,7 @@ from aiohttp import web
 from youfeed import feeds, users
 from youfeed.db.database import Database
 from youfeed.errors import NotFound, UsageError
+from youfeed.formats.lists import opml
 from youfeed.formats.lists.rows import MAX_FOLDERS
 from youfeed.server.greader import ids, queries
 from youfeed.server.greader.calls import API, FORM, SESSION, Routes, failure, ok
@@ -20,6 +21,7 @@ from youfeed.server.greader.items import title_of
 from youfeed.server.routing import json_response
 from youfeed.server.services import DB, FOLLOWING
 from youfeed.server.tasks import TASKS, Answer
+from youfeed.server.v1.subscriptions import import_list
 from youfeed.users import MAX_SUBSCRIPTIONS, Subscription
 from youfeed.users.rules import names
 
@@ -87,6 +89,18 @@ async def unread_count(request: web.Request) -> web.Response:
         for stream, count in unread
     ]
     return json_response({"max": counts.unread, "unreadcounts": listed})
+
+
+@reads.call(f"{API}/subscription/export")
+async def subscription_export(request: web.Request) -> web.Response:
+    followed = await users.export(request.app[DB], request[SESSION].user)
+    return web.Response(body=opml.write(followed), content_type="text/x-opml", charset="utf-8")
+
+
+@writes.call(f"{API}/subscription/import")
+async def subscription_import(request: web.Request) -> web.Response:
+    await import_list(request.app, request[SESSION].user, request[FORM].body)
+    return ok()
 
 
 @writes.call(f"{API}/subscription/quickadd")
