@@ -252,6 +252,16 @@ async def test_a_removed_webhook_gets_nothing_more(serve, site, receiver):
     assert await app.db.value("SELECT count(*) FROM outbox") == 0
 
 
+async def test_no_test_can_send_to_a_server_that_is_not_its_own(
+    app, site, sites, receiver, followed
+):
+    await receiver.register(app, "changes")
+    sites.remove(receiver.site)
+    await publish(app, site, "prima")
+    sites.append(receiver.site)
+    assert ((await state(app)).failures, receiver.site.seen) == (1, [])
+
+
 async def test_bad_webhooks_are_refused(serve, receiver):
     app, url = await serve(), receiver.site.url()
     for body in (

@@ -11,7 +11,7 @@ from youfeed import changes, entries, metrics, stories, users
 from youfeed.alerts.rules import messages
 from youfeed.alerts.store import firings, outbox
 from youfeed.alerts.store.firings import NewEntry
-from youfeed.alerts.types import Candidate, Event
+from youfeed.alerts.types import Candidate
 from youfeed.changes import Change, Kind
 from youfeed.db.database import Connection, Database
 from youfeed.entries import Search
@@ -65,13 +65,9 @@ class Matcher:
             await self._fire(connection, news[: len(news) // 2])
             await self._fire(connection, news[len(news) // 2 :])
         elif candidates and (matches := await _matches(connection, news, candidates)):
-            by_id, now = {new.entry.id: new.entry for new in news}, self._db.now()
-            fired = []
-            for entry_id, alert_id, user, _ in await firings.fire(connection, matches):
-                data = {"user": user, "alert_id": alert_id, "entry": by_id[entry_id]}
-                fired.append((alert_id, entry_id, messages.body(Event.ALERT, now, data)))
-            if fired:
-                await outbox.add_alerts(connection, fired)
+            fired = await firings.fire(connection, matches)
+            bodies = messages.alert_bodies(self._db.now(), [new.entry for new in news], fired)
+            await outbox.add_alerts(connection, fired, bodies)
 
 
 async def _matches(

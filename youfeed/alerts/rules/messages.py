@@ -1,11 +1,12 @@
 """What a message says, and when it is tried again."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from youfeed.alerts.types import Event
+from youfeed.alerts.types import Candidate, Event
 from youfeed.display import to_json
+from youfeed.entries.types import Entry
 from youfeed.units import MINUTE
 
 # Short, as this is also how long a receiver that is back may wait for its next message.
@@ -14,6 +15,15 @@ LONGEST_BACK_OFF = 5 * MINUTE
 
 def body(event: Event, at: datetime, data: object) -> str:
     return to_json({"type": event, "timestamp": at, "data": data})
+
+
+def alert_bodies(at: datetime, entries: Sequence[Entry], fired: Sequence[Candidate]) -> list[str]:
+    # Made plain once, as an entry may fire thousands of alerts.
+    plain = {entry["id"]: entry for entry in json.loads(to_json(entries))}
+    return [
+        body(Event.ALERT, at, {"user": user, "alert_id": alert_id, "entry": plain[entry_id]})
+        for entry_id, alert_id, user, _ in fired
+    ]
 
 
 def back_off(failures: int) -> float:

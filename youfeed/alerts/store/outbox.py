@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from youfeed import entries
 from youfeed.alerts.store.webhooks import BEHIND_SINCE
-from youfeed.alerts.types import Event, Message
+from youfeed.alerts.types import Candidate, Event, Message
 from youfeed.changes import Cursor
 from youfeed.db.database import Connection, Database
 
@@ -41,8 +41,10 @@ async def add_page(
     )
 
 
-async def add_alerts(connection: Connection, fired: Sequence[tuple[int, int, str]]) -> None:
-    """Each an alert's id, its entry's and the body, for every webhook older than the entry."""
+async def add_alerts(
+    connection: Connection, fired: Sequence[Candidate], bodies: Sequence[str]
+) -> None:
+    """For every webhook that takes alerts and is older than the entry."""
     await connection.execute(
         f"""
         WITH listening AS MATERIALIZED (
@@ -54,7 +56,9 @@ async def add_alerts(connection: Connection, fired: Sequence[tuple[int, int, str
              WITH ORDINALITY AS fired (alert_id, entry_id, body, place)
         JOIN entries e ON e.id = entry_id JOIN listening w ON w.made_in < e.added_in ORDER BY place
         """,
-        *zip(*fired, strict=True),
+        [one.alert_id for one in fired],
+        [one.entry_id for one in fired],
+        bodies,
     )
 
 
