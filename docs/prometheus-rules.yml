@@ -49,3 +49,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: New entries wait over a minute for their story.
+      - alert: YoufeedWebhookBehind
+        expr: youfeed_webhook_lag_seconds > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Webhook {{ $labels.webhook }} is behind. youfeed webhooks shows its last error.

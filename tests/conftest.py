@@ -103,7 +103,7 @@ def authority():
 
 
 @pytest.fixture(autouse=True)
-def sites(monkeypatch):
+def own_sites(monkeypatch):
     """The test's own servers. Webhooks get no further, whatever URL a fuzzer has made up."""
     own, post = [], Client.post
 
@@ -119,7 +119,9 @@ def sites(monkeypatch):
 
 
 @pytest.fixture
-def make_site(authority, sites):
+def make_site(authority, own_sites):
+    sites = own_sites
+
     def make(address="127.0.0.1", certificate=None, **options):
         tls = None
         if certificate:

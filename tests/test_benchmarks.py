@@ -35,3 +35,8 @@ def test_a_replay_stays_in_the_band_and_cannot_see_the_future(tmp_path):
     assert quiet[0] == start and quiet[-1] > start + timedelta(hours=100)
     assert all(900 <= (b - a).total_seconds() <= 3600 for a, b in pairwise(busy))
     assert quiet[:50] == busy[:50] and len(busy) > len(quiet)
+
+
+def test_the_alerts_benchmark_times_alerts_that_really_fire():
+    report = run("alerts.py", "--alerts=2000", "--feeds=5", "--entries=10", "--seconds=0")
+    assert int(report.splitlines()[2].split("|")[2].replace(",", "")) > 0

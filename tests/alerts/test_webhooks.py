@@ -253,12 +253,12 @@ async def test_a_removed_webhook_gets_nothing_more(serve, site, receiver):
 
 
 async def test_no_test_can_send_to_a_server_that_is_not_its_own(
-    app, site, sites, receiver, followed
+    app, site, own_sites, receiver, followed
 ):
     await receiver.register(app, "changes")
-    sites.remove(receiver.site)
+    own_sites.remove(receiver.site)
     await publish(app, site, "prima")
-    sites.append(receiver.site)
+    own_sites.append(receiver.site)
     assert ((await state(app)).failures, receiver.site.seen) == (1, [])
 
 

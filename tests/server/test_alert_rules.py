@@ -17,6 +17,7 @@ CASES = {
     "YoufeedOverloaded": ("youfeed_shed_requests_total", "7x30", "0+5x30"),
     "YoufeedClockStepped": ("youfeed_clock_steps_total", "1x30", "1x20 2x10"),
     "YoufeedStoriesBehind": ("youfeed_story_lag_seconds", "2x30", "0+20x30"),
+    "YoufeedWebhookBehind": ('youfeed_webhook_lag_seconds{webhook="1"}', "2x30", "0+60x30"),
 }
 
 

@@ -52,8 +52,8 @@ async def test_schemathesis_finds_no_500_and_no_mismatch(serve, site, tmp_path, 
     await run(
         *(Path(sys.executable).with_name("schemathesis"), "run", f"{app.address}openapi.json"),
         "--header=Authorization: Bearer secret",
-        # A stream has no end, and a webhook's made-up URL would be called past the address guard.
-        "--exclude-path-regex=/v1/changes/stream|/v1/webhooks$",
+        # A stream has no end. The `own_sites` fixture keeps webhooks from their made-up URLs.
+        "--exclude-path=/v1/changes/stream",
         *("--seed=1", "--max-examples=10", "--phases=examples,coverage,fuzzing"),
         "--checks=not_a_server_error,status_code_conformance,content_type_conformance,"
         "response_schema_conformance,negative_data_rejection,unsupported_method",

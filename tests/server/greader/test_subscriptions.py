@@ -5,7 +5,7 @@ import threading
 from tests.server.greader.client import label, sign_in
 from tests.support.app import eventually
 from tests.support.sites import alternate, html, rss
-from youfeed import users
+from youfeed import alerts, users
 from youfeed.server.greader import subscriptions
 
 EDIT = "subscription/edit"
@@ -98,3 +98,10 @@ async def test_a_stream_id_from_before_a_merge_still_names_the_feed(app, ada, si
     await ada.post(EDIT, ac="edit", s=old, t="Unito")
     assert await ada.subscriptions() == {kept: ("Unito", [])}
     assert await ada.titles(old) == "ab"
+
+
+async def test_renaming_a_label_keeps_its_alerts(app, ada, site):
+    await ada.follow(site, "/1", "a", a=label("Italia"))
+    await alerts.add_alert(app.db, "ada", "sisma", "Italia")
+    await ada.post("rename-tag", s=label("Italia"), dest=label("Cronaca"))
+    assert [alert.folder for alert in await alerts.list_alerts(app.db, "ada")] == ["Cronaca"]

@@ -9,7 +9,7 @@ from typing import Any
 
 from aiohttp import web
 
-from youfeed import feeds, users
+from youfeed import alerts, feeds, users
 from youfeed.db.database import Database
 from youfeed.errors import NotFound, UsageError
 from youfeed.formats.lists import opml
@@ -146,7 +146,7 @@ async def subscription_edit(request: web.Request) -> web.Response:
 async def rename_tag(request: web.Request) -> web.Response:
     """An unknown folder is no error: an app keeps an empty one to itself until its next sync."""
     old, new = (ids.to_folder(request[FORM].required(field)) for field in ("s", "dest"))
-    await users.rename_folder(request.app[DB], request[SESSION].user, old, new)
+    await alerts.rename_folder(request.app[DB], request[SESSION].user, old, new)
     return ok()
 
 
