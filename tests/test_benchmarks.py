@@ -40,3 +40,8 @@ def test_a_replay_stays_in_the_band_and_cannot_see_the_future(tmp_path):
 def test_the_alerts_benchmark_times_alerts_that_really_fire():
     report = run("alerts.py", "--alerts=2000", "--feeds=5", "--entries=10", "--seconds=0")
     assert int(report.splitlines()[2].split("|")[2].replace(",", "")) > 0
+
+
+def test_each_way_to_sync_an_app_gets_every_item_once():
+    report = run("apps.py", "--items", "300", "--repeats", "1")
+    assert "300 unread items" in report and report.count(" MB |") == 3
