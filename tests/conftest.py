@@ -4,6 +4,7 @@ import ssl
 from contextlib import AsyncExitStack
 from random import Random
 
+import asyncpg
 import pytest
 import trustme
 
@@ -31,27 +32,53 @@ SETTINGS = {
 _numbers = itertools.count()
 
 
+class Postgres:
+    def __init__(self, socket_folder):
+        self._socket_folder = socket_folder
+
+    def url(self, name):
+        return f"postgresql://youfeed@/{name}?host={self._socket_folder}"
+
+    async def execute(self, *statements):
+        connection = await asyncpg.connect(self.url("postgres"))
+        for statement in statements:
+            await connection.execute(statement)
+        await connection.close()
+
+
 @pytest.fixture(scope="session")
-def new_database(tmp_path_factory):
-    """Makes databases, on one embedded server for the whole run, and returns their URLs."""
+def postgres(tmp_path_factory):
+    """One embedded server for the whole run, with a migrated database to copy."""
     server = EmbeddedServer(tmp_path_factory.mktemp("server"))
-    folder = asyncio.run(server.socket_folder())
 
-    def url(name):
-        return f"postgresql://youfeed@/{name}?host={folder}"
+    async def start():
+        postgres = Postgres(await server.socket_folder())
+        # Nothing here has to survive a crash, or lives long enough to need a vacuum.
+        spared = ("fsync", "full_page_writes", "autovacuum")
+        await postgres.execute(
+            *(f"ALTER SYSTEM SET {setting} = off" for setting in spared),
+            "SELECT pg_reload_conf()",
+            "CREATE DATABASE migrated TEMPLATE template0",
+        )
+        async with open_database(Settings(database_url=postgres.url("migrated"))):
+            return postgres
 
-    async def create(name, template):
-        async with open_database(Settings(database_url=url("postgres")), migrate=False) as db:
-            await db.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
-        return url(name)
-
-    async def create_template():
-        async with open_database(Settings(database_url=await create("migrated", "template0"))):
-            pass
-
-    asyncio.run(create_template())
-    yield lambda template="migrated": create(f"test{next(_numbers)}", template)
+    yield asyncio.run(start())
     server.release()
+
+
+@pytest.fixture
+async def new_database(postgres):
+    """Makes databases that last for the test, and returns their URLs."""
+    names = []
+
+    async def create(template="migrated"):
+        names.append(name := f"test{next(_numbers)}")
+        await postgres.execute(f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY FILE_COPY")
+        return postgres.url(name)
+
+    yield create
+    await postgres.execute(*(f"DROP DATABASE {name} WITH (FORCE)" for name in names))
 
 
 @pytest.fixture
