@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from youfeed.errors import BadUrl
-from youfeed.urls import Url, parse_host, readings, shown
+from youfeed.urls import Url, parse_host, readings, shown, without_tokens
 
 
 @pytest.mark.parametrize(
@@ -71,3 +71,22 @@ def test_a_stored_address_reads_back_as_itself(start, rest):
         for url in readings(start + rest):
             assert url.full.isascii()
             assert Url.parse(url.full) == url
+
+
+@pytest.mark.parametrize(
+    ("query", "seen"),
+    [
+        ("token=abc&lang=it", "token=***&lang=it"),
+        ("feed=rss2&api_key=k", "feed=rss2&api_key=***"),
+        ("X-Amz-Signature=a%2Fb", "X-Amz-Signature=***"),
+        ("feed=3f9a1c77e0b24d58a6&user=ada", "feed=***&user=ada"),
+        ("u=123e4567-e89b-12d3-a456-426614174000", "u=***"),
+        ("3f9a1c77e0b24d58a6", "***"),
+        ("url=https%3A%2F%2Fb.it%2F%3Ftoken%3Dabc", "url=***"),
+        ("author=rossi&keyword=elezioniamministrative2026&design=2", None),
+        ("channel_id=UC4a1b2c3d4e5f6g7h8i9j0k", None),
+    ],
+)
+def test_a_token_in_a_query_is_hidden_within_any_sentence(query, seen):
+    sentence = "It failed (https://a.it/feed?{}), like https://a.it/?{}."
+    assert without_tokens(sentence.format(query, query)) == sentence.format(*[seen or query] * 2)

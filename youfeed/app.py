@@ -10,7 +10,7 @@ from functools import partial
 from random import Random
 from typing import TYPE_CHECKING
 
-from youfeed import alerts, users
+from youfeed import admin, alerts, users
 from youfeed.admin import housekeeping
 from youfeed.alerts.matcher import Matcher
 from youfeed.alerts.sender import Sender
@@ -52,7 +52,7 @@ class App:
         self.metrics = Metrics(db)
         hosted = HostedFeeds(db, spread=settings.min_interval)
         self.gate = gate = Gate(settings, db, self.metrics, random, hosted, tls)
-        self.mover = Mover(db, on_merge=[users.carry_over, alerts.carry_over])
+        self.mover = Mover(db, on_merge=[users.carry_over, alerts.carry_over, admin.carry_over])
         self.user_data = UserData(
             db, [Holding(accounts.export, accounts.erase), Holding(alerts.export, alerts.erase)]
         )
@@ -71,6 +71,15 @@ class App:
 
     def worker(self, report: Callable[[Result], None]) -> Worker:
         return Worker(self.settings, self.db, self.metrics, self.poller, self._images, report)
+
+    async def poll_feed(self, feed_id: int) -> Result | None:
+        """One feed ahead of its schedule. None if it may not be polled, or another worker did."""
+        results: list[Result] = []
+        # Look-ups of its own, as the end of a round stops them.
+        images = ImageLookups(self.settings, self.db, self.gate)
+        worker = Worker(self.settings, self.db, self.metrics, self.poller, images, results.append)
+        await worker.poll_round([feed_id], early=True)
+        return results[-1] if results else None
 
     def sender(self) -> Sender:
         return Sender(self.db, self.settings.resolve, self._tls)
@@ -147,6 +156,8 @@ class Service:
             expire = partial(housekeeping.expire, db, settings.retention)
             every(min(MINUTE, settings.retention / 2), expire)
             every(10 * MINUTE, partial(housekeeping.tidy, db))
+            sample = partial(housekeeping.sample_lags, db, app.metrics, of_stories=settings.stories)
+            every(10, sample)
             every(1, app.matcher.keep_up)
             if settings.public_url:
                 every(1, app.websub.review_due)

@@ -38,6 +38,7 @@ class Cause(StrEnum):
 REFUSALS = frozenset({Cause.UNAUTHORIZED, Cause.FORBIDDEN, Cause.LEGAL, Cause.CHALLENGE})
 PAUSES = frozenset({Cause.THROTTLED, Cause.UNAVAILABLE})
 HOLDS = frozenset({Cause.PAUSED, Cause.HOST_REFUSED, Cause.OPTED_OUT})
+ROBOTS = frozenset({Cause.DISALLOWED, Cause.ROBOTS_UNAVAILABLE})
 UNREACHABLE = frozenset({Cause.DNS, Cause.CONNECTION, Cause.TIMEOUT})
 
 

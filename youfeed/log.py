@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 
 from youfeed.display import iso, printable
+from youfeed.urls import without_tokens
 
 _logger = logging.getLogger("youfeed")
 
@@ -70,8 +71,9 @@ class _OneLine(logging.Formatter):
             frames = traceback.extract_tb(error.__traceback__)[-6:]
             fields["error"] = f"{type(error).__name__}: {error}"
             fields["at"] = " > ".join(f"{Path(f.filename).name}:{f.lineno}" for f in frames)
+        fields |= {name: without_tokens(v) for name, v in fields.items() if isinstance(v, str)}
         time = iso(datetime.fromtimestamp(record.created, UTC))
-        level, event = record.levelname.lower(), record.getMessage()
+        level, event = record.levelname.lower(), without_tokens(record.getMessage())
         if self._as_json:
             return json.dumps({"time": time, "level": level, "event": event, **fields})
         pairs = (

@@ -18,6 +18,17 @@ _LABELS = re.compile(r"(?:[a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z0-9_][a-z0-9_-]{0,62}
 _ENDS_IN_A_NUMBER = re.compile(r"(?:^|\.)(?:[0-9]+|0x[0-9a-f]*)$")
 _SCHEME = re.compile(r"[a-z][a-z0-9+-]*:(?![0-9]+(?:[/?#]|$))", re.IGNORECASE)
 _PASSWORD = re.compile(r"((?:^|//)[^/\s:@]*:(?!//))[^\s]*@")
+# A query's parameter within any text, without the punctuation of a sentence that goes on.
+_PARAMETER = re.compile(r"""(?<=[?&])(?:([^\s=&?#"<>]*)=)?([^\s&#"<>]*[^\s&#"<>.,:;')])""")
+_SECRET_NAME = re.compile(
+    r"token|secret|passw|signature|credential|session|authoriz"
+    r"|(?:key|auth|pass|pwd|hash|jwt|(?<![a-z])(?:sig|sid|access))(?![a-z])",
+    re.IGNORECASE,
+)
+# YouTube's are long and random, but public.
+_PUBLIC_IDS = ("channel_id", "playlist_id")
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_LONG_WORD = re.compile(r"[A-Za-z0-9]{16,}")
 # What RFC 3986 allows in a path or query, and "%" so that escapes stay as they are written.
 _SAFE = "/?:@!$&'()*+,;=[]%"
 
@@ -125,6 +136,16 @@ def parse_host(text: str) -> str:
         raise _bad_url(text, error) from None
 
 
+def as_in_address(word: str) -> str:
+    """A part of an address, as a person writes it, in the stored spelling and in lower case."""
+    word = re.sub(r"^https?://(?:[^/@]*@)?|\*+$", "", word, flags=re.IGNORECASE)
+    host, slash, rest = word.partition("/")
+    if "." in host and not host.isascii():
+        with suppress(ValueError):
+            host = _host(host)
+    return _quote(host + slash + rest).lower()
+
+
 def is_address(host: str) -> bool:
     return ":" in host or host.rpartition(".")[2].isdigit()
 
@@ -136,6 +157,28 @@ def redact(text: str) -> str:
 def shown(stored_url: str) -> str:
     """A stored address without its password."""
     return re.sub(r"^(https?://[^/:@]*:)[^/]*@", r"\1***@", stored_url)
+
+
+def without_tokens(text: str) -> str:
+    """Any text for a log or a page, with the secrets in its addresses' queries hidden."""
+
+    def hide(parameter: re.Match[str]) -> str:
+        name, value = parameter.groups()
+        if not _is_token(name or "", unquote(value)):
+            return parameter[0]
+        return "***" if name is None else f"{name}=***"
+
+    return _PARAMETER.sub(hide, text) if "?" in text else text
+
+
+def _is_token(name: str, value: str) -> bool:
+    """By its name, or as random text, which keeps changing between letters and digits."""
+    if name in _PUBLIC_IDS:
+        return False
+    is_random = any(len(re.findall("[0-9]+", word)) > 1 for word in _LONG_WORD.findall(value))
+    # The value may be another feed's address.
+    holds_one = any(_SECRET_NAME.search(inner or "") for inner, _ in _PARAMETER.findall(value))
+    return bool(_SECRET_NAME.search(name) or is_random or _UUID.search(value) or holds_one)
 
 
 def _mastodon_account(source: str, url: Url) -> Url:

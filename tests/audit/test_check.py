@@ -1,6 +1,8 @@
+import ssl
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import trustme
 
 from tests.support.sites import Reply, alternate, conditional, html, item, redirect, rss, status
 
@@ -76,3 +78,54 @@ async def test_ignoring_robots_fetches_that_one_url_and_still_names_the_rule(app
     await app.services.auditor.check(site.url("/hop"), ignore_robots=True)
     assert result["robots"] == {"allowed": False, "rule": "Disallow: /"}
     assert site.paths() == ["/robots.txt", "/page", "/hop"]
+
+
+async def findings(app, url, **options):
+    result = await app.services.auditor.check(url, **options)
+    return {finding["code"]: finding["message"] for finding in result["findings"]}
+
+
+async def test_a_followed_feed_that_serves_a_page_is_not_audited_as_a_page(app, site):
+    site["/feed.xml"] = rss("a")
+    await app.add(site.url())
+    site["/feed.xml"] = html(alternate("/new.xml"))
+    found = await findings(app, site.url(), fresh=True)
+    assert "not a feed" in found["not-a-feed"] and site.url("/new.xml") in found["feed-links"]
+    assert not {"no-favicon", "no-opengraph"} & set(found)
+
+
+async def test_the_age_of_the_copy_of_robots_txt_is_told(app, site):
+    site["/robots.txt"] = "User-agent: *\nDisallow: /"
+    assert "robots-age" not in await findings(app, site.url(), fresh=True)
+    await app.let_pass(3 * 3600)
+    assert "3 hours ago" in (await findings(app, site.url(), fresh=True))["robots-age"]
+
+
+async def test_faulty_entries_are_named_but_their_titles_are_not_kept(app, site):
+    site["/feed.xml"] = rss("<item/>", item("Sana"), item("Senza data", age=None))
+    assert "See no. 2 “Senza data”." in (await findings(app, site.url()))["missing-date"]
+    assert (await findings(app, site.url()))["missing-date"].endswith("See no. 2.")
+
+
+async def test_a_429_says_until_when_the_host_is_paused(app, site):
+    site["/feed.xml"] = status(429)
+    assert "None of its feeds is polled until 2" in (await findings(app, site.url()))["host-paused"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [("expired", "has expired"), ("name", "mismatch"), ("authority", "local issuer")],
+)
+async def test_a_bad_certificate_is_an_error_that_names_its_fault(app, make_site, fault, words):
+    past = datetime.now(UTC) - timedelta(days=2)
+    dates = (
+        {"not_before": past - timedelta(days=9), "not_after": past} if fault == "expired" else {}
+    )
+    site = make_site(certificate="other.test" if fault == "name" else "a.test", **dates)
+    if fault == "authority":
+        site.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        trustme.CA().issue_cert("a.test").configure_cert(site.tls)
+    result = await app.services.auditor.check(site.url(host="a.test"))
+    [finding] = result["findings"]
+    assert (finding["code"], finding["severity"]) == ("tls", "error")
+    assert words in finding["message"] and site.seen == []

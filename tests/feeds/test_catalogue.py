@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.sites import alternate, html, redirect, rss
 from youfeed import feeds, users
-from youfeed.admin import actions
+from youfeed.admin import options
 from youfeed.errors import NotFound, YoufeedError
 from youfeed.users import lists
 
@@ -76,10 +76,10 @@ async def test_a_feed_that_admin_unfollows_leaves_the_catalogue(app):
 async def test_the_operator_overrules_but_cannot_list_a_password(app):
     await app.import_("https://a.test/f", "https://b.test/f?k=1", "https://u:p@c.test/f")
     first, second, third = [await feeds.by_id(app.db, feed_id) for feed_id in (1, 2, 3)]
-    await actions.set_listed(app.db, first, False)
-    await actions.set_listed(app.db, second, True)
+    await options.set_listed(app.db, first, False)
+    await options.set_listed(app.db, second, True)
     with pytest.raises(YoufeedError, match="password"):
-        await actions.set_listed(app.db, third, True)
+        await options.set_listed(app.db, third, True)
     assert await catalogue(app) == ["https://b.test/f?k=1"]
 
 

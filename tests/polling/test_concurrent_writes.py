@@ -57,7 +57,7 @@ async def test_an_interval_set_during_a_poll_is_kept(app, site, answer):
     site["/feed.xml"] = conditional(rss("a"))
     await app.add(site.url())
     async with waiting_for(site, "/feed.xml", answer, app.poll()):
-        await actions.set_interval(app.db, app.services.settings, 1, 5 * HOUR)
+        await feeds.set_interval(app.db, 1, 5 * HOUR, HOUR)
     assert 4.99 * HOUR < await app.wait_of() < 5.2 * HOUR
 
 
@@ -114,7 +114,7 @@ async def test_a_merge_keeps_both_folders_and_what_the_operator_has_set(app, sit
         await app.poll(1)
     async with waiting_for(site, "/new", rss("a"), app.poll(1)):
         await feeds.set_user_agent(app.db, 1, "YouFeed-own")
-        await actions.set_interval(app.db, app.services.settings, 1, 5 * HOUR)
+        await feeds.set_interval(app.db, 1, 5 * HOUR, HOUR)
     [merged] = await users.export(app.db, "ada")
     assert sorted(merged.folders) == [("new",), ("old",)]
     assert await app.wait_of(2) > 4.99 * HOUR
@@ -188,7 +188,7 @@ class Race:
         await push(self.app, self.id, self.document(["new", "back"]))
 
     async def set(self):
-        await actions.set_interval(self.app.db, self.app.services.settings, self.id, DAY)
+        await feeds.set_interval(self.app.db, self.id, DAY, HOUR)
         await feeds.set_user_agent(self.app.db, self.id, "YouFeed-own")
 
     async def move(self):

@@ -5,7 +5,7 @@ import inspect
 import time
 
 from youfeed import feeds, users
-from youfeed.admin import actions
+from youfeed.admin import moves
 from youfeed.display import as_dict
 from youfeed.users import lists
 
@@ -31,7 +31,7 @@ class App:
         return [result.outcome for result in results]
 
     async def move(self, feed, address):
-        return await actions.move(self.db, self.services.mover, str(feed), address)
+        return (await moves.move(self.db, self.services.mover, str(feed), address)).feed
 
     async def feeds(self, user=None, **conditions):
         return list(map(as_dict, await users.followed(self.db, user, feeds.Filter(**conditions))))

@@ -1,1 +1,20 @@
-"""The operator's side: interventions, reports and housekeeping."""
+"""The operator's side: interventions and their record, reports and housekeeping."""
+
+from youfeed.admin.store.overviews import (
+    browse_trouble,
+    browse_users,
+    count_entries,
+    holdings,
+    newest_trouble,
+)
+from youfeed.admin.store.record import browse_record, carry_over
+
+__all__ = [
+    "browse_record",
+    "browse_trouble",
+    "browse_users",
+    "carry_over",
+    "count_entries",
+    "holdings",
+    "newest_trouble",
+]

@@ -1,22 +1,37 @@
-"""An operator's interventions. None of them sends a request."""
+"""An operator's interventions, each of which is recorded. None of them sends a request."""
 
+import re
 from dataclasses import dataclass
 
-from youfeed import entries, feeds, fetch
+from youfeed import alerts, entries, feeds, fetch
+from youfeed.admin.store import overviews, record
+from youfeed.admin.types import WITHOUT_NOTE, Action, Coverage, Operator
+from youfeed.alerts.rules.addresses import masked
+from youfeed.alerts.types import NewWebhook
 from youfeed.db.database import Database
-from youfeed.display import duration
-from youfeed.errors import UsageError, YoufeedError
-from youfeed.feeds import Feed, Filter, Mover, Summary
-from youfeed.fetch.rules.hosts import opt_out
-from youfeed.settings import Settings
-from youfeed.urls import Url, parse_host, readings
+from youfeed.display import count
+from youfeed.errors import ROBOTS, UsageError
+from youfeed.feeds import Filter, Summary
+from youfeed.fetch.rules.hosts import is_public_suffix, opt_out
+from youfeed.urls import parse_host
+
+_ORIGIN = re.compile(r"(https?://)(?:[^/\s]*@)?([^/\s]+)")
 
 
 @dataclass(frozen=True)
 class Blocked:
     host: str
+    # All that it covers.
     feeds: int
     purged_entries: int
+    hint: str | None = None
+
+
+@dataclass(frozen=True)
+class BlockPreview:
+    host: str
+    covers: Coverage
+    hint: str | None
 
 
 @dataclass(frozen=True)
@@ -25,54 +40,102 @@ class Unblocked:
     feeds: int
     # Its subdomains that have an opt-out of their own.
     still_opted_out: list[str]
+    # Whether it had an opt-out or a pause.
+    was_held: bool
 
 
-async def block(db: Database, host: str, *, purge: bool = False) -> Blocked:
+async def preview_block(db: Database, given: str, *, purge: bool = False) -> BlockPreview:
+    host = await _blockable(db, given, purge=purge)
+    covers = await overviews.coverage(db, host)
+    return BlockPreview(host, covers, await _hint(db, host, covers.feeds))
+
+
+async def block(
+    db: Database, given: str, *, purge: bool = False, by: Operator = WITHOUT_NOTE
+) -> Blocked:
     """Every turn is checked against the holds, so this reaches all workers at once."""
-    host = parse_host(host)
+    host = await _blockable(db, given, purge=purge)
     await fetch.place_hold(db, opt_out(host))
-    stopped = await feeds.show_holds(db, host)
-    return Blocked(host, stopped, await _purge(db, host) if purge else 0)
+    await feeds.show_holds(db, host)
+    covered, purged = await overviews.count_feeds(db, host), 0
+    await record.add(db, by, Action.BLOCK, f"{host}, with {count(covered, 'feed')}", host)
+    if purge:
+        purged = await _purge(db, host)
+        detail = f"{count(purged, 'entry', 'entries')} of {host} deleted"
+        await record.add(db, by, Action.PURGE, detail, host)
+    return Blocked(host, covered, purged, await _hint(db, host, covered))
 
 
-async def unblock(db: Database, host: str) -> Unblocked:
+async def unblock(db: Database, host: str, by: Operator = WITHOUT_NOTE) -> Unblocked:
     host = parse_host(host)
+    was_held = bool(await feeds.held_hosts(db, host))
     await fetch.lift_holds(db, host)
     released = await feeds.show_holds(db, host)
-    restarted = await feeds.restart_host(db, host)
-    return Unblocked(host, max(released, restarted), await fetch.opted_out_under(db, host))
+    restarted = max(released, await feeds.restart_host(db, host))
+    if was_held or restarted:
+        detail = f"{host}, with {count(restarted, 'feed')} restarted"
+        await record.add(db, by, Action.UNBLOCK, detail, host)
+    return Unblocked(host, restarted, await fetch.opted_out_under(db, host), was_held)
 
 
-async def resume(db: Database, which: Filter) -> list[Summary]:
+async def resume(db: Database, which: Filter, by: Operator = WITHOUT_NOTE) -> list[Summary]:
     """Returns the chosen feeds as they are afterwards: a hold on the host outlasts this."""
-    ids = [feed.id for feed in await feeds.listing(db, which)]
+    before = await feeds.listing(db, which)
+    # Or our copy would forbid them again at once. After a redirect, the reason names the origin.
+    kept_out = " ".join(f"{feed.url} {feed.reason}" for feed in before if feed.cause in ROBOTS)
+    await fetch.outdate_robots(db, list({"".join(parts) for parts in _ORIGIN.findall(kept_out)}))
+    ids = [feed.id for feed in before]
     await feeds.restart(db, ids)
-    return await feeds.listing(db, Filter(ids=ids))
+    after = await feeds.listing(db, Filter(ids=ids))
+    freed = {feed.id for feed in after if not feed.cause}
+    details = {f.id: f"It was {f.state} ({f.cause})" for f in before if f.cause and f.id in freed}
+    await record.add_for_feeds(db, by, Action.RESUME, details)
+    return after
 
 
-async def move(db: Database, mover: Mover, name: str, address: str) -> Summary:
-    feed = await feeds.resolve(db, name)
-    return await feeds.summary(db, await mover.move(feed.id, readings(address)[0]))
+async def add_webhook(
+    db: Database, address: str, events: list[alerts.Event], by: Operator
+) -> NewWebhook:
+    new = await alerts.add_webhook(db, address, events)
+    await record.add(db, by, Action.ADD_WEBHOOK, f"Webhook {new.id}, at {masked(new.url)}")
+    return new
 
 
-async def set_interval(
-    db: Database, settings: Settings, feed_id: int, seconds: float | None
-) -> None:
-    if seconds is not None and seconds < settings.min_interval:
+async def remove_webhook(db: Database, webhook_id: int, by: Operator) -> None:
+    await alerts.remove_webhook(db, webhook_id)
+    await record.add(db, by, Action.REMOVE_WEBHOOK, f"Webhook {webhook_id}")
+
+
+async def _blockable(db: Database, given: str, *, purge: bool) -> str:
+    host = parse_host(given)
+    # Any name without a dot passes for a suffix, but one with feeds of its own is a server's.
+    if is_public_suffix(host) and (
+        "." in host or not await feeds.listing(db, Filter(exact_host=host))
+    ):
         raise UsageError(
-            f"No feed is polled more often than every {duration(settings.min_interval)}, as "
-            "webmasters were promised: give a longer interval, or lower YOUFEED_MIN_INTERVAL."
+            f"{host} is a public suffix, so blocking it would stop every site under it: "
+            f"name one site, such as example.{host}."
         )
-    await feeds.set_interval(db, feed_id, seconds, settings.min_interval)
+    if purge and re.search(r"[/?].", given.strip().split("://", 1)[-1]):
+        raise UsageError(
+            f"That is one page's address, but a purge deletes every entry of {host}: give the "
+            "host alone, or withdraw one article with `youfeed takedown URL`."
+        )
+    return host
 
 
-async def set_listed(db: Database, feed: Feed, listed: bool) -> None:
-    if listed and Url.parse(feed.url).userinfo:
-        raise YoufeedError(
-            f"Feed {feed.id} has a password in its URL, so it cannot be listed: "
-            "`youfeed move` can give it a public URL."
+async def _hint(db: Database, host: str, covered: int) -> str | None:
+    hints = []
+    if not covered:
+        hints.append(f"No feed is on {host} or its subdomains: check the spelling.")
+    parent = host.removeprefix("www.")
+    if parent != host and not is_public_suffix(parent):
+        others = count(await overviews.count_feeds(db, parent) - covered, "feed")
+        hints.append(
+            f"This leaves out {parent} and its other subdomains, with {others}: block {parent} "
+            "to cover the whole site."
         )
-    await feeds.set_listed(db, feed.id, listed)
+    return " ".join(hints) or None
 
 
 async def _purge(db: Database, host: str) -> int:

@@ -22,6 +22,14 @@ async def keep_log_current(db: Database) -> None:
     await changes.present(db)
 
 
+async def sample_lags(db: Database, counters: metrics.Metrics, *, of_stories: bool) -> None:
+    """So that a delay which has passed still shows in the figures of the last day."""
+    if of_stories:
+        counters.observe("story_lag", await stories.lag(db))
+    for webhook in await alerts.list_webhooks(db):
+        counters.observe("webhook_lag", webhook.lag_seconds)
+
+
 async def after_clock_step(db: Database, counters: metrics.Metrics) -> None:
     """After a step back, all that was planned would be late by as much."""
     counters.count("clock_steps")

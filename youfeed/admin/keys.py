@@ -5,7 +5,8 @@ import secrets
 import time
 
 from youfeed.admin.store import keys as store
-from youfeed.admin.types import Key, NewKey, Scope
+from youfeed.admin.store import record
+from youfeed.admin.types import WITHOUT_NOTE, Action, Key, NewKey, Operator, Scope
 from youfeed.db.database import Database
 from youfeed.display import printable
 from youfeed.errors import NotFound, UsageError, YoufeedError
@@ -17,18 +18,20 @@ _PREFIX = "yf_"
 _TRUSTED_FOR = 2
 
 
-async def add(db: Database, name: str, scope: Scope) -> NewKey:
+async def add(db: Database, name: str, scope: Scope, by: Operator = WITHOUT_NOTE) -> NewKey:
     if not (name.strip() and len(name) <= MAX_NAME and printable(name) == name):
         raise UsageError(f"A key's name takes 1 to {MAX_NAME} printable characters.")
     key = _PREFIX + secrets.token_hex(24)
     if not await store.insert(db, name, scope, _hash(key)):
         raise YoufeedError(f"There is a key '{name}' already: revoke it, or choose another name.")
+    await record.add(db, by, Action.ADD_KEY, f"'{name}', with the scope {scope}")
     return NewKey(name, scope, key)
 
 
-async def revoke(db: Database, name: str) -> None:
+async def revoke(db: Database, name: str, by: Operator = WITHOUT_NOTE) -> None:
     if not await store.delete(db, name := printable(name)):
         raise NotFound(f"There is no key '{name}': `youfeed keys list` gives their names.")
+    await record.add(db, by, Action.REVOKE_KEY, f"'{name}'")
 
 
 async def listing(db: Database) -> list[Key]:

@@ -1,20 +1,22 @@
 """Answers to an operator's questions: how are things, why this feed, what did that host get."""
 
 import asyncio
-from collections import Counter, defaultdict
+from collections import Counter
 from datetime import datetime, timedelta
 from typing import Any
 
 from youfeed import alerts, entries, feeds, fetch, metrics, polling, stories, users
+from youfeed.admin.rules import figures
+from youfeed.admin.types import LastDay
 from youfeed.db.database import Database
-from youfeed.display import as_dict, count, duration, iso, relative
+from youfeed.display import as_dict, count, duration, iso, relative, size
 from youfeed.feeds import State, Summary
 from youfeed.feeds.types import PollState
 from youfeed.fetch.rules.turns import spacing
-from youfeed.fetch.types import LoggedRequest
+from youfeed.fetch.types import Traffic
 from youfeed.settings import Settings
 from youfeed.units import MINUTE
-from youfeed.urls import shown
+from youfeed.urls import shown, without_tokens
 
 Report = dict[str, Any]
 
@@ -22,7 +24,9 @@ Report = dict[str, Any]
 async def status(db: Database, settings: Settings) -> Report:
     counts, crowded, (stored, is_exact) = await asyncio.gather(
         feeds.count_by_state(db),
-        feeds.crowded_hosts(db, spacing(settings.host_rate), settings.max_interval),
+        feeds.crowded_hosts(
+            db, spacing(settings.host_rate), settings.min_interval, settings.max_interval
+        ),
         entries.count(db),
     )
     states = dict.fromkeys(map(str, State), 0)
@@ -45,6 +49,7 @@ async def status(db: Database, settings: Settings) -> Report:
         "blocked_hosts": held.blocked,
         "crowded_hosts": crowded,
         "webhooks": await alerts.list_webhooks(db),
+        "last_day": await last_day(db),
         "database_trouble": await db.trouble(),
     }
     return report | {"warnings": _warnings(report, settings)}
@@ -63,7 +68,7 @@ async def show(db: Database, name: str) -> Report:
         "last_entry_at": feed.poll.last_entry_at,
         "own_interval_seconds": feed.own_interval,
         "user_agent": feed.user_agent,
-        "moving_to": feed.poll.move.moving_to and shown(feed.poll.move.moving_to),
+        "moving_to": feed.poll.move.moving_to and without_tokens(shown(feed.poll.move.moving_to)),
         "hub_url": feed.description.hub_url,
         "hub_problem": await polling.hub_problem(db, feed.id),
         "pushed_until": feed.pushed_until,
@@ -71,22 +76,17 @@ async def show(db: Database, name: str) -> Report:
     }
 
 
-def summarise_requests(requests: list[LoggedRequest]) -> Report:
-    """The peak is the most requests to one host name within any second."""
-    peak = 0
-    windows: defaultdict[str, list[datetime]] = defaultdict(list)
-    for request in requests:
-        window = windows[request.host]
-        window[:] = [at for at in window if request.time - at < timedelta(seconds=1)]
-        window.append(request.time)
-        peak = max(peak, len(window))
-    not_modified = sum(request.status == 304 for request in requests)
-    return {
-        "requests": len(requests),
-        "peak_per_second": peak,
-        "share_of_304s": not_modified / len(requests) if requests else 0,
-        "bytes": sum(request.bytes or 0 for request in requests),
-    }
+async def last_day(db: Database) -> LastDay:
+    return figures.of_day(
+        await metrics.totals_since(db, db.now() - timedelta(days=1)), metrics.HISTOGRAMS
+    )
+
+
+def in_words(traffic: Traffic) -> str:
+    return (
+        f"{count(traffic.requests, 'request')}, peak {traffic.peak_per_second} a second, "
+        f"{traffic.share_of_304s:.0%} answered 304, {size(traffic.bytes)} downloaded."
+    )
 
 
 def _explain(poll: PollState, public: Summary, now: datetime) -> str:

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 from youfeed import entries, feeds
+from youfeed.admin.store import record
+from youfeed.admin.types import WITHOUT_NOTE, Action, Operator
 from youfeed.db.database import Connection, Database
-from youfeed.display import printable
+from youfeed.display import count, printable
 from youfeed.errors import NotFound
-from youfeed.urls import readings
+from youfeed.urls import Url, readings
 
 
 @dataclass(frozen=True)
@@ -22,13 +24,22 @@ class Undone:
     feeds: int
 
 
-async def take_down(db: Database, address: str) -> TakenDown:
+async def preview(db: Database, address: str) -> TakenDown:
+    """What `take_down` would do now."""
+    url = _article(address)
+    return TakenDown(url, len(await entries.copies_of(db, url)))
+
+
+async def take_down(db: Database, address: str, by: Operator = WITHOUT_NOTE) -> TakenDown:
     """It also keeps out an article that no feed has listed yet."""
     url = _article(address)
-    return TakenDown(url, await entries.take_down(db, url))
+    deleted = await entries.take_down(db, url)
+    detail = f"{url}: {count(deleted, 'entry', 'entries')} deleted"
+    await record.add(db, by, Action.TAKEDOWN, detail, Url.parse(url).host)
+    return TakenDown(url, deleted)
 
 
-async def undo(db: Database, address: str) -> Undone:
+async def undo(db: Database, address: str, by: Operator = WITHOUT_NOTE) -> Undone:
     url = _article(address)
 
     async def lift(connection: Connection) -> Undone:
@@ -36,6 +47,7 @@ async def undo(db: Database, address: str) -> Undone:
             raise NotFound(f"{url} is not taken down: `youfeed takedown` lists what is.")
         # A feed that has not changed since would answer 304, and the article would stay out.
         await feeds.read_again(connection, feed_ids)
+        await record.add(connection, by, Action.UNDO_TAKEDOWN, url, Url.parse(url).host)
         return Undone(url, len(feed_ids))
 
     return await db.transaction(lift)

@@ -1,9 +1,7 @@
 """A one-off audit of a feed or a page. It stores no feed and no entry."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
 from functools import partial
 
 from youfeed import feeds
@@ -13,7 +11,7 @@ from youfeed.db import keyvalue
 from youfeed.db.database import Database
 from youfeed.db.locks import Locks
 from youfeed.errors import Cause, FetchError
-from youfeed.feeds.known import spare_failing_feed
+from youfeed.feeds.known import note_other_content, spare_failing_feed
 from youfeed.feeds.parsing import parse
 from youfeed.feeds.rules.candidates import MAX_REQUESTS
 from youfeed.fetch.gate import Gate
@@ -65,7 +63,7 @@ class Auditor:
     async def _audit(self, source: str, visit: Visit, *, alone: bool) -> tuple[Report, bool]:
         """The report, and whether the URL gave a body to audit."""
         url = feed_address(await first_answering(self._gate.robots, source, visit))
-        audit = _Audit(self._settings, self._db.now, self._gate, visit, alone=alone)
+        audit = _Audit(self._settings, self._db, self._gate, visit, alone=alone)
         allowed, rule, memory = False, None, {}
         try:
             robots = await verdict(self._gate.robots, url, visit)
@@ -112,7 +110,7 @@ class _Audit:
     def __init__(
         self,
         settings: Settings,
-        now: Callable[[], datetime],
+        db: Database,
         gate: Gate,
         visit: Visit,
         *,
@@ -121,13 +119,15 @@ class _Audit:
         self.findings: list[Finding] = []
         self.was_answered = False
         self._settings = settings
-        self._now = now
+        self._db = db
         self._gate = gate
         self._visit = visit
         # With robots.txt set aside, the one address is fetched once and nothing else is.
         self._alone = alone
 
     async def run(self, url: Url, robots: Verdict) -> None:
+        if robots.fetched_at and Purpose.ROBOTS not in self._visit.sent:
+            self.findings.append(transport.of_robots_age(url, robots.fetched_at, self._db.now()))
         rule = f" by the rule '{robots.rule}'" if robots.rule else ""
         if robots.allowed:
             self.findings.append(info("robots-allowed", f"robots.txt allows it{rule}."))
@@ -136,40 +136,50 @@ class _Audit:
             self.findings.append(warning("robots-disallowed", message))
         request = Request(url, Purpose.CHECK, ignore_robots=self._alone)
         response = await self._gate.fetch(request, self._visit)
-        now = self._now()
+        now = self._db.now()
         self.findings += transport.of_redirects(response)
         self.findings += transport.of_security(response, now)
         self.findings += transport.of_technique(response.checked(), now)
         self.was_answered = True
-        await self._read(response)
+        await self._read(url, response)
         if not self._alone:
             await self._ask_again(response)
 
-    async def _read(self, response: Response) -> None:
+    async def _read(self, url: Url, response: Response) -> None:
         try:
             document = await parse(
                 self._settings, response.body, response.url, response.content_type
             )
         except FetchError as failure:
-            is_html = looks_like_html(response.body) or "html" in (response.content_type or "")
-            if failure.cause is not Cause.NOT_A_FEED or not is_html:
+            if failure.cause is not Cause.NOT_A_FEED:
                 raise
-            await self._read_page(response)
+            await note_other_content(self._db, url)
+            if not (looks_like_html(response.body) or "html" in (response.content_type or "")):
+                raise
+            await self._read_page(url, response)
         else:
-            findings = content.of_feed(document, response, Band.of(self._settings), self._now())
+            findings = content.of_feed(document, response, Band.of(self._settings), self._db.now())
             self.findings += await compute(lambda: list(findings), is_heavy=True)
 
-    async def _read_page(self, response: Response) -> None:
+    async def _read_page(self, url: Url, response: Response) -> None:
         page = await compute(
             lambda: read_page(response.body, str(response.url), response.content_type),
             is_heavy=True,
         )
+        if await self._should_be_a_feed(url):
+            self.findings += content.of_former_feed(page)
+            return
         self.findings += content.of_page(page, response)
         if decode(response.body, response.content_type).repaired:
             message = "Its bytes are not in the encoding it declares: write and declare UTF-8."
             self.findings.append(warning("wrong-encoding", message))
         if not page.link("icon") and not await self._has_default_favicon(response.url):
             self.findings.append(warning("no-favicon", 'It has no favicon: add <link rel="icon">.'))
+
+    async def _should_be_a_feed(self, url: Url) -> bool:
+        """Not for a site's address that was imported, and whose feed is still to be found."""
+        feed = await feeds.by_url(self._db, url)
+        return feed is not None and feed.url == url.full and feed.source is None
 
     async def _has_default_favicon(self, page: Url) -> bool:
         request = Request(replace(page, target="/favicon.ico"), Purpose.CHECK, first_bytes=2048)
@@ -180,7 +190,7 @@ class _Audit:
         return False
 
     async def _ask_again(self, response: Response) -> None:
-        now = self._now()
+        now = self._db.now()
         second = None
         if conditions := validators.conditions(
             validators.after_feed(response.headers, 0, now), now

@@ -18,6 +18,7 @@ from youfeed.cli import (
     keys,
     listings,
     polling,
+    record,
     service,
     sources,
     takedowns,
@@ -43,6 +44,7 @@ for module in (
     polling,
     hosts,
     takedowns,
+    record,
     webmasters,
     webhooks,
 ):

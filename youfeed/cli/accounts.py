@@ -1,14 +1,27 @@
-"""Letting readers in: password."""
+"""Readers: users, password."""
 
 from typing import Annotated
 
 import typer
 
+from youfeed import admin
 from youfeed.cli import output
 from youfeed.cli.common import Json, with_database
+from youfeed.db.paging import Window
 from youfeed.users import accounts
 
 commands = typer.Typer()
+
+
+@commands.command("users")
+def list_users(as_json: Json = False) -> None:
+    """List those who follow a feed or have a password, with their numbers of feeds."""
+    listed = with_database(lambda db, _: admin.browse_users(db, Window())).rows
+    if as_json:
+        output.print_json(listed)
+    else:
+        columns = {"USER": "user", "SUBSCRIPTIONS": "subscriptions"}
+        output.table(listed, columns, "Nobody follows a feed: `youfeed add SOURCE` follows one.")
 
 
 @commands.command()

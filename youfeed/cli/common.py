@@ -39,6 +39,9 @@ AnyUser = Annotated[
 FeedName = Annotated[str, typer.Argument(metavar="FEED", help="An id or a URL.")]
 FeedNames = Annotated[list[str] | None, typer.Argument(metavar="[FEED]...", help="Ids or URLs.")]
 Host = Annotated[str, typer.Argument(metavar="HOST", help="A host name, with its subdomains.")]
+Note = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Why, for the record of operators' actions.")
+]
 ByState = Annotated[State | None, typer.Option("--state", help="Only feeds in this state.")]
 ByReason = Annotated[
     str | None,

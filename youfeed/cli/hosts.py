@@ -8,10 +8,14 @@ import typer
 
 from youfeed import feeds, fetch
 from youfeed.admin import actions, reports
+from youfeed.admin.types import Operator
 from youfeed.cli import output
-from youfeed.cli.common import Host, Json, with_database
-from youfeed.display import count, printable, size
+from youfeed.cli.common import Host, Json, Note, with_database
+from youfeed.db.database import Database
+from youfeed.display import count, printable
 from youfeed.errors import UsageError
+from youfeed.fetch.types import LoggedRequest, Traffic
+from youfeed.settings import Settings
 from youfeed.units import parse_duration
 from youfeed.urls import parse_host
 
@@ -24,21 +28,45 @@ _TIME_HELP = "An ISO 8601 time (UTC unless it says otherwise), or how long ago, 
 def block(
     host: Host,
     purge: Annotated[bool, typer.Option("--purge", help="Also delete its entries.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only say what it would cover.")
+    ] = False,
+    note: Note = None,
     as_json: Json = False,
 ) -> None:
     """Opt a host out: from now on it gets no request of any kind."""
-    result = with_database(lambda db, _: actions.block(db, host, purge=purge))
+    if dry_run:
+        _preview(host, purge, as_json)
+        return
+    by = Operator(note=note)
+    result = with_database(lambda db, _: actions.block(db, host, purge=purge, by=by))
     purged = f", {count(result.purged_entries, 'entry', 'entries')} deleted" if purge else ""
     stopped = count(result.feeds, "feed")
     output.report(
         result, as_json, f"Blocked {result.host} and its subdomains: {stopped} stopped{purged}."
     )
+    if result.hint:
+        output.complain(result.hint)
+
+
+def _preview(host: str, purge: bool, as_json: bool) -> None:
+    preview = with_database(lambda db, _: actions.preview_block(db, host, purge=purge))
+    covers = preview.covers
+    output.report(
+        preview,
+        as_json,
+        f"Blocking {preview.host} would stop {count(covers.feeds, 'feed')} on "
+        f"{count(covers.hosts, 'host')}, with {count(covers.followers, 'follower')} and "
+        f"{count(covers.entries, 'entry', 'entries')}.",
+    )
+    if preview.hint:
+        output.complain(preview.hint)
 
 
 @commands.command()
-def unblock(host: Host, as_json: Json = False) -> None:
+def unblock(host: Host, note: Note = None, as_json: Json = False) -> None:
     """Lift a host's opt-out, stops and pauses. A subdomain's own opt-out stays."""
-    result = with_database(lambda db, _: actions.unblock(db, host))
+    result = with_database(lambda db, _: actions.unblock(db, host, Operator(note=note)))
     restarted = count(result.feeds, "feed")
     kept = ", ".join(result.still_opted_out)
     kept = kept and f" Still opted out, until unblocked by name: {kept}."
@@ -65,7 +93,13 @@ def log(
 ) -> None:
     """List the requests sent to a host in the last 14 days, with a summary."""
     name, start, end = parse_host(host), _moment("--since", since), _moment("--until", until)
-    requests = with_database(lambda db, _: fetch.logged_requests(db, name, start, end))
+
+    async def work(db: Database, _: Settings) -> tuple[list[LoggedRequest], Traffic]:
+        last = end or db.now()  # So that both tell of the same requests.
+        requests = await fetch.logged_requests(db, name, start, last)
+        return requests, await fetch.traffic(db, name, start, last)
+
+    requests, traffic = with_database(work)
     if as_json:
         output.print_json(requests)
         return
@@ -73,12 +107,8 @@ def log(
     columns |= {"ERROR": "error", "BYTES": "bytes", "SECONDS": "duration", "URL": "url"}
     output.table(requests, columns, f"No request was sent to {name} in that time.")
     if requests:
-        summary = reports.summarise_requests(requests)
         output.say()
-        output.say(
-            f"{count(summary['requests'], 'request')}, peak {summary['peak_per_second']} a second, "
-            f"{summary['share_of_304s']:.0%} answered 304, {size(summary['bytes'])} downloaded."
-        )
+        output.say(reports.in_words(traffic))
 
 
 def _moment(option: str, text: str | None) -> datetime | None:

@@ -2,12 +2,15 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
 
 from youfeed import changes, feeds, users
 from youfeed.admin import reports
+from youfeed.admin.rules.figures import bound_in_words
+from youfeed.admin.types import Spread
 from youfeed.cli import output, webhooks
 from youfeed.cli.common import (
     AnyUser,
@@ -21,11 +24,12 @@ from youfeed.cli.common import (
     with_database,
 )
 from youfeed.db.database import Database
-from youfeed.display import as_dict, duration, iso, to_json
+from youfeed.display import as_dict, duration, iso, printable, to_json
 from youfeed.entries import Entry
 from youfeed.errors import DatabaseUnavailable, UsageError
 from youfeed.feeds import stream
 from youfeed.settings import Settings
+from youfeed.urls import without_tokens
 
 commands = typer.Typer()
 
@@ -45,10 +49,14 @@ def list_feeds(
     host: ByHost = None,
     stale: ByStaleness = None,
     folder: InFolder = None,
+    search: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="Each word is part of the title, host or URL."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """List feeds, with their state and next poll."""
-    which = feed_filter(state, reason, host, stale)
+    which = replace(feed_filter(state, reason, host, stale), search=search and printable(search))
     _needs_user(user, folder=folder)
     if user is None:
         print_feeds(with_database(lambda db, _: users.followed(db, None, which)), as_json)
@@ -76,6 +84,7 @@ def _print_feed_rows(listed: list[dict[str, Any]], as_json: bool) -> None:
         | {
             "every": feed["interval_seconds"] and duration(feed["interval_seconds"]),
             "title": feed.get("custom_title") or feed["title"],
+            "url": without_tokens(feed["url"]),
             "folders": ", ".join(feed.get("folders", ())) or None,
         }
         for feed in listed
@@ -177,7 +186,7 @@ def show(feed: FeedName, as_json: Json = False) -> None:
     output.facts(
         [
             (f"Feed {report['id']}", report["title"] or "(no title)"),
-            ("URL", report["url"]),
+            ("URL", without_tokens(report["url"])),
             ("Site", report["site_url"]),
             ("State", report["state"] + (f" ({report['cause']})" if report["cause"] else "")),
             ("Followers", report["followers"]),
@@ -206,6 +215,8 @@ def status(as_json: Json = False) -> None:
         output.print_json(report)
         return
 
+    day = report["last_day"]
+
     def tally(counts: dict[str, int]) -> str | None:
         return ", ".join(f"{number:,} {name}" for name, number in counts.items() if number) or None
 
@@ -220,10 +231,23 @@ def status(as_json: Json = False) -> None:
             ("Stories", _grouping(report["story_lag_seconds"])),
             *((f"Webhook {one.id}", webhooks.summary(one)) for one in report["webhooks"]),
             ("Hosts", tally({state: report[f"{state}_hosts"] for state in ("paused", "blocked")})),
+            (
+                "Polls in a day",
+                f"{day.polls:,}, {day.share_of_304s:.0%} 304" if day.polls else None,
+            ),
+            ("Failed in a day", tally(day.failures)),
+            ("Polling lag", _spread(day.schedule_lag)),
+            ("Entries' delay", _spread(day.entry_delay)),
         ]
     )
     for warning in report["warnings"]:
         output.say(f"Warning: {warning}")
+
+
+def _spread(spread: Spread | None) -> str | None:
+    if not spread:
+        return None
+    return f"half {bound_in_words(spread.median)}, 95% {bound_in_words(spread.p95)}"
 
 
 def _grouping(lag: float | None) -> str:

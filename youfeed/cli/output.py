@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from youfeed.display import as_dict, iso, printable, to_json
+from youfeed.urls import without_tokens
 
 # Rich takes about a millisecond a row.
 _MOST_RICH_ROWS = 300
@@ -19,7 +20,7 @@ def say(text: str = "") -> None:
 
 
 def complain(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    print(printable(without_tokens(text)), file=sys.stderr, flush=True)
 
 
 def print_json(value: object) -> None:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from youfeed import feeds, users
-from youfeed.admin import actions, reports
+from youfeed.admin import actions, options, reports
+from youfeed.admin.types import Operator
 from youfeed.cli import output
 from youfeed.cli.common import (
     ByHost,
@@ -17,17 +18,17 @@ from youfeed.cli.common import (
     FeedName,
     FeedNames,
     Json,
-    duration_option,
+    Note,
     feed_filter,
     with_app,
     with_database,
 )
 from youfeed.cli.listings import print_feeds
 from youfeed.db.database import Database
-from youfeed.display import count, printable
+from youfeed.display import as_dict, count
 from youfeed.errors import UsageError
 from youfeed.settings import Settings
-from youfeed.urls import shown
+from youfeed.urls import shown, without_tokens
 
 if TYPE_CHECKING:
     from youfeed.app import App
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 _POLLS_LISTED = 100
-_MAX_TITLE = 200
 
 
 @commands.command()
@@ -80,7 +80,8 @@ def poll(
         return
     if listed and polled <= _POLLS_LISTED:
         columns = {"ID": "id", "OUTCOME": "outcome", "NEW": "new_entries", "URL": "url"}
-        output.table(listed, columns | {"REASON": "reason"}, "")
+        rows = [feed | {"url": without_tokens(feed["url"])} for feed in listed]
+        output.table(rows, columns | {"REASON": "reason"}, "")
     by_outcome = "".join(f", {number:,} {name}" for name, number in outcomes.most_common())
     entries = count(totals["new_entries"], "new entry", "new entries")
     output.say(f"Polled {count(polled, 'feed')}{by_outcome}: {entries}.")
@@ -93,11 +94,13 @@ def resume(
     reason: ByReason = None,
     host: ByHost = None,
     stale: ByStaleness = None,
+    note: Note = None,
     as_json: Json = False,
 ) -> None:
     """Restart stopped or resting feeds, named or chosen by filters.
 
-    A stop of the whole host is lifted by `youfeed unblock`.
+    A disallowed feed's robots.txt is read again with its next poll. A stop of the whole host is
+    lifted by `youfeed unblock`.
     """
     which = feed_filter(state, reason, host, stale)
     if not names and which == feeds.Filter():
@@ -105,7 +108,9 @@ def resume(
 
     async def work(db: Database, _: Settings) -> list[feeds.Summary]:
         ids = [(await feeds.resolve(db, name)).id for name in names] if names else None
-        resumed = await actions.resume(db, replace(which, ids=ids, troubled=not names))
+        resumed = await actions.resume(
+            db, replace(which, ids=ids, troubled=not names), Operator(note=note)
+        )
         return await users.named(db, None, resumed)
 
     resumed = with_database(work)
@@ -121,14 +126,20 @@ def resume(
 def move(
     feed: FeedName,
     url: Annotated[str, typer.Argument(metavar="URL", help="The feed's new address.")],
+    note: Note = None,
     as_json: Json = False,
 ) -> None:
     """Point a feed at a new URL, keeping its followers and entries.
 
     If another feed has that URL, the two are merged.
     """
-    moved = with_app(lambda app: actions.move(app.db, app.mover, feed, url))
-    output.report(moved, as_json, f"Feed {moved.id} is now at {moved.url}.")
+    from youfeed.admin import moves
+
+    moved = with_app(lambda app: moves.move(app.db, app.mover, feed, url, Operator(note=note)))
+    sentence = f"Feed {moved.feed.id} is now at {without_tokens(moved.feed.url)}."
+    output.report(as_dict(moved.feed) | {"warning": moved.warning}, as_json, sentence)
+    if moved.warning:
+        output.complain(f"Warning: {moved.warning}")
 
 
 @commands.command("set")
@@ -149,32 +160,21 @@ def set_options(
         bool | None,
         typer.Option("--listed/--unlisted", help="Whether the catalogue shows it to all users."),
     ] = None,
+    note: Note = None,
     as_json: Json = False,
 ) -> None:
     """Give one feed its own interval, User-Agent or title, or list or unlist it.
 
     All other limits still apply.
     """
-    if (interval, user_agent, title, listed) == (None, None, None, None):
+    wanted = options.Options(interval, user_agent, title, listed)
+    if wanted == options.Options():
         raise UsageError("Give --interval, --user-agent, --title, --listed or --unlisted.")
-    if title and (len(title) > _MAX_TITLE or printable(title) != title):
-        raise UsageError(f"--title takes at most {_MAX_TITLE} printable characters.")
-    seconds = duration_option("--interval", interval) if interval and interval != "auto" else None
 
     async def work(db: Database, settings: Settings) -> dict[str, Any]:
-        is_own = user_agent and user_agent != "default"
-        agent = settings.checked_user_agent(user_agent) if user_agent and is_own else None
         found = await feeds.resolve(db, feed)
-        feed_id = found.id
-        if listed is not None:
-            await actions.set_listed(db, found, listed)
-        if interval is not None:
-            await actions.set_interval(db, settings, feed_id, seconds)
-        if title is not None:
-            await feeds.set_title(db, feed_id, title.strip() or None)
-        if user_agent is not None:
-            await feeds.set_user_agent(db, feed_id, agent)
-        return await reports.show(db, str(feed_id))
+        await options.apply(db, settings, found, wanted, Operator(note=note))
+        return await reports.show(db, str(found.id))
 
     report = with_database(work)
     output.report(report, as_json, f"Feed {report['id']} is set. {report['explanation']}")

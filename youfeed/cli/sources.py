@@ -14,7 +14,7 @@ from youfeed.display import count
 from youfeed.errors import BadUrl, FetchError, FormatError, NotFound
 from youfeed.feeds.types import Candidate
 from youfeed.settings import Settings
-from youfeed.urls import shown
+from youfeed.urls import shown, without_tokens
 from youfeed.users import ADMIN
 from youfeed.users.types import Followed
 
@@ -104,7 +104,8 @@ def _names(title: str | None, folders: list[str] | None) -> dict[str, Any]:
 
 def _tell_of(followed: Followed) -> None:
     feed, is_new, delay = followed.feed, followed.is_new, followed.delay
-    name = f"{feed.title} ({feed.url})" if feed.title else feed.url
+    url = without_tokens(feed.url)
+    name = f"{feed.title} ({url})" if feed.title else url
     entries = count(followed.new_entries, "new entry", "new entries")
     output.say(
         f"{'Following' if is_new else 'Already following'} feed {feed.id}, {name}: {entries}."
@@ -153,7 +154,8 @@ def remove(feed: FeedName, user: User = ADMIN, as_json: Json = False) -> None:
 
     after = with_database(work)
     left = count(after.followers, "follower")
-    output.report(after, as_json, f"Unfollowed feed {after.id}, {after.url}: {left} left.")
+    url = without_tokens(after.url)
+    output.report(after, as_json, f"Unfollowed feed {after.id}, {url}: {left} left.")
 
 
 @commands.command("import")

@@ -6,8 +6,9 @@ import typer
 
 from youfeed import entries
 from youfeed.admin import takedowns
+from youfeed.admin.types import Operator
 from youfeed.cli import output
-from youfeed.cli.common import Json, with_database
+from youfeed.cli.common import Json, Note, with_database
 from youfeed.display import count
 from youfeed.errors import UsageError
 
@@ -20,6 +21,7 @@ def takedown(
         str | None, typer.Argument(metavar="[URL]", help="The article's, in any spelling.")
     ] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Let the article back.")] = False,
+    note: Note = None,
     as_json: Json = False,
 ) -> None:
     """Delete an article from every feed and every saved list, and keep it out.
@@ -31,11 +33,11 @@ def takedown(
     if url is None:
         _list(as_json)
     elif undo:
-        undone = with_database(lambda db, _: takedowns.undo(db, url))
+        undone = with_database(lambda db, _: takedowns.undo(db, url, Operator(note=note)))
         sentence = f"{undone.url} comes back with the next poll of any feed that lists it."
         output.report(undone, as_json, sentence)
     else:
-        done = with_database(lambda db, _: takedowns.take_down(db, url))
+        done = with_database(lambda db, _: takedowns.take_down(db, url, Operator(note=note)))
         deleted = count(done.deleted_entries, "entry", "entries")
         output.report(done, as_json, f"{done.url} is taken down: {deleted} deleted.")
 

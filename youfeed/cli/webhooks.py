@@ -5,9 +5,11 @@ from typing import Annotated
 import typer
 
 from youfeed import alerts
+from youfeed.admin import actions
+from youfeed.admin.types import Operator
 from youfeed.alerts import Event, Webhook
 from youfeed.cli import output
-from youfeed.cli.common import Json, with_database
+from youfeed.cli.common import Json, Note, with_database
 from youfeed.display import as_dict, count, duration, iso
 
 commands = typer.Typer()
@@ -44,10 +46,12 @@ def add(
     events: Annotated[
         list[Event] | None, typer.Option("--event", help="Only this type. May be repeated.")
     ] = None,
+    note: Note = None,
     as_json: Json = False,
 ) -> None:
     """Have changes and alerts posted to a URL from now on."""
-    new = with_database(lambda db, _: alerts.add_webhook(db, url, events or list(Event)))
+    by = Operator(note=note)
+    new = with_database(lambda db, _: actions.add_webhook(db, url, events or list(Event), by))
     sentence = f"Added webhook {new.id}. Its secret is shown only this once: {new.secret}"
     output.report(new, as_json, sentence)
 
@@ -55,10 +59,11 @@ def add(
 @group.command()
 def remove(
     webhook_id: Annotated[int, typer.Argument(metavar="ID", min=0, max=2**63 - 1)],
+    note: Note = None,
     as_json: Json = False,
 ) -> None:
     """Remove a webhook, with all that it has yet to be sent."""
-    with_database(lambda db, _: alerts.remove_webhook(db, webhook_id))
+    with_database(lambda db, _: actions.remove_webhook(db, webhook_id, Operator(note=note)))
     output.report({"id": webhook_id}, as_json, f"Removed webhook {webhook_id}.")
 
 

@@ -11,6 +11,7 @@ from youfeed.feeds.store.adjusting import (
     set_user_agent,
     wake_after_robots,
 )
+from youfeed.feeds.store.browsing import MOST_BROWSED, Order, browse
 from youfeed.feeds.store.catalogue import (
     forget_old_discoveries,
     listed_feed,
@@ -20,8 +21,21 @@ from youfeed.feeds.store.catalogue import (
 )
 from youfeed.feeds.store.counts import count_by_state, crowded_hosts
 from youfeed.feeds.store.erasing import erase, lock_unlisted, unknown_addresses
-from youfeed.feeds.store.holds import HostedFeeds, clear_expired_holds, held_hosts, show_holds
-from youfeed.feeds.store.listing import Filter, any_sitemap_followed, listing, recent_polls, summary
+from youfeed.feeds.store.holds import (
+    HostedFeeds,
+    browse_holds,
+    clear_expired_holds,
+    held_hosts,
+    show_holds,
+)
+from youfeed.feeds.store.listing import (
+    IS_TROUBLED,
+    Filter,
+    any_sitemap_followed,
+    listing,
+    recent_polls,
+    summary,
+)
 from youfeed.feeds.store.moves import Mover
 from youfeed.feeds.store.records import (
     Described,
@@ -35,16 +49,21 @@ from youfeed.feeds.store.rows import by_id, by_ids, by_url, lock, lock_one, reso
 from youfeed.feeds.types import Feed, NewFeed, State, Summary
 
 __all__ = [
+    "IS_TROUBLED",
+    "MOST_BROWSED",
     "Described",
     "Feed",
     "Filter",
     "HostedFeeds",
     "Mover",
     "NewFeed",
+    "Order",
     "State",
     "Summary",
     "add_followers",
     "any_sitemap_followed",
+    "browse",
+    "browse_holds",
     "by_id",
     "by_ids",
     "by_url",

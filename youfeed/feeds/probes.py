@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from youfeed.db.database import Database
 from youfeed.errors import Cause, FetchError
-from youfeed.feeds.known import known_feed
+from youfeed.feeds.known import known_feed, note_other_content
 from youfeed.feeds.parsing import parse
 from youfeed.feeds.rules import candidates
 from youfeed.feeds.types import Feed
@@ -73,7 +73,10 @@ class Probes:
             self.failed.append((url, error))
             if error.cause is Cause.TOO_LARGE and response:
                 await self._gate.failures.remember([url], error)
-            return response if error.cause is Cause.NOT_A_FEED else None
+            if error.cause is Cause.NOT_A_FEED and response:
+                await note_other_content(self._db, url)
+                return response
+            return None
         self.found[feed_address(response.url)] = Found(
             feed_address(response.moved_to or url),
             document.title,

@@ -1,6 +1,7 @@
 """The gate, through which every request to a site passes, and what it remembers of hosts."""
 
 from youfeed.fetch.store.failures import (
+    failure_key,
     forget_failures,
     recall_failures,
     remember_failure,
@@ -16,21 +17,31 @@ from youfeed.fetch.store.hosts import (
 )
 from youfeed.fetch.store.request_log import (
     LOG_KEPT,
+    browse_requests,
     erase_logged_paths,
     expire_log,
+    hosts_asked_for,
+    last_status,
     logged_requests,
+    traffic,
 )
+from youfeed.fetch.store.robots import outdate_robots
 from youfeed.fetch.store.turns import rewind_slots, sweep_slots
 
 __all__ = [
     "LOG_KEPT",
+    "browse_requests",
     "count_holds",
     "erase_logged_paths",
     "expire_log",
+    "failure_key",
     "forget_failures",
+    "hosts_asked_for",
+    "last_status",
     "lift_holds",
     "logged_requests",
     "opted_out_under",
+    "outdate_robots",
     "place_hold",
     "recall_failures",
     "remember_failure",
@@ -38,5 +49,6 @@ __all__ = [
     "rewind_slots",
     "sweep_holds",
     "sweep_slots",
+    "traffic",
     "update_host",
 ]

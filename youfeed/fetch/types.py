@@ -47,6 +47,25 @@ class LoggedRequest:
     error: str | None
 
 
+@dataclass(frozen=True, slots=True)
+class Traffic:
+    """A summary of a host's requests."""
+
+    # Requests by status, or by what went wrong where there was none.
+    statuses: dict[str, int]
+    bytes: int
+    # The most requests to one host name within any second.
+    peak_per_second: int
+
+    @property
+    def requests(self) -> int:
+        return sum(self.statuses.values())
+
+    @property
+    def share_of_304s(self) -> float:
+        return self.statuses.get("304", 0) / (self.requests or 1)
+
+
 class HoldCounts(NamedTuple):
     paused: int
     blocked: int

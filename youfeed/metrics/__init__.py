@@ -1,6 +1,13 @@
 """Counters and heartbeats, in the database so that any process can report the whole service."""
 
-from youfeed.metrics.store.counters import HISTOGRAMS, Metrics, by_minute, sweep_counters, totals
+from youfeed.metrics.store.counters import (
+    HISTOGRAMS,
+    Metrics,
+    by_minute,
+    sweep_counters,
+    totals,
+    totals_since,
+)
 from youfeed.metrics.store.processes import (
     HEARTBEAT,
     alive_here,
@@ -21,5 +28,6 @@ __all__ = [
     "sweep_counters",
     "sweep_processes",
     "totals",
+    "totals_since",
     "workers",
 ]

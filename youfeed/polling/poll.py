@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from youfeed import feeds
 from youfeed.db.database import Database, outlasting_outage
-from youfeed.errors import HOLDS, UNREACHABLE, FetchError, OurTrouble, Shortage
+from youfeed.errors import HOLDS, ROBOTS, UNREACHABLE, FetchError, OurTrouble, Shortage
 from youfeed.feeds import Feed, Mover
 from youfeed.feeds.probes import Found
 from youfeed.feeds.rules import moves
@@ -155,6 +155,8 @@ class Poller:
             error.is_lasting or answer.has_asked
         ):
             return replace(result, outcome=error.code, reason=str(error))
+        elif answer.error.cause in ROBOTS and not answer.has_asked:
+            return replace(result, was_kept_out=True)
         return result
 
 

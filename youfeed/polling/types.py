@@ -129,3 +129,5 @@ class Result:
     edited: int = 0
     reason: str | None = None
     images_until: datetime | None = None
+    # robots.txt kept us out, so the feed was not asked for. That is no poll to count.
+    was_kept_out: bool = False

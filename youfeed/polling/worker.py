@@ -161,7 +161,7 @@ class Worker:
             return
         if result.outcome == LOST:
             self._abandoned.append(feed)
-        if result.outcome != HELD:
+        if result.outcome != HELD and not result.was_kept_out:
             self._metrics.count(f"polls:{result.outcome}")
             self._metrics.observe(
                 "schedule_lag", (started - (feed.poll.due_at or started)).total_seconds()

@@ -1,20 +1,23 @@
 """Findings on what a feed or a page holds."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from random import Random
+from textwrap import shorten
 
-from youfeed.audit.types import Finding, info, warning
+from youfeed.audit.types import Finding, error, info, warning
 from youfeed.display import count, duration, printable
 from youfeed.feeds.types import Pace
 from youfeed.fetch.rules import responses
 from youfeed.fetch.types import Response
 from youfeed.formats.feeds.document import Document
-from youfeed.formats.pages import Page, read_link_header
+from youfeed.formats.pages import Link, Page, read_link_header
 from youfeed.polling.rules import schedule
 
 _OPENGRAPH = ("og:title", "og:description", "og:image")
+# So many faulty entries are named in a finding.
+_NAMED = 5
 
 
 def of_feed(
@@ -55,46 +58,72 @@ def _of_entries(document: Document, now: datetime) -> Iterator[Finding]:
         yield warning("empty-feed", "It has no entries: list the latest entries.")
         return
     guids = Counter(entry.guid for entry in entries)
-    written = [item.read().dates for item in document.raw.items]
+    written = [item.read().dates for item in document.raw.items if document.clean(item)]
+    # Each fault, with whether each entry has it.
     faults = (
-        ("missing-guid", guids.pop(None, 0), "no guid: give each a unique one that never changes"),
+        (
+            "missing-guid",
+            [not entry.guid for entry in entries],
+            "no guid: give each a unique one that never changes",
+        ),
         (
             "repeated-guid",
-            sum(times for times in guids.values() if times > 1),
+            [bool(entry.guid) and guids[entry.guid] > 1 for entry in entries],
             "a guid that another has too: make each unique",
         ),
-        ("missing-link", sum(not e.url for e in entries), "no http(s) link: give each one"),
-        ("missing-date", sum(not dates for dates in written), "no date: give each one"),
+        ("missing-link", [not entry.url for entry in entries], "no http(s) link: give each one"),
+        ("missing-date", [not dates for dates in written], "no date: give each one"),
         (
             "unreadable-date",
-            sum(bool(dates) and not document.date(dates[0]) for dates in written),
+            [bool(dates) and not document.date(dates[0]) for dates in written],
             "an unreadable or placeholder date: write it as Wed, 04 Mar 2026 10:30:00 +0100",
         ),
         (
             "future-date",
-            sum(bool(e.published_at and e.published_at > now) for e in entries),
+            [bool(entry.published_at and entry.published_at > now) for entry in entries],
             "a date in the future: check the time zone",
         ),
         (
             "missing-image",
-            sum(not entry.image_url for entry in entries),
+            [not entry.image_url for entry in entries],
             "no picture: add media:content or an enclosure, which also spares your pages a visit",
         ),
     )
-    for code, number, fault in faults:
-        if number:
-            yield warning(code, f"{number} of {len(entries)} entries have {fault}.")
+    for code, has_it, fault in faults:
+        if faulty := [place for place, is_faulty in enumerate(has_it) if is_faulty]:
+            named = [_name(place, entries[place].title) for place in faulty[:_NAMED]]
+            more = f" and {len(faulty) - _NAMED} more" if len(faulty) > _NAMED else ""
+            message = f"{len(faulty)} of {len(entries)} entries have {fault}."
+            yield warning(code, f"{message} See {', '.join(named)}{more}.")
+
+
+def _name(place: int, title: str | None) -> str:
+    short = shorten(printable(title or "").replace("”", '"'), 60, placeholder="…")
+    return f"no. {place + 1} “{short}”" if short else f"no. {place + 1}"
+
+
+def of_former_feed(page: Page) -> Iterator[Finding]:
+    yield error(
+        "not-a-feed",
+        "This is not a feed but a web page, although it is followed as a feed: serve the feed "
+        "here again, or redirect with 301 to its new address.",
+    )
+    yield from _announced(page.links)
+
+
+def _announced(links: Sequence[Link]) -> list[Finding]:
+    feeds = [link.url for link in links if link.announces_a_feed]
+    return [info("feed-links", f"It announces {', '.join(feeds[:10])}.")] if feeds else []
 
 
 def of_page(page: Page, response: Response) -> Iterator[Finding]:
     links = [*read_link_header(response.headers.get("link", ""), str(response.url)), *page.links]
-    if feeds := [link.url for link in links if link.announces_a_feed]:
-        yield info("feed-links", f"It announces {', '.join(feeds[:10])}.")
-    else:
-        yield warning(
+    yield from _announced(links) or [
+        warning(
             "no-feed-link",
             'It announces no feed: add <link rel="alternate" type="application/rss+xml" href="…">.',
         )
+    ]
     if not page.title:
         yield warning("no-title", "It has no title: add a <title>.")
     if "description" not in page.meta:

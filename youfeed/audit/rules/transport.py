@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from youfeed.audit.types import Finding, error, info, warning
-from youfeed.display import count, duration, iso, size
+from youfeed.display import count, duration, iso, relative, size
 from youfeed.errors import HOLDS, PAUSES, REFUSALS, Cause, FetchError
 from youfeed.fetch.rules.responses import cache_lifetime
 from youfeed.fetch.types import Response
+from youfeed.units import FOREVER
+from youfeed.urls import Url
 
 _SLOW = 2
 _LARGE = 2**20
@@ -21,8 +23,18 @@ def of_failure(failure: FetchError) -> Finding:
     if failure.cause in REFUSALS and failure.cause is not Cause.CHALLENGE:
         return error("blocked", str(failure))
     if failure.cause in (*HOLDS, *PAUSES) and failure.cause is not Cause.OPTED_OUT:
-        return error("host-paused", str(failure))
+        is_passing = failure.retry_at not in (None, FOREVER)
+        end = f" until {iso(failure.retry_at)}" if failure.retry_at and is_passing else ""
+        return error("host-paused", f"{failure} None of its feeds is polled{end}.")
     return error(failure.code.replace("_", "-"), str(failure))
+
+
+def of_robots_age(url: Url, fetched_at: datetime, now: datetime) -> Finding:
+    return info(
+        "robots-age",
+        f"The verdict is by our copy of robots.txt from {iso(fetched_at)}, "
+        f"{relative(fetched_at, now)}: `youfeed robots --refresh {url.origin}` reads it again.",
+    )
 
 
 def of_redirects(response: Response) -> Iterator[Finding]:

@@ -18,13 +18,7 @@ async def take_down(db: Database, url: str) -> int:
     key = pages.page_key(url)
     await db.execute("INSERT INTO takedowns VALUES ($1, $2) ON CONFLICT DO NOTHING", key, url)
     await _wait_for_writers(db)
-    # No index serves every spelling, and takedowns are too rare to make each poll feed one.
-    rows = await db.fetch(
-        "SELECT id, url FROM entries WHERE url ILIKE $1 OR strpos(url, '%') > 0 AND url ILIKE $2",
-        f"%{pages.telling_part(url)}%",
-        f"%{pages.telling_part('https://' + pages.page(url).partition('/')[0])}%",
-    )
-    ids = await asyncio.to_thread(lambda: [i for i, link in rows if pages.page_key(link) == key])
+    ids = await copies_of(db, url)
 
     async def remove(connection: Connection) -> None:
         await connection.execute(
@@ -40,6 +34,18 @@ async def take_down(db: Database, url: str) -> int:
 
     await db.transaction(remove)
     return len(ids)
+
+
+async def copies_of(db: Database, url: str) -> list[int]:
+    """The entries that link to an article, in any spelling."""
+    key = pages.page_key(url)
+    # No index serves every spelling, and takedowns are too rare to make each poll feed one.
+    rows = await db.fetch(
+        "SELECT id, url FROM entries WHERE url ILIKE $1 OR strpos(url, '%') > 0 AND url ILIKE $2",
+        f"%{pages.telling_part(url)}%",
+        f"%{pages.telling_part('https://' + pages.page(url).partition('/')[0])}%",
+    )
+    return await asyncio.to_thread(lambda: [i for i, link in rows if pages.page_key(link) == key])
 
 
 async def lift_takedown(connection: Connection, url: str) -> list[int] | None:

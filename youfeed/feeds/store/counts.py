@@ -1,6 +1,7 @@
 """Counts over all feeds, for `status`, the dashboard and the metrics."""
 
 from youfeed.db.database import Database
+from youfeed.feeds.store.listing import IS_TROUBLED
 from youfeed.feeds.types import CrowdedHost, StateCount
 from youfeed.fetch.rules.turns import LONGEST_CRAWL_DELAY
 
@@ -9,38 +10,59 @@ GRACE = 60
 
 
 async def count_by_state(db: Database) -> list[StateCount]:
+    overdue = f"""count(*) FILTER (
+        WHERE next_poll_at IS NOT NULL
+          AND greatest(due_at, held_until) < (SELECT now() - interval '{GRACE} seconds')
+    )"""
+    # Nearly all feeds are sound, and are counted without working out their state in words.
     rows = await db.fetch(
         f"""
-        SELECT state, cause, count(*) AS feeds, count(*) FILTER (
-            WHERE next_poll_at IS NOT NULL
-              AND greatest(due_at, held_until) < (SELECT now() - interval '{GRACE} seconds')
-        ) AS overdue
-        FROM feed_states GROUP BY state, cause
+        SELECT CASE WHEN is_followed THEN 'active' ELSE 'unfollowed' END, NULL, count(*), {overdue}
+        FROM feed_states WHERE ({IS_TROUBLED}) IS NOT TRUE GROUP BY is_followed
+        UNION ALL
+        SELECT state, cause, count(*), {overdue}
+        FROM feed_states WHERE {IS_TROUBLED} GROUP BY state, cause
         """
     )
     return [StateCount(*row) for row in rows]
 
 
-async def crowded_hosts(db: Database, spacing: float, usual: float) -> list[CrowdedHost]:
+async def crowded_hosts(
+    db: Database, spacing: float, shortest: float, usual: float
+) -> list[CrowdedHost]:
     """Hosts whose feeds want more requests an hour than their turns allow.
 
-    `usual` stands in for the interval of a feed that has none yet.
+    No feed's interval is under `shortest`, and `usual` stands in for one that is not known yet.
     """
-    wanted = "sum(1 / coalesce(own_interval, interval_seconds, $2))"
+    wanted = "sum(1 / coalesce(own_interval, interval_seconds, $3))"
     allowed = f"1 / greatest($1, least(coalesce(max(crawl_delay), 0), {LONGEST_CRAWL_DELAY}))"
-    polled = "FROM feeds JOIN poll_states ON feed_id = id WHERE next_poll_at IS NOT NULL"
-    # A million hosts would be grouped on disk. They are first summed in lots, and a lot that the
-    # slowest of its hosts could serve alone has no crowded one.
+    # Joining a million feeds to their states, or grouping them by host, takes a second. So they
+    # are first counted in lots. A host is looked at only if its whole lot would be too much for it.
     lot = "hashtext(host) & 16383"
     rows = await db.fetch(
         f"""
-        WITH lots AS MATERIALIZED (SELECT {lot} {polled} GROUP BY 1 HAVING {wanted} > {allowed})
-        SELECT host, count(*) AS feeds, round(3600 * {wanted})::int AS wanted_an_hour,
-               round(3600 * {allowed})::int AS allowed_an_hour
-        {polled} AND EXISTS (TABLE lots) AND {lot} IN (TABLE lots)
-        GROUP BY host HAVING {wanted} > {allowed} ORDER BY {wanted} / ({allowed}) DESC LIMIT 50
+        WITH lots AS MATERIALIZED (
+            SELECT {lot} AS lot, count(*) AS feeds FROM feeds WHERE followers > 0 GROUP BY 1
+        ), full_lots AS (
+            SELECT lot FROM lots WHERE feeds * $1::float8 > $2::float8
+        ), suspects AS (
+            SELECT host FROM feeds WHERE EXISTS (TABLE full_lots) AND {lot} IN (TABLE full_lots)
+            GROUP BY host HAVING count(*) * $1 > $2
+            UNION
+            SELECT host FROM poll_states JOIN feeds ON id = feed_id JOIN lots ON lot = {lot}
+            WHERE crawl_delay > $1 AND crawl_delay * lots.feeds > $2
+        )
+        SELECT host, feeds, round(3600 * wanted)::int, round(3600 * allowed)::int
+        FROM suspects, LATERAL (
+            SELECT count(*) AS feeds, {wanted} AS wanted, {allowed} AS allowed
+            FROM feeds f JOIN poll_states ON feed_id = id
+            WHERE reverse('.' || f.host) = reverse('.' || suspects.host)
+              AND next_poll_at IS NOT NULL
+        ) AS demand
+        WHERE wanted > allowed ORDER BY wanted / allowed DESC LIMIT 50
         """,
         spacing,
+        shortest,
         usual,
     )
     return [CrowdedHost(*row) for row in rows]

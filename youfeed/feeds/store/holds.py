@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from youfeed.db.arguments import Arguments
 from youfeed.db.database import Connection, Database, under_host
+from youfeed.db.paging import Paged, Window, has_words, page
 from youfeed.errors import Cause
 from youfeed.feeds.types import HeldHost
 from youfeed.units import FOREVER
@@ -51,22 +53,22 @@ async def show_holds_on(connection: Connection, ids: Sequence[int]) -> None:
 
 async def held_hosts(db: Database, host: str | None = None) -> list[HeldHost]:
     """The holds in force: all of them, or those that cover `host`."""
-    rows = await db.fetch(
-        f"""
+    return list((await browse_holds(db, Window(), host)).rows)
+
+
+async def browse_holds(db: Database, window: Window, host: str | None = None) -> Paged[HeldHost]:
+    arguments = Arguments([host, FOREVER])
+    rows = f"""
         SELECT host, CASE WHEN until = $2 THEN 'blocked' ELSE 'paused' END, cause,
                subdomains, nullif(until, $2), reason,
                (SELECT count(*) FROM feeds f
                 WHERE {under_host("f.host", "h.host")} AND (subdomains OR f.host = h.host)
                   AND followers > 0)
         FROM holds h
-        WHERE until > now()
+        WHERE until > now() AND until <= $2 AND {has_words("reason", window.search, arguments)}
           AND ($1::text IS NULL OR host = $1 OR subdomains AND host = ANY(with_parents($1)))
-        ORDER BY host, h.until DESC
-        """,
-        host,
-        FOREVER,
-    )
-    return [HeldHost(*row) for row in rows]
+    """
+    return await page(db, rows, "host, h.until DESC", arguments, window, lambda r: HeldHost(*r))
 
 
 async def clear_expired_holds(db: Database) -> None:

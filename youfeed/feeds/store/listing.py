@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
+from youfeed.db.arguments import Arguments
 from youfeed.db.database import Database, under_host
+from youfeed.db.paging import words_of
 from youfeed.feeds.store.rows import resolve
-from youfeed.feeds.types import ChangedFeed, PastPoll, Summary
-from youfeed.urls import shown
+from youfeed.feeds.types import ChangedFeed, PastPoll, State, Summary
+from youfeed.urls import as_in_address, shown
 
 # After the id and the address.
 _COLUMNS = ", ".join(f"f.{field.name}" for field in fields(Summary)[2:])
+# Of `feed_states f`: not active, in the words that the partial indexes know.
+IS_TROUBLED = "(own_state <> 'active' OR held_until > now()) AND is_followed"
 
 
 @dataclass(frozen=True)
@@ -18,41 +22,70 @@ class Filter:
     state: str | None = None
     # A cause's name, or words in the reason.
     reason: str | None = None
+    # With its subdomains.
     host: str | None = None
     # Seconds without a successful poll.
     stale: float | None = None
     troubled: bool = False
+    # Each word is part of the title, the host or the address.
+    search: str | None = None
+    cause: str | None = None
+    exact_host: str | None = None
+    follower: str | None = None
+    listed: bool | None = None
 
-    def as_sql(self) -> tuple[str, list[object]]:
+    @property
+    def asks_about_polls(self) -> bool:
+        """If not, its condition also works on the table `feeds`, which spares a join."""
+        return self.troubled or (self.state, self.reason, self.stale, self.cause) != (None,) * 4
+
+    def as_sql(self, arguments: Arguments) -> str:
+        """A condition on `feed_states f`."""
+        unread_since = "coalesce(f.last_success_at, f.created_at)"
         conditions = [
-            (self.ids, "f.id = ANY({})"),
-            (self.state, "f.state = {}"),
-            (self.reason, "(f.cause = {0} OR strpos(lower(f.reason), lower({0})) > 0)"),
-            (self.host, under_host("f.host", "{0}")),
+            (self.ids, "bigint[]", "f.id = ANY({})"),
+            (self.state, "text", "f.state = {}"),
+            (self.reason, "text", "(f.cause = {0} OR strpos(lower(f.reason), lower({0})) > 0)"),
+            (self.host, "text", under_host("f.host", "{0}")),
+            (self.stale, "float8", f"{unread_since} < now() - make_interval(secs => {{}})"),
+            (self.cause, "text", "f.cause = {}"),
+            (self.exact_host, "text", "reverse('.' || f.host) = reverse('.' || {})"),
             (
-                self.stale,
-                "coalesce(f.last_success_at, f.created_at) < now() - make_interval(secs => {})",
+                self.follower,
+                "text",
+                "f.id IN (SELECT feed_id FROM subscriptions WHERE user_id = {})",
             ),
+            (self.listed, "boolean", "f.listed = {}"),
         ]
-        given = [(value, sql) for value, sql in conditions if value is not None]
-        clauses = [sql.format(f"${number}") for number, (_, sql) in enumerate(given, 1)]
-        if self.troubled:
-            clauses.append("(own_state <> 'active' OR held_until > now()) AND is_followed")
-        return " AND ".join(clauses) or "true", [value for value, _ in given]
+        clauses = [
+            sql.format(arguments.bind(value, kind))
+            for value, kind, sql in conditions
+            if value is not None
+        ]
+        clauses += [_has_word(word, arguments) for word in words_of(self.search or "")]
+        if self.troubled or self.cause or self.state not in (None, State.ACTIVE, State.UNFOLLOWED):
+            clauses.append(IS_TROUBLED)
+        return " AND ".join(clauses) or "true"
 
 
-async def listing(
-    db: Database, which: Filter, limit: int | None = None, after: int = 0
-) -> list[Summary]:
-    where, arguments = which.as_sql()
+def _has_word(word: str, arguments: Arguments) -> str:
+    folded = f"(SELECT folded({arguments.bind(word, 'text')}))"
+    in_address = arguments.bind(as_in_address(word), "text")
+    # Until a feed has named itself, operators see it under the title that a follower gave it.
+    return f"""(
+        strpos(f.search_text, {folded}) > 0 OR strpos(lower(f.url), {in_address}) > 0
+        OR f.title IS NULL AND f.id IN (
+            SELECT feed_id FROM subscriptions
+            WHERE title IS NOT NULL AND strpos(folded(title), {folded}) > 0
+        )
+    )"""
+
+
+async def listing(db: Database, which: Filter) -> list[Summary]:
+    arguments = Arguments()
+    where = which.as_sql(arguments)
     rows = await db.fetch(
-        f"""
-        SELECT f.id, f.url, {_COLUMNS} FROM feed_states f
-        WHERE {where} AND f.id > ${len(arguments) + 1} ORDER BY f.id LIMIT ${len(arguments) + 2}
-        """,
-        *arguments,
-        after,
-        limit,
+        f"SELECT f.id, f.url, {_COLUMNS} FROM feed_states f WHERE {where} ORDER BY f.id", *arguments
     )
     return [Summary(feed_id, shown(url), *rest) for feed_id, url, *rest in rows]
 

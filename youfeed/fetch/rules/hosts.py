@@ -77,6 +77,11 @@ def registered_domain(host: str) -> str:
     return host if is_address(host) else _public_suffixes().privatesuffix(host) or host
 
 
+def is_public_suffix(host: str) -> bool:
+    """Such as it or co.uk, under which unrelated owners have their sites."""
+    return not is_address(host) and host != "localhost" and _public_suffixes().is_public(host)
+
+
 def pausable_parent(host: str) -> str | None:
     parent = host.partition(".")[2]
     if is_address(host) or not parent or _public_suffixes().is_public(parent):

@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
 import asyncpg
 
-from youfeed.db.database import Connection, Database, under_host
-from youfeed.fetch.types import LoggedRequest
-from youfeed.urls import Url
+from youfeed.db.arguments import Arguments
+from youfeed.db.database import Connection, Database, Row, under_host
+from youfeed.db.paging import Paged, Window, has_words, page
+from youfeed.fetch.types import LoggedRequest, Traffic
+from youfeed.units import FOREVER
+from youfeed.urls import Url, without_tokens
 
 LOG_KEPT = timedelta(days=14)
 _PARTITIONS = 16
@@ -18,6 +22,7 @@ _PARTITIONS = 16
 _MOST_PUT_BACK = 20_000
 # A shorter query, such as "feed=rss2", may be any feed's.
 _SECRET_LENGTH = 12
+_IN_RANGE = f"{under_host('host', '$1')} AND at BETWEEN $2 AND $3"
 
 
 class Completion(NamedTuple):
@@ -50,28 +55,87 @@ async def complete(db: Database, completions: list[Completion]) -> list[None]:
 
 
 async def logged_requests(
-    db: Database,
-    host: str,
-    since: datetime | None = None,
-    until: datetime | None = None,
-    last: int | None = None,
+    db: Database, host: str, since: datetime | None = None, until: datetime | None = None
 ) -> list[LoggedRequest]:
     """Requests to a host and its subdomains, oldest first."""
-    earliest = db.now() - LOG_KEPT
-    rows = await db.fetch(
-        f"""
+    return list(reversed((await browse_requests(db, host, since, until, Window())).rows))
+
+
+async def browse_requests(
+    db: Database, host: str, since: datetime | None, until: datetime | None, window: Window
+) -> Paged[LoggedRequest]:
+    """Newest first."""
+    arguments = _range(db, host, since, until)
+    text = "concat_ws(' ', url, purpose, status, error, address)"
+    rows = f"""
         SELECT at AS time, host, address, method, url, purpose, status, bytes,
                round(duration::numeric, 3)::float8 AS duration, error
-        FROM requests
-        WHERE {under_host("host", "$1")} AND at >= $2 AND ($3::timestamptz IS NULL OR at <= $3)
-        ORDER BY at DESC LIMIT $4
+        FROM requests WHERE {_IN_RANGE} AND {has_words(text, window.search, arguments)}
+    """
+    return await page(db, rows, "at DESC", arguments, window, _to_request)
+
+
+async def traffic(
+    db: Database, host: str, since: datetime | None = None, until: datetime | None = None
+) -> Traffic:
+    rows = await db.fetch(
+        f"""
+        SELECT coalesce(status::text, error, 'no answer'), count(*),
+               coalesce(sum(bytes), 0)::bigint, max(in_a_second)
+        FROM (
+            SELECT status, error, bytes, count(*) OVER (
+                PARTITION BY reverse('.' || host) ORDER BY at
+                RANGE interval '999999 microseconds' PRECEDING
+            ) AS in_a_second
+            FROM requests WHERE {_IN_RANGE}
+        ) AS requests GROUP BY 1 ORDER BY 2 DESC, 1
         """,
-        host,
-        max(since or earliest, earliest),
-        until,
-        last,
+        *_range(db, host, since, until),
     )
-    return [LoggedRequest(*row) for row in reversed(rows)]
+    return Traffic(
+        statuses={row[0]: row[1] for row in rows},
+        bytes=sum(row[2] for row in rows),
+        peak_per_second=max((row[3] for row in rows), default=0),
+    )
+
+
+async def last_status(db: Database, url: Url) -> int | None:
+    """Of the latest request for an address that was answered."""
+    status: int | None = await db.value(
+        """
+        SELECT status FROM requests
+        WHERE reverse('.' || host) = reverse('.' || $1) AND url = $2 AND status IS NOT NULL
+        ORDER BY at DESC LIMIT 1
+        """,
+        url.host,
+        str(url),
+    )
+    return status
+
+
+async def hosts_asked_for(db: Database, target: str, around: datetime) -> list[str]:
+    """Those that were sent this path within a minute of that time, the nearest first."""
+    rows = await db.fetch(
+        """
+        SELECT host FROM requests
+        WHERE at BETWEEN $2::timestamptz - interval '1 minute' AND $2 + interval '1 minute'
+          AND substring(url FROM '^[a-z]+://[^/]*(.*)') = $1
+        GROUP BY host ORDER BY min(abs(extract(epoch FROM at - $2))) LIMIT 20
+        """,
+        target,
+        around,
+    )
+    return [row[0] for row in rows]
+
+
+def _range(db: Database, host: str, since: datetime | None, until: datetime | None) -> Arguments:
+    earliest = db.now() - LOG_KEPT
+    return Arguments([host, max(since or earliest, earliest), until or FOREVER])
+
+
+def _to_request(row: Row) -> LoggedRequest:
+    # The token is stored, as erasing a user tells their requests from another's by it.
+    return replace(LoggedRequest(*row), url=without_tokens(row["url"]))
 
 
 async def erase_logged_paths(connection: Connection, urls: Sequence[Url]) -> None:

@@ -35,3 +35,10 @@ async def save(db: Database, token: str, copies: list[tuple[str, RobotsCopy]]) -
         *zip(*rows, strict=True),
     )
     return [None] * len(copies)
+
+
+async def outdate_robots(db: Database, origins: list[str]) -> None:
+    """The next request reads the file again. The rules stay, as the last good copy."""
+    await db.execute(
+        "UPDATE robots SET fetched_at = NULL, retry_at = NULL WHERE origin = ANY($1)", origins
+    )

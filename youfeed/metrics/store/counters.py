@@ -12,9 +12,13 @@ HISTOGRAMS = {
     "schedule_lag": (0.5, 1, 2, 5, 15, 60, 300, 900, 3600),
     "entry_delay": (10, 60, 300, 600, 900, 1800, 3600, 7200, 86400),
     "turn_wait": (0.01, 0.1, 0.5, 1, 2, 5, 15, 60),
+    # Sampled every few seconds.
+    "story_lag": (2, 10, 60, 300, 900, 3600, 86400),
+    "webhook_lag": (2, 10, 60, 300, 900, 3600, 86400),
 }
-# Only these are also kept by the minute, for the dashboard's charts.
 _CHARTED = ("polls:%", "entries:new")
+# Only these are also kept by the minute, for the charts and the figures of the last day.
+_BY_MINUTE = (*_CHARTED, "%\\_lag:%", "entry_delay:%")
 
 
 class Count(NamedTuple):
@@ -52,7 +56,7 @@ class Metrics:
                 """,
                 list(saving),
                 list(saving.values()),
-                _CHARTED,
+                _BY_MINUTE,
             )
         except DatabaseUnavailable:
             for name, amount in saving.items():
@@ -65,9 +69,14 @@ async def totals(db: Database) -> dict[str, float]:
     return {row["name"]: row["value"] for row in rows}
 
 
+async def totals_since(db: Database, since: datetime) -> dict[str, float]:
+    sql = "SELECT name, sum(value) FROM counters WHERE period >= $1 GROUP BY name"
+    return {row[0]: row[1] for row in await db.fetch(sql, since)}
+
+
 async def by_minute(db: Database, since: datetime) -> list[Count]:
-    rows = await db.fetch("SELECT * FROM counters WHERE period >= $1 ORDER BY period", since)
-    return [Count(*row) for row in rows]
+    sql = "SELECT * FROM counters WHERE period >= $1 AND name LIKE ANY($2) ORDER BY period"
+    return [Count(*row) for row in await db.fetch(sql, since, _CHARTED)]
 
 
 async def sweep_counters(db: Database) -> None:

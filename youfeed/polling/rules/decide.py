@@ -26,7 +26,7 @@ from youfeed.polling.types import (
     Updated,
 )
 from youfeed.units import FOREVER
-from youfeed.urls import Url
+from youfeed.urls import Url, without_tokens
 
 IMAGE_AGE = timedelta(hours=48)
 
@@ -89,7 +89,7 @@ class Decider:
                 crawl_delay=crawl_delay,
             )
         usual = feed.own_interval or self.band.clamp(poll.interval_seconds or 0)
-        trouble = Trouble(error.cause, str(error), error.retry_at, failure.is_ours)
+        trouble = Trouble(error.cause, without_tokens(str(error)), error.retry_at, failure.is_ours)
         health, due_at = after_trouble(poll.health, trouble, usual, now, self.random)
         kept = validators.after_failure(poll.validators, now) if error.status else poll.validators
         return Failed(now, error.status, health, due_at, kept.read_whole_at, crawl_delay)

@@ -21,7 +21,6 @@ from youfeed.users.accounts import Session, TooManyAttempts, WrongPassword
 
 _ROWS = 50
 _HEADLINES = 12
-_REQUESTS_SUMMARISED = 2000
 _FORM: web.RequestKey[Mapping[str, str]] = web.RequestKey("form")
 _SESSION = web.RequestKey("session", Session)
 
@@ -114,14 +113,14 @@ async def feed_page(request: web.Request) -> web.Response:
 @routes.get("/hosts/{host}")
 async def host_page(request: web.Request) -> web.Response:
     db, host = request.app[DB], parse_host(request.match_info["host"])
-    requests = await fetch.logged_requests(db, host, last=_REQUESTS_SUMMARISED)
+    requests = await fetch.logged_requests(db, host)
     return _page(
         request,
         "host.html",
         host=host,
         holds=await feeds.held_hosts(db, host),
         feeds=await _listed(request, feeds.Filter(host=host), _ROWS),
-        summary=reports.summarise_requests(requests),
+        summary=await fetch.traffic(db, host),
         requests=requests[: -_ROWS - 1 : -1],
     )
 
@@ -167,7 +166,9 @@ async def _listed(
     request: web.Request, which: feeds.Filter, limit: int, after: int = 0
 ) -> list[feeds.Summary]:
     db = request.app[DB]
-    return await users.named(db, None, await feeds.listing(db, which, limit, after))
+    return await users.named(
+        db, None, (await feeds.browse(db, which, feeds.Order.OLDEST, limit, after=after)).rows
+    )
 
 
 def _field(request: web.Request, name: str) -> str:

@@ -6,7 +6,7 @@ from aiohttp import web
 from pydantic import BaseModel, Field
 
 from youfeed.admin import takedowns
-from youfeed.admin.types import Scope
+from youfeed.admin.types import MAX_NOTE, Operator, Scope, Via
 from youfeed.server.routing import Body, Operations, json_response
 from youfeed.server.services import DB
 from youfeed.urls import MAX_URL_LENGTH
@@ -22,14 +22,19 @@ ArticleUrl = Annotated[
         examples=["https://giornale.example/cronaca/articolo"],
     ),
 ]
+Note = Annotated[
+    str | None, Field(max_length=MAX_NOTE, description="Why, for the record of operators' actions.")
+]
 
 
 class Article(Body):
     url: ArticleUrl
+    note: Note = None
 
 
 class OfArticle(BaseModel):
     url: ArticleUrl
+    note: Note = None
 
 
 class TakenDown(BaseModel):
@@ -40,11 +45,12 @@ class TakenDown(BaseModel):
 @operations.add("POST", "/v1/takedowns", {200: TakenDown}, body=Article, scope=Scope.ADMIN)
 async def take_down(request: web.Request, body: Article) -> web.Response:
     """Delete an article from every feed and every saved list, and keep it out."""
-    return json_response(await takedowns.take_down(request.app[DB], body.url))
+    by = Operator(Via.API, body.note)
+    return json_response(await takedowns.take_down(request.app[DB], body.url, by))
 
 
 @operations.add("DELETE", "/v1/takedowns", {204: None}, parameters=OfArticle, scope=Scope.ADMIN)
 async def undo_takedown(request: web.Request, of: OfArticle) -> web.Response:
     """Let an article back, with the next poll of each feed that still lists it."""
-    await takedowns.undo(request.app[DB], of.url)
+    await takedowns.undo(request.app[DB], of.url, Operator(Via.API, of.note))
     return web.Response(status=204)

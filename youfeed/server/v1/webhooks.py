@@ -9,7 +9,8 @@ from prometheus_client.registry import Collector
 from pydantic import BaseModel, Field
 
 from youfeed import alerts
-from youfeed.admin.types import Scope
+from youfeed.admin import actions
+from youfeed.admin.types import Operator, Scope, Via
 from youfeed.alerts import Event
 from youfeed.server.routing import Body, Operations, json_response
 from youfeed.server.services import DB
@@ -64,7 +65,8 @@ async def add_webhook(request: web.Request, wanted: WantedWebhook) -> web.Respon
 
     Messages are signed by the Standard Webhooks specification, and come at least once and in order.
     """
-    return json_response(await alerts.add_webhook(request.app[DB], wanted.url, wanted.events), 201)
+    new = await actions.add_webhook(request.app[DB], wanted.url, wanted.events, Operator(Via.API))
+    return json_response(new, 201)
 
 
 @operations.add("GET", "/v1/webhooks", {200: Webhooks}, parameters=Paging, scope=Scope.ADMIN)
@@ -76,7 +78,7 @@ async def list_webhooks(request: web.Request, asked: Paging) -> web.Response:
 @operations.add("DELETE", "/v1/webhooks/{id}", {204: None}, parameters=OfWebhook, scope=Scope.ADMIN)
 async def remove_webhook(request: web.Request, of: OfWebhook) -> web.Response:
     """Remove a webhook, with all that it has yet to be sent."""
-    await alerts.remove_webhook(request.app[DB], of.id)
+    await actions.remove_webhook(request.app[DB], of.id, Operator(Via.API))
     return web.Response(status=204)
 
 

@@ -1,0 +1,124 @@
+import pytest
+
+from tests.support.sites import conditional, html, item, rss, status
+from youfeed import admin, feeds
+from youfeed.admin import actions, moves, reports
+from youfeed.admin.types import Coverage, Operator, Spread
+from youfeed.db.paging import Window
+from youfeed.errors import UsageError, YoufeedError
+
+FORBIDDING = "User-agent: *\nDisallow: /"
+
+
+async def recorded(app, **about):
+    found = await admin.browse_record(app.db, Window(), **about)
+    return [(row.action, row.note) for row in found.rows]
+
+
+@pytest.mark.parametrize("suffix", ["it", "*.co.uk", "https://blogspot.com/"])
+async def test_a_public_suffix_cannot_be_blocked(app, suffix):
+    with pytest.raises(UsageError, match="public suffix"):
+        await actions.block(app.db, suffix)
+    assert await feeds.held_hosts(app.db) == []
+
+
+async def test_a_purge_refuses_an_articles_address(app):
+    for given in ("https://a.test/cronaca/x", "a.test/x", "a.test/?p=1"):
+        with pytest.raises(UsageError, match="takedown"):
+            await actions.block(app.db, given, purge=True)
+    assert (await actions.block(app.db, "https://a.test/", purge=True)).host == "a.test"
+
+
+async def test_a_preview_counts_what_a_block_covers_and_hints_at_what_it_misses(app, site):
+    site["/feed.xml"] = rss("a", "b")
+    for host, user in (("a.test", "ada"), ("www.a.test", "ada"), ("www.a.test", "bo")):
+        await app.add(site.url(host=host), user)
+    whole = await actions.preview_block(app.db, "a.test")
+    assert (whole.covers, whole.hint) == (Coverage(2, ["a.test", "www.a.test"], 2, 2, 4), None)
+    assert "block a.test" in (await actions.preview_block(app.db, "www.a.test")).hint
+    assert "spelling" in (await actions.preview_block(app.db, "aa.test")).hint
+    assert await feeds.held_hosts(app.db) == await recorded(app) == []
+    assert [(await actions.block(app.db, "a.test")).feeds for _ in range(2)] == [2, 2]
+
+
+async def test_resume_has_robots_txt_read_again_and_rechecks_are_no_polls(app, site):
+    site["/robots.txt"], site["/feed.xml"] = FORBIDDING, rss("a")
+    await app.import_(site.url())
+    assert await app.poll() == ["disallowed"]
+    site["/robots.txt"] = ""
+    await actions.resume(app.db, feeds.Filter(ids=[1]))
+    assert await app.poll(early=False) == ["updated"]
+    assert site.paths() == ["/robots.txt", "/robots.txt", "/feed.xml"]
+    await app.services.metrics.save()
+    day = await reports.last_day(app.db)
+    assert (day.polls, day.failures) == (1, {})
+
+
+async def test_the_last_days_figures(app, site):
+    site["/feed.xml"], site["/bad"] = conditional(rss("a")), status(404)
+    await app.import_(site.url(), site.url("/bad"))
+    await app.poll()
+    await app.poll(1)
+    site["/feed.xml"] = rss("a", item("b", age=4000))
+    await app.poll(1)
+    await app.services.metrics.save()
+    day = await reports.last_day(app.db)
+    assert (day.polls, day.share_of_304s, day.failures) == (4, 0.25, {"not_found": 1})
+    assert day.entry_delay == Spread(7200, 7200, 7200) and day.webhook_lag is None
+
+
+@pytest.mark.parametrize(("answer", "cause"), [(html(), "not_a_feed"), (status(404), "not_found")])
+async def test_a_move_warns_of_an_address_known_not_to_be_a_feed(app, site, answer, cause):
+    site["/new"] = answer
+    await app.import_(site.url("/old"))
+    with pytest.raises(YoufeedError):
+        await app.add(site.url("/new"))
+    await app.let_pass(3600)
+    moved = await moves.move(app.db, app.services.mover, "1", site.url("/new"))
+    assert cause in moved.warning and moved.feed.url == site.url("/new")
+    assert not (await moves.move(app.db, app.services.mover, "1", site.url("/untried"))).warning
+
+
+async def test_the_record_shows_on_subdomains_and_feeds_and_survives_a_merge(app, site):
+    await app.import_(*(site.url(host=host) for host in ("www.a.test", "b.a.test", "c.test")))
+    await actions.block(app.db, "a.test", purge=True, by=Operator(note="Letter of 4 March"))
+    await moves.move(app.db, app.services.mover, "2", site.url("/2", "b.a.test"))
+    asked = [("purge", "Letter of 4 March"), ("block", "Letter of 4 March")]
+    assert await recorded(app, host="www.a.test", feed_id=1) == asked
+    assert await recorded(app, host="a.test") == [("move", None), *asked]
+    assert await recorded(app, host="c.test") == []
+    await app.move(2, site.url(host="c.test"))
+    assert await recorded(app, host="c.test", feed_id=3) == [("move", None)] * 2
+
+
+async def test_erasing_a_user_takes_their_private_address_out_of_the_record(app, site):
+    await app.import_(site.url("/private"), user="ada")
+    await app.move(1, site.url("/private2"))
+    await app.services.user_data.erase("ada")
+    assert await recorded(app) == []
+
+
+async def test_feeds_are_found_by_title_host_or_address_without_case_and_accents(app, site):
+    site["/feed.xml"] = rss("a", title="Città di Forlì")
+    await app.add(site.url(host="romagna.test"))
+    await app.import_("url,title", "https://b.test/rss/società,Però", user="ada")
+    for search, ids in [
+        *((words, [1]) for words in ("FORLI citta", "Romagna.test", "/feed.xml")),
+        *((words, [2]) for words in ("pero", "società", "https://b.test/rss")),
+        *((words, []) for words in ("_", "forli b.test")),
+    ]:
+        assert [feed["id"] for feed in await app.feeds(search=search)] == ids, search
+
+
+def test_the_command_line_records_notes_lists_users_and_hides_tokens(youfeed, site):
+    private = site.url("/feed.xml?token=s3cret", "a.test")
+    site["*"] = rss("a")
+    youfeed("add", private, "--user", "ada")
+    site["*"] = status(403)
+    outputs = [youfeed(*c) for c in (("poll", private), ("feeds",), ("log", "a.test", "--json"))]
+    assert all("token=***" in o.stdout and "s3cret" not in o.stdout + o.stderr for o in outputs)
+    assert private in youfeed("export").stdout
+    assert youfeed.json("users") == [{"user": "ada", "subscriptions": 1}]
+    youfeed("resume", private, "--note", "Allow-listed")
+    [row] = youfeed.json("record", "--feed", "1")
+    assert (row["action"], row["via"], row["note"]) == ("resume", "command line", "Allow-listed")
