@@ -19,8 +19,9 @@ def test_opening_of_a_byline_is_left_out(author, prefix):
     assert author(f"{prefix}Luigi Di Maio") == "Luigi Di Maio"
 
 
-def test_a_desk_is_no_surname(author):
+def test_a_desk_or_initials_are_no_surname(author):
     assert author("Di Redazione") == "Redazione"
+    assert author("di F.Q.") == "F.Q."
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ CAPTION_OR_WIDGET_CLASS = re.compile(
 # A shortcode is known by its name, a quoted attribute or an end tag. "[sic]" has none of them.
 SHORTCODE_NAME = re.compile(
     r"(?:vc|et_pb|fusion|av|su|cs|ux|td|tdb|mk|rev|wpb|nectar|bt_bb|cmsmasters)_|elementor-"
+    r"|ad_\d$|[a-z0-9]++_\w++\s++\w++="
     r"|(?:contact-form-7|embedyt|embeddoc|wpforms|adrotate|metaslider)"
     r"|(?:gallery|row|col|column|section)(?:\s+\w+=|$)"
 )
@@ -32,9 +33,9 @@ SHORTCODES_WITHOUT_TEXT = frozenset(
 
 # A plug-in's signature. It counts if it names this entry or this feed, or links to a site.
 FOOTER = re.compile(
-    r"(?=(?:The (?:post|article)|L['’]articolo|Il post) (?P<title>.{1,500}?) "
+    r"(?=(?:The (?:post|article)|(?:L['’]|Questo )articolo|Il post) (?P<title>.{1,500}?) "
     r"(?:appeared first on|first appeared on|was (?:first|originally) published (?:on|at)"
-    r"|proviene da|sembra essere il primo su"
+    r"|proviene da|è tratto da|sembra essere il primo su"
     r"|è (?:apparso|stato pubblicato)(?: prima| per primo| per la prima volta)? su) (?P<site>.*))"
 )
 # One of these is in every footer, and is far quicker to look for.
@@ -47,6 +48,7 @@ NOTICE = re.compile(
     r"(?:originariamente|per la prima volta) su) .{1,60}"
     r"|(?i:leggi anche|potrebbe interessarti|read also|read more|see also|related) ?[:>–-].{0,200}"
     r"|\(?(?:Foto|FOTO|Photo|Image|Credits?|(?:Photo|Image) credits?) ?[:©] ?[^.]{1,60}"
+    r"|(?:Copyright|©) [^!?]{0,80}(?i:tutti i diritti (?:sono )?riservati|all rights reserved)\.?"
     r"|(?i:(?:tempo di lettura|reading time):? (?:< )?\d+ min\w*)"
 )
 
@@ -61,7 +63,10 @@ _READ_MORE = (
     r"|read the (?:article|story|post)"
     r"|read the rest(?: of (?:this|the) (?:entry|article|story|post))?|(?:view|see) full article"
 )
-_READ_MORE_SHORT = r"continua|leggi|segue|altro|approfondisci|more|continue|read on|full story"
+_READ_MORE_SHORT = (
+    r"continua|leggi(?: ancora)?|segue|altro|approfondisci|per saperne di più|vai alla notizia"
+    r"|fonte|(?:learn |find out )?more|continue|read on|full story|source|comments"
+)
 # The words of a link that ends a paragraph. The shortest count only with nothing after them.
 READ_MORE_LINK = re.compile(
     rf"\W*+(?:(?:{_READ_MORE})\b|(?:{_READ_MORE_SHORT})\W*+$)",
@@ -71,7 +76,8 @@ READ_MORE_LINK = re.compile(
 READ_MORE_TEXT = re.compile(rf"[.!?…»”\")\]]() ?[\[(]?(?i:{_READ_MORE})\b(.*)")
 # In brackets or before an arrow it needs no sentence's end, which a cut text does not have.
 READ_MORE_MARKED = re.compile(
-    rf" (?:[\[(](?:{_READ_MORE}|continua|segue|more)[ .…]*[\])]|(?:{_READ_MORE}) ?[»›→>]+)$",
+    rf" (?:[\[(](?:{_READ_MORE}|continua|segue|more|altro(?=…|\.\.))[ .…]*[\])]"
+    rf"|(?:{_READ_MORE}) ?[»›→>]+)$",
     re.IGNORECASE,
 )
 READ_MORE_SITE = re.compile(r" (?:su|on|at) (?:[\w-]+\.[\w.-]+|(?:[A-Z][\w'’.-]*+ ?){1,4})\W*")
@@ -79,12 +85,12 @@ RIGHTS = re.compile(r"\(?(?:© ?(?i:riproduzione riservata)|RIPRODUZIONE RISERVA
 
 # Authors
 
-# "Di" opens surnames, so it goes only in lower case and before a full name, or before a desk's.
+# "Di" opens surnames, so it goes only in lower case before a full name or initials, or a desk's.
 BYLINE_PREFIX = re.compile(
     r"(?i:(?:(?:written|posted|story|words) )?by|a cura d(?:i|ella)|(?:scritto|pubblicato) da"
     r"|(?:articolo|testo|servizio) di|dal(?:la)? nostr[oa] (?:inviat[oa]|corrispondente))(?:: ?| )"
     r"|(?i:di|autore|autrice|author) ?: ?"
-    r"|di (?=\S+ \S)|(?i:di) (?=(?i:redazione))"
+    r"|di (?=\S+ \S|\w\.\w)|(?i:di) (?=(?i:redazione))"
 )
 # An address that reaches nobody in particular, or a system's word for no name.
 NO_AUTHOR = re.compile(

@@ -77,7 +77,7 @@ def _opening(paragraphs: Iterable[Paragraph], limit: int, title: str, site: str)
         if "iservata" in words or "ISERVATA" in words:
             words = boilerplate.RIGHTS.sub("", words).rstrip()
         if not opening:
-            words = _without_title(words, title)
+            words = "" if _is_masthead(words, site) else _without_title(words, title)
         if words and (opening or words.strip(_ELLIPSIS)):
             opening = f"{opening} {words}" if opening else words
             skipped = skipped or _repeated_standfirst(opening)
@@ -116,6 +116,10 @@ def _without_read_more(words: str, link: str, title: str) -> str:
         # A closing "»" may end a quotation.
         return words if words.count("«") >= words.count("»") > 0 else words.removesuffix(marked[0])
     return words
+
+
+def _is_masthead(words: str, site: str) -> bool:
+    return len(words) == len(site) and _says(words, site)
 
 
 def _without_title(words: str, title: str) -> str:
