@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.sites import item, rss
 from youfeed import entries
-from youfeed.entries.rules.search import parse
+from youfeed.entries.rules.search import check_kept, parse
 from youfeed.errors import OverLimit
 
 TEXTS = {
@@ -81,7 +81,20 @@ async def test_any_text_is_a_query(app, site):
     assert any(found)
 
 
-@pytest.mark.parametrize("query", ["a" * 501, "a " * 65, '"' + "a-" * 65])
-def test_a_query_is_limited_in_length_and_words(query):
+@pytest.mark.parametrize("query", ["a" * 501, '"' + "a-" * 65, '"a" ' * 65])
+def test_a_query_is_limited_in_length_and_in_quoted_words(query):
     with pytest.raises(OverLimit):
         parse(query)
+
+
+def test_a_query_that_is_kept_is_limited_in_all_its_words():
+    check_kept("a " * 64)
+    with pytest.raises(OverLimit):
+        check_kept("a " * 65)
+
+
+async def test_a_search_may_have_as_many_plain_words_as_fit(app, site):
+    find = await finder(app, site)
+    assert await find("e " * 246 + "Mantova") == "b"
+    assert await find("A " * 246 + "derby") == "d"
+    assert await find("ﷺ" * 500) == ""

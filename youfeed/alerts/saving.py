@@ -5,7 +5,7 @@ from youfeed.alerts.rules.keys import keys_of
 from youfeed.alerts.store import alerts as store
 from youfeed.alerts.types import Alert
 from youfeed.db.database import Database
-from youfeed.display import printable
+from youfeed.entries.rules.search import check_kept
 from youfeed.errors import NotFound, UsageError
 from youfeed.users.rules import names
 
@@ -13,8 +13,7 @@ from youfeed.users.rules import names
 async def add_alert(db: Database, user: str, q: str, folder: str | None = None) -> Alert:
     """It fires for entries stored from now on. The folder need not have a feed yet."""
     q = " ".join(q.split())
-    if printable(q) != q:
-        raise UsageError("An alert cannot hold control characters.")
+    check_kept(q)
     if folder is not None:
         folder = names.SEPARATOR.join(names.path(folder))
     [search] = await entries.searches(db, [q])

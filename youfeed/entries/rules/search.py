@@ -11,10 +11,11 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from youfeed.display import printable
-from youfeed.errors import OverLimit
+from youfeed.errors import OverLimit, UsageError
 from youfeed.formats.text import search_words
 
 MAX_LENGTH = 500
+# Of a query that is kept and run again and again, and in the phrases of any, which are dear.
 MAX_WORDS = 64
 
 # A phrase that is never closed runs to the end. Phones type curly quotes.
@@ -109,9 +110,17 @@ def parse(text: str) -> Parsed:
             capitals = () if is_shouted else tuple(_in_capitals(bare, begins_sentence))
             alternatives[-1].append(Typed(words, bool(phrase), bool(minus), capitals))
     parsed = tuple(tuple(parts) for parts in alternatives if parts)
-    if len(words_of(parsed)) > MAX_WORDS:
-        raise OverLimit("query_too_long", f"A query may have at most {MAX_WORDS} words.")
+    if sum(len(typed.words) for parts in parsed for typed in parts if typed.is_phrase) > MAX_WORDS:
+        raise OverLimit("query_too_long", f"A query may have at most {MAX_WORDS} words in quotes.")
     return parsed
+
+
+def check_kept(text: str) -> None:
+    """Raises unless the text may be kept as a mute or an alert."""
+    if len(words_of(parse(text))) > MAX_WORDS:
+        raise OverLimit("query_too_long", f"A mute or an alert may have at most {MAX_WORDS} words.")
+    if printable(text) != text:
+        raise UsageError("A mute or an alert cannot hold control characters.")
 
 
 def words_of(parsed: Parsed) -> list[str]:

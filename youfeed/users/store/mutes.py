@@ -3,9 +3,8 @@
 from collections.abc import Collection, Sequence
 
 from youfeed.db.database import Connection, Pool
-from youfeed.display import printable
-from youfeed.entries.rules.search import parse
-from youfeed.errors import OverLimit, UsageError
+from youfeed.entries.rules.search import check_kept
+from youfeed.errors import OverLimit
 from youfeed.users.types import MAX_MUTES
 
 
@@ -26,9 +25,7 @@ async def set_mutes(db: Pool, user: str, queries: Sequence[str]) -> list[str]:
     if len(kept) > MAX_MUTES:
         raise OverLimit("too_many_mutes", f"A user may have at most {MAX_MUTES} mutes.")
     for query in kept:
-        parse(query)
-        if printable(query) != query:
-            raise UsageError("A mute cannot hold control characters.")
+        check_kept(query)
     if kept:
         sql = "INSERT INTO mutes VALUES ($1, $2) ON CONFLICT (user_id) DO UPDATE SET queries = $2"
         await db.execute(sql, user, kept)
