@@ -24,6 +24,11 @@ async def test_a_folder_is_renamed_or_removed_with_those_nested_in_it(app, site)
     assert await folders() == [["Italiano"], []]
 
 
+async def test_a_folder_is_found_by_the_name_that_it_was_given(app, site):
+    await follow(app, site, "/1", "a", folders=[" Italia  / Nord\u00a0Est "])
+    assert await app.titles(user="ada", folder=" Italia  / Nord\u00a0Est ") == ["a"]
+
+
 async def test_lists_and_marking_all_read_can_go_by_time(app, site):
     await follow(app, site, "/1", item("a", age=100), item("b", age=9000))
     await app.let_pass(3600)

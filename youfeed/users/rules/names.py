@@ -47,8 +47,8 @@ def is_within(folder: str, outer: str) -> bool:
 
 
 def is_in(folders: Iterable[str], outer: str) -> bool:
-    """Whether a feed with these folders shows in `outer`."""
-    return any(is_within(folder, outer) for folder in folders)
+    """Whether a feed with these folders shows in `outer`, however that is spaced."""
+    return any(is_within(folder, _tidy(outer)) for folder in folders)
 
 
 def with_parents(folders: Iterable[str]) -> set[str]:
@@ -56,8 +56,12 @@ def with_parents(folders: Iterable[str]) -> set[str]:
     return {SEPARATOR.join(names[: depth + 1]) for names in nested for depth in range(len(names))}
 
 
+def _tidy(text: str) -> str:
+    return " ".join(text.split())
+
+
 def _name(text: str) -> str:
-    name = " ".join(text.split())
+    name = _tidy(text)
     if len(name) > MAX_NAME_LENGTH:
         raise OverLimit("name_too_long", f"A name may have at most {MAX_NAME_LENGTH} characters.")
     if printable(name) != name:
