@@ -1,0 +1,58 @@
+import shutil
+
+import pytest
+from playwright.async_api import async_playwright
+
+from tests.server.me.readers import Reader, stock
+from youfeed.users import accounts
+
+LOOPBACK_ONLY = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+@pytest.fixture
+async def anna(app):
+    return await Reader.signed_in(app, "anna")
+
+
+@pytest.fixture
+async def news(app, site):
+    """The ids of the three papers that Anna follows."""
+    return await stock(app, site, "anna")
+
+
+@pytest.fixture
+async def browse(app):
+    """Opens a browser in which Anna has signed in. No page may raise an error or a dialog."""
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    password, alarms = await accounts.new_password(app.db, "anna"), []
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=program, args=LOOPBACK_ONLY)
+
+        async def open_page(width=375, height=700, locale="en", **options):
+            page = await browser.new_page(
+                base_url=app.address,
+                viewport={"width": width, "height": height},
+                locale=locale,
+                **options,
+            )
+            page.on("dialog", lambda dialog: alarms.append(dialog.message))
+            page.on("pageerror", alarms.append)
+            page.on("console", lambda line: "Security" in line.text and alarms.append(line.text))
+            await page.goto("/me")
+            await page.locator("#user").fill("anna")
+            await page.locator("#password").fill(password)
+            await page.locator("#password").press("Enter")
+            await page.locator(".masthead").wait_for()
+            await page.wait_for_load_state()
+            return page
+
+        yield open_page
+        await browser.close()
+    assert alarms == []
