@@ -27,32 +27,33 @@ async def news(app, site):
 
 
 @pytest.fixture
-async def browse(app):
-    """Opens a browser in which Anna has signed in. No page may raise an error or a dialog."""
+async def browser():
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not installed")
-    password, alarms = await accounts.new_password(app.db, "anna"), []
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=program, args=LOOPBACK_ONLY)
+        started = await playwright.chromium.launch(executable_path=program, args=LOOPBACK_ONLY)
+        yield started
+        await started.close()
 
-        async def open_page(width=375, height=700, locale="en", **options):
-            page = await browser.new_page(
-                base_url=app.address,
-                viewport={"width": width, "height": height},
-                locale=locale,
-                **options,
-            )
-            page.on("dialog", lambda dialog: alarms.append(dialog.message))
-            page.on("pageerror", alarms.append)
-            page.on("console", lambda line: "Security" in line.text and alarms.append(line.text))
-            await page.goto("/me")
-            await page.locator("#user").fill("anna")
-            await page.locator("#password").fill(password)
-            await page.locator("#password").press("Enter")
-            await page.locator(".masthead").wait_for()
-            await page.wait_for_load_state()
-            return page
 
-        yield open_page
-        await browser.close()
+@pytest.fixture
+async def browse(app, browser):
+    """Opens a page on which Anna has signed in. None may raise an error or a dialog."""
+    password, alarms = await accounts.new_password(app.db, "anna"), []
+
+    async def open_page(width=375, height=700, locale="en", **options):
+        size = {"width": width, "height": height}
+        page = await browser.new_page(base_url=app.address, viewport=size, locale=locale, **options)
+        page.on("dialog", lambda dialog: alarms.append(dialog.message))
+        page.on("pageerror", lambda error: alarms.append(error))
+        page.on("console", lambda line: "Security" in line.text and alarms.append(line.text))
+        await page.goto("/me")
+        await page.locator("#user").fill("anna")
+        await page.locator("#password").fill(password)
+        await page.locator("#password").press("Enter")
+        await page.locator(".masthead").wait_for()
+        await page.wait_for_load_state()
+        return page
+
+    yield open_page
     assert alarms == []

@@ -32,7 +32,7 @@ async def test_a_folder_has_its_own_front_page_and_its_count(anna, news):
     page = await anna.get("/me?folder=Cronaca")
     assert set(page.all(".kicker")) == {"Alfa", "Beta"}
     assert page.all(".sections .unseen") == ["6 unread", "4 unread", "2 unread"]
-    nested = await anna.get(page.attribute(".heading a", "href"))
+    nested = await anna.get(page.attribute(".nested a", "href"))
     assert nested.one("h1") == "Cronaca / Umbria" and set(nested.all(".kicker")) == {"Beta"}
     assert nested.one(".sections [aria-current]").startswith("Cronaca")
 
@@ -46,6 +46,9 @@ async def test_reading_a_story_reads_all_of_it_and_saving_keeps_one_article(app,
     assert "Terremoto" not in (await anna.get("/me?unread=1")).text
     assert (await (await app.http.get("/v1/users/anna/counts")).json())["unread"] == 3
     assert (await anna.get("/me/saved")).all(".headline") == front.all(".lead .headline")
+    for feed in news:
+        await anna.post("/me/unfollow", feed=feed)
+    assert (await anna.get("/me/saved")).all(".kicker") == front.all(".lead .kicker")
 
 
 async def test_marking_all_read_spares_other_folders_and_what_came_later(app, site, anna, news):

@@ -53,6 +53,8 @@ async def test_sources_are_renamed_refiled_and_unfollowed(app, anna, news):
     page = await anna.get("/me/sources")
     assert page.all(".rubric") == ["Italia", "Italia / Umbria", "Tempo libero"]
     assert page.all(".name") == ["Alfa", "Beta", "Il mio"]
+    own = await anna.get(f"/me/latest?feed={news[2]}")
+    assert {own.one("h1"), *own.all(".kicker")} == {"Il mio"}
     assert (await anna.get("/me/settings")).all("#alerts .rows div") == ["scossa · Italia"]
     await anna.post("/me/folders/remove", folder="Italia")
     await anna.post("/me/unfollow", feed=news[2])

@@ -1,7 +1,7 @@
 """A card: one piece of news as the page shows it, whether a story or a single entry."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -10,7 +10,7 @@ from youfeed.db.database import Database
 from youfeed.entries import Entry
 from youfeed.feeds import Summary
 from youfeed.stories.rules.sites import site_of
-from youfeed.users import MarkedEntry
+from youfeed.users import MarkedEntry, Subscription
 from youfeed.users.types import MAX_MARKED_AT_ONCE
 
 
@@ -39,12 +39,20 @@ async def of_entries(db: Database, user: str, entries: Iterable[MarkedEntry]) ->
 
 async def of_groups(db: Database, user: str, groups: Sequence[Sequence[MarkedEntry]]) -> list[Card]:
     """A group is a story's entries, the best headline first."""
-    ids = list({marked.entry.feed_id for group in groups for marked in group})
-    listed = await users.named(db, user, await feeds.listing(db, feeds.Filter(ids=ids)))
-    sources = {feed.id: feed for feed in listed}
+    ids = {marked.entry.feed_id for group in groups for marked in group}
+    followed = await users.subscriptions(db, user, feeds.Filter(ids=list(ids)))
+    sources = {own.feed.id: as_named(own) for own in followed}
+    # A saved entry's feed, or one of the catalogue, need not be followed.
+    if others := list(ids.difference(sources)):
+        sources |= {feed.id: feed for feed in await feeds.listing(db, feeds.Filter(ids=others))}
     # A feed may have been merged away between the two queries.
     present = ([marked for marked in group if marked.entry.feed_id in sources] for group in groups)
     return [_card(group, sources) for group in present if group]
+
+
+def as_named(own: Subscription) -> Summary:
+    """The feed under the reader's own title, if they gave it one."""
+    return replace(own.feed, title=own.custom_title or own.feed.title)
 
 
 def name_of(feed: Summary) -> str:

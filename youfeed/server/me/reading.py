@@ -75,9 +75,10 @@ async def latest(visit: Visit) -> web.Response:
     view, source = _view(visit), None
     if visit.text("feed"):
         feed_id = visit.number("feed")
-        if not (own := await users.followed(visit.db, visit.user, feeds.Filter(ids=[feed_id]))):
+        own = await users.subscriptions(visit.db, visit.user, feeds.Filter(ids=[feed_id]))
+        if not own:
             return pages.go_to(f"{HOME}/catalogue/{feed_id}")  # A saved entry's, perhaps.
-        view, source = replace(view, feed=feed_id), own[0]
+        view, source = replace(view, feed=feed_id), cards.as_named(own[0])
     return await _list(visit, "latest.html", view, view.query(visit.user), source=source)
 
 

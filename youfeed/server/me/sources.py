@@ -64,11 +64,11 @@ async def unfollow(visit: Visit) -> web.Response:
 
 @routes.get("/sources")
 async def list_sources(visit: Visit) -> web.Response:
-    shelves: dict[str, list[Subscription]] = {name: [] for name in (await visit.counts()).folders}
+    shelves: dict[str, list[feeds.Summary]] = {name: [] for name in (await visit.counts()).folders}
     followed = await users.subscriptions(visit.db, visit.user)
-    for subscription in sorted(followed, key=lambda own: cards.name_of(own.feed).casefold()):
-        for folder in subscription.folders or [""]:
-            shelves.setdefault(folder, []).append(subscription)
+    for own in sorted(followed, key=lambda own: cards.name_of(cards.as_named(own)).casefold()):
+        for folder in own.folders or [""]:
+            shelves.setdefault(folder, []).append(cards.as_named(own))
     return await visit.page("sources.html", shelves=list(shelves.items()))
 
 
