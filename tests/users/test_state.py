@@ -1,9 +1,11 @@
 import asyncio
 from datetime import timedelta
 
+import pytest
+
 from tests.support.app import eventually
 from tests.support.sites import item, rss
-from youfeed import users
+from youfeed import entries, users
 
 
 async def follow(app, site, path, *items, user="ada", folders=()):
@@ -86,6 +88,33 @@ async def test_a_feed_cannot_hand_strangers_marks_to_another_link(app, site):
     site["/theirs"] = rss(item("b", guid="one"))
     await app.poll(2)
     assert await app.titles(user="ada", read=False) == ["b"]
+
+
+async def test_an_article_stays_read_when_the_copy_that_was_marked_expires(app, site):
+    for user in ("ada", "bea", "eva"):
+        await follow(app, site, "/1", "a", "b", user=user)
+        await follow(app, site, "/2", "a", "b", "c", user=user)
+    now = await users.present(app.db)
+    await users.mark_all_read(app.db, "ada", now, feed_id=1)
+    await users.mark_all_read(app.db, "bea", now)
+    [b] = [entry["id"] for entry in await app.entries(feed_id=2) if entry["title"] == "b"]
+    await users.mark(app.db, "ada", [b], read=False)
+    site["/1"] = rss("z")
+    await app.poll(1)
+    assert await entries.expire(app.db, app.db.now()) == 2
+    unread = [await app.titles(user=user, feed_id=2, read=False) for user in ("ada", "bea", "eva")]
+    assert unread == [["b", "c"], [], ["a", "b", "c"]]
+    assert await app.db.value("SELECT array_agg(DISTINCT user_id) FROM marks") == ["ada"]
+
+
+@pytest.mark.parametrize("marked_feed", [1, 2])
+async def test_both_copies_stay_read_when_one_gets_another_link(app, site, marked_feed):
+    await follow(app, site, "/1", "a")
+    await follow(app, site, "/2", "a")
+    await users.mark_all_read(app.db, "ada", await users.present(app.db), feed_id=marked_feed)
+    site["/1"] = rss(item("a", link="https://giornale.example/corrected"))
+    await app.poll(1)
+    assert await app.titles(user="ada", fold=True, read=True) == ["a", "a"]
 
 
 async def test_a_new_entry_writes_no_row_for_a_follower(app, site):
