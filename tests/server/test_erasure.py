@@ -145,6 +145,27 @@ async def test_a_site_s_refusal_outlives_the_feed(app, site):
     assert [request.path for request in site.seen if request.path != "/robots.txt"] == []
 
 
+@pytest.mark.parametrize("is_imported", [False, True])
+async def test_adding_and_erasing_in_turn_multiplies_no_requests(app, site, is_imported):
+    async def add():
+        if is_imported:
+            await app.import_(site.url(PRIVATE), user=NAME)
+            await app.poll(early=False)
+        else:
+            await app.http.post(f"{ADA}/subscriptions", json={"url": site.url(PRIVATE)})
+        return len(await app.entries(user=NAME))
+
+    site[PRIVATE], found = PRIVATE_FEED, []
+    for _ in range(4):
+        found.append(await add())
+        await erase(app)
+    assert found == [1, 1, 0, 0]
+    assert site.paths() == ["/robots.txt", PRIVATE, PRIVATE]
+    assert await holding(app) == set()
+    await app.let_pass(3600)
+    assert await add() == 1
+
+
 async def test_deleting_admin_deletes_no_feed_that_was_listed(app, site):
     site["/feed.xml"] = rss("a")
     await app.add(site.url())

@@ -3,6 +3,7 @@
 import json
 import secrets
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 from youfeed.db.database import Connection, Database, as_json
@@ -31,6 +32,16 @@ async def put(
         lifetime,
         owner and digest(owner),
     )
+
+
+async def note_once(connection: Connection, name: str, until: datetime) -> bool:
+    """Keeps the name alone. False if it is kept already, and then nothing changes."""
+    sql = """
+        INSERT INTO key_values VALUES ($1, 'true', $2)
+        ON CONFLICT (name) DO UPDATE SET expires_at = $2 WHERE key_values.expires_at <= now()
+        RETURNING true
+    """
+    return bool(await connection.fetchval(sql, name, until))
 
 
 async def delete(db: Database, name: str) -> None:

@@ -5,10 +5,14 @@ from contextlib import suppress
 from datetime import datetime
 
 from youfeed import entries, fetch
+from youfeed.db import keyvalue
 from youfeed.db.database import Connection
-from youfeed.errors import BadUrl
+from youfeed.errors import BadUrl, Cause
 from youfeed.feeds.rules.candidates import standing_failure
 from youfeed.feeds.store.rows import FEED_AT, by_ids, lock
+from youfeed.feeds.types import Feed
+from youfeed.fetch.rules.failures import PastFailure
+from youfeed.hashing import digest
 from youfeed.urls import Url
 
 
@@ -29,7 +33,7 @@ async def erase(connection: Connection, ids: Sequence[int], now: datetime) -> li
     for feed in await by_ids(connection, ids):
         urls = [Url.parse(url) for url in (feed.url, *old_urls.get(feed.id, ()))]
         # Or deleting a user would be a way to have a site that refused us asked again.
-        if past := standing_failure(feed, now):
+        if past := standing_failure(feed, now) or await _erased_again(connection, feed, now):
             await fetch.remember_refusal(
                 connection, urls, past.cause, status=past.status, at=past.at, until=past.until
             )
@@ -52,6 +56,15 @@ async def unknown_addresses(connection: Connection, urls: Sequence[Url]) -> list
         [url.full for url in urls],
     )
     return [url for url, row in zip(urls, rows, strict=True) if row[0] is None]
+
+
+async def _erased_again(connection: Connection, feed: Feed, now: datetime) -> PastFailure | None:
+    """An erased feed is new to whoever adds it next, but only once before it would be due."""
+    read_at, due_at = feed.poll.last_polled_at, feed.poll.due_at
+    if not (read_at and due_at and due_at > now):
+        return None
+    is_first = await keyvalue.note_once(connection, f"erased {digest(feed.url)}", due_at)
+    return None if is_first else PastFailure(Cause.BUSY, None, read_at, due_at)
 
 
 def _if_valid(link: str) -> list[Url]:

@@ -14,6 +14,7 @@ REMEMBERED = timedelta(minutes=10)
 INTERRUPTIONS = frozenset({*HOLDS, *PAUSES, Cause.BUSY})
 
 _IN_WORDS = {
+    Cause.BUSY: "is not due to be read again",
     Cause.CHALLENGE: "answered with a browser challenge",
     Cause.NOT_A_FEED: "was not a feed",
     Cause.TIMEOUT: "did not answer in time",

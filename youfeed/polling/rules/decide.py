@@ -10,6 +10,7 @@ from youfeed.errors import HOLDS, Cause, OurTrouble
 from youfeed.feeds.rules import moves
 from youfeed.feeds.types import Description, Feed, Pace
 from youfeed.fetch.rules import responses, validators
+from youfeed.fetch.rules.failures import Remembered
 from youfeed.formats.pages import read_link_header
 from youfeed.formats.types import Hints, Kind
 from youfeed.polling.rules import hubs, schedule
@@ -82,7 +83,7 @@ class Decider:
             again_at = now + timedelta(seconds=self.band.shortest)
             # With a new due time it leaves the round, so that `youfeed poll` comes to an end.
             is_given_up = isinstance(error, OurTrouble) and error.is_lasting
-            due_at = error.retry_at if is_given_up else poll.due_at
+            due_at = error.retry_at if is_given_up or isinstance(error, Remembered) else poll.due_at
             return Deferred(
                 queued_until=None if error.retry_at == FOREVER else error.retry_at,
                 due_at=again_at if failure.has_asked else due_at,
