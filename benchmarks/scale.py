@@ -1,8 +1,10 @@
 """youfeed with 1,000,000 feeds and 10,000,000 entries stored, beside 10,000 and 100,000.
 
     python benchmarks/scale.py
+    python benchmarks/scale.py --pages
 
-It takes 10 to 15 minutes, most of it to fill the database, and 15 GB of disk.
+It takes 10 to 15 minutes, most of it to fill the database, and 15 GB of disk. With --pages it
+stores few entries and times only the dashboard and `youfeed status`, which takes a few minutes.
 """
 
 import argparse
@@ -14,6 +16,7 @@ from random import Random
 import aiohttp
 from farm import WORDS, Farm, words
 from rig import Rig, megabytes, open_rig, print_table
+from scale_pages import add_trouble, page_times
 
 from youfeed.db.database import Connection
 from youfeed.formats.text import search_words
@@ -27,7 +30,7 @@ _TEXTS = 50_000
 Figures = dict[str, str]
 
 
-async def fill(rig: Rig, farm: Farm, feeds: int) -> None:
+async def fill(rig: Rig, farm: Farm, feeds: int, entries_a_feed: int = ENTRIES_A_FEED) -> None:
     """Feeds that are not due for a day, with entries of 30 words from a language of 20,000."""
     random = Random(1)
     texts = [(words(random, 8), words(random, 22)) for _ in range(_TEXTS)]
@@ -80,7 +83,7 @@ async def fill(rig: Rig, farm: Farm, feeds: int) -> None:
             FROM (
                 SELECT entry, feed, hashint8extended(feed * 1000::bigint + entry, 0) AS key
                 FROM generate_series(1, {ENTRIES_A_FOLLOWED_FEED}) AS entry,
-                LATERAL generate_series({have + 1}, CASE WHEN entry <= {ENTRIES_A_FEED}
+                LATERAL generate_series({have + 1}, CASE WHEN entry <= {entries_a_feed}
                                         THEN {feeds} ELSE {LIVE + FOLLOWED} END) AS feed
             ) AS entries JOIN texts ON n = abs(key % {_TEXTS})
             """,
@@ -114,9 +117,9 @@ async def poll_costs(rig: Rig, farm: Farm) -> Figures:
     return figures
 
 
-def command_times(rig: Rig) -> Figures:
+def command_times(rig: Rig, *commands: str) -> Figures:
     figures = {}
-    for command in ("status", "entries", "show 5", f"entries --search {WORDS[-1]}"):
+    for command in commands:
         times = []
         for _ in range(3):
             started = time.monotonic()
@@ -197,16 +200,27 @@ async def main(feeds: int, seconds: float) -> None:
                         "On disk": f"{bytes_used / 1e9:.1f} GB",
                     }
                     | await poll_costs(rig, farm)
-                    | command_times(rig)
+                    | command_times(
+                        rig, "status", "entries", "show 5", f"entries --search {WORDS[-1]}"
+                    )
                     | await api_times(rig)
                 )
             print_table(*((name, *(column[name] for column in columns)) for name in columns[0]))
             await backlog(rig, farm, seconds)
 
 
+async def pages(feeds: int) -> None:
+    async with open_rig() as rig:
+        await fill(rig, Farm(LIVE), feeds, entries_a_feed=0)
+        await add_trouble(rig)
+        figures = command_times(rig, "status", "feeds --search 4242") | await page_times(rig)
+        print_table((f"{feeds:,} feeds", "Seconds"), *figures.items())
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--feeds", type=int, default=1_000_000)
     parser.add_argument("--seconds", type=float, default=45, help="of each run with all feeds due")
+    parser.add_argument("--pages", action="store_true", help="time only the dashboard")
     options = parser.parse_args()
-    asyncio.run(main(options.feeds, options.seconds))
+    asyncio.run(pages(options.feeds) if options.pages else main(options.feeds, options.seconds))

@@ -23,6 +23,12 @@ def parse_duration(text: str) -> float:
     return seconds
 
 
+def write_duration(seconds: float) -> str:
+    """As `parse_duration` reads it, in the largest unit that is exact."""
+    unit = next((unit for unit in "dhm" if seconds % _SECONDS[unit] == 0), "s")
+    return f"{seconds / _SECONDS[unit]:.12g}{unit}"
+
+
 def parse_size(text: str) -> int:
     match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)\s*([kmg]i?)?b?", text.strip().lower())
     if not match:

@@ -5,6 +5,7 @@ from youfeed.admin.store.overviews import (
     browse_users,
     count_entries,
     holdings,
+    link_of,
     newest_trouble,
 )
 from youfeed.admin.store.record import browse_record, carry_over
@@ -16,5 +17,6 @@ __all__ = [
     "carry_over",
     "count_entries",
     "holdings",
+    "link_of",
     "newest_trouble",
 ]

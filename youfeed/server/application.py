@@ -78,6 +78,8 @@ async def listening(built: App, scheduler: Scheduler) -> AsyncIterator[str]:
     app[services.USER_DATA] = built.user_data
     app[services.DISCOVERY] = built.discovery
     app[services.AUDITOR] = built.auditor
+    app[services.MOVER] = built.mover
+    app[services.POLL_FEED] = built.poll_feed
     app[services.WEBSUB] = built.websub
     app[services.SIGNER] = built.gate.signer
     app[services.TOKEN] = settings.api_token or await keyvalue.api_token(db)
@@ -135,6 +137,8 @@ def _mount_of(operation: Operation) -> Mount:
 @web.middleware
 async def _admit(request: web.Request, handler: Handler) -> web.StreamResponse:
     if request.match_info.http_exception:
+        if dashboard.is_browsing(request):
+            return await dashboard.elsewhere(request)
         # A stranger does not learn which routes exist.
         await access.authenticate(request)
         return await handler(request)

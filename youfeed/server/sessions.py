@@ -7,6 +7,8 @@ from urllib.parse import parse_qsl
 from aiohttp import web
 from multidict import MultiDict
 
+from youfeed.display import size
+from youfeed.errors import FormatError
 from youfeed.server.problems import Refusal
 from youfeed.server.routing import MAX_JSON_BODY, read_body
 from youfeed.server.services import DB, TOKEN
@@ -68,6 +70,25 @@ async def read_form(request: web.Request, limit: int = MAX_JSON_BODY) -> MultiDi
     refuse_cross_site(request)
     body = await read_body(request, limit)
     return MultiDict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
+
+
+async def read_upload(request: web.Request, limit: int) -> tuple[MultiDict[str], bytes]:
+    """A form with a file, and that file. Only for one who is signed in, as it may be large."""
+    refuse_cross_site(request)
+    try:
+        parts = await request.clone(client_max_size=limit).post()
+    except web.HTTPRequestEntityTooLarge:
+        raise Refusal(413, "body_too_large", f"The file may be at most {size(limit)}.") from None
+    except Exception:  # aiohttp has no one error for a malformed upload, and even asserts.
+        raise FormatError("The upload is cut off or malformed.") from None
+    form, upload = MultiDict[str](), b""
+    for name, value in parts.items():
+        if isinstance(value, str):
+            form.add(name, value)
+        elif isinstance(value, web.FileField):
+            with value.file as file:
+                upload = file.read()
+    return form, upload
 
 
 def refuse_cross_site(request: web.Request) -> None:

@@ -4,7 +4,7 @@ from youfeed.admin.types import Coverage, Holdings, TroubleGroup, UserCount
 from youfeed.db.arguments import Arguments
 from youfeed.db.database import Database, under_host
 from youfeed.db.paging import Paged, Window, has_words, page
-from youfeed.errors import Cause
+from youfeed.errors import Cause, NotFound
 from youfeed.feeds import IS_TROUBLED
 
 _LARGEST_HOSTS = 8
@@ -42,6 +42,12 @@ async def count_feeds(db: Database, host: str) -> int:
 
 async def count_entries(db: Database, feed_id: int) -> int:
     return int(await db.value("SELECT count(*) FROM entries WHERE feed_id = $1", feed_id))
+
+
+async def link_of(db: Database, entry_id: int) -> str:
+    if not (url := await db.value("SELECT url FROM entries WHERE id = $1", entry_id)):
+        raise NotFound("There is no such entry: it may have been deleted already.")
+    return str(url)
 
 
 async def browse_trouble(db: Database, window: Window) -> Paged[TroubleGroup]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from youfeed import metrics
+from youfeed.admin.rules.figures import SOUND
 from youfeed.db.database import Database
 
 # The number of bars, and the time that each covers.
@@ -43,7 +44,9 @@ async def activity(db: Database, span: str) -> list[Chart]:
         kind, _, outcome = name.partition(":")
         bar = min((minute - start) // width, bars - 1)
         if kind == "polls":
-            polls.bars[bar][1][_POLL_SERIES.get(outcome, "failed")] += int(value)
+            polls.bars[bar][1][
+                _POLL_SERIES.get(outcome, "unchanged" if outcome in SOUND else "failed")
+            ] += int(value)
         else:
             entries.bars[bar][1]["entries"] += int(value)
     # A service that has just started fills the chart, and not only its last sliver.

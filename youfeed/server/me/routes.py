@@ -3,11 +3,10 @@
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from youfeed.errors import FormatError, NotFound, YoufeedError
+from youfeed.errors import NotFound, YoufeedError
 from youfeed.server import pages, sessions
 from youfeed.server.me import account, marking, reading, settings, sources
 from youfeed.server.me.visit import HOME, VISIT, Routes, Visit
-from youfeed.server.problems import Refusal
 from youfeed.server.v1.subscriptions import MAX_LIST_BODY
 
 _MAX_FORM = 128 * 1024
@@ -45,19 +44,7 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
 
 async def _read_form(visit: Visit) -> None:
     request = visit.request
-    if not (visit.session and request.content_type == "multipart/form-data"):
+    if visit.session and request.content_type == "multipart/form-data":
+        visit.form, visit.upload = await sessions.read_upload(request, MAX_LIST_BODY)
+    else:
         visit.form = await sessions.read_form(request, _MAX_FORM)
-        return
-    sessions.refuse_cross_site(request)
-    try:
-        parts = await request.clone(client_max_size=MAX_LIST_BODY).post()
-    except web.HTTPRequestEntityTooLarge:
-        raise Refusal(413, "body_too_large", "The file is too large.") from None
-    except Exception:  # aiohttp has no one error for a malformed upload, and even asserts.
-        raise FormatError("The upload is cut off or malformed.") from None
-    for name, value in parts.items():
-        if isinstance(value, str):
-            visit.form.add(name, value)
-        elif isinstance(value, web.FileField):
-            with value.file as file:
-                visit.upload = file.read()

@@ -1,0 +1,112 @@
+"""Finding a host, and what it was sent."""
+
+import csv
+import io
+from datetime import UTC, datetime, timedelta
+from urllib.parse import quote
+
+from aiohttp import web
+
+from youfeed import admin, feeds, fetch
+from youfeed.admin import reports
+from youfeed.admin.rules import clues
+from youfeed.display import as_dict
+from youfeed.errors import NotFound
+from youfeed.fetch.types import LoggedRequest
+from youfeed.server import pages
+from youfeed.server.dashboard.feeds import GLIMPSE, browse
+from youfeed.server.dashboard.periods import Period, zone_names
+from youfeed.server.dashboard.view import Routes, View, link
+from youfeed.urls import parse_host
+
+_AROUND_A_LINE = timedelta(minutes=30)
+# A file is written in steps, so that a busy host's two weeks are never in memory at once.
+_CSV_STEP = timedelta(hours=2)
+_STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+
+routes = Routes()
+
+
+def path_of(host: str) -> str:
+    return f"/hosts/{quote(host)}"
+
+
+@routes.get("/hosts")
+async def held_hosts(view: View) -> web.Response:
+    return view.page("hosts.html", holds=await feeds.browse_holds(view.db, view.window), choices=[])
+
+
+@routes.get("/host", form_on=held_hosts)
+@routes.post("/host", form_on=held_hosts)
+async def open_host(view: View) -> web.Response:
+    host, time, target = clues.read(view.value("pasted"))
+    hosts = [host] if host else []
+    if not host and time and target:
+        hosts = await fetch.hosts_asked_for(view.db, target, time)
+    if not hosts:
+        raise NotFound("That names no host, and our log has no request at its time and path.")
+    period = {}
+    if time and abs(view.db.now() - time) < fetch.LOG_KEPT:
+        period = Period(time - _AROUND_A_LINE, time + _AROUND_A_LINE, UTC).as_query()
+    choices = [(host, link(path_of(host), **period)) for host in hosts]
+    if len(choices) > 1:
+        holds = await feeds.browse_holds(view.db, view.window)
+        return view.page("hosts.html", holds=holds, choices=choices)
+    if "." not in hosts[0] and ":" not in hosts[0]:
+        return pages.go_to(link("/feeds", q=hosts[0]))
+    return pages.go_to(choices[0][1])
+
+
+@routes.get("/hosts/{host}")
+async def host_page(view: View) -> web.Response:
+    db, host, period = view.db, parse_host(view.request.match_info["host"]), _period(view)
+    traffic = await fetch.traffic(db, host, period.since, period.until)
+    return view.page(
+        "host.html",
+        host=host,
+        holds=await feeds.held_hosts(db, host),
+        feeds=await browse(view, feeds.Filter(host=host), feeds.Order.FOLLOWERS, 8),
+        record=await admin.browse_record(db, GLIMPSE, host),
+        period=period,
+        zones=zone_names(),
+        traffic=traffic,
+        summary=reports.in_words(traffic),
+        requests=await fetch.browse_requests(db, host, period.since, period.until, view.window),
+    )
+
+
+@routes.get("/hosts/{host}/requests.csv")
+async def requests_as_csv(view: View) -> web.StreamResponse:
+    host, period = parse_host(view.request.match_info["host"]), _period(view)
+    response = web.StreamResponse()
+    response.headers["Content-Type"] = "text/csv; charset=utf-8"
+    response.headers["Content-Disposition"] = f'attachment; filename="{quote(host)}-requests.csv"'
+    await response.prepare(view.request)
+    await response.write(_as_csv([list(LoggedRequest.__dataclass_fields__)]))
+    for start, end in period.steps(_CSV_STEP):
+        requests = await fetch.logged_requests(view.db, host, start, end)
+        await response.write(_as_csv([_cells(request, period) for request in requests]))
+    await response.write_eof()
+    return response
+
+
+def _period(view: View) -> Period:
+    since, until, zone = (view.value(name).strip() for name in ("since", "until", "tz"))
+    return Period.read(since, until, zone, view.db.now())
+
+
+def _cells(request: LoggedRequest, period: Period) -> list[object]:
+    def cell(value: object) -> object:
+        if isinstance(value, datetime):
+            return value.astimezone(period.zone).isoformat(timespec="milliseconds")
+        is_formula = isinstance(value, str) and value.startswith(_STARTS_A_FORMULA)
+        return f"'{value}" if is_formula else value
+
+    return list(map(cell, as_dict(request).values()))
+
+
+def _as_csv(rows: list[list[object]]) -> bytes:
+    text = io.StringIO()
+    # Quoted, as a spreadsheet that splits at semicolons would start a cell within an address.
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(rows)
+    return text.getvalue().encode()
