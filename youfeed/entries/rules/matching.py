@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from datetime import datetime, timedelta
+from functools import cache
 
 from youfeed.entries.rules.keys import Fresh, Keys, Stored
 from youfeed.entries.rules.likeness import same_page, same_text, similar_slug
@@ -126,8 +127,8 @@ class Matcher:
         """A corrected title may bring a new slug, and with it a new guid."""
         if not self.fresh or not self.stored:
             return
-        dates = self._counts(lambda k: k.dated_at)
-        texts = self._counts(lambda k: k.text_key)
+        has_own_date = self._is_unique_by(lambda k: k.dated_at)
+        has_own_text = self._is_unique_by(lambda k: k.text_key)
 
         def is_same(item: Fresh, entry: Stored) -> bool:
             if not _texts_agree(item, entry):
@@ -136,7 +137,8 @@ class Matcher:
             is_telling = (
                 len(self._document) > 1
                 and len(item.entry.summary or "") >= _TELLING_SUMMARY
-                and dates[item.keys.dated_at] == texts[item.keys.text_key] == 1
+                and has_own_date(item)
+                and has_own_text(item)
             )
             is_nameless = item.keys[:2] == entry.keys[:2] == (None, None)
             return is_telling or is_nameless or self._links_are(similar_slug, item, entry)
@@ -146,12 +148,17 @@ class Matcher:
 
     def _match_unique(self, key_of: KeyOf, is_same: Test, *, listed: bool = False) -> None:
         """By a key that no two items share, in this document or in the last."""
-        if self.fresh and self.stored:
-            counts = self._counts(key_of)
-            self._match(lambda k: counts[key_of(k)] == 1 and key_of(k), is_same, listed=listed)
+        is_unique = self._is_unique_by(key_of)
+        self._match(
+            key_of, lambda item, entry: is_unique(item) and is_same(item, entry), listed=listed
+        )
 
-    def _counts(self, key_of: KeyOf) -> Counter[Hashable]:
-        return Counter(map(key_of, self._document)) | Counter(map(key_of, self._last_document))
+    def _is_unique_by(self, key_of: KeyOf) -> Callable[[Fresh], bool]:
+        @cache  # Counted on demand, as most new items have no key in common with any entry.
+        def counts() -> Counter[Hashable]:
+            return Counter(map(key_of, self._document)) | Counter(map(key_of, self._last_document))
+
+        return lambda item: counts()[key_of(item.keys)] == 1
 
     def _match(self, key_of: KeyOf, is_same: Test | None = None, *, listed: bool = False) -> None:
         if not self.fresh or not self.stored:
