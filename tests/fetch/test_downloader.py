@@ -280,6 +280,16 @@ async def test_hosts_beyond_the_bound_on_sessions_push_out_no_others(downloader,
     assert await resumed(downloader, secure, "abcabc") == [False] * 3 + [True, True, False]
 
 
+async def test_a_session_is_renewed_before_it_expires(downloader, secure, monkeypatch):
+    monkeypatch.setattr("youfeed.fetch.wire.sessions._KEPT_FOR", 100)
+    downloader.resume_tls_sessions()
+    start, seen = time.time(), []
+    for seconds in (0, 40, 80, 120, 300):
+        monkeypatch.setattr(time, "time", lambda seconds=seconds: start + seconds)
+        seen += await resumed(downloader, secure, "a")
+    assert seen == [False, True, True, True, False]
+
+
 async def test_a_certificate_is_checked_again_however_often_a_session_is_renewed(
     downloader, secure, monkeypatch
 ):

@@ -150,7 +150,7 @@ class Hop:
         self._tools.metrics.observe("turn_wait", self._sent_at - self._queued_at)
         # An idle TLS connection is dear, so it is kept only when another request is near.
         is_followed = request.purpose not in _LAST_OF_A_VISIT or host.members > 1
-        return is_followed and host.spacing < KEEP_ALIVE
+        return is_followed and host.spacing < KEEP_ALIVE / 2
 
     def _headers(self) -> dict[str, str]:
         url, feed = self._request.url, self._visit.feed

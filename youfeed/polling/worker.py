@@ -22,6 +22,11 @@ from youfeed.urls import shown
 _CLAIMED_AT_ONCE = 50
 
 
+def claim_interval(settings: Settings) -> float:
+    """Seconds between a service's claims. Polls that start together share their statements."""
+    return min(max(settings.min_interval / 100, 0.4), 2)
+
+
 def log_poll(result: Result) -> None:
     (log.warning if result.reason else log.info)(
         "poll",

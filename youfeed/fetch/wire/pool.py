@@ -9,7 +9,8 @@ from typing import NamedTuple
 from youfeed.errors import OurTrouble, Shortage
 from youfeed.fetch.wire.connection import Connection
 
-KEEP_ALIVE = 2
+# Enough for a busy worker to come back, and less than the 5 seconds of Apache and Node.js.
+KEEP_ALIVE = 4
 _WANTED_DESCRIPTORS = 10_000
 
 

@@ -16,6 +16,8 @@ _KEPT_FOR = 2 * HOUR
 
 class _Ticket(NamedTuple):
     session: ssl.SSLSession
+    # Half-way through its life, so that one which is kept lasts until the next visit.
+    renew_at: float
     expires: float
     trusted_until: float
 
@@ -35,7 +37,7 @@ class Sessions:
         self._swept_at = 0.0
 
     def offer(self, origin: str, connection: Connection) -> ssl.SSLSession | None:
-        """The session for a new connection to resume. RFC 8446, C.4: each is offered once."""
+        """The session for a new connection to resume. It is kept only if the server takes it."""
         ticket = self._tickets.pop(origin, None)
         self._new[connection] = ticket
         return ticket.session if ticket and ticket.expires > time.time() else None
@@ -45,7 +47,14 @@ class Sessions:
         if connection not in self._new:
             return
         offered, now, tls = self._new.pop(connection), time.time(), connection.tls
-        if not tls or not self._has_room(now) or not (session := tls.session):
+        if not tls or not self._has_room(now):
+            return
+        # Before Python 3.12.6, to take a new ticket is to parse the certificate once more. RFC
+        # 8446, C.4, advises against reuse only so that a client cannot be recognised, as we are.
+        if offered and tls.session_reused and now < offered.renew_at:
+            self._tickets[origin] = offered
+            return
+        if not (session := tls.session):
             return
         if offered and tls.session_reused:
             trusted_until = offered.trusted_until
@@ -53,9 +62,9 @@ class Sessions:
             trusted_until = min(now + _TRUSTED_FOR, certificate_expires.timestamp())
         else:
             return
-        expires = now + min(session.ticket_lifetime_hint or session.timeout, _KEPT_FOR)
+        life = min(session.ticket_lifetime_hint or session.timeout, _KEPT_FOR, trusted_until - now)
         if session.id or session.has_ticket:
-            self._tickets[origin] = _Ticket(session, min(expires, trusted_until), trusted_until)
+            self._tickets[origin] = _Ticket(session, now + life / 2, now + life, trusted_until)
 
     def _has_room(self, now: float) -> bool:
         if len(self._tickets) >= self._most and abs(now - self._swept_at) > MINUTE:
