@@ -30,7 +30,7 @@ from youfeed.polling.rules.schedule import Band
 from youfeed.polling.sitemaps import Sitemaps
 from youfeed.polling.types import Result
 from youfeed.polling.websub import WebSub
-from youfeed.polling.worker import Worker, log_poll
+from youfeed.polling.worker import Worker, claim_interval, log_poll
 from youfeed.settings import Settings
 from youfeed.units import MINUTE
 from youfeed.users import accounts
@@ -39,8 +39,6 @@ from youfeed.users.following import Following
 
 if TYPE_CHECKING:
     from youfeed.stories.grouping import StoryGrouping
-
-_CLAIM_EVERY = 0.4
 
 
 class App:
@@ -150,7 +148,7 @@ class Service:
         every(0.5, self._sender.start_due)
         if self._polls:
             app.gate.resume_tls_sessions()
-            every(_CLAIM_EVERY, self.worker.claim_due)
+            every(claim_interval(settings), self.worker.claim_due)
             every(settings.lease / 5, self.worker.renew_leases)
             every(2, partial(housekeeping.keep_log_current, db))
             expire = partial(housekeeping.expire, db, settings.retention)
@@ -162,7 +160,7 @@ class Service:
             if settings.public_url:
                 every(1, app.websub.review_due)
         if self._grouping:
-            every(_CLAIM_EVERY, self._grouping.keep_up)
+            every(0.5, self._grouping.keep_up)
         self.scheduler.start()
 
     async def stop(self) -> None:

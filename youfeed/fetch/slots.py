@@ -20,6 +20,8 @@ _QUEUE_PER_SLOT = 8
 # Polls that redirects have brought here wait, unless there are this many.
 _LONGEST_QUEUE = 100
 _SHORTEST_STEP = 0.004
+# Slow answers may soon be over, so they put polls off by no more than this.
+_SLOW_FOR = 300
 
 
 class Slot:
@@ -31,7 +33,7 @@ class Slot:
         self.last_turn = self.last_start = float("-inf")
         # How long the latest request to end kept its slot.
         self.last_duration = 0.0
-        # Up to when we have told polls to come back, one spacing apart.
+        # Up to when we have told polls to come back, one after the other.
         self.booked_until = 0.0
         self.has_timer = False
         self.members = self.in_background = self.queued = 0
@@ -50,6 +52,14 @@ class Slot:
             return self.spacing
         stalled_for = time.monotonic() - max(self.last_turn, self.last_start)
         return max(self.spacing, max(self.last_duration, stalled_for) / self.concurrency)
+
+    def book(self, earliest: float) -> float:
+        """A time to come back. Polls that come faster than a host answers are only sent away."""
+        comeback = max(earliest, self.booked_until)
+        is_slow = self.open.locked() and comeback - time.monotonic() < _SLOW_FOR
+        by_answers = self.last_duration / self.concurrency if is_slow else 0
+        self.booked_until = comeback + max(self.spacing, by_answers, _SHORTEST_STEP)
+        return comeback
 
 
 class Slots:
@@ -94,8 +104,7 @@ class Slots:
         now = time.monotonic()
         comeback = now + max(wait - 1, 0.2)
         if visit.can_come_back:
-            comeback = max(comeback, slot.booked_until)
-            slot.booked_until = comeback + max(slot.spacing, _SHORTEST_STEP)
+            comeback = slot.book(comeback)
         raise Busy(
             f"The next turn at {slot.name.lstrip('@')} is {duration(round(wait))} away, because "
             "of its rate limit, Crawl-delay or slow answers: try again then.",

@@ -31,7 +31,11 @@ def recording(kind: Kind, rows: str) -> str:
 
 async def present(db: Database) -> Cursor:
     """Number what has committed, and return the cursor that follows it."""
-    if await db.by_key.value("SELECT EXISTS (SELECT FROM changes WHERE number IS NULL)"):
+    following = "SELECT coalesce(max(number), 0) + 1 FROM changes"
+    number = await db.by_key.value(
+        f"SELECT ({following}) WHERE NOT EXISTS (SELECT FROM changes WHERE number IS NULL)"
+    )
+    if number is None:
         # Sent as one message: the update sees what the last sequencer did, and a process that
         # freezes cannot be caught holding the lock.
         await db.by_key.execute(
@@ -45,7 +49,8 @@ async def present(db: Database) -> Cursor:
             WHERE changes.id = numbered.id
             """
         )
-    return Cursor(await db.by_key.value("SELECT coalesce(max(number), 0) + 1 FROM changes"))
+        number = await db.by_key.value(following)
+    return Cursor(number)
 
 
 async def as_it_was(db: Database, seconds_ago: float) -> Cursor:
