@@ -77,13 +77,17 @@ def text_of(element: Element) -> str:
     return ("".join(element.itertext()) if len(element) else element.text or "").strip()
 
 
+def markup_of(element: Element) -> bytes:
+    return etree.tostring(element, encoding="utf-8", with_tail=False)
+
+
 def fingerprints(elements: list[Element]) -> list[int]:
     for parent in {element.getparent() for element in elements}:
         namespaces = parent.nsmap if parent is not None else {}
         length = sum(len(prefix or "") + len(name) for prefix, name in namespaces.items())
         if len(namespaces) > MAX_NAMESPACES or length > 10 * MAX_NAMESPACE_LENGTH:
             raise LimitExceeded("it declares more namespaces than any feed needs")
-    return [digest(etree.tostring(e, encoding="utf-8", with_tail=False)) for e in elements]
+    return [digest(markup_of(element)) for element in elements]
 
 
 def _check_declarations(document: str) -> None:

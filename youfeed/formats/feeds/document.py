@@ -17,6 +17,8 @@ MAX_GUID = 2048
 _BORROWED_TITLE = 100
 # How many entries are compared to find a logo.
 _SAMPLE = 10
+_LONG_SAMPLE = 100_000
+_NEVER_ESCAPED = re.compile(r"[\w.-]+", re.ASCII)
 _HEADLINE_CLEANERS = {
     Markup.PLAIN: text.from_plain,
     Markup.HTML: text.from_html_headline,
@@ -67,7 +69,7 @@ class Document:
 
     def clean(self, item: Item) -> Entry | None:
         """None for an item that has nothing to show."""
-        raw = self._sample.get(item) or item.read()
+        raw = item.read()
         url = next(filter(None, (links.absolute(link, raw.base) for link in raw.links)), None)
         own_title = next(filter(None, map(_headline, raw.titles)), None)
         title = own_title or excerpts.excerpt(raw.bodies, _BORROWED_TITLE, None, self.title)
@@ -95,19 +97,35 @@ class Document:
         return dates.parse_date(written, italian=self._italian, day_first=lambda: self._day_first)
 
     def _picture(self, raw: RawEntry, url: str | None, *, is_episode: bool) -> str | None:
-        own = (picture for picture in _pictures(raw, url) if picture.url not in self._logos)
+        own = (picture for picture in _pictures(raw, url) if not self._is_logo(picture.url))
         # A podcast's cover is its episodes' picture too.
         covers = raw.pictures if is_episode else ()
         return images.first_real(own, raw.base) or images.first_real(covers, raw.base)
 
+    def _is_logo(self, url: str) -> bool:
+        return url in self.raw.icons or (self._may_be_repeated(url) and url in self._logos)
+
+    def _may_be_repeated(self, url: str) -> bool:
+        """Spares a poll with one new entry the reading of ten, which is a tenth of its cost."""
+        if self._sample_markup is None:
+            return True
+        name = max(_NEVER_ESCAPED.findall(url[-200:].rpartition("/")[2]), key=len, default="")
+        return self._sample_markup.count(name.encode()) > 1
+
     @cached_property
-    def _sample(self) -> dict[Item, RawEntry]:
+    def _sample(self) -> list[Item]:
         items = self.raw.items
-        return {item: item.read() for item in items[:: max(len(items) // _SAMPLE, 1)][:_SAMPLE]}
+        return items[:: max(len(items) // _SAMPLE, 1)][:_SAMPLE]
+
+    @cached_property
+    def _sample_markup(self) -> bytes | None:
+        """None if there is none, or too much to look through for every picture."""
+        markup = b"".join(item.markup() for item in self._sample if item.markup)
+        return markup if 0 < len(markup) < _LONG_SAMPLE else None
 
     @cached_property
     def _logos(self) -> set[str]:
-        return images.logos([*map(_pictures, self._sample.values())]).union(self.raw.icons)
+        return images.logos([_pictures(item.read()) for item in self._sample])
 
     @cached_property
     def _day_first(self) -> bool:

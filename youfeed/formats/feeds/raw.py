@@ -61,6 +61,8 @@ class Item(NamedTuple):
 
     fingerprint: int
     read: Callable[[], RawEntry]
+    # Its markup, where that is much cheaper to have than the entry.
+    markup: Callable[[], bytes] | None = None
 
 
 @dataclass(slots=True)

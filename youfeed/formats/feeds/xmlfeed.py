@@ -12,7 +12,7 @@ from youfeed.formats.feeds.hints import read_hints
 from youfeed.formats.feeds.media import attachments, icons, pictures, recordings
 from youfeed.formats.feeds.raw import Item, Markup, RawEntry, RawFeed, Text
 from youfeed.formats.links import absolute
-from youfeed.formats.markup import Element, Tree, fingerprints, local_name, text_of
+from youfeed.formats.markup import Element, Tree, fingerprints, local_name, markup_of, text_of
 
 ROOTS = "rss|feed|rdf|channel"
 RECORDS = "item|entry"
@@ -58,7 +58,11 @@ def read(tree: Tree, url: str) -> RawFeed | None:
     return RawFeed(
         format="Atom" if is_atom else "RSS",
         items=[
-            Item(fingerprint, partial(_entry, element, own, base, inherited, is_atom))
+            Item(
+                fingerprint,
+                partial(_entry, element, own, base, inherited, is_atom),
+                partial(markup_of, element),
+            )
             for fingerprint, element in zip(fingerprints(elements), elements, strict=True)
         ],
         title=_first_text(fields, url, *_TITLES),
