@@ -4,7 +4,7 @@ import math
 import re
 import zlib
 from datetime import timedelta
-from itertools import pairwise
+from itertools import dropwhile, islice, pairwise
 
 from youfeed.stories.rules import lexicon
 from youfeed.stories.rules.profile import Profile, heaviest
@@ -17,6 +17,8 @@ _NAME_WEIGHT = 1.1
 _TERMS = 28
 _CHARACTERS = 300
 _NUMERIC_DATE = re.compile(r"\b(\d\d?)/(\d\d?)\b")
+_END_OF_DATELINE = re.compile(r"[,:]|\. |\s*[–—|]| [-/] ")
+_ROAD = re.compile(r"[a-z]{1,2}\d+")
 
 
 def profile_of(headline: Headline) -> Profile:
@@ -58,17 +60,22 @@ def _weigh(title: list[Word], excerpt: list[Word], names: set[int | None]) -> di
 
 def _places(title: list[Word], excerpt: list[Word]) -> set[int | None]:
     """Where it happened, by the surest sign that there is."""
-    if named := {word.term for word in title if word.place}:
-        return named
-    return _dateline(title) | {word.term for word in excerpt if word.place}
+    # A road runs through many towns.
+    roads = {word.term for word in title if word.place and _ROAD.fullmatch(word.plain)}
+    return (_named_places(title) - roads) or (_dateline(title) | _named_places(excerpt)) or roads
+
+
+def _named_places(words: list[Word]) -> set[int | None]:
+    return {word.term for word in words if word.place and word.plain not in lexicon.FEASTS}
 
 
 def _dateline(title: list[Word]) -> set[int | None]:
     """The town of "Pavia, chiude il ponte". As often it is a topic, so other signs come first."""
-    for word in title[:3]:
+    for word in islice(dropwhile(lambda word: word.plain in lexicon.SECTIONS, title), 3):
         if not word.capital or word.plain in lexicon.COMPETITIONS:
             break
-        if word.gap.startswith((",", ":")):
+        # A stop word here is an initial, as in "S. Donato".
+        if word.term is not None and _END_OF_DATELINE.match(word.gap):
             return {word.term}
     return set()
 

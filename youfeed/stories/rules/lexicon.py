@@ -28,6 +28,18 @@ ITALIAN_ARTICLES = frozenset("il lo la l le gli di del della e".split())
 # What stands before the name of a place.
 BEFORE_PLACE = frozenset("a ad in nel nell sul at near".split())
 BEFORE_DI_PLACE = frozenset("provincia comune porte pressi periferia centro largo".split())
+FEASTS = frozenset("natale capodanno pasqua pasquetta ferragosto carnevale".split())
+
+# What follows the name of a player or a team.
+RESULT_VERBS = frozenset("vince batte perde pareggia supera travolge elimina trionfa".split())
+
+# Labels that open a headline as a town's name does, and tell no event from another.
+SECTIONS = frozenset(
+    """
+    attualita borsa cronaca diretta dramma economia esclusiva esteri festival foto governo guerra
+    incidente incidenti lavoro live lutto maltempo politica prezzi sport tragedia video
+    """.split()
+)
 
 # Capitals that every match of a round has, and that so tell none from another.
 COMPETITIONS = frozenset(

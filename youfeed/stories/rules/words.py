@@ -14,6 +14,8 @@ _WORD = re.compile(r"(\d+(?:[.,]\d+)*|[^\W\d_][^\W_]*)")
 _NEW_SENTENCE = re.compile(r"""[.:!?«“"|]| ['‘]""")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _SCORE = re.compile(r"\b\d\d?-\d\d?\b")
+# The "bresciano" of "nel bresciano", which many papers write without a capital.
+_PROVINCE = re.compile(r"\w{3,}(?:ano|ese|ino)")
 _STEM_LENGTH = 6
 # Their own caches are off, as ours stands in front.
 _ENGLISH, _ITALIAN = Stemmer.Stemmer("english", 0), Stemmer.Stemmer("italian", 0)
@@ -44,6 +46,8 @@ def read_words(text: str) -> list[Word]:
                 _mark(words, at)
             else:
                 word.name = word.place = _ends_with_place(words, at)
+        elif at and words[at - 1].plain in ("nel", "nell") and _PROVINCE.fullmatch(word.plain):
+            word.name = word.term is not None
     return words
 
 
@@ -86,8 +90,12 @@ def _mark(words: list[Word], at: int) -> None:
         # The two sides of a match say which event it is, as a town does.
         word.name = word.place = True
     elif before is None:
-        # English headlines tend to open with whom they are about, and Italian ones do not.
-        word.name = _is_english(words)
+        # English headlines tend to open with whom they are about, and Italian ones do in results.
+        is_result = after is not None and after.plain in lexicon.RESULT_VERBS
+        word.name = is_result or _is_english(words)
+    elif at == 1 and before.plain in lexicon.SECTIONS and before.gap == ": ":
+        # After such a label the sentence goes on in lower case, but for a name.
+        word.name = True
     elif not _NEW_SENTENCE.search(before.gap):
         word.name = True
         if before.place and before.gap == " ":
