@@ -16,7 +16,7 @@ PAGES = f"""
     /feeds?q=giornale&order=next_poll /feeds?state=active&order=title /feeds?state=troubled
     /feeds?cause=forbidden /feeds?stale=1d /feeds/5 /user?name=reader /user/delete?name=reader
     /hosts/giornale5.example /hosts/{BUSY} /hosts/{BUSY}?since=14d /block?host={BUSY}
-    /takedowns /takedown?url=https://giornale.example/5/1 /keys /webhooks
+    /takedowns /takedown?url=https://giornale5.example/cronaca /keys /webhooks
 """.split()
 
 _TROUBLE = (

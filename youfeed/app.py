@@ -11,7 +11,7 @@ from random import Random
 from typing import TYPE_CHECKING
 
 from youfeed import admin, alerts, users
-from youfeed.admin import housekeeping
+from youfeed.admin import housekeeping, reports
 from youfeed.alerts.matcher import Matcher
 from youfeed.alerts.sender import Sender
 from youfeed.audit.check import Auditor
@@ -156,6 +156,7 @@ class Service:
             every(10 * MINUTE, partial(housekeeping.tidy, db))
             sample = partial(housekeeping.sample_lags, db, app.metrics, of_stories=settings.stories)
             every(10, sample)
+            every(reports.CROWDING_RENEWED, partial(reports.find_crowded_hosts, db, settings))
             every(1, app.matcher.keep_up)
             if settings.public_url:
                 every(1, app.websub.review_due)

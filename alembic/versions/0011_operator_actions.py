@@ -1,4 +1,4 @@
-"""The record of operators' actions, and what a search of all feeds needs."""
+"""The record of operators' actions, and what counting and searching all feeds need."""
 
 from alembic import op
 
@@ -21,6 +21,7 @@ STATEMENTS = [
     """,
     "CREATE INDEX operator_actions_host ON operator_actions (reverse('.' || host))",
     "CREATE INDEX operator_actions_feed ON operator_actions (feed_id)",
+    "CREATE INDEX poll_states_unfollowed ON poll_states (feed_id) WHERE NOT is_followed",
     """
     CREATE OR REPLACE VIEW feed_states AS
     SELECT p.feed_id AS id, f.url, f.host, f.kind, coalesce(f.own_title, f.title) AS title,

@@ -2,16 +2,20 @@
 
 import asyncio
 from collections import Counter
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
 from youfeed import alerts, entries, feeds, fetch, metrics, polling, stories, users
 from youfeed.admin.rules import figures
+from youfeed.admin.store import overviews
 from youfeed.admin.types import LastDay
+from youfeed.db import keyvalue
 from youfeed.db.database import Database
 from youfeed.display import as_dict, count, duration, iso, relative, size
+from youfeed.errors import DatabaseUnavailable
 from youfeed.feeds import State, Summary
-from youfeed.feeds.types import PollState
+from youfeed.feeds.types import CrowdedHost, PollState
 from youfeed.fetch.rules.turns import spacing
 from youfeed.fetch.types import Traffic
 from youfeed.settings import Settings
@@ -20,13 +24,15 @@ from youfeed.urls import shown, without_tokens
 
 Report = dict[str, Any]
 
+CROWDING_RENEWED = 10 * MINUTE
+_CROWDED = "crowded hosts"
+_MANY_FEEDS = 50_000
+
 
 async def status(db: Database, settings: Settings) -> Report:
     counts, crowded, (stored, is_exact) = await asyncio.gather(
         feeds.count_by_state(db),
-        feeds.crowded_hosts(
-            db, spacing(settings.host_rate), settings.min_interval, settings.max_interval
-        ),
+        _crowded_hosts(db, settings),
         entries.count(db),
     )
     states = dict.fromkeys(map(str, State), 0)
@@ -82,11 +88,27 @@ async def last_day(db: Database) -> LastDay:
     )
 
 
+async def find_crowded_hosts(db: Database, settings: Settings) -> list[CrowdedHost]:
+    """It reads every feed. Where that takes long the answer is kept, and the service renews it."""
+    band = settings.min_interval, settings.max_interval
+    crowded = await feeds.crowded_hosts(db, spacing(settings.host_rate), *band)
+    if await overviews.has_feeds(db, _MANY_FEEDS):
+        with suppress(DatabaseUnavailable):  # `status` must work where nothing can be stored.
+            await keyvalue.put(db, _CROWDED, list(map(as_dict, crowded)), 2 * CROWDING_RENEWED)
+    return crowded
+
+
 def in_words(traffic: Traffic) -> str:
     return (
         f"{count(traffic.requests, 'request')}, peak {traffic.peak_per_second} a second, "
         f"{traffic.share_of_304s:.0%} answered 304, {size(traffic.bytes)} downloaded."
     )
+
+
+async def _crowded_hosts(db: Database, settings: Settings) -> list[CrowdedHost]:
+    if (kept := await keyvalue.get(db, _CROWDED)) is not None:
+        return [CrowdedHost(**host) for host in kept]
+    return await find_crowded_hosts(db, settings)
 
 
 def _explain(poll: PollState, public: Summary, now: datetime) -> str:

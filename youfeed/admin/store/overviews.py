@@ -8,13 +8,11 @@ from youfeed.errors import Cause, NotFound
 from youfeed.feeds import IS_TROUBLED
 
 _LARGEST_HOSTS = 8
+_LATEST = 300
 _SINCE = "coalesce(last_success_at, created_at)"
 # An opt-out is a decision, and needs nobody's attention.
-_GROUPS = f"""
-    SELECT cause, host, count(*) AS feeds, max({_SINCE}) AS since, max(id) AS feed_id
-    FROM feed_states WHERE {IS_TROUBLED} AND cause <> '{Cause.OPTED_OUT}' AND {{}}
-    GROUP BY host, cause
-"""
+_NEEDS_ATTENTION = f"{IS_TROUBLED} AND cause <> '{Cause.OPTED_OUT}'"
+_OF_A_GROUP = f"count(*) AS feeds, max({_SINCE}) AS since, max(id) AS feed_id"
 
 
 async def coverage(db: Database, host: str) -> Coverage:
@@ -40,6 +38,10 @@ async def count_feeds(db: Database, host: str) -> int:
     return int(await db.value(f"SELECT count(*) FROM feeds WHERE {under_host('host', '$1')}", host))
 
 
+async def has_feeds(db: Database, at_least: int) -> bool:
+    return bool(await db.value("SELECT true FROM feeds LIMIT 1 OFFSET $1", at_least - 1))
+
+
 async def count_entries(db: Database, feed_id: int) -> int:
     return int(await db.value("SELECT count(*) FROM entries WHERE feed_id = $1", feed_id))
 
@@ -53,11 +55,13 @@ async def link_of(db: Database, entry_id: int) -> str:
 async def browse_trouble(db: Database, window: Window) -> Paged[TroubleGroup]:
     """The newest first."""
     arguments = Arguments()
-    rows = _GROUPS.format(has_words("cause || ' ' || host", window.search, arguments))
+    is_wanted = has_words("cause || ' ' || host", window.search, arguments)
     # Grouping is the costly part, so the total comes from the same pass.
     found = await db.fetch(
         f"""
-        SELECT *, count(*) OVER () FROM ({rows}) AS groups ORDER BY since DESC, host, cause
+        SELECT cause, host, {_OF_A_GROUP}, count(*) OVER () FROM feed_states
+        WHERE {_NEEDS_ATTENTION} AND {is_wanted} GROUP BY host, cause
+        ORDER BY since DESC, host, cause
         LIMIT {arguments.bind(window.limit, "bigint")} OFFSET {window.offset:d}
         """,
         *arguments,
@@ -67,12 +71,24 @@ async def browse_trouble(db: Database, window: Window) -> Paged[TroubleGroup]:
 
 async def newest_trouble(db: Database, each: int) -> dict[str, list[TroubleGroup]]:
     """The newest few groups of every cause, so that a common cause hides no other."""
+    # Only each cause's latest feeds are joined to their hosts, and only the chosen hosts counted.
     rows = await db.fetch(
         f"""
-        SELECT cause, host, feeds, since, feed_id FROM (
-            SELECT *, row_number() OVER (PARTITION BY cause ORDER BY since DESC) AS place
-            FROM ({_GROUPS.format("true")}) AS groups
-        ) AS ranked WHERE place <= $1 ORDER BY since DESC, host
+        WITH latest AS MATERIALIZED (
+            SELECT cause, unnest(
+                (array_agg(id ORDER BY last_success_at DESC NULLS LAST, id DESC))[:{_LATEST}]
+            ) AS id
+            FROM feed_states WHERE {_NEEDS_ATTENTION} GROUP BY cause
+        ), hosts AS (
+            SELECT cause, host, row_number() OVER (PARTITION BY cause ORDER BY max(since) DESC)
+            FROM latest, LATERAL (
+                SELECT host, {_SINCE} AS since FROM feed_states WHERE id = latest.id OFFSET 0
+            ) AS feed GROUP BY cause, host
+        )
+        SELECT cause, host, feeds, since, feed_id FROM hosts, LATERAL (
+            SELECT {_OF_A_GROUP} FROM feed_states f
+            WHERE reverse('.' || f.host) = reverse('.' || hosts.host) AND f.cause = hosts.cause
+        ) AS troubled WHERE row_number <= $1 ORDER BY since DESC, host
         """,
         each,
     )
@@ -104,19 +120,18 @@ async def holdings(db: Database, user: str) -> Holdings:
     rows = await db.fetch(
         """
         WITH private AS (
-            SELECT id FROM feeds WHERE NOT listed AND (
-                followers = 1
-                AND id = ANY(ARRAY(SELECT feed_id FROM subscriptions WHERE user_id = $1))
-                OR followers = 0
-                AND id = ANY(ARRAY(SELECT feed_id FROM former_subscriptions WHERE user_id = $1))
-            )
+            SELECT id FROM subscriptions JOIN feeds ON id = feed_id
+            WHERE user_id = $1 AND NOT listed AND followers = 1
+            UNION
+            SELECT id FROM former_subscriptions JOIN feeds ON id = feed_id
+            WHERE user_id = $1 AND NOT listed AND followers = 0
         )
         SELECT (SELECT count(*) FROM subscriptions WHERE user_id = $1),
                (SELECT count(*) FROM saved WHERE user_id = $1),
                (SELECT count(*) FROM marks WHERE user_id = $1),
                (SELECT count(*) FROM alerts WHERE user_id = $1),
                (SELECT count(*) FROM private),
-               (SELECT count(*) FROM entries WHERE feed_id = ANY(ARRAY(TABLE private))),
+               (SELECT count(*) FROM entries WHERE feed_id IN (TABLE private)),
                EXISTS (SELECT FROM user_passwords WHERE user_id = $1)
         """,
         user,

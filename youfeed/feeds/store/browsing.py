@@ -1,6 +1,7 @@
 """All feeds a page at a time, for an operator."""
 
 import asyncio
+from collections.abc import Sequence
 from enum import StrEnum
 
 from youfeed.db.arguments import Arguments
@@ -9,8 +10,10 @@ from youfeed.db.paging import Paged
 from youfeed.feeds.store.listing import Filter, listing
 from youfeed.feeds.types import Summary
 
-# A count that needs both tables stops here, and so does paging.
+# Paging stops here.
 MOST_BROWSED = 100_000
+# A search has no index, so it reads every feed once, or until it has found so many.
+_MOST_FOUND = 10_000
 
 
 class Order(StrEnum):
@@ -41,23 +44,21 @@ async def browse(
     if after:
         where += f" AND id > {arguments.bind(after, 'bigint')}"
     table = "feed_states" if which.asks_about_polls else "feeds"
-    counted = f"SELECT FROM {table} f WHERE {where}"
-    if is_capped := which.asks_about_polls and bool(which.search or which.stale):
-        counted += f" LIMIT {MOST_BROWSED + 1}"
+    chosen = f"SELECT id FROM {table} f WHERE {where}"
     if order in (Order.NEXT_POLL, Order.LAST_ENTRY):
         table = "feed_states"
-    # With a search, walking an index in order could visit every row at random and find none.
-    ordered = f"(SELECT * FROM {table} f WHERE {where} {'OFFSET 0' * bool(which.search)}) AS f"
-    rows, total = await asyncio.gather(
-        db.fetch(
-            f"SELECT id FROM {ordered} ORDER BY {_ORDERS[order]} LIMIT {limit:d} OFFSET {offset:d}",
-            *arguments,
-        ),
-        db.value(f"SELECT count(*) FROM ({counted}) AS counted", *arguments),
-    )
-    ids = [row[0] for row in rows]
-    found = {feed.id: feed for feed in await listing(db, Filter(ids=ids))}
-    shown = [found[feed_id] for feed_id in ids if feed_id in found]
-    if is_capped and total > MOST_BROWSED:
-        return Paged(shown, MOST_BROWSED, is_exact=False)
-    return Paged(shown, total)
+
+    async def in_order(where: str, arguments: Sequence[object]) -> list[Summary]:
+        cut = f"ORDER BY {_ORDERS[order]} LIMIT {limit:d} OFFSET {offset:d}"
+        rows = await db.fetch(f"SELECT id FROM {table} f WHERE {where} {cut}", *arguments)
+        found = {feed.id: feed for feed in await listing(db, Filter(ids=[row[0] for row in rows]))}
+        return [found[row[0]] for row in rows if row[0] in found]
+
+    if not which.search:
+        counting = db.value(f"SELECT count(*) FROM ({chosen}) AS chosen", *arguments)
+        return Paged(*await asyncio.gather(in_order(where, arguments), counting))
+    # A limit that the planner cannot see keeps it from betting on an early end with one core.
+    ids = await db.value(f"SELECT ARRAY({chosen} LIMIT (SELECT {_MOST_FOUND + 1}))", *arguments)
+    if len(ids) > _MOST_FOUND:
+        return Paged(await in_order(where, arguments), _MOST_FOUND, is_exact=False)
+    return Paged(await in_order("id IN (SELECT unnest($1::bigint[]))", [ids]), len(ids))

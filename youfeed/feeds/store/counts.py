@@ -10,18 +10,22 @@ GRACE = 60
 
 
 async def count_by_state(db: Database) -> list[StateCount]:
-    overdue = f"""count(*) FILTER (
-        WHERE next_poll_at IS NOT NULL
-          AND greatest(due_at, held_until) < (SELECT now() - interval '{GRACE} seconds')
-    )"""
-    # Nearly all feeds are sound, and are counted without working out their state in words.
+    late = f"now() - interval '{GRACE} seconds'"
+    is_overdue = f"next_poll_at IS NOT NULL AND greatest(due_at, held_until) < {late}"
+    # Nearly all feeds are sound. Each other kind has a partial index, and the sound are the rest.
     rows = await db.fetch(
         f"""
-        SELECT CASE WHEN is_followed THEN 'active' ELSE 'unfollowed' END, NULL, count(*), {overdue}
-        FROM feed_states WHERE ({IS_TROUBLED}) IS NOT TRUE GROUP BY is_followed
-        UNION ALL
-        SELECT state, cause, count(*), {overdue}
-        FROM feed_states WHERE {IS_TROUBLED} GROUP BY state, cause
+        WITH others AS (
+            SELECT state, cause, count(*) AS feeds, count(*) FILTER (WHERE {is_overdue})
+            FROM feed_states WHERE {IS_TROUBLED} GROUP BY state, cause
+            UNION ALL
+            SELECT 'unfollowed', NULL, count(*), 0 FROM poll_states WHERE NOT is_followed
+        )
+        SELECT 'active', NULL,
+               (SELECT count(*) FROM feeds) - (SELECT sum(feeds) FROM others)::bigint, count(*)
+        FROM poll_states WHERE state = 'active' AND {is_overdue}
+         AND (next_poll_at < {late} OR queued_until IS NOT NULL AND due_at < {late})
+        UNION ALL TABLE others
         """
     )
     return [StateCount(*row) for row in rows]

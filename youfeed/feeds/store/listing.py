@@ -14,6 +14,13 @@ from youfeed.urls import as_in_address, shown
 _COLUMNS = ", ".join(f"f.{field.name}" for field in fields(Summary)[2:])
 # Of `feed_states f`: not active, in the words that the partial indexes know.
 IS_TROUBLED = "(own_state <> 'active' OR held_until > now()) AND is_followed"
+# The two common states, told without a join of every feed to its poll state.
+_PLAIN_STATES: dict[str | None, str] = {
+    State.UNFOLLOWED: "f.followers = 0",
+    State.ACTIVE: f"""f.followers > 0 AND NOT EXISTS (
+        SELECT FROM feed_states troubled WHERE troubled.id = f.id AND {IS_TROUBLED}
+    )""",
+}
 
 
 @dataclass(frozen=True)
@@ -37,17 +44,23 @@ class Filter:
     @property
     def asks_about_polls(self) -> bool:
         """If not, its condition also works on the table `feeds`, which spares a join."""
-        return self.troubled or (self.state, self.reason, self.stale, self.cause) != (None,) * 4
+        return self.is_for_trouble or (self.reason, self.stale) != (None, None)
+
+    @property
+    def is_for_trouble(self) -> bool:
+        return bool(self.troubled or self.cause or self.state not in (None, *_PLAIN_STATES))
 
     def as_sql(self, arguments: Arguments) -> str:
         """A condition on `feed_states f`."""
-        unread_since = "coalesce(f.last_success_at, f.created_at)"
+        # In two parts, so that only the few feeds that pass the first are joined.
+        is_stale = """(f.last_success_at >= now() - make_interval(secs => {0})) IS NOT TRUE
+            AND coalesce(f.last_success_at, f.created_at) < now() - make_interval(secs => {0})"""
         conditions = [
             (self.ids, "bigint[]", "f.id = ANY({})"),
-            (self.state, "text", "f.state = {}"),
+            (None if self.state in _PLAIN_STATES else self.state, "text", "f.state = {}"),
             (self.reason, "text", "(f.cause = {0} OR strpos(lower(f.reason), lower({0})) > 0)"),
             (self.host, "text", under_host("f.host", "{0}")),
-            (self.stale, "float8", f"{unread_since} < now() - make_interval(secs => {{}})"),
+            (self.stale, "float8", is_stale),
             (self.cause, "text", "f.cause = {}"),
             (self.exact_host, "text", "reverse('.' || f.host) = reverse('.' || {})"),
             (
@@ -63,17 +76,19 @@ class Filter:
             if value is not None
         ]
         clauses += [_has_word(word, arguments) for word in words_of(self.search or "")]
-        if self.troubled or self.cause or self.state not in (None, State.ACTIVE, State.UNFOLLOWED):
+        if self.state in _PLAIN_STATES:
+            clauses.append(_PLAIN_STATES[self.state])
+        if self.is_for_trouble:
             clauses.append(IS_TROUBLED)
         return " AND ".join(clauses) or "true"
 
 
 def _has_word(word: str, arguments: Arguments) -> str:
-    folded = f"(SELECT folded({arguments.bind(word, 'text')}))"
+    folded = f"folded({arguments.bind(word, 'text')})"
     in_address = arguments.bind(as_in_address(word), "text")
     # Until a feed has named itself, operators see it under the title that a follower gave it.
     return f"""(
-        strpos(f.search_text, {folded}) > 0 OR strpos(lower(f.url), {in_address}) > 0
+        strpos(f.search_text, (SELECT {folded})) > 0 OR strpos(lower(f.url), {in_address}) > 0
         OR f.title IS NULL AND f.id IN (
             SELECT feed_id FROM subscriptions
             WHERE title IS NOT NULL AND strpos(folded(title), {folded}) > 0

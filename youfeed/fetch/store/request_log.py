@@ -84,7 +84,7 @@ async def traffic(
                coalesce(sum(bytes), 0)::bigint, max(in_a_second)
         FROM (
             SELECT status, error, bytes, count(*) OVER (
-                PARTITION BY reverse('.' || host) ORDER BY at
+                PARTITION BY host ORDER BY at
                 RANGE interval '999999 microseconds' PRECEDING
             ) AS in_a_second
             FROM requests WHERE {_IN_RANGE}

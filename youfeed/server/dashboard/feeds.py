@@ -27,9 +27,7 @@ async def feed_list(view: View) -> web.Response:
     return view.page(
         "feeds.html",
         feeds=await browse(view, which, order, ROWS, view.window.offset, view.number("after")),
-        can_resume=which.troubled
-        or which.cause
-        or which.state not in (None, "active", "unfollowed"),
+        can_resume=which.is_for_trouble,
         states=[_TROUBLED, *State],
         causes=sorted(Cause),
     )
