@@ -1,9 +1,11 @@
 import pytest
 
+from tests.support.command import until
 from tests.support.sites import conditional, html, item, rss, status
 from youfeed import admin, feeds
-from youfeed.admin import actions, moves, reports
+from youfeed.admin import actions, housekeeping, moves, reports
 from youfeed.admin.types import Coverage, Operator, Spread
+from youfeed.alerts import Event
 from youfeed.db.paging import Window
 from youfeed.errors import UsageError, YoufeedError
 
@@ -122,3 +124,38 @@ def test_the_command_line_records_notes_lists_users_and_hides_tokens(youfeed, si
     youfeed("resume", private, "--note", "Allow-listed")
     [row] = youfeed.json("record", "--feed", "1")
     assert (row["action"], row["via"], row["note"]) == ("resume", "command line", "Allow-listed")
+
+
+async def test_counts_by_state_agree_with_the_listings(app, site):
+    site["/ok"], site["/gone"] = rss("a"), status(410)
+    await app.import_(site.url("/ok"), site.url("/gone"), site.url("/ok", "out.test"))
+    await app.import_(site.url("/offered"), user=None)
+    await app.poll()
+    await app.import_(site.url("/late"))
+    await actions.block(app.db, "out.test")
+    await app.let_pass(120)
+    report = await reports.status(app.db, app.services.settings)
+    counted = {state: number for state, number in report["states"].items() if number}
+    assert counted == {"active": 2, "gone": 1, "blocked": 1, "unfollowed": 1}
+    assert report["overdue"] == 1
+    for state, number in counted.items():
+        assert [feed["state"] for feed in await app.feeds(state=state)] == [state] * number
+
+
+async def test_a_lag_that_has_passed_still_shows_in_the_last_day(app, site):
+    await actions.add_webhook(app.db, site.url("/hook"), [Event.CHANGES], Operator())
+    await app.import_(site.url(host="a.test"))
+    await actions.block(app.db, "a.test")
+    await app.let_pass(200)
+    await housekeeping.sample_lags(app.db, app.services.metrics, of_stories=False)
+    await actions.remove_webhook(app.db, 1, Operator())
+    await app.services.metrics.save()
+    assert (await reports.last_day(app.db)).webhook_lag.most == 300
+
+
+def test_the_services_log_hides_tokens(youfeed, site):
+    site["*"] = status(403)
+    youfeed("import", "-", stdin=site.url("/feed.xml?token=s3cret"))
+    service = youfeed.serve(log_format="json")
+    until(lambda: "token=***" in service.output())
+    assert "s3cret" not in service.output()

@@ -68,7 +68,7 @@ async def show(db: Database, name: str) -> Report:
     if public.next_poll_at and not await metrics.workers(db):
         explanation += " No worker is running: start one with `youfeed run`."
     return as_dict(public) | {
-        "explanation": explanation,
+        "explanation": without_tokens(explanation),
         "kind": feed.kind,
         "last_success_at": feed.poll.last_success_at,
         "last_entry_at": feed.poll.last_entry_at,

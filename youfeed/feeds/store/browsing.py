@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import StrEnum
 
 from youfeed.db.arguments import Arguments
@@ -40,7 +41,7 @@ async def browse(
 ) -> Paged[Summary]:
     """`after` leaves out the feeds up to that id."""
     arguments = Arguments()
-    where = which.as_sql(arguments)
+    where = replace(which, search=None).as_sql(arguments)
     if after:
         where += f" AND id > {arguments.bind(after, 'bigint')}"
     table = "feed_states" if which.asks_about_polls else "feeds"
@@ -57,8 +58,9 @@ async def browse(
     if not which.search:
         counting = db.value(f"SELECT count(*) FROM ({chosen}) AS chosen", *arguments)
         return Paged(*await asyncio.gather(in_order(where, arguments), counting))
-    # A limit that the planner cannot see keeps it from betting on an early end with one core.
-    ids = await db.value(f"SELECT ARRAY({chosen} LIMIT (SELECT {_MOST_FOUND + 1}))", *arguments)
-    if len(ids) > _MOST_FOUND:
-        return Paged(await in_order(where, arguments), _MOST_FOUND, is_exact=False)
+    matches = Filter(search=which.search).as_sql(arguments)
+    # As an equation the planner takes it to be rare, and so tests it first and on every core.
+    finding = f"SELECT ARRAY({chosen} AND ({matches})::int = 1 LIMIT {_MOST_FOUND + 1})"
+    if len(ids := await db.value(finding, *arguments)) > _MOST_FOUND:
+        return Paged(await in_order(f"{where} AND {matches}", arguments), _MOST_FOUND, False)
     return Paged(await in_order("id IN (SELECT unnest($1::bigint[]))", [ids]), len(ids))

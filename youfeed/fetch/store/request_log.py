@@ -68,8 +68,7 @@ async def browse_requests(
     arguments = _range(db, host, since, until)
     text = "concat_ws(' ', url, purpose, status, error, address)"
     rows = f"""
-        SELECT at AS time, host, address, method, url, purpose, status, bytes,
-               round(duration::numeric, 3)::float8 AS duration, error
+        SELECT at AS time, host, address, method, url, purpose, status, bytes, duration, error
         FROM requests WHERE {_IN_RANGE} AND {has_words(text, window.search, arguments)}
     """
     return await page(db, rows, "at DESC", arguments, window, _to_request)
@@ -135,7 +134,8 @@ def _range(db: Database, host: str, since: datetime | None, until: datetime | No
 
 def _to_request(row: Row) -> LoggedRequest:
     # The token is stored, as erasing a user tells their requests from another's by it.
-    return replace(LoggedRequest(*row), url=without_tokens(row["url"]))
+    url, duration = without_tokens(row["url"]), row["duration"] and round(row["duration"], 3)
+    return replace(LoggedRequest(*row), url=url, duration=duration)
 
 
 async def erase_logged_paths(connection: Connection, urls: Sequence[Url]) -> None:

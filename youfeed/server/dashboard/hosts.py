@@ -1,5 +1,6 @@
 """Finding a host, and what it was sent."""
 
+import asyncio
 import csv
 import io
 from datetime import UTC, datetime, timedelta
@@ -11,7 +12,7 @@ from youfeed import admin, feeds, fetch
 from youfeed.admin import reports
 from youfeed.admin.rules import clues
 from youfeed.display import as_dict
-from youfeed.errors import NotFound
+from youfeed.errors import NotFound, UsageError
 from youfeed.fetch.types import LoggedRequest
 from youfeed.server import pages
 from youfeed.server.dashboard.feeds import GLIMPSE, browse
@@ -19,6 +20,7 @@ from youfeed.server.dashboard.periods import Period, zone_names
 from youfeed.server.dashboard.view import Routes, View, link
 from youfeed.urls import parse_host
 
+_FEEDS_SHOWN = 5
 _AROUND_A_LINE = timedelta(minutes=30)
 # A file is written in steps, so that a busy host's two weeks are never in memory at once.
 _CSV_STEP = timedelta(hours=2)
@@ -59,19 +61,26 @@ async def open_host(view: View) -> web.Response:
 
 @routes.get("/hosts/{host}")
 async def host_page(view: View) -> web.Response:
-    db, host, period = view.db, parse_host(view.request.match_info["host"]), _period(view)
-    traffic = await fetch.traffic(db, host, period.since, period.until)
+    db, host = view.db, parse_host(view.request.match_info["host"])
+    try:
+        period = _period(view)
+    except UsageError as error:
+        view.problem, period = error, Period.read("", "", "", db.now())
+    traffic, requests = await asyncio.gather(
+        fetch.traffic(db, host, period.since, period.until),
+        fetch.browse_requests(db, host, period.since, period.until, view.window),
+    )
     return view.page(
         "host.html",
         host=host,
         holds=await feeds.held_hosts(db, host),
-        feeds=await browse(view, feeds.Filter(host=host), feeds.Order.FOLLOWERS, 8),
+        feeds=await browse(view, feeds.Filter(host=host), feeds.Order.FOLLOWERS, _FEEDS_SHOWN),
         record=await admin.browse_record(db, GLIMPSE, host),
         period=period,
         zones=zone_names(),
         traffic=traffic,
         summary=reports.in_words(traffic),
-        requests=await fetch.browse_requests(db, host, period.since, period.until, view.window),
+        requests=requests,
     )
 
 

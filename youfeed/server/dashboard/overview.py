@@ -12,7 +12,7 @@ from youfeed.server.dashboard.view import Routes, View
 from youfeed.server.services import METRICS
 from youfeed.urls import Url, parse_host
 
-_HEADLINES = 8
+_HEADLINES = 6
 _HOSTS_A_CAUSE = 2
 
 routes = Routes()
