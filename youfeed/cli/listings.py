@@ -100,7 +100,9 @@ def _print_feed_rows(listed: list[dict[str, Any]], as_json: bool) -> None:
 @commands.command("entries")
 def list_entries(
     user: AnyUser = None,
-    feed: Annotated[str | None, typer.Option(metavar="FEED", help="Only this id or URL.")] = None,
+    feed: Annotated[
+        str | None, typer.Option("--feed", metavar="FEED", help="Only this id or URL.")
+    ] = None,
     limit: Annotated[int, typer.Option(min=0, metavar="N", help="At most N; 0 is all.")] = 50,
     search: Annotated[
         str | None,

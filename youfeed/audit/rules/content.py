@@ -98,7 +98,7 @@ def _of_entries(document: Document, now: datetime) -> Iterator[Finding]:
 
 
 def _name(place: int, title: str | None) -> str:
-    short = shorten(printable(title or "").replace("”", '"'), 60, placeholder="…")
+    short = shorten(printable(title or ""), 60, placeholder="…")
     return f"no. {place + 1} “{short}”" if short else f"no. {place + 1}"
 
 

@@ -1,9 +1,5 @@
-"""A report as it is kept for those who ask again: without its path and entries' titles.
+"""A report as it is kept for those who ask again: without its path, which may be private."""
 
-Either may be private.
-"""
-
-import re
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
@@ -13,11 +9,10 @@ from youfeed.fetch.rules.failures import REMEMBERED, Memory
 from youfeed.urls import Url
 
 _PATH = "\x01"
-_TITLE = re.compile(" “[^”]*”")
 
 
 def as_stored(report: Report, url: Url, now: datetime) -> dict[str, Any]:
-    hidden = _reworded(report, lambda text: _TITLE.sub("", text).replace(url.target, _PATH))
+    hidden = _reworded(report, lambda text: text.replace(url.target, _PATH))
     return {"report": hidden, "memory": Memory(now, now + REMEMBERED).as_stored()}
 
 
