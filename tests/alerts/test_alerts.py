@@ -178,6 +178,28 @@ async def test_a_backlog_an_edit_and_the_past_make_none(app, site, papers, recei
     assert receiver.alerts() == [("anna", "Terremoto in Borsa per le banche")]
 
 
+async def test_edits_while_an_entry_is_held_neither_make_an_alert_nor_lose_one(
+    app, papers, receiver
+):
+    await alerts.add_alert(app.db, "anna", "terremoto")
+    for tremor, quake in (
+        ("Scossa in Irpinia", "Terremoto a Norcia"),
+        ("Scossa di terremoto in Irpinia", "Terremoto a Norcia, scuole chiuse"),
+        ("Forte scossa di terremoto in Irpinia", QUAKE),
+    ):
+        papers[0].publish(tremor, key="irpinia")
+        papers[1].publish(quake, key="norcia")
+        await store(app)
+        await alerts.sweep_firings(app.db)
+    await app.poll()
+    assert receiver.alerts() == [("anna", QUAKE)]
+
+    await alerts.sweep_firings(app.db)
+    papers[1].publish(SAME_QUAKE, key="norcia")
+    await store(app)
+    assert await app.db.value("SELECT count(*) FROM first_wordings") == 0
+
+
 @pytest.mark.parametrize("followers", [1, 1_000_000])
 async def test_only_those_who_followed_the_feed_by_then_are_alerted(
     app, papers, receiver, followers

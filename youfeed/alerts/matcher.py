@@ -84,10 +84,14 @@ async def _matches(
     def of(new: NewEntry) -> Iterator[Candidate]:
         @cache  # Many users save the same query.
         def holds(query: str) -> bool:
-            return searches[query].matches(new.stems, new.entry.title, new.entry.summary)
+            return searches[query].matches(*new.wording)
+
+        def held_before_edits(query: str) -> bool:
+            return new.first_wording is new.wording or searches[query].matches(*new.first_wording)
 
         for candidate in of_entry[new.entry.id]:
-            if holds(candidate.q) and not any(map(holds, mutes.get(candidate.user, ()))):
+            fires = holds(candidate.q) and held_before_edits(candidate.q)
+            if fires and not any(map(holds, mutes.get(candidate.user, ()))):
                 yield candidate
 
     return [match for new in news for match in of(new)]
