@@ -254,6 +254,12 @@ async def test_an_idle_connection_is_closed(downloader, server, monkeypatch):
     await asyncio.wait_for(server.hung_up.wait(), 5)
 
 
+async def test_an_idle_connection_is_closed_before_the_server_would(downloader, server):
+    server.answer = OK + LENGTH + b"Keep-Alive: timeout=1, max=100\r\n\r\n" + BODY
+    await get(downloader, server)
+    await asyncio.wait_for(server.hung_up.wait(), 5)
+
+
 @pytest.fixture(params=[ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3], ids=["1.2", "1.3"])
 async def secure(request, listen, authority):
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

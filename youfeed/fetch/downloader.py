@@ -188,7 +188,7 @@ class Downloader:
                     connection.close()
                     raise
                 if may_keep and reply.leaves_connection_clean():
-                    self._pool.keep(route, connection)
+                    self._pool.keep(route, connection, reply.headers.get("keep-alive", ""))
                 else:
                     connection.close()
 

@@ -22,7 +22,6 @@ from youfeed.fetch.store.turns import Ask
 from youfeed.fetch.types import Purpose, Request, Response
 from youfeed.fetch.visit import Visit
 from youfeed.fetch.wire.messages import basic_credentials
-from youfeed.fetch.wire.pool import KEEP_ALIVE
 from youfeed.metrics import Metrics
 from youfeed.settings import Settings
 
@@ -33,6 +32,7 @@ ACCEPT = (
 _POLLS = (Purpose.FEED, Purpose.SITEMAP)
 _LAST_OF_A_VISIT = (Purpose.FEED, Purpose.WEBSUB)
 _ERROR_PAGE_BYTES = 32 * 1024
+_NEAR_REQUEST = 2
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,7 @@ class Hop:
         self._tools.metrics.observe("turn_wait", self._sent_at - self._queued_at)
         # An idle TLS connection is dear, so it is kept only when another request is near.
         is_followed = request.purpose not in _LAST_OF_A_VISIT or host.members > 1
-        return is_followed and host.spacing < KEEP_ALIVE / 2
+        return is_followed and host.spacing < _NEAR_REQUEST
 
     def _headers(self) -> dict[str, str]:
         url, feed = self._request.url, self._visit.feed

@@ -1,6 +1,7 @@
 """Keeps the process's connections within its file descriptors, and idle ones for a moment."""
 
 import asyncio
+import re
 import resource
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -9,8 +10,9 @@ from typing import NamedTuple
 from youfeed.errors import OurTrouble, Shortage
 from youfeed.fetch.wire.connection import Connection
 
-# Enough for a busy worker to come back, and less than the 5 seconds of Apache and Node.js.
-KEEP_ALIVE = 4
+# Enough for a worker with a backlog to come back for the feed after robots.txt.
+KEEP_ALIVE = 15
+_STATED_TIMEOUT = re.compile(r"\btimeout=([0-9]{1,6})", re.IGNORECASE)
 _WANTED_DESCRIPTORS = 10_000
 
 
@@ -67,10 +69,13 @@ class Pool:
             self._drop(next(iter(self._idle)))
         return None
 
-    def keep(self, route: Route, connection: Connection) -> None:
+    def keep(self, route: Route, connection: Connection, keep_alive_header: str) -> None:
         if route in self._idle:
             self._drop(route)
-        timer = asyncio.get_running_loop().call_later(KEEP_ALIVE, self._drop, route)
+        # We hang up a second before the server would, or a request could cross its goodbye.
+        stated = _STATED_TIMEOUT.search(keep_alive_header)
+        seconds = min(int(stated[1]) - 1, KEEP_ALIVE) if stated else KEEP_ALIVE
+        timer = asyncio.get_running_loop().call_later(seconds, self._drop, route)
         self._idle[route] = (connection, timer)
 
     def close_idle(self) -> None:
