@@ -101,7 +101,9 @@ def _print_feed_rows(listed: list[dict[str, Any]], as_json: bool) -> None:
 def list_entries(
     user: AnyUser = None,
     feed: Annotated[
-        str | None, typer.Option("--feed", metavar="FEED", help="Only this id or URL.")
+        str | None,
+        # Under Typer 0.27.3 the first release takes the second spelling alone.
+        typer.Option("--feed", "--FEED", metavar="FEED", help="Only this id or URL."),
     ] = None,
     limit: Annotated[int, typer.Option(min=0, metavar="N", help="At most N; 0 is all.")] = 50,
     search: Annotated[
