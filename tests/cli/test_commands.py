@@ -8,7 +8,10 @@ FEED_FIELDS = (
     "id url title site_url state reason followers last_status last_polled_at next_poll_at "
     "interval_seconds"
 )
-ENTRY_FIELDS = "id feed_id url title summary author image_url published_at first_seen_at story_id"
+ENTRY_FIELDS = (
+    "id feed_id url title summary author image_url published_at first_seen_at story_id "
+    "edited_at backlog categories enclosures"
+)
 
 
 def test_a_site_is_added_listed_explained_and_removed(youfeed, site):
