@@ -151,14 +151,8 @@ async def add_image(db: Database, entry_id: int, image_url: str) -> None:
 def _values(item: Fresh, published_at: datetime) -> tuple[object, ...]:
     entry = item.entry
     return (
-        *(
-            item.fingerprint,
-            item.content_key,
-            item.details_key,
-            item.part,
-            *item.keys,
-            published_at,
-        ),
+        *(item.fingerprint, item.content_key, item.details_key, item.part),
+        *(*item.keys, published_at),
         *(entry.url, entry.title, entry.summary, entry.author, *_lists(entry), entry.image_url),
         # Each word once: positions are not kept, and stemming is a third of an insert's cost.
         " ".join(set(search_words(f"{entry.title or ''} {entry.summary or ''}").split())),
@@ -167,6 +161,5 @@ def _values(item: Fresh, published_at: datetime) -> tuple[object, ...]:
 
 
 def _lists(entry: Entry) -> tuple[str | None, str | None]:
-    return "\n".join(entry.categories) or None, as_json(
-        entry.enclosures
-    ) if entry.enclosures else None
+    enclosures = as_json(entry.enclosures) if entry.enclosures else None
+    return "\n".join(entry.categories) or None, enclosures
