@@ -75,6 +75,7 @@ async def test_a_move_warns_of_an_address_known_not_to_be_a_feed(app, site, answ
     await app.import_(site.url("/old"))
     with pytest.raises(YoufeedError):
         await app.add(site.url("/new"))
+    await app.services.close()  # Completes the request log.
     await app.let_pass(3600)
     moved = await moves.move(app.db, app.services.mover, "1", site.url("/new"))
     assert cause in moved.warning and moved.feed.url == site.url("/new")

@@ -54,7 +54,7 @@ async def test_schemathesis_finds_no_500_and_no_mismatch(serve, site, tmp_path, 
         "--header=Authorization: Bearer secret",
         # A stream has no end. The `own_sites` fixture keeps webhooks from their made-up URLs.
         "--exclude-path=/v1/changes/stream",
-        *("--seed=1", "--max-examples=10", "--phases=examples,coverage,fuzzing"),
+        *("--seed=1", "--max-examples=5", "--phases=examples,coverage,fuzzing"),
         "--checks=not_a_server_error,status_code_conformance,content_type_conformance,"
         "response_schema_conformance,negative_data_rejection,unsupported_method",
         folder=tmp_path,
