@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.sites import alternate, html, redirect, rss
 from youfeed import feeds, users
-from youfeed.admin import options
+from youfeed.admin import actions, options
 from youfeed.errors import NotFound, YoufeedError
 from youfeed.users import lists
 
@@ -166,6 +166,12 @@ async def test_a_feed_s_icon_is_its_own_or_else_its_site_s(app, site):
     await app.poll()
     assert (await app.feed())["icon_url"] == "https://a.test/logo.png"
     assert not [request for request in site.seen if request.path.endswith(".png")]
+
+
+async def test_a_site_that_has_opted_out_is_not_offered(app):
+    await offer(app, ("Uno", "https://a.test/feed"), ("Due", "https://b.test/feed"))
+    await actions.block(app.db, "a.test")
+    assert await catalogue(app) == ["https://b.test/feed"]
 
 
 def test_the_command_lists_and_names_a_feed(youfeed):

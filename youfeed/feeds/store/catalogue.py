@@ -6,7 +6,7 @@ The column `listed` follows from three reasons and the operator's word, so no wr
 from collections.abc import Mapping, Sequence
 
 from youfeed.db.database import Connection, Database
-from youfeed.errors import NotFound
+from youfeed.errors import Cause, NotFound
 from youfeed.feeds.store.listing import Filter, listing
 from youfeed.feeds.store.rows import lock_one
 from youfeed.feeds.types import Rank, Summary
@@ -30,6 +30,8 @@ async def search_catalogue(
         f"""
         SELECT followers, id FROM feeds
         WHERE listed AND (-followers, id) > ($1::bigint, $2) {has_words}
+          AND (SELECT hold_cause FROM poll_states WHERE feed_id = id)
+              IS DISTINCT FROM '{Cause.OPTED_OUT}'
         ORDER BY -followers, id LIMIT $3
         """,
         -followers,
