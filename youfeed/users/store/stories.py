@@ -96,7 +96,7 @@ async def members(db: Database, selection: Selection, story_ids: Sequence[int]) 
 
 def _recent(selection: Selection, arguments: Arguments, since: datetime, sieve: bool) -> str:
     """A subquery. Copies of an article stay in, as they are of one site and so count once."""
-    is_recent = f"published_at >= {arguments.bind(since, 'timestamptz')}"
+    is_recent = f"story_id IS NOT NULL AND published_at >= {arguments.bind(since, 'timestamptz')}"
     source, may_be_wanted = f"(SELECT * FROM entries WHERE {is_recent}) AS e", "true"
     if selection.feed_ids is not None:
         source = f"""{above_watermarks(selection, arguments)} AS f, LATERAL (
