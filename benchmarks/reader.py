@@ -8,7 +8,6 @@ same readers.
 
 import argparse
 import asyncio
-import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -262,12 +261,9 @@ REQUESTS: dict[str, tuple[int, Callable[[Client], Awaitable[Awaitable[object]]]]
 
 @asynccontextmanager
 async def serving(rig: Rig) -> AsyncIterator[aiohttp.ClientSession]:
-    service, log = rig.start("run", "--api-only"), rig.folder / "service.log"
-    while not (started := re.search(r"dashboard=(\S+)", log.read_text())):
-        assert service.poll() is None, log.read_text()
-        await asyncio.sleep(0.1)
+    service = rig.start("run", "--api-only")
     headers = {"Authorization": f"Bearer {rig.youfeed('token').strip()}"}
-    async with aiohttp.ClientSession(started[1], headers=headers) as http:
+    async with aiohttp.ClientSession(await rig.address(), headers=headers) as http:
         yield http
     service.terminate()
     service.wait()

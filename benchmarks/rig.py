@@ -84,6 +84,7 @@ class Rig:
         """Of the first service that was started, once it listens."""
         log = self.folder / "service.log"
         while not (started := re.search(r"dashboard=(\S+)", log.read_text())):
+            assert any(p.poll() is None for p in self._started), log.read_text()
             await asyncio.sleep(0.1)
         return started[1]
 
