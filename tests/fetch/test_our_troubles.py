@@ -50,17 +50,15 @@ async def test_with_few_descriptors_all_are_polled_more_slowly(app, make_site, e
 @pytest.fixture
 def failing_connections(monkeypatch):
     """Makes so many connections to a site fail as the kernel would."""
-    connect = socket.socket.connect
+    connect = socket.socket.connect_ex
 
     def fail(number, times):
-        errors = iter([OSError(number, os.strerror(number))] * times)
+        errors = iter([number] * times)
 
         def flaky(self, address):
-            if self.family == socket.AF_INET and (error := next(errors, None)):
-                raise error
-            connect(self, address)
+            return next(errors, None) or connect(self, address)
 
-        monkeypatch.setattr(socket.socket, "connect", flaky)
+        monkeypatch.setattr(socket.socket, "connect_ex", flaky)
 
     return fail
 

@@ -21,6 +21,7 @@ from youfeed.fetch.wire.connection import Connection, describe, raise_if_shortag
 from youfeed.fetch.wire.messages import Malformed, ResponseParser
 from youfeed.fetch.wire.pool import Pool, Route, descriptor_limit
 from youfeed.fetch.wire.proxy import Proxy
+from youfeed.fetch.wire.readiness import Readiness
 from youfeed.fetch.wire.sessions import Sessions
 from youfeed.urls import Url
 
@@ -162,6 +163,7 @@ class Downloader:
         self._proxy = proxy
         # The other half is for the database, the resolver and the clients of our own server.
         self._pool = Pool(descriptor_limit() // 2, on_waiting)
+        self._readiness = Readiness()
         self._sessions = Sessions(0)
 
     def resume_tls_sessions(self, most: int = _TLS_SESSIONS) -> None:
@@ -194,6 +196,7 @@ class Downloader:
 
     async def close(self) -> None:
         self._pool.close_idle()
+        self._readiness.close()
 
     async def _cleared(self, call: Call, route: Route) -> tuple[Connection, bool]:
         """A connection whose turn has come, and whether it is worth keeping afterwards."""
@@ -214,15 +217,16 @@ class Downloader:
                 raise ConnectionResetError
 
     async def _connect(self, call: Call) -> Connection:
-        url, proxy = call.url, self._proxy
+        url, proxy, readiness = call.url, self._proxy, self._readiness
         connection = None
         if proxy:
             with call.off_the_clock():
-                connection = await proxy.reach(call.timeout)
+                connection = await proxy.reach(call.timeout, readiness)
         try:
             with _as_unconnected(call):
                 async with asyncio.timeout(call.connect_timeout):
-                    connection = connection or await Connection.open(call.address, url.port)
+                    if not connection:
+                        connection = await Connection.open(call.address, url.port, readiness)
                     if proxy:
                         await proxy.tunnel(connection, call.address, url.port)
                     if url.scheme == "https":

@@ -16,6 +16,7 @@ from functools import partial
 from typing import TypeVar
 
 from youfeed.errors import OurTrouble, Shortage
+from youfeed.fetch.wire.readiness import Readiness
 
 _T = TypeVar("_T")
 _READ_SIZE = 64 * 1024
@@ -44,21 +45,25 @@ def describe(error: OSError) -> str:
 
 
 class Connection:
-    def __init__(self, connected: socket.socket) -> None:
+    def __init__(self, connected: socket.socket, readiness: Readiness) -> None:
         self._socket = connected
-        self._loop = asyncio.get_running_loop()
+        self._readiness = readiness
         self.tls: ssl.SSLSocket | None = None
 
     @classmethod
-    async def open(cls, address: str, port: int) -> "Connection":
+    async def open(cls, address: str, port: int, readiness: Readiness) -> "Connection":
         with ExitStack() as on_failure:
             family = socket.AF_INET6 if ":" in address else socket.AF_INET
             opened = on_failure.enter_context(socket.socket(family))
             opened.setblocking(False)
             opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            await asyncio.get_running_loop().sock_connect(opened, (address, port))
+            if (error := opened.connect_ex((address, port))) == errno.EINPROGRESS:
+                await readiness.wait(opened.fileno(), to_write=True)
+                error = opened.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+            if error:
+                raise OSError(error, os.strerror(error))
             on_failure.pop_all()
-        return cls(opened)
+        return cls(opened, readiness)
 
     async def start_tls(
         self, context: ssl.SSLContext, host: str, session: ssl.SSLSession | None
@@ -109,9 +114,4 @@ class Connection:
                 must_write = is_write
             except (ssl.SSLWantReadError, ssl.SSLWantWriteError) as wish:
                 must_write = isinstance(wish, ssl.SSLWantWriteError)
-            loop, descriptor, ready = self._loop, self._socket.fileno(), asyncio.Event()
-            (loop.add_writer if must_write else loop.add_reader)(descriptor, ready.set)
-            try:
-                await ready.wait()
-            finally:
-                (loop.remove_writer if must_write else loop.remove_reader)(descriptor)
+            await self._readiness.wait(self._socket.fileno(), to_write=must_write)

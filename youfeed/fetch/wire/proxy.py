@@ -11,6 +11,7 @@ from youfeed.errors import FetchError, OurTrouble, Shortage
 from youfeed.fetch.wire import messages
 from youfeed.fetch.wire.connection import Connection, describe, raise_if_shortage
 from youfeed.fetch.wire.messages import Malformed, ResponseParser
+from youfeed.fetch.wire.readiness import Readiness
 from youfeed.urls import Url
 
 # How proxies say that they tried the site and could not reach it.
@@ -22,7 +23,7 @@ class Proxy:
         self._url = url
         self._resolve = resolve
 
-    async def reach(self, patience: float) -> Connection:
+    async def reach(self, patience: float, readiness: Readiness) -> Connection:
         try:
             addresses = await self._resolve(self._url.host)
         except FetchError:
@@ -31,7 +32,7 @@ class Proxy:
         for address in addresses:
             try:
                 async with asyncio.timeout(patience / len(addresses)):
-                    return await Connection.open(address, self._url.port)
+                    return await Connection.open(address, self._url.port, readiness)
             except OSError as error:
                 raise_if_shortage(error, address)
                 problem = problem or describe(error)
