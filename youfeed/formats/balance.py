@@ -4,13 +4,14 @@ libxml2's own recovery closes whichever element is open, so that one unclosed <e
 the fields after it and puts each item inside the one before.
 """
 
-import re
 from collections import Counter
 from typing import NamedTuple
 
-_TAG = re.compile(r"<(/?)([A-Za-z_][\w:.-]*+)([^<>]*+)>")
-_SOUND_ATTRIBUTE = re.compile(r"""(?:\s+[\w:.-]++="[^"]*+")?\s*/?""")
-_ATTRIBUTE = re.compile(
+from youfeed.formats.patterns import pattern
+
+_TAG = pattern(r"<(/?)([A-Za-z_][\w:.-]*+)([^<>]*+)>")
+_SOUND_ATTRIBUTE = pattern(r"""(?:\s+[\w:.-]++="[^"]*+")?\s*/?""")
+_ATTRIBUTE = pattern(
     r"""(?<![\w:.-])([A-Za-z_][\w:.-]*+)\s*+=\s*+(?:"([^"]*+)"?|'([^']*+)'?|(\S*+))"""
 )
 _RECORDS = ("item", "entry")

@@ -5,6 +5,8 @@ Each has an example and a counter-example in tests/formats, in the file named af
 
 import re
 
+from youfeed.formats.patterns import pattern
+
 # Excerpts
 
 # The class of an element whose words are not the article's. "has-caption" holds the article.
@@ -13,13 +15,13 @@ _WIDGET = (
     r"sharedaddy|addtoany\w*|social-share[\w-]*|share-(?:buttons|links)|feedflare|jp-relatedposts"
     r"|yarpp[\w-]*|screen-reader-text|sr-only|rt-reading-time|ez-toc[\w-]*|more-link|moretag"
 )
-WIDGET_CLASS = re.compile(rf"(?<!\S)(?:{_WIDGET})(?!\S)")
-CAPTION_OR_WIDGET_CLASS = re.compile(
+WIDGET_CLASS = pattern(rf"(?<!\S)(?:{_WIDGET})(?!\S)")
+CAPTION_OR_WIDGET_CLASS = pattern(
     rf"(?<!\S)(?!(?:has|with|no|category|tag)[-_])(?:{_CAPTION}|{_WIDGET})(?!\S)"
 )
 
 # A shortcode is known by its name, a quoted attribute or an end tag. "[sic]" has none of them.
-SHORTCODE_NAME = re.compile(
+SHORTCODE_NAME = pattern(
     r"(?:vc|et_pb|fusion|av|su|cs|ux|td|tdb|mk|rev|wpb|nectar|bt_bb|cmsmasters)_|elementor-"
     r"|ad_\d$|[a-z0-9]++_\w++\s++\w++="
     r"|(?:contact-form-7|embedyt|embeddoc|wpforms|adrotate|metaslider)"
@@ -32,7 +34,7 @@ SHORTCODES_WITHOUT_TEXT = frozenset(
 )
 
 # A plug-in's signature. It counts if it names this entry or this feed, or links to a site.
-FOOTER = re.compile(
+FOOTER = pattern(
     r"(?=(?:The (?:post|article)|(?:L['’]|Questo )articolo|Il post) (?P<title>.{1,500}?) "
     r"(?:appeared first on|first appeared on|was (?:first|originally) published (?:on|at)"
     r"|proviene da|è tratto da|sembra essere il primo su"
@@ -41,7 +43,7 @@ FOOTER = re.compile(
 # One of these is in every footer, and is far quicker to look for.
 FOOTER_WORDS = ("The post ", "The article ", "articolo ", "Il post ")
 # A whole paragraph that is no part of the article.
-NOTICE = re.compile(
+NOTICE = pattern(
     r"(?i:this (?:post|article|story) (?:(?:first|originally) appeared|appeared first"
     r"|was (?:first|originally) published) (?:on|in|at)"
     r"|questo (?:articolo|post) è (?:apparso|stato pubblicato) "
@@ -68,32 +70,32 @@ _READ_MORE_SHORT = (
     r"|fonte|(?:learn |find out )?more|continue|read on|full story|source|comments"
 )
 # The words of a link that ends a paragraph. The shortest count only with nothing after them.
-READ_MORE_LINK = re.compile(
+READ_MORE_LINK = pattern(
     rf"\W*+(?:(?:{_READ_MORE})\b|(?:{_READ_MORE_SHORT})\W*+$)",
     re.IGNORECASE,
 )
 # The same with no link, after a sentence's end. The first group is where the excerpt stops.
-READ_MORE_TEXT = re.compile(rf"[.!?…»”\")\]]() ?[\[(]?(?i:{_READ_MORE})\b(.*)")
+READ_MORE_TEXT = pattern(rf"[.!?…»”\")\]]() ?[\[(]?(?i:{_READ_MORE})\b(.*)")
 # In brackets or before an arrow it needs no sentence's end, which a cut text does not have.
-READ_MORE_MARKED = re.compile(
+READ_MORE_MARKED = pattern(
     rf" (?:[\[(](?:{_READ_MORE}|continua|segue|more|altro(?=…|\.\.))[ .…]*[\])]"
     rf"|(?:{_READ_MORE}) ?[»›→>]+)$",
     re.IGNORECASE,
 )
-READ_MORE_SITE = re.compile(r" (?:su|on|at) (?:[\w-]+\.[\w.-]+|(?:[A-Z][\w'’.-]*+ ?){1,4})\W*")
-RIGHTS = re.compile(r"\(?(?:© ?(?i:riproduzione riservata)|RIPRODUZIONE RISERVATA)[ ©.)]*$")
+READ_MORE_SITE = pattern(r" (?:su|on|at) (?:[\w-]+\.[\w.-]+|(?:[A-Z][\w'’.-]*+ ?){1,4})\W*")
+RIGHTS = pattern(r"\(?(?:© ?(?i:riproduzione riservata)|RIPRODUZIONE RISERVATA)[ ©.)]*$")
 
 # Authors
 
 # "Di" opens surnames, so it goes only in lower case before a full name or initials, or a desk's.
-BYLINE_PREFIX = re.compile(
+BYLINE_PREFIX = pattern(
     r"(?i:(?:(?:written|posted|story|words) )?by|a cura d(?:i|ella)|(?:scritto|pubblicato) da"
     r"|(?:articolo|testo|servizio) di|dal(?:la)? nostr[oa] (?:inviat[oa]|corrispondente))(?:: ?| )"
     r"|(?i:di|autore|autrice|author) ?: ?"
     r"|di (?=\S+ \S|\w\.\w)|(?i:di) (?=(?i:redazione))"
 )
 # An address that reaches nobody in particular, or a system's word for no name.
-NO_AUTHOR = re.compile(
+NO_AUTHOR = pattern(
     r"(?:mailto:)?[<(]?(?:[\w.+-]*(?:no[-_.]?reply|not[-_.]?reply|non[-_.]?rispondere)[\w.+-]*"
     r"|webmaster|postmaster|admin|info|rss|feeds?|nobody)@\S+"
     r"|no[-_ ]?reply|unknown|sconosciuto|null|undefined|n/a|\W+",
@@ -102,9 +104,9 @@ NO_AUTHOR = re.compile(
 
 # Pictures
 
-DECORATION_CLASS = re.compile(r"emoji|smiley|emoticon|avatar|\bicon\b")
+DECORATION_CLASS = pattern(r"emoji|smiley|emoticon|avatar|\bicon\b")
 # Every branch starts with a separator, which lets the search skip all other characters.
-NOT_A_PICTURE = re.compile(
+NOT_A_PICTURE = pattern(
     r"/(?:(?:emojis?|twemoji|smilies|smileys|emoticons|avatars?|placeholders?|share-?buttons?)[/@]"
     r"|(?:pixel|spacer|blank|clear|transparent|trans|1x1|1px|beacon|tracker|track|tracking"
     r"|counter|loading|loader|spinner|lazy|grey|gray)(?:\.(?:gif|png|svg|php))?(?:\?|$)"
@@ -123,37 +125,37 @@ NOT_A_PICTURE = re.compile(
 # A button, known by its file, its label or where it leads, unless it is as large as a photo.
 _NETWORK = r"(?:facebook|fb|twitter|whatsapp|telegram|linkedin|pinterest|instagram|reddit|e?mail)"
 _BUTTON = r"(?:share|condividi|icon[as]?|ico|btn|button|social|[0-9]{2}(?:x[0-9]{2})?)"
-BUTTON_FILE = re.compile(
+BUTTON_FILE = pattern(
     rf"/(?:{_BUTTON}[-_])*+(?:{_NETWORK}|share|condividi|tweet|rss|print|stampa)"
     rf"(?:[-_](?:{_BUTTON}|{_NETWORK}|logo))*+\.(?:png|gif|svg)(?:\?|$)"
 )
-BUTTON_LABEL = re.compile(
+BUTTON_LABEL = pattern(
     r"(?:share (?:on|via|this)|condividi (?:su|via|con|questo)|seguici su|follow us on"
     r"|aggiungi a|add to|invia (?:per|via))(?: \S+){1,2}|share|condividi|tweet|pin it|print|stampa",
     re.IGNORECASE,
 )
-BUTTON_LINK = re.compile(
+BUTTON_LINK = pattern(
     r"sharer?(?:\.php|/url|article|-offsite/?)?\?|/intent/(?:tweet|post)|/pin/create/|[?&]share="
     r"|whatsapp(?:\.com|:/)/send|//wa\.me/|reddit\.com/submit|mailto:\?",
     re.IGNORECASE,
 )
 # On two entries, a file of this name is the site's. On one, it may be the news.
-LOGO_FILE = re.compile(r"(?:logo|default|fallback|generic|testata)[^/]*+$", re.IGNORECASE)
+LOGO_FILE = pattern(r"(?:logo|default|fallback|generic|testata)[^/]*+$", re.IGNORECASE)
 # A width written into the address: WordPress's "-150x150.jpg", Blogger's "/s72-c/", "?w=120".
-WIDTH_IN_ADDRESS = re.compile(
+WIDTH_IN_ADDRESS = pattern(
     r"[-_/=?&](?:([0-9]{2,4})x[0-9]{2,4}[./]"
     r"|(?<=[/=])s([0-9]{2,4})(?:-[cwh][\w-]*+(?:/|$)|/(?=[^/]*+$))"
     r"|(?<=[?&])(?:w|width|resize|fit)=([0-9]{2,4})(?![0-9]))"
 )
 # The name of an element that a publisher made up for its picture.
-PICTURE_ELEMENT = re.compile(
+PICTURE_ELEMENT = pattern(
     r"(?!.*(?:author|autore|avatar|logo|icon|credit|caption|didascalia|source|channel))"
     r".*(?:image|img|immagin|thumb|photo|foto|picture|cover|copertina|miniatura|poster$)"
 )
 
 # Links
 
-TRACKER = re.compile(
+TRACKER = pattern(
     r"(?:utm_\w+|mtm_\w+|pk_(?:campaign|kwd|source|medium|content)|at_(?:medium|campaign|custom\d)"
     r"|ns_(?:mchannel|source|campaign|linkname|fee)|fbclid|gclid|gclsrc|dclid|gbraid|wbraid"
     r"|msclkid|yclid|twclid|ttclid|igshid|srsltid|mc_cid|mc_eid|_ga|_gl|_hsenc|_hsmi|mkt_tok"
@@ -164,10 +166,10 @@ TRACKER = re.compile(
     re.IGNORECASE,
 )
 # A short "sid" is an article's number, as in PHP-Nuke.
-SESSION = re.compile(
+SESSION = pattern(
     r"(?:phpsessid|jsessionid|aspsessionid\w*|cfid|cftoken|oscsid|zenid|sessid)="
     r"|(?:sid|session|session_?id)=(?=[a-z_-]*+[0-9])(?=[0-9]*+[a-z])(?:[0-9a-z]{24,})$",
     re.IGNORECASE,
 )
 # Java's ";jsessionid=…", and ASP.NET's "/(S(…))".
-SESSION_IN_PATH = re.compile(r";jsessionid=[^/?#;]*|/\(S\([a-z0-9]{24}\)\)", re.IGNORECASE)
+SESSION_IN_PATH = pattern(r";jsessionid=[^/?#;]*|/\(S\([a-z0-9]{24}\)\)", re.IGNORECASE)

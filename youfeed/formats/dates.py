@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
+from youfeed.formats.patterns import pattern
+
 ROME = ZoneInfo("Europe/Rome")
 
 # English, Italian, Dutch, French, German, Spanish, Portuguese; accents removed.
@@ -30,7 +32,7 @@ _MONTHS = {
     for length in range(3, len(name) + 1)
     if name[:length] != "jui"
 }
-_ONLY_ITALIAN = re.compile(
+_ONLY_ITALIAN = pattern(
     r"\b(?:gen|gennaio|febbraio|aprile|mag|maggio|giu|giugno|lug|luglio|settembre|ott|ottobre"
     r"|dicembre|lunedi|martedi|mercoledi|gio|giovedi|venerdi|sabato|domenica|ore|alle)\b"
 )
@@ -73,24 +75,24 @@ _ZONES: dict[str, tzinfo] = {
     )
     for name in names.split()
 }
-_CENTRAL_EUROPE = re.compile(r"(?:central|w\.|mittel) ?europ|\bora (?:legale|solare|italiana)")
-_WEEKDAY = re.compile(r"(mon|lun)|(tue|mar)|(wed|mer)|(thu|gio)|(fri|ven)|(sat|sab)|(sun|dom)")
+_CENTRAL_EUROPE = pattern(r"(?:central|w\.|mittel) ?europ|\bora (?:legale|solare|italiana)")
+_WEEKDAY = pattern(r"(mon|lun)|(tue|mar)|(wed|mer)|(thu|gio)|(fri|ven)|(sat|sab)|(sun|dom)")
 
-_RFC_822 = re.compile(
+_RFC_822 = pattern(
     r"\w{3}, (\d\d) (\w{3}) (\d{4}) (\d\d):(\d\d):(\d\d) (?:GMT|([+-]\d\d)(\d\d))", re.ASCII
 )
-_TIME = re.compile(
+_TIME = pattern(
     r"(?:(?<![\d+:])(\d{1,2})(?::| ?h ?)(\d\d?)(?::(\d\d?)(?:[.,:]\d+)?)?"
     r"|(?<=[\st])(\d{1,2})\.(\d\d)(?:\.(\d\d))?(?![\d.])"
     r"|(?<=\s)(\d{1,2})(?= ?[ap]\.?m\b))"
     r"(?:\s*([ap])\.? ?m\b\.?)?"
 )
 # A hyphen and a space separate, as in "10:30 - 4 marzo". Four digits alone have lost their plus.
-_OFFSET = re.compile(r"(\+ ?|-|^ (?=0\d:?[03]0$))(\d{1,2})(?::?(\d\d))?(?![\d/-])")
-_ZONE_NAME = re.compile(r"[A-Z][a-z]+(?:/[A-Z][A-Za-z_]+){1,2}")
-_DOTTED_DAY = re.compile(r"[a-z ,.]*\d\d?\.\d\d\.\d\d ")
-_YEAR_FIRST = re.compile(r"(?<!\d)(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})")
-_YEAR_LAST = re.compile(r"(?<![\d:])(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d\d)(?!\d)")
+_OFFSET = pattern(r"(\+ ?|-|^ (?=0\d:?[03]0$))(\d{1,2})(?::?(\d\d))?(?![\d/-])")
+_ZONE_NAME = pattern(r"[A-Z][a-z]+(?:/[A-Z][A-Za-z_]+){1,2}")
+_DOTTED_DAY = pattern(r"[a-z ,.]*\d\d?\.\d\d\.\d\d ")
+_YEAR_FIRST = pattern(r"(?<!\d)(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})")
+_YEAR_LAST = pattern(r"(?<![\d:])(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d\d)(?!\d)")
 
 
 def parse_date(

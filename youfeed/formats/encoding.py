@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from youfeed.display import size
 from youfeed.errors import FormatError, LimitExceeded
+from youfeed.formats.patterns import pattern
 
 # Each is mended by a call into Python, so that a binary file would take many seconds.
 MAX_STRAY_BYTES = 200_000
@@ -18,9 +19,9 @@ _BOMS = (
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
-_DECLARED = re.compile(rb"""(?:encoding|charset)\s*=\s*["']?\s*([\w.:-]{2,40})""", re.IGNORECASE)
+_DECLARED = pattern(rb"""(?:encoding|charset)\s*=\s*["']?\s*([\w.:-]{2,40})""", re.IGNORECASE)
 # Encodings that a server names on purpose. UTF-8, ASCII and Latin-1 are mostly defaults.
-_DELIBERATE = re.compile(
+_DELIBERATE = pattern(
     r"cp(?!1252)\d{3,4}|iso8859-(?!1$)\d+|koi8.*|mac-.*|gb.*|big5.*|shift_jis.*|euc_.*"
 )
 _SUPERSETS = {
@@ -29,10 +30,10 @@ _SUPERSETS = {
 }
 # The ISO family has only control codes where its Windows relatives have their quotes.
 _WINDOWS_RELATIVES = {"iso8859-2": "cp1250", "iso8859-7": "cp1253", "iso8859-15": "cp1252"}
-_CUT_MARK = re.compile(rb"\.\.\.|\xe2\x80\xa6|<|\]\]| \[|&#8230;|&hellip;|\"")
+_CUT_MARK = pattern(rb"\.\.\.|\xe2\x80\xa6|<|\]\]| \[|&#8230;|&hellip;|\"")
 # Java and MySQL write an emoji as two surrogates of three bytes each.
-_SURROGATE_PAIR = re.compile(rb"\xed[\xa0-\xaf][\x80-\xbf]\xed[\xb0-\xbf][\x80-\xbf]")
-_WESTERN_UTF8 = re.compile(
+_SURROGATE_PAIR = pattern(rb"\xed[\xa0-\xaf][\x80-\xbf]\xed[\xb0-\xbf][\x80-\xbf]")
+_WESTERN_UTF8 = pattern(
     rb"[\xc2\xc3](?<![A-Z]{2}.)[\x80-\xbf]|\xe2[\x80-\x84][\x80-\xbf]"
     rb"|[a-z]\xc3(?:\.\.\.|<|\]\]| \[)"
 )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from youfeed.formats import boilerplate
 from youfeed.formats.links import absolute
+from youfeed.formats.patterns import pattern
 from youfeed.formats.tags import ATTRIBUTES
 from youfeed.formats.text import scannable
 
@@ -17,14 +18,12 @@ _TOO_SMALL = frozenset(range(50))
 _PHOTO_WIDTH = 250
 _LOGO_REPEATS = 4
 MAX_CANDIDATES = 100
-_IMG = re.compile(
-    rf"<(?i:(?:amp-)?img\s({ATTRIBUTES})>|video\s({ATTRIBUTES})>|!--(?s:.*?)(?:-->|$))"
-)
-_ATTRIBUTE = re.compile(r"""(?<![\w-])([\w-]++)\s*+=\s*+(?:"([^"]*)"|'([^']*)'|([^\s"']+))""")
+_IMG = pattern(rf"<(?i:(?:amp-)?img\s({ATTRIBUTES})>|video\s({ATTRIBUTES})>|!--(?s:.*?)(?:-->|$))")
+_ATTRIBUTE = pattern(r"""(?<![\w-])([\w-]++)\s*+=\s*+(?:"([^"]*)"|'([^']*)'|([^\s"']+))""")
 # Lazy loaders keep the real picture in one of these, and a stand-in in src.
 _SOURCES = ("data-src", "data-lazy-src", "data-original", "data-lazy", "data-cfsrc", "src")
-_STYLED_SIDE = re.compile(r"(?<![\w-])(?:width|height)\s*:\s*([0-9]{1,5})(?:px|;|$)")
-_PICTURE_FILE = re.compile(r"\.(?:jpe?g|png|gif|webp|avif)(?:\?|$)", re.IGNORECASE)
+_STYLED_SIDE = pattern(r"(?<![\w-])(?:width|height)\s*:\s*([0-9]{1,5})(?:px|;|$)")
+_PICTURE_FILE = pattern(r"\.(?:jpe?g|png|gif|webp|avif)(?:\?|$)", re.IGNORECASE)
 
 
 class Picture(NamedTuple):

@@ -5,24 +5,23 @@ from dataclasses import replace
 from urllib.parse import quote, unquote, urljoin
 
 from youfeed.formats.boilerplate import SESSION, SESSION_IN_PATH, TRACKER
+from youfeed.formats.patterns import pattern
 from youfeed.formats.text import without_cdata
 from youfeed.urls import MAX_URL_LENGTH, Url
 
-_ABSOLUTE = re.compile(r"(https?)://(?:[^/?#]*@)?([\w\[][^/?#\s\\<>\"@]*)([/?#].*)?", re.IGNORECASE)
+_ABSOLUTE = pattern(r"(https?)://(?:[^/?#]*@)?([\w\[][^/?#\s\\<>\"@]*)([/?#].*)?", re.IGNORECASE)
 # Nearly every link is, and then needs none of the repairs.
-_FLAWLESS = re.compile(r"https?://\w[\w.-]{0,250}+(?::\d{1,5})?/[\w/.,~%?=+-]{0,1700}+", re.ASCII)
-_UNSAFE = re.compile('[\x00-\x20\x7f-\x9f"<>\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]')
-_ESCAPED_AMPERSAND = re.compile(r"&(?:amp;|#0*38;|#x26;)+")
+_FLAWLESS = pattern(r"https?://\w[\w.-]{0,250}+(?::\d{1,5})?/[\w/.,~%?=+-]{0,1700}+", re.ASCII)
+_UNSAFE = pattern('[\x00-\x20\x7f-\x9f"<>\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]')
+_ESCAPED_AMPERSAND = pattern(r"&(?:amp;|#0*38;|#x26;)+")
 # A domain with no scheme. Only endings that no folder is likely to have.
-_BARE_DOMAIN = re.compile(
-    r"www\.|(?:[a-z0-9-]++\.)+(?:com|org|net|info|eu|it|de|fr|es|nl|uk|br|ch)/"
-)
+_BARE_DOMAIN = pattern(r"www\.|(?:[a-z0-9-]++\.)+(?:com|org|net|info|eu|it|de|fr|es|nl|uk|br|ch)/")
 # A template put the site's address, or a scheme, before a link that had one already.
-_SECOND_SCHEME = re.compile(r"https?://[^/?#]*?(?=https?://)")
-_MISSING_SLASH = re.compile(r"^(https?)(?::/(?=[\w-]++\.[\w.-]++/)|//)")
+_SECOND_SCHEME = pattern(r"https?://[^/?#]*?(?=https?://)")
+_MISSING_SLASH = pattern(r"^(https?)(?::/(?=[\w-]++\.[\w.-]++/)|//)")
 # In a feed's own address, "source=rss" may be what asks for the feed.
-_FEED_TRACKER = re.compile(rf"(?!(?:ref|from|source|src)=)(?:{TRACKER.pattern})", re.IGNORECASE)
-_LAST_SLASH = re.compile(r"/(?=[?#]|$)")
+_FEED_TRACKER = pattern(rf"(?!(?:ref|from|source|src)=)(?:{TRACKER.pattern})", re.IGNORECASE)
+_LAST_SLASH = pattern(r"/(?=[?#]|$)")
 
 
 def absolute(reference: str | None, base: str) -> str | None:

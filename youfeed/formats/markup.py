@@ -9,6 +9,7 @@ from lxml import etree
 from youfeed.errors import FormatError, LimitExceeded
 from youfeed.formats import repair
 from youfeed.formats.balance import balance
+from youfeed.formats.patterns import pattern
 from youfeed.hashing import digest
 
 Element: TypeAlias = etree._Element
@@ -21,13 +22,13 @@ MAX_NAMESPACES = 200
 MAX_NAMESPACE_LENGTH = 2048
 
 _HIDING_PLACES = {"<!--": "-->", "<script": "</script", "<textarea": "</textarea"}
-_DECLARATIONS = re.compile(r"xml(?:ns|:base)[^<]*+")
-_LONG_DECLARATION = re.compile(
+_DECLARATIONS = pattern(r"xml(?:ns|:base)[^<]*+")
+_LONG_DECLARATION = pattern(
     rf"""xml(?:ns|:base)[\w:.-]{{0,99}}+\s*+=\s*+"""
     rf"""(?:"[^"]{{{MAX_NAMESPACE_LENGTH}}}|'[^']{{{MAX_NAMESPACE_LENGTH}}})"""
 )
-_NAMESPACE_RUN = re.compile(r"""(?:xmlns:[\w.-]++\s*+=\s*+(?:"[^"]*+"|'[^']*+')\s*+)++""")
-_PROLOG = re.compile(r"(?:<\?[^<>]*>\s*|<!--[^<]*?-->\s*|<!DOCTYPE[^<>]*>\s*)*+", re.IGNORECASE)
+_NAMESPACE_RUN = pattern(r"""(?:xmlns:[\w.-]++\s*+=\s*+(?:"[^"]*+"|'[^']*+')\s*+)++""")
+_PROLOG = pattern(r"(?:<\?[^<>]*>\s*|<!--[^<]*?-->\s*|<!DOCTYPE[^<>]*>\s*)*+", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,36 +10,37 @@ from w3lib.encoding import html_to_unicode
 from youfeed.display import printable
 from youfeed.formats import images, text
 from youfeed.formats.links import absolute
+from youfeed.formats.patterns import pattern
 
 MAX_BYTES = 2 * 2**20
 # The HTML parser's time grows with the square of the nesting.
 _MAX_TAGS = 30_000
 # It also copies unclosed formatting into each later paragraph. So the elements that we do not
 # read become one that holds nothing, and a drawing becomes one whose content is not parsed.
-_UNREAD = re.compile(
+_UNREAD = pattern(
     r"<(/?)(?!(?:a|audio|base|body|head|html|iframe|img|link|meta|noscript|script|source|style"
     r"|template|textarea|title|video)[\s/>])(?:(svg(?=[\s>])(?![^<>]*/>))|[a-z][^\s/<>]*+)",
     re.IGNORECASE,
 )
-_FEED_TYPE = re.compile(
+_FEED_TYPE = pattern(
     r"(?:application|text)/(?:x[-.])?(?:(?:rss|atom|rdf)(?:\+xml)?|xml|(?:feed\+)?json)\b"
 )
-_NOT_A_FEED = re.compile(r"/wp-json/|oembed|sitemap", re.IGNORECASE)
-_FEED_ADDRESS = re.compile(
+_NOT_A_FEED = pattern(r"/wp-json/|oembed|sitemap", re.IGNORECASE)
+_FEED_ADDRESS = pattern(
     r"(?<![a-z])(?:rss2?|atom|feeds?|feedrss|rssfeeds?)(?![a-z])|\.xml(?:\?|$)|feedburner\.com",
     re.IGNORECASE,
 )
-_FEED_LABEL = re.compile(r"\b(?:rss|atom|feeds?)\b", re.IGNORECASE)
+_FEED_LABEL = pattern(r"\b(?:rss|atom|feeds?)\b", re.IGNORECASE)
 _IMAGE_TAGS = (
     *("og:image", "og:image:secure_url", "og:image:url"),
     *("twitter:image", "twitter:image:src"),
 )
 # The usual size of an icon that states none.
 _ICON_SIDES = {"icon": 32, "apple-touch-icon": 180, "apple-touch-icon-precomposed": 180}
-_LINK_HEADER = re.compile(r"<([^<>]*)>((?:[^,<\"]|\"(?:[^\"\\]|\\.)*+\")*+)")
-_PARAMETER = re.compile(r"(?<![\w*])([\w*]++)\s*+=\s*+(?:\"((?:[^\"\\]|\\.)*+)\"|([^;\s]*))")
+_LINK_HEADER = pattern(r"<([^<>]*)>((?:[^,<\"]|\"(?:[^\"\\]|\\.)*+\")*+)")
+_PARAMETER = pattern(r"(?<![\w*])([\w*]++)\s*+=\s*+(?:\"((?:[^\"\\]|\\.)*+)\"|([^;\s]*))")
 # The HTML standard's "declarative refresh". A wait of a minute or more only reloads the news.
-_REFRESH = re.compile(
+_REFRESH = pattern(
     r"""\s*+(?:0*+[1-5]?[0-9]|0++)(?:\.[0-9]*+)?(?:\s*+[;,]|\s)\s*+(?:url\s*+=\s*+)?"""
     r"""(?:"([^"]*+)|'([^']*+)|(.*+))""",
     re.IGNORECASE,

@@ -9,26 +9,27 @@ from collections.abc import Iterator
 from html.entities import html5
 
 from youfeed.errors import LimitExceeded
+from youfeed.formats.patterns import pattern
 
 MAX_ENTITIES = 5000
 MAX_ENTITY_LENGTH = 4096
 MAX_ENTITY_GROWTH = 256 * 1024
 
-_FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_FORBIDDEN = pattern("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _NAME = r"(#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|\w{1,32});"
-_BARE_AMPERSAND = re.compile(rf"&(?!{_NAME})")
-_REFERENCE = re.compile(rf"&(?!(?:amp|lt|gt|quot|apos);){_NAME}")
-_SURROGATE_PAIR = re.compile(
+_BARE_AMPERSAND = pattern(rf"&(?!{_NAME})")
+_REFERENCE = pattern(rf"&(?!(?:amp|lt|gt|quot|apos);){_NAME}")
+_SURROGATE_PAIR = pattern(
     r"&#(5[56][0-9]{3}|[xX][dD][89abAB]\w\w);&#(5[67][0-9]{3}|[xX][dD]\w{3});"
 )
-_STRAY_BRACKET = re.compile(r"<(?!/?[A-Za-z_][\w:.-]*+(?:\s[^<>]*+)?/?>)")
-_INSTRUCTION = re.compile(r"<\?[A-Za-z][^<>]*+>|<!DOCTYPE[^<>]*+>", re.IGNORECASE)
-_BRACKETS_IN_A_VALUE = re.compile(r'="[^"<>]*+[<>][^"=]{0,500}+"(?=\s++[\w:-]++=|\s*+/?>)')
-_LAST_OPENED = re.compile(r"<([\w:]++)[^<>]*+>\s*+$")
-_ENTITY_DECLARATION = re.compile(r"""<!ENTITY\s+([\w.-]+)\s+(?:"([^"]*+)"|'([^']*+)')?""")
-_ENTITY_REFERENCE = re.compile(r"&([\w.-]{1,64});")
-_ITEM_EDGE = re.compile(r"</?(?:item|entry)[\s>]")
-_TEXT_ELEMENT = re.compile(
+_STRAY_BRACKET = pattern(r"<(?!/?[A-Za-z_][\w:.-]*+(?:\s[^<>]*+)?/?>)")
+_INSTRUCTION = pattern(r"<\?[A-Za-z][^<>]*+>|<!DOCTYPE[^<>]*+>", re.IGNORECASE)
+_BRACKETS_IN_A_VALUE = pattern(r'="[^"<>]*+[<>][^"=]{0,500}+"(?=\s++[\w:-]++=|\s*+/?>)')
+_LAST_OPENED = pattern(r"<([\w:]++)[^<>]*+>\s*+$")
+_ENTITY_DECLARATION = pattern(r"""<!ENTITY\s+([\w.-]+)\s+(?:"([^"]*+)"|'([^']*+)')?""")
+_ENTITY_REFERENCE = pattern(r"&([\w.-]{1,64});")
+_ITEM_EDGE = pattern(r"</?(?:item|entry)[\s>]")
+_TEXT_ELEMENT = pattern(
     r"<((?:\w++:)?(?:title|subtitle|description|encoded|summary|content|author|creator))"
     r"(?:\s[^<>]*+)?(?<!/)>"
 )

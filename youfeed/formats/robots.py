@@ -15,10 +15,11 @@ from urllib.parse import quote, unquote_to_bytes, urlsplit
 from protego import Protego
 
 from youfeed.display import printable
+from youfeed.formats.patterns import pattern
 
 MAX_BYTES = 500 * 1024
 _RULES_PER_MATCHER = 64
-_LINE = re.compile(
+_LINE = pattern(
     r"[\s\ufeff]*(user[ -]?agent|dis+al+[oa]w|allow|crawl[ -]?delay|request[ -]?rate|site-?map)"
     r"(?:\s*:|\s)(.*)",
     re.IGNORECASE,

@@ -14,6 +14,7 @@ from youfeed.formats.feeds.raw import Item, RawEntry, RawFeed, Text
 from youfeed.formats.images import Picture
 from youfeed.formats.links import absolute
 from youfeed.formats.markup import Element, local_name, text_of
+from youfeed.formats.patterns import pattern
 from youfeed.hashing import digest
 
 # The protocol's limits.
@@ -21,14 +22,14 @@ MAX_URLS = 50_000
 MAX_BYTES = 50 * 2**20
 
 # What a sitemap's name tells, as WordPress, Yoast, Rank Math, Jetpack and their like write it.
-_NEWS = re.compile(r"news(?!letter)|notizie")
-_POSTS = re.compile(r"(?<![a-z])(?:post|articles?|articol[oi])(?![a-z])")
-_NO_ARTICLES = re.compile(
+_NEWS = pattern(r"news(?!letter)|notizie")
+_POSTS = pattern(r"(?<![a-z])(?:post|articles?|articol[oi])(?![a-z])")
+_NO_ARTICLES = pattern(
     r"categor|taxonom|(?<![a-z])(?:cat|tax|tags?|topics?|argomenti|post_format|authors?|autor[ei]"
     r"|users|pages?|pagine|misc|attachments?|images?|immagini|products?|elementor|web-story)"
     r"(?![a-z])|(?:video|local|date|post-archive)-sitemap"
 )
-_BY_A_PLUG_IN = re.compile(r"wp-sitemap-|-sitemap[-0-9]*(?:index[-0-9]*)?\.xml")
+_BY_A_PLUG_IN = pattern(r"wp-sitemap-|-sitemap[-0-9]*(?:index[-0-9]*)?\.xml")
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Iterator
 
+from youfeed.formats.patterns import pattern
+
 BLOCKS = frozenset(
     "address article aside blockquote body br caption center dd details div dl dt figcaption "
     "figure footer h1 h2 h3 h4 h5 h6 header hr html img li main nav ol p pre section summary "
@@ -19,13 +21,13 @@ KNOWN = (
     )
 )
 _CONTAINERS = frozenset("a aside dd div em figcaption figure p section small span td ul".split())
-_CLASS = re.compile(r"""class\s*+=\s*+["']([^"']{0,500}+)""")
+_CLASS = pattern(r"""class\s*+=\s*+["']([^"']{0,500}+)""")
 _VALUE_WITH_MARKUP = r'"[^"]{0,500}+"(?=[\s/>])'
 _PLAIN_ATTRIBUTES = rf"""(?:[^<>=]++|="[^"<]*+"|='[^'<]*+'|=(?!{_VALUE_WITH_MARKUP}))*+"""
 # Only a few values may hold a "<", or a search could run to the end from every one of them.
 ATTRIBUTES = rf"{_PLAIN_ATTRIBUTES}(?:={_VALUE_WITH_MARKUP}{_PLAIN_ATTRIBUTES}){{0,4}}+"
-_TAG = re.compile(rf"<(/?)([A-Za-z][\w:-]*+)((?=[\s/>]){ATTRIBUTES})>|<!--|<[!?][A-Za-z\[][^<>]*+>")
-_CUT_TAG = re.compile(r"<(?:/[a-z]*+\.*+|[a-z]++\s[^<>=]*+=[^<>]*+)$")
+_TAG = pattern(rf"<(/?)([A-Za-z][\w:-]*+)((?=[\s/>]){ATTRIBUTES})>|<!--|<[!?][A-Za-z\[][^<>]*+>")
+_CUT_TAG = pattern(r"<(?:/[a-z]*+\.*+|[a-z]++\s[^<>=]*+=[^<>]*+)$")
 
 
 def walk(

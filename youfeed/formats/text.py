@@ -11,31 +11,30 @@ from typing import NamedTuple
 
 from youfeed.formats import tags
 from youfeed.formats.encoding import CP1252
+from youfeed.formats.patterns import pattern
 
 # How far into an article we look for its first words and its picture.
 MAX_SCAN = 200_000
 
-_CUT_ENTITY = re.compile(
-    r"&(?:#\w{0,6}|[a-z]{0,2}(?:gr|ac|squ|dqu|bs|uo)[a-z]{0,3})(?=(?:\.\.\.|…)$)"
-)
-_ESCAPED_CDATA = re.compile(r"\s*<!\[CDATA\[(.*)\]\]>\s*", re.DOTALL)
-_INLINE_FILE = re.compile(r";base64,[\w+/=\s]++")
-_SLASHED_QUOTE = re.compile(r"\\(?<=\w\\)(?=['’]\w)")
-_MARKS = re.compile("(?s).?[^\x00-\u02ff]{1,64}")
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
+_CUT_ENTITY = pattern(r"&(?:#\w{0,6}|[a-z]{0,2}(?:gr|ac|squ|dqu|bs|uo)[a-z]{0,3})(?=(?:\.\.\.|…)$)")
+_ESCAPED_CDATA = pattern(r"\s*<!\[CDATA\[(.*)\]\]>\s*", re.DOTALL)
+_INLINE_FILE = pattern(r";base64,[\w+/=\s]++")
+_SLASHED_QUOTE = pattern(r"\\(?<=\w\\)(?=['’]\w)")
+_MARKS = pattern("(?s).?[^\x00-\u02ff]{1,64}")
+_NOT_ASCII = pattern(r"[^\x00-\x7f]")
 _ASCII_PUNCTUATION_TO_SPACE = bytes(
     byte if byte > 127 or chr(byte).isalnum() else ord(" ") for byte in range(256)
 )
-_ESCAPED_TAG = re.compile(r"&lt;(?:/[a-z][a-z0-9]*&gt;|br\s*/?&gt;|img\s)")
-_ENTITY = re.compile(r"&(#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|[A-Za-z][A-Za-z0-9]{1,31});")
-_INVISIBLE = re.compile(
+_ESCAPED_TAG = pattern(r"&lt;(?:/[a-z][a-z0-9]*&gt;|br\s*/?&gt;|img\s)")
+_ENTITY = pattern(r"&(#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|[A-Za-z][A-Za-z0-9]{1,31});")
+_INVISIBLE = pattern(
     "[\x00-\x08\x0e-\x1b\x7f-\x9f\xad\u200b\u202a-\u202e\u2066-\u2069\ud800-\udfff"
     "\ufeff\ufffd-\uffff]"
 )
 _TRAIL = re.escape(CP1252[0x80:0xC0]) + "\x80-\x9f"
 # UTF-8 that was once read as Windows-1252: "cittÃ ", "lâ€™ora".
 # "IRMÃ”" is Portuguese, and the no-break space that ends "à" has often become a plain one.
-_MOJIBAKE = re.compile(
+_MOJIBAKE = pattern(
     f"Ã[€ˆ‰]|[ÂÃ](?<![A-Z]{{2}}.)[{_TRAIL}]|Ã(?<=[a-z].)(?: (?= )|(?![^\\s.,]))"
     f"|â[€‚„\x80\x82\x84][{_TRAIL}]|ð[Ÿ\x9f][{_TRAIL}]{{2}}|Å[“’](?=[a-z])"
 )

@@ -1,13 +1,13 @@
 """An entry's byline: names, and nothing else."""
 
-import re
 from functools import lru_cache
 
 from youfeed.formats import boilerplate, text
+from youfeed.formats.patterns import pattern
 
 MAX_AUTHOR = 200
 
-_EMAIL_AND_NAME = re.compile(r"\S+@\S+\s*\((.*)\)|(.+?)\s*[(<]\S+@\S+[)>]")
+_EMAIL_AND_NAME = pattern(r"\S+@\S+\s*\((.*)\)|(.+?)\s*[(<]\S+@\S+[)>]")
 
 
 def byline(authors: list[str]) -> str | None:

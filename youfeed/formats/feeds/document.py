@@ -8,6 +8,7 @@ from functools import cached_property
 from youfeed.formats import dates, images, links, text
 from youfeed.formats.feeds import authors, enclosures, excerpts, labels
 from youfeed.formats.feeds.raw import Item, Markup, RawEntry, RawFeed, Text
+from youfeed.formats.patterns import pattern
 from youfeed.formats.types import Entry
 from youfeed.hashing import digest
 
@@ -18,7 +19,9 @@ _BORROWED_TITLE = 100
 # How many entries are compared to find a logo.
 _SAMPLE = 10
 _LONG_SAMPLE = 100_000
-_NEVER_ESCAPED = re.compile(r"[\w.-]+", re.ASCII)
+# For more than these, reading the sample once costs less than searching its markup for each.
+_FEW_PICTURES = 2
+_NEVER_ESCAPED = pattern(r"[\w.-]+", re.ASCII)
 _HEADLINE_CLEANERS = {
     Markup.PLAIN: text.from_plain,
     Markup.HTML: text.from_html_headline,
@@ -36,6 +39,9 @@ class Document:
         self.hub_url = links.absolute(raw.hub_url, url)
         self.self_url = links.absolute(raw.self_url, url)
         self._url = url
+        self._pictures_judged = 0
+        # An item of the sample is read for its pictures, and again to be cleaned.
+        self._sample_read: dict[int, RawEntry] = {}
         self._excerpt_length = excerpt_length
         self._language = raw.language.strip().lower().replace("_", "-")
         if self._language:
@@ -69,7 +75,7 @@ class Document:
 
     def clean(self, item: Item) -> Entry | None:
         """None for an item that has nothing to show."""
-        raw = item.read()
+        raw = self._sample_read.get(item.fingerprint) or item.read()
         url = next(filter(None, (links.absolute(link, raw.base) for link in raw.links)), None)
         own_title = next(filter(None, map(_headline, raw.titles)), None)
         title = own_title or excerpts.excerpt(raw.bodies, _BORROWED_TITLE, None, self.title)
@@ -107,7 +113,8 @@ class Document:
 
     def _may_be_repeated(self, url: str) -> bool:
         """Spares a poll with one new entry the reading of ten, which is a tenth of its cost."""
-        if self._sample_markup is None:
+        self._pictures_judged += 1
+        if self._pictures_judged > _FEW_PICTURES or self._sample_markup is None:
             return True
         name = max(_NEVER_ESCAPED.findall(url[-200:].rpartition("/")[2]), key=len, default="")
         return self._sample_markup.count(name.encode()) > 1
@@ -125,7 +132,9 @@ class Document:
 
     @cached_property
     def _logos(self) -> set[str]:
-        return images.logos([_pictures(item.read()) for item in self._sample])
+        sample = [(item.fingerprint, item.read()) for item in self._sample]
+        self._sample_read = dict(sample)
+        return images.logos([_pictures(raw) for _, raw in sample])
 
     @cached_property
     def _day_first(self) -> bool:

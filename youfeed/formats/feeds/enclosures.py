@@ -5,13 +5,14 @@ from collections.abc import Iterable
 
 from youfeed.formats.feeds.raw import Attachment
 from youfeed.formats.links import absolute
+from youfeed.formats.patterns import pattern
 from youfeed.formats.types import Enclosure
 
 MAX_ENCLOSURES = 10
 
-_RECORDING_TYPE = re.compile(r"(?:audio|video)/[a-z0-9][a-z0-9.+_-]{0,80}+(?=[\s;]|$)")
+_RECORDING_TYPE = pattern(r"(?:audio|video)/[a-z0-9][a-z0-9.+_-]{0,80}+(?=[\s;]|$)")
 _VAGUE_TYPES = ("", "audio", "video", "application/octet-stream", "application/ogg")
-_EXTENSION = re.compile(r"[^?#]*\.(\w{3,4})(?:[?#]|$)")
+_EXTENSION = pattern(r"[^?#]*\.(\w{3,4})(?:[?#]|$)")
 _TYPES_BY_EXTENSION = {
     **{"mp3": "audio/mpeg", "m4a": "audio/mp4", "aac": "audio/aac", "wav": "audio/wav"},
     **{"ogg": "audio/ogg", "oga": "audio/ogg", "opus": "audio/ogg", "flac": "audio/flac"},

@@ -1,12 +1,12 @@
 """An entry's first words, without what its publishing system put around them."""
 
-import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 
 from youfeed.formats import boilerplate, text
 from youfeed.formats.feeds.raw import Markup, Text
+from youfeed.formats.patterns import pattern
 from youfeed.formats.text import Paragraph
 
 MAX_PARAGRAPHS = 200
@@ -15,9 +15,9 @@ MAX_SHORTCODES = 500
 _MARGIN = 250
 # A shorter text that is said twice is a refrain.
 _STANDFIRST = 25
-_SHORTCODE = re.compile(r"\[(/?)([a-z][\w-]{0,40}+)((?:[\s/][^\[\]]*+)?+)(\]|\[?…?\]?$|(?=\[))")
-_QUOTED_ATTRIBUTE = re.compile(r"""\s[\w-]++=(?:["'“”″]|&(?:#|quot))""")
-_AFTER_TITLE = re.compile(r"(?:[.!?]|(?<=[.!?])| [-–—|]) (?=[^\sa-zà-ù])")
+_SHORTCODE = pattern(r"\[(/?)([a-z][\w-]{0,40}+)((?:[\s/][^\[\]]*+)?+)(\]|\[?…?\]?$|(?=\[))")
+_QUOTED_ATTRIBUTE = pattern(r"""\s[\w-]++=(?:["'“”″]|&(?:#|quot))""")
+_AFTER_TITLE = pattern(r"(?:[.!?]|(?<=[.!?])| [-–—|]) (?=[^\sa-zà-ù])")
 _ELLIPSIS = " .…[]"
 _MARKS = tuple("])»›→>")
 _SENTENCE_ENDS = ("", *'.!?…»”")]')

@@ -9,11 +9,12 @@ from youfeed.errors import FormatError, LimitExceeded
 from youfeed.formats.feeds.raw import Attachment, Item, Markup, RawEntry, RawFeed, Text
 from youfeed.formats.images import Picture, is_picture
 from youfeed.formats.markup import MAX_ELEMENTS
+from youfeed.formats.patterns import pattern
 from youfeed.hashing import digest
 
 Object = dict[str, Any]
 
-_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[}\]])', re.DOTALL)
+_STRING_OR_LAST_COMMA = pattern(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[}\]])', re.DOTALL)
 
 
 def read(text: str, url: str) -> RawFeed:

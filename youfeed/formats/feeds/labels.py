@@ -1,14 +1,14 @@
 """What a feed and its entries are filed under: a language, and categories."""
 
-import re
 from functools import lru_cache
 
 from youfeed.formats import text
+from youfeed.formats.patterns import pattern
 
 MAX_CATEGORIES = 20
 MAX_CATEGORY = 100
 
-_LANGUAGE_TAG = re.compile(r"([a-z]{2,3})(?:-([a-z]{4}))?(?:-([a-z]{2}|[0-9]{3}))?(?![a-z0-9])")
+_LANGUAGE_TAG = pattern(r"([a-z]{2,3})(?:-([a-z]{4}))?(?:-([a-z]{2}|[0-9]{3}))?(?![a-z0-9])")
 _LANGUAGE_NAMES = {"ita": "it", "italian": "it", "italiano": "it", "eng": "en", "english": "en"}
 # What a publishing system files under when its editor chose nothing.
 _NO_CATEGORY = frozenset(("", "uncategorized", "uncategorised", "senza categoria"))

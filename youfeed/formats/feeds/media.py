@@ -1,6 +1,5 @@
 """An entry's attachments: enclosures, Media RSS, and the elements that publishers make up."""
 
-import re
 from functools import lru_cache
 from itertools import islice
 
@@ -9,9 +8,10 @@ from youfeed.formats.feeds.fields import Fields
 from youfeed.formats.feeds.raw import Attachment
 from youfeed.formats.images import Picture, in_html, is_picture, pixels
 from youfeed.formats.markup import Element, local_name
+from youfeed.formats.patterns import pattern
 
 _MEDIA_RSS = ("media:content", "media:thumbnail")
-_ADDRESS = re.compile(r"(?:https?:)?/.+|[^\s/]+(?:/[^\s/]+){2,}")
+_ADDRESS = pattern(r"(?:https?:)?/.+|[^\s/]+(?:/[^\s/]+){2,}")
 
 
 def recordings(fields: Fields) -> list[str]:

@@ -1,18 +1,16 @@
 """What every feed reader returns: fields as they were written, not yet cleaned."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
 from youfeed.formats.images import Picture
+from youfeed.formats.patterns import pattern
 from youfeed.formats.types import Hints
 
 # What nobody writes in a sentence about HTML: a tag to open with, an attribute, or an entity.
-_SURELY_HTML = re.compile(
-    r"""\A\s*+<(?:!|\w++[\s/>])|<\w++\s++[\w-]++=["']|<br ?/>|</p>|&#?\w++;"""
-)
+_SURELY_HTML = pattern(r"""\A\s*+<(?:!|\w++[\s/>])|<\w++\s++[\w-]++=["']|<br ?/>|</p>|&#?\w++;""")
 
 
 class Markup(StrEnum):

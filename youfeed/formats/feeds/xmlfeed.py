@@ -13,6 +13,7 @@ from youfeed.formats.feeds.media import attachments, icons, pictures, recordings
 from youfeed.formats.feeds.raw import Item, Markup, RawEntry, RawFeed, Text
 from youfeed.formats.links import absolute
 from youfeed.formats.markup import Element, Tree, fingerprints, local_name, markup_of, text_of
+from youfeed.formats.patterns import pattern
 
 ROOTS = "rss|feed|rdf|channel"
 RECORDS = "item|entry"
@@ -35,9 +36,9 @@ _DATES = (
     *("dcterms:created", "created", "date", "prism:publicationdate", "news:publication_date"),
     *("updated", "modified", "atom:updated", "dcterms:modified", "lastbuilddate"),
 )
-_FEED_HOST = re.compile(r"https?://(?:feeds?\d?|feedproxy|rss|xml)\.")
-_WEB_ADDRESS = re.compile(r"https?://\w[\w.-]*+(?::\d+)?/")
-_EMAIL = re.compile(r"[^\s@]++@\S++")
+_FEED_HOST = pattern(r"https?://(?:feeds?\d?|feedproxy|rss|xml)\.")
+_WEB_ADDRESS = pattern(r"https?://\w[\w.-]*+(?::\d+)?/")
+_EMAIL = pattern(r"[^\s@]++@\S++")
 
 
 def read(tree: Tree, url: str) -> RawFeed | None:

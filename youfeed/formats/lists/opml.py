@@ -13,6 +13,7 @@ from lxml import etree
 from youfeed.errors import LimitExceeded
 from youfeed.formats.lists.rows import Subscriptions
 from youfeed.formats.markup import MAX_DEPTH, Element
+from youfeed.formats.patterns import pattern
 from youfeed.formats.text import unescape
 from youfeed.formats.types import Kind, Listed
 
@@ -20,12 +21,12 @@ MAX_OUTLINE = 100_000
 MAX_ATTRIBUTES = 50
 
 _TITLE = "youfeed subscriptions"
-_EDGE = re.compile(r"<(/?)(?:\w+:)?outline\b", re.IGNORECASE)
+_EDGE = pattern(r"<(/?)(?:\w+:)?outline\b", re.IGNORECASE)
 # Only between tags: in a title, "<!--" is text.
-_COMMENT = re.compile(r"(?:^|>)\s*+(<!--)")
-_ADDRESS_INSIDE = re.compile(r"""\s(?:xml|html)url=["']""", re.IGNORECASE)
-_FORBIDDEN = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
-_NAME = re.compile(r"""(?<![\w:.-])([\w:.-]++)\s*=\s*(["'“”]?)""")
+_COMMENT = pattern(r"(?:^|>)\s*+(<!--)")
+_ADDRESS_INSIDE = pattern(r"""\s(?:xml|html)url=["']""", re.IGNORECASE)
+_FORBIDDEN = pattern("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
+_NAME = pattern(r"""(?<![\w:.-])([\w:.-]++)\s*=\s*(["'“”]?)""")
 # A quote ends a value only where another attribute or the end of the tag follows.
 _AFTER_VALUE = r"""(?=\s*+(?:[\w:.-]++\s*=\s*["'“”]|/?>\s*+(?:$|<)|$)|\s++[\w:.-]++=)"""
 _VALUE_ENDS = {

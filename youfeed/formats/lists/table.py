@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from youfeed.errors import FormatError
 from youfeed.formats.lists.rows import Subscriptions
+from youfeed.formats.patterns import pattern
 from youfeed.formats.text import search_words, tidy
 
 # Headings, best first, without case, accents or spaces.
@@ -28,8 +29,8 @@ _SITE = (
 )
 _TITLE = ("title", "titolo", "name", "nome", "testata", "text", "feedtitle", "feedname")
 _FOLDER = ("folder", "cartella", "category", "categoria", "group", "gruppo", "sezione", "tag")
-_FULL_ADDRESS = re.compile(r"(?:https?|feed)://\S+", re.IGNORECASE)
-_DOMAIN = re.compile(r"(?:@\w+@)?(?:[\w-]+\.)+(?:[^\W\d_]{2,}|xn--[\w-]+)\.?(?::\d+)?(?:[/?]\S*)?")
+_FULL_ADDRESS = pattern(r"(?:https?|feed)://\S+", re.IGNORECASE)
+_DOMAIN = pattern(r"(?:@\w+@)?(?:[\w-]+\.)+(?:[^\W\d_]{2,}|xn--[\w-]+)\.?(?::\d+)?(?:[/?]\S*)?")
 _LINES_SAMPLED = 50
 
 
