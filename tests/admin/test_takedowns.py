@@ -68,9 +68,9 @@ async def test_the_next_article_under_the_same_guid_comes_in(app, site):
 async def test_a_takedown_between_a_poll_s_comparison_and_its_commit_holds(app, site, monkeypatch):
     write = entries.write
 
-    async def overtaken(connection, intakes):
+    async def overtaken(*arguments):
         await takedowns.take_down(app.db, "giornale.example/a")
-        await write(connection, intakes)
+        await write(*arguments)
 
     monkeypatch.setattr(entries, "write", overtaken)
     site["/feed.xml"] = rss("a", "b")

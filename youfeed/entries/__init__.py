@@ -5,6 +5,7 @@ from youfeed.entries.store.deleting import delete, erase, expire, prune_changes,
 from youfeed.entries.store.merging import doubles, merge, present_ids
 from youfeed.entries.store.rows import COLUMNS, count, to_entry, told_of
 from youfeed.entries.store.searching import STEMS, matches, searches
+from youfeed.entries.store.stems import Stemmer
 from youfeed.entries.store.takedowns import copies_of, lift_takedown, take_down, takedowns
 from youfeed.entries.store.writing import Intake, Vanished, add_image, write
 from youfeed.entries.types import Entry
@@ -15,6 +16,7 @@ __all__ = [
     "Entry",
     "Intake",
     "Search",
+    "Stemmer",
     "Vanished",
     "add_image",
     "copies_of",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from youfeed.db.arguments import Arguments
 from youfeed.db.database import Connection, Pool
 from youfeed.entries.rules.search import Search, Term, parse, words_of
+from youfeed.entries.store.stems import stems_of
 
 # Of `entries e`, for `Search.matches`.
 STEMS = "tsvector_to_array(e.words)"
@@ -13,10 +14,8 @@ STEMS = "tsvector_to_array(e.words)"
 async def searches(db: Pool | Connection, queries: Sequence[str]) -> list[Search]:
     """Raises `OverLimit` for a query that is too long, and nothing for any other."""
     parsed = [parse(query) for query in queries]
-    stems = {}
-    if words := {word for query in parsed for word in words_of(query)}:
-        sql = "SELECT w, tsvector_to_array(to_tsvector('italian', w)) FROM unnest($1::text[]) w"
-        stems = {row[0]: row[1] for row in await db.fetch(sql, list(words))}
+    words = {word for query in parsed for word in words_of(query)}
+    stems = await stems_of(db, words) if words else {}
     return [Search.of(query, stems) for query in parsed]
 
 

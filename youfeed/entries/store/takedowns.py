@@ -67,6 +67,8 @@ async def takedowns(db: Database) -> list[Takedown]:
 
 async def allowed(db: Database, feeds: list[tuple[int, Sequence[Fresh]]]) -> list[list[Fresh]]:
     """Of each feed's items, those that have not been taken down."""
+    if not await _may_concern(db, feeds):
+        return [list(items) for _, items in feeds]
     given = [
         (feed_id, item.fingerprint, item.page_key, keys.guid_key, keys.title_key, keys.dated_at)
         for feed_id, items in feeds
@@ -80,7 +82,6 @@ async def allowed(db: Database, feeds: list[tuple[int, Sequence[Fresh]]]) -> lis
                 $1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[],
                 $6::timestamptz[]
             ) AS given (feed_id, fingerprint, page_key, guid_key, title_key, dated_at)
-            WHERE EXISTS (SELECT FROM takedowns)
         ), by_link AS (
             SELECT given.* FROM given JOIN takedowns USING (page_key) FOR KEY SHARE OF takedowns
         ), noted AS (
@@ -99,6 +100,19 @@ async def allowed(db: Database, feeds: list[tuple[int, Sequence[Fresh]]]) -> lis
     )
     out = {tuple(row) for row in rows}
     return [[i for i in items if (feed_id, i.fingerprint) not in out] for feed_id, items in feeds]
+
+
+async def _may_concern(db: Database, feeds: list[tuple[int, Sequence[Fresh]]]) -> bool:
+    """Few feeds ever meet a takedown, and this question is far smaller than the full one."""
+    is_concerned: bool = await db.by_key.value(
+        """
+        SELECT EXISTS (SELECT FROM takedowns WHERE page_key = ANY($1))
+            OR EXISTS (SELECT FROM takedown_sightings WHERE feed_id = ANY($2))
+        """,
+        [item.page_key for _, items in feeds for item in items],
+        [feed_id for feed_id, _ in feeds],
+    )
+    return is_concerned
 
 
 async def _wait_for_writers(db: Database) -> None:

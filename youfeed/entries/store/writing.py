@@ -1,6 +1,6 @@
 """The one door through which entries are stored, whether polled, pushed or read by `add`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -9,8 +9,8 @@ from youfeed.changes import Kind
 from youfeed.db.database import Connection, Database, as_json
 from youfeed.entries.rules.identity import Changes, Fresh
 from youfeed.entries.store.rows import WAS_OLD
+from youfeed.entries.store.stems import Stemmer
 from youfeed.entries.types import BACKLOG_AGE
-from youfeed.formats.text import search_words
 from youfeed.formats.types import Entry
 
 # Entries travel as one array a column, in this order.
@@ -20,8 +20,9 @@ _TYPES = {
     **dict.fromkeys(("guid_key", "link_key", "title_key", "text_key"), "bigint"),
     **dict.fromkeys(("dated_at", "published_at"), "timestamptz"),
     **dict.fromkeys(("url", "title", "summary", "author", "categories", "enclosures"), "text"),
-    **dict.fromkeys(("image_url", "words"), "text"),
+    "image_url": "text",
     "page_key": "bigint",
+    "stems": "text",
 }
 # An array cannot hold lists of unequal length, so a list travels as text.
 _LISTS = {
@@ -32,7 +33,9 @@ _COPIED = ", ".join(list(_TYPES)[:-3])
 _GIVEN = ", ".join(_LISTS.get(column, f"e.{column}") for column in list(_TYPES)[:-3])
 # For a takedown that came after the document was compared.
 _IS_ALLOWED = "NOT EXISTS (SELECT FROM takedowns WHERE page_key = e.page_key)"
-_WORDS = "strip(to_tsvector('italian', e.words)) || stop_words_in_capitals(e.title, e.summary)"
+_WORDS = """
+    array_to_tsvector(string_to_array(e.stems, ' ')) || stop_words_in_capitals(e.title, e.summary)
+"""
 
 
 class Intake(NamedTuple):
@@ -100,15 +103,16 @@ _SHARE = """
 """
 
 
-async def write(connection: Connection, intakes: Sequence[Intake]) -> None:
+async def write(connection: Connection, intakes: Sequence[Intake], stemmer: Stemmer) -> None:
     """In a transaction that has locked the intakes' feeds."""
     ambiguous = {(intake.feed_id, key) for intake in intakes for key in intake.changes.ambiguous}
     shared: set[tuple[int, int | None]] = set()
+    stems = await stemmer.stem(connection, map(_wording, _to_index(intakes)))
 
     def values(feed_id: int, item: Fresh, published_at: datetime) -> tuple[object, ...]:
         if shares_link := (link := (feed_id, item.keys.link_key)) in ambiguous:
             shared.add(link)
-        return shares_link, *_values(item, published_at)
+        return shares_link, *_values(item, published_at), stems.get(_wording(item))
 
     new = [
         (feed_id, at, is_first_read or at - date >= BACKLOG_AGE, *values(feed_id, item, date))
@@ -148,14 +152,22 @@ async def add_image(db: Database, entry_id: int, image_url: str) -> None:
     )
 
 
+def _to_index(intakes: Sequence[Intake]) -> Iterator[Fresh]:
+    for intake in intakes:
+        yield from intake.changes.new
+        yield from (update.fresh for update in intake.changes.updates)
+
+
+def _wording(item: Fresh) -> str:
+    return f"{item.entry.title or ''} {item.entry.summary or ''}"
+
+
 def _values(item: Fresh, published_at: datetime) -> tuple[object, ...]:
     entry = item.entry
     return (
         *(item.fingerprint, item.content_key, item.details_key, item.part),
         *(*item.keys, published_at),
         *(entry.url, entry.title, entry.summary, entry.author, *_lists(entry), entry.image_url),
-        # Each word once: positions are not kept, and stemming is a third of an insert's cost.
-        " ".join(set(search_words(f"{entry.title or ''} {entry.summary or ''}").split())),
         item.page_key,
     )
 
