@@ -82,6 +82,8 @@ class Poller:
                     answer = await self._reader.read(feed, fetching, visit, memory)
                 except FetchError as error:
                     is_our_fault = await self._is_our_fault(error)
+                    # Its traceback leads back to this frame, and would keep the body in a cycle.
+                    error.__traceback__ = None
                     answer = Failure(error, visit.has_asked_for_content, is_our_fault)
             if isinstance(answer, Found):  # An imported site, whose feed we have already.
                 merged = await self._mover.follow_redirect(feed.id, feed.url, answer.url)

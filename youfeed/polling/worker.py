@@ -18,8 +18,11 @@ from youfeed.polling.types import DEFERRED, HELD, LOST, Failure, Result
 from youfeed.settings import Settings
 from youfeed.urls import shown
 
-# Few at a time, so that a backlog is taken on no faster than the event loop gets through it.
 _CLAIMED_AT_ONCE = 50
+# The process counts as busy if it works for more than this share of so many seconds.
+_BUSY, _GLANCE = 0.8, 0.05
+# It may be busy with something else than polls, which must not stop for that.
+_LONGEST_PAUSE = 1
 
 
 def claim_interval(settings: Settings) -> float:
@@ -39,6 +42,16 @@ def log_poll(result: Result) -> None:
         next=result.due_at,
         reason=result.reason,
     )
+
+
+async def _until_not_busy() -> None:
+    """A backlog is taken on no faster than we get through it, or bodies would pile up in memory."""
+    give_up = time.monotonic() + _LONGEST_PAUSE
+    while (started := time.monotonic()) < give_up:
+        worked = time.process_time()
+        await asyncio.sleep(_GLANCE)
+        if time.process_time() - worked < _BUSY * (time.monotonic() - started):
+            return
 
 
 @dataclass
@@ -89,6 +102,7 @@ class Worker:
                 task.add_done_callback(self._finished)
             if len(feeds) < room:
                 return
+            await _until_not_busy()
 
     async def renew_leases(self) -> None:
         lease = self._settings.lease
