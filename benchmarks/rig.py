@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
@@ -73,9 +73,14 @@ class Rig:
             sys.exit(f"{' '.join(command[:5])} failed: {errors[-2000:]}")
         return str(output)
 
-    def start(self, *arguments: str, variables: Mapping[str, str] | None = None) -> psutil.Popen:
+    def start(
+        self,
+        *arguments: str,
+        variables: Mapping[str, str] | None = None,
+        program: Sequence[str] = ("-m", "youfeed"),
+    ) -> psutil.Popen:
         with (self.folder / "service.log").open("a") as log:
-            command = [sys.executable, "-m", "youfeed", *arguments]
+            command = [sys.executable, *program, *arguments]
             environment = {**self.environment, **(variables or {})}
             self._started.append(psutil.Popen(command, env=environment, stderr=log))
         return self._started[-1]

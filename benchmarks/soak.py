@@ -33,6 +33,7 @@ SETTINGS = {
     "YOUFEED_TIMEOUT": "2s",
     "YOUFEED_IMAGE_LOOKUPS": "0",
     "YOUFEED_API_TOKEN": "soak",
+    "YOUFEED_RESOLVE": "",  # soak_worker.py answers every look-up, with a loopback address.
 }
 
 
@@ -143,8 +144,7 @@ async def main(seconds: float, *, fill_disk: bool) -> bool:
         port = runner.addresses[0][1]
         await web.TCPSite(runner, "127.0.0.3", port).start()
         hosts = [f"h{n}.test" for n in range(HOSTS)]
-        resolve = ",".join(f"{host}={address_of(host)}" for host in hosts)
-        rig.environment |= SETTINGS | {"YOUFEED_RESOLVE": f"{resolve},*=127.0.0.1"}
+        rig.environment |= SETTINGS
         urls = [f"http://{host}:{port}/{n}" for host in hosts for n in range(FEEDS_A_HOST)]
         rig.youfeed("import", "-", stdin="\n".join(urls))
         faults = Faults(rig, LEASE)

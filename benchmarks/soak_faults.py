@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _LASTING = 3
 _CLIENTS = 60
+_WORKER = [str(Path(__file__).with_name("soak_worker.py"))]
 _LARGEST_DISK = 2 * 2**30
 _FAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
 
@@ -35,8 +36,8 @@ class Faults:
             "FAKETIME_DONT_FAKE_MONOTONIC": "1",
         }
         self.workers = [
-            rig.start("run", variables=faked if _FAKETIME else {}),
-            rig.start("run", "--workers-only"),
+            rig.start("run", variables=faked if _FAKETIME else {}, program=_WORKER),
+            rig.start("run", "--workers-only", program=_WORKER),
         ]
         self.outages: list[tuple[float, float]] = []
         # Hosts may not be blamed for a 429 that no living process could write down.
@@ -48,7 +49,8 @@ class Faults:
             sys.exit("--fill-disk needs TMPDIR on a file system of at most 2 GiB.")
         return [
             *(self.kill_a_worker, self.freeze_a_worker, self.crash_the_database),
-            *(self.freeze_the_database, self.take_away_descriptors, self.crowd_the_api),
+            *(self.freeze_the_database, self.take_away_descriptors, self.take_away_ports),
+            *(self.take_away_memory, self.take_away_the_resolver, self.crowd_the_api),
             *([self.step_a_clock] if _FAKETIME else []),
             *([self.fill_the_disk] if fill_disk else []),
         ]
@@ -56,7 +58,7 @@ class Faults:
     async def kill_a_worker(self) -> None:
         self.workers[1].kill()
         self.interruptions.append((time.time(), time.time()))
-        self.workers[1] = self._rig.start("run", "--workers-only")
+        self.workers[1] = self._rig.start("run", "--workers-only", program=_WORKER)
 
     async def freeze_a_worker(self) -> None:
         frozen_at = time.time()
@@ -91,6 +93,15 @@ class Faults:
         for worker, limit in zip(self.workers, limits, strict=True):
             worker.rlimit(psutil.RLIMIT_NOFILE, limit)
 
+    async def take_away_ports(self) -> None:
+        await self._go_without("ports")
+
+    async def take_away_memory(self) -> None:
+        await self._go_without("memory")
+
+    async def take_away_the_resolver(self) -> None:
+        await self._go_without("resolver")
+
     async def crowd_the_api(self) -> None:
         """From another process, or the sites in this one would note their requests late."""
         address, token = await self._rig.address(), self._rig.environment["YOUFEED_API_TOKEN"]
@@ -112,6 +123,17 @@ class Faults:
         await asyncio.sleep(2)  # Until every worker has looked.
         await self._last_as_outage(_LASTING)
         ballast.unlink()
+
+    async def _go_without(self, shortage: str) -> None:
+        """Until a worker has met the shortage and said so, and a little longer."""
+        flag, log = self._rig.folder / f"no {shortage}", self._rig.folder / "service.log"
+        said_before = log.read_text().count(said := f"our_trouble shortage={shortage}")
+        flag.touch()
+        async with asyncio.timeout(30):
+            while log.read_text().count(said) == said_before:
+                await asyncio.sleep(0.2)
+        await asyncio.sleep(1)
+        flag.unlink()
 
     def _freeze_postgres(self) -> list[psutil.Process]:
         server = self._rig.postgres
