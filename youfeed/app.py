@@ -144,24 +144,26 @@ class Service:
     def start(self) -> None:
         app, every = self._app, self.scheduler.every
         settings, db = app.settings, app.db
-        every(1, app.metrics.save)
-        every(0.5, self._sender.start_due)
+        # A wake-up costs more than what most of these do, so they keep step with the claims.
+        tick = claim_interval(settings)
+        every(tick, app.metrics.save)
+        every(tick, self._sender.start_due, in_use=min(tick, 0.5))
         if self._polls:
             app.gate.resume_tls_sessions()
-            every(claim_interval(settings), self.worker.claim_due)
+            every(tick, self.worker.claim_due)
             every(settings.lease / 5, self.worker.renew_leases)
-            every(2, partial(housekeeping.keep_log_current, db))
+            every(5 * tick, partial(housekeeping.keep_log_current, db))
             expire = partial(housekeeping.expire, db, settings.retention)
             every(min(MINUTE, settings.retention / 2), expire)
             every(10 * MINUTE, partial(housekeeping.tidy, db))
             sample = partial(housekeeping.sample_lags, db, app.metrics, of_stories=settings.stories)
             every(10, sample)
             every(reports.CROWDING_RENEWED, partial(reports.find_crowded_hosts, db, settings))
-            every(1, app.matcher.keep_up)
+            every(tick, app.matcher.keep_up, in_use=min(tick, 1))
             if settings.public_url:
-                every(1, app.websub.review_due)
+                every(tick, app.websub.review_due)
         if self._grouping:
-            every(0.5, self._grouping.keep_up)
+            every(tick / 2, self._grouping.keep_up)
         self.scheduler.start()
 
     async def stop(self) -> None:

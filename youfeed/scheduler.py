@@ -1,10 +1,12 @@
 """Runs a process's periodic jobs on APScheduler: a few, however many feeds there are."""
 
 import asyncio
+import operator
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
@@ -30,6 +32,7 @@ class Scheduler:
         # A late run must still happen: the default drops one that is a second late.
         defaults = {"misfire_grace_time": None, "coalesce": True}
         self._scheduler = AsyncIOScheduler(timezone=UTC, job_defaults=defaults)
+        self._made_at = datetime.now(UTC)
         self._last_beat = time.monotonic()
         self._outages: set[Trouble] = set()
 
@@ -38,9 +41,16 @@ class Scheduler:
         is_beating = time.monotonic() - self._last_beat < 4 * metrics.HEARTBEAT
         return bool(self._scheduler.running) and is_beating
 
-    def every(self, seconds: float, job: Job) -> None:
-        now = datetime.now(UTC)
-        self._scheduler.add_job(self._run, "interval", [job], seconds=seconds, next_run_time=now)
+    def every(self, seconds: float, job: Job, *, in_use: float | None = None) -> None:
+        """With `in_use`, a job that returns true is repeated at that shorter interval.
+
+        All count from one moment, so that jobs share a wake-up where their intervals allow.
+        """
+        if in_use:
+            job = partial(_repeat, job, in_use)
+        self._scheduler.add_job(
+            self._run, "interval", [job], seconds=seconds, next_run_time=self._made_at
+        )
 
     def start(self) -> None:
         self.every(metrics.HEARTBEAT, self._beat)
@@ -70,13 +80,14 @@ class Scheduler:
         before = self._clocks()
         while True:
             await asyncio.sleep(1)
-            pairs = zip(self._clocks(), before, strict=True)
-            if abs(step := max((now - then for now, then in pairs), key=abs)) > _CLOCK_STEP:
+            steps = map(operator.sub, self._clocks(), before)
+            if abs(step := max(steps, key=abs)) > _CLOCK_STEP:
                 log.warning("clock_stepped", seconds=round(step))
                 await self._run(self._db.set_clock)
                 await self._run(self._after_clock_step)
+                now = datetime.now(UTC)
                 for job in self._scheduler.get_jobs():
-                    job.modify(next_run_time=datetime.now(UTC))
+                    job.modify(next_run_time=now)
                 before = self._clocks()
 
     def _clocks(self) -> tuple[float, float]:
@@ -95,3 +106,8 @@ class Scheduler:
             return  # The shutdown, which APScheduler would log as an error.
         except Exception:
             log.bug("job_crashed")
+
+
+async def _repeat(job: Job, seconds: float) -> None:
+    while await job():
+        await asyncio.sleep(seconds)

@@ -30,10 +30,11 @@ class Matcher:
         self._after = stories.CONSUMER if with_stories else None
         self._settling = SETTLING if with_stories else 0
 
-    async def keep_up(self) -> None:
-        """Fire for the entries whose stories have had time to settle."""
-        if await self._is_wanted():
+    async def keep_up(self) -> bool:
+        """Fire for the entries whose stories have had time to settle. False if nobody listens."""
+        if is_wanted := await self._is_wanted():
             await self._consume(self._settling)
+        return is_wanted
 
     async def catch_up(self) -> None:
         """For a command that ends, and so cannot wait. A running service can, and is left to."""

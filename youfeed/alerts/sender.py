@@ -44,13 +44,14 @@ class Sender:
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._is_closing = False
 
-    async def start_due(self) -> None:
-        """Start sending to the webhooks that are due, and wait for none of them."""
-        due = await webhooks.due(self._db)
+    async def start_due(self) -> bool:
+        """Start sending to the webhooks that are due, and wait for none. False if none exists."""
+        known = await webhooks.which_are_due(self._db)
         self._tasks = {key: task for key, task in self._tasks.items() if not task.done()}
-        for webhook_id in due:
-            if webhook_id not in self._tasks and not self._is_closing:
+        for webhook_id, is_due in known.items():
+            if is_due and webhook_id not in self._tasks and not self._is_closing:
                 self._tasks[webhook_id] = asyncio.create_task(self._serve(webhook_id))
+        return bool(known)
 
     async def send_once(self) -> None:
         """For a command that ends: what fails, or takes too long, is left for the next."""

@@ -34,6 +34,8 @@ _SESSION = {
 _NO_LIMITS = dict.fromkeys(("statement_timeout", "idle_in_transaction_session_timeout"), "0")
 # A last resort, for one connection that hangs while the server answers others.
 _LONGEST_STATEMENT = 900
+# Seconds. A plan that was made for an empty table must not outlive its filling.
+PLANS_KEPT = 10
 _PRIMARY: dict[str, Any] = {"target_session_attrs": "read-write"}
 _FAILURES = (*OUTAGES, asyncpg.PostgresError)
 
@@ -52,12 +54,14 @@ class Connector:
             self.server = EmbeddedServer(data_folder(settings))
 
     async def connect(
-        self, session: Mapping[str, str] = {}, longest_statement: float | None = _LONGEST_STATEMENT
+        self,
+        session: Mapping[str, str] = {},
+        longest_statement: float | None = _LONGEST_STATEMENT,
+        plans_kept: float = PLANS_KEPT,
     ) -> Connection:
         options = {
             "command_timeout": longest_statement,
-            # A plan that was made for an empty table must not outlive its filling.
-            "max_cached_statement_lifetime": 10,
+            "max_cached_statement_lifetime": plans_kept,
         }
         if self._external:
             return await self._external.connect({**_SESSION, **session}, options)

@@ -12,8 +12,8 @@ from weakref import WeakSet
 import asyncpg
 
 from youfeed.db import schema
+from youfeed.db.connector import PLANS_KEPT, Connector
 from youfeed.db.connector import Connection as Connection
-from youfeed.db.connector import Connector
 from youfeed.db.disk import Disk
 from youfeed.db.trouble import OUTAGES, DatabaseTrouble, Trouble, explain, trouble_of
 from youfeed.db.watchdog import Watchdog
@@ -33,6 +33,8 @@ _BY_KEY = {
     "enable_hashjoin": "off",
     "enable_mergejoin": "off",
 }
+# Such a plan hardly depends on a table's size, and costs more to make than to run.
+_PLANS_KEPT_BY_KEY = 120
 
 
 class _Link:
@@ -43,8 +45,8 @@ class _Link:
         self.watchdog = Watchdog(connector.connect, self._hang_up)
         self._pools: list[asyncpg.Pool[Row]] = []
         self._connections: WeakSet[Connection] = WeakSet()
-        self.general = self._new_pool({})
-        self.by_key = self._new_pool(_BY_KEY)
+        self.general = self._new_pool({}, PLANS_KEPT)
+        self.by_key = self._new_pool(_BY_KEY, _PLANS_KEPT_BY_KEY)
         self.disk = Disk(Pool(self.general, self).execute, connector.server)
 
     @contextmanager
@@ -78,9 +80,10 @@ class _Link:
         if self.connector.server:
             self.connector.server.release()
 
-    def _new_pool(self, session: Mapping[str, str]) -> "asyncpg.Pool[Row]":
+    def _new_pool(self, session: Mapping[str, str], plans_kept: float) -> "asyncpg.Pool[Row]":
         async def connect(*_: Any, **__: Any) -> Connection:
-            self._connections.add(connection := await self.connector.connect(session))
+            connection = await self.connector.connect(session, plans_kept=plans_kept)
+            self._connections.add(connection)
             return connection
 
         pool = asyncpg.create_pool(
@@ -147,7 +150,8 @@ class Database(Pool):
         self.by_key = Pool(link.by_key, link)
         self.connector = link.connector
         self.server = link.connector.server
-        self._offset = 0.0
+        # What the database's clock said when `_uptime` was zero.
+        self._origin = time.time() - _uptime()
 
     async def require_room(self) -> None:
         """Before a site is asked for what we could not store."""
@@ -167,15 +171,19 @@ class Database(Pool):
         return Trouble.READ_ONLY
 
     def now(self) -> datetime:
-        """The database's time, which is the one that all machines share."""
-        return datetime.fromtimestamp(time.time() + self._offset, UTC)
+        """The database's time, which is the one that all machines share.
+
+        It does not follow our wall clock, a step of which would cut a pause short.
+        """
+        return datetime.fromtimestamp(self._origin + _uptime(), UTC)
 
     async def set_clock(self) -> None:
         async def measure(connection: Connection) -> None:
-            before = time.time()
+            before = _uptime()
             theirs = (await connection.fetchval("SELECT clock_timestamp()")).timestamp()
-            # Only what the round trip cannot explain counts as a difference.
-            self._offset = theirs - min(max(theirs, before), time.time())
+            ours, after = time.time() - _uptime(), _uptime()
+            # Only what the round trip cannot explain counts as a difference from our own clock.
+            self._origin = min(max(ours, theirs - after), theirs - before)
 
         await self.run(measure)
 
@@ -219,6 +227,11 @@ def under_host(column: str, parameter: str) -> str:
     """SQL for "is this host or one of its subdomains", in the form that the indexes serve."""
     key = f"reverse('.' || {column})"
     return f"({key} >= reverse('.' || {parameter}) AND {key} < reverse('/' || {parameter}))"
+
+
+def _uptime() -> float:
+    """Seconds that never jump. Unlike Linux's monotonic clock, they run on in a suspend."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
 async def _keep_session(_: object) -> None:

@@ -75,7 +75,7 @@ class NewEntry(NamedTuple):
 async def is_wanted(db: Database) -> bool:
     """Whether there is an alert, and a webhook to tell of it."""
     sql = "SELECT true FROM webhooks WHERE $1 = ANY(events) AND EXISTS (SELECT FROM alerts)"
-    return bool(await db.value(sql, Event.ALERT))
+    return bool(await db.by_key.value(sql, Event.ALERT))
 
 
 async def news_among(connection: Connection, entry_ids: Sequence[int]) -> list[NewEntry]:

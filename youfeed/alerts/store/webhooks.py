@@ -62,12 +62,12 @@ async def list_webhooks(db: Database) -> list[Webhook]:
     ]
 
 
-async def due(db: Database) -> list[int]:
-    """Those that have something to be told, and are not backing off."""
+async def which_are_due(db: Database) -> dict[int, bool]:
+    """For each webhook, whether it has something to be told and is not backing off."""
     rows = await db.by_key.fetch(
-        f"SELECT id FROM webhooks w WHERE {_IS_RESTED} AND {_WAITING_SINCE} IS NOT NULL ORDER BY id"
+        f"SELECT id, {_IS_RESTED} AND {_WAITING_SINCE} IS NOT NULL FROM webhooks w ORDER BY id"
     )
-    return [row[0] for row in rows]
+    return {row[0]: row[1] for row in rows}
 
 
 async def receiver(db: Database, webhook_id: int) -> Receiver | None:
