@@ -1,4 +1,4 @@
-"""Whether one worker keeps 100,000 feeds on schedule when sites are slow and some hang.
+"""Whether one worker keeps its feeds on schedule when sites are slow and some hang.
 
     python benchmarks/schedule.py
 
@@ -13,7 +13,7 @@ import time
 
 from aiohttp import web
 from farm import Farm
-from rig import megabytes, open_rig, print_table
+from rig import megabytes, open_rig, peaks_by_third, print_table
 
 INTERVAL = 900
 _LEAD = 25
@@ -56,12 +56,13 @@ async def main(feeds: int, seconds: float) -> None:
                 step,
             )
             await rig.db.execute("VACUUM ANALYZE")
-            worker, peak = rig.start("run", "--workers-only"), 0.0
+            worker, memory = rig.start("run", "--workers-only"), []
+            database = -rig.database_cpu()
             # A little longer, so that the last polls that were due can be seen to be late.
             while (now := time.time()) < start + seconds + 10:
-                peak = max(peak, megabytes(worker))
+                memory.append(megabytes(worker))
                 await asyncio.sleep(0.5)
-            cores = sum(worker.cpu_times()[:2]) / (seconds + 10)
+            own, database = sum(worker.cpu_times()[:2]), database + rig.database_cpu()
     due = [feed for feed in range(min(int(seconds / step), feeds)) if not farm.hangs(feed)]
     lags = sorted((farm.asked_at[feed] or now) - (start + feed * step) for feed in due)
     print_table(
@@ -72,8 +73,9 @@ async def main(feeds: int, seconds: float) -> None:
         ("Lateness at the site: median", f"{lags[len(lags) // 2]:.2f} s"),
         ("99th percentile", f"{lags[int(len(lags) * 0.99)]:.2f} s"),
         ("Worst", f"{lags[-1]:.2f} s"),
-        ("The worker's CPU", f"{cores:.2f} cores"),
-        ("Its peak memory", f"{peak:.0f} MB"),
+        ("The worker's CPU", f"{own / (seconds + 10):.2f} cores"),
+        ("The database's", f"{database / (seconds + 10):.2f} cores"),
+        ("The worker's peak memory in each third of the run", peaks_by_third(memory)),
     )
 
 

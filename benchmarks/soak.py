@@ -15,7 +15,7 @@ from contextlib import suppress
 from itertools import cycle
 
 from aiohttp import web
-from rig import Rig, megabytes, open_rig, print_table
+from rig import Rig, megabytes, open_rig, peaks_by_third, print_table
 from soak_faults import Faults
 from soak_sites import FEEDS_A_HOST, HOSTS, PAUSE, Sites, address_of, bomb
 
@@ -153,12 +153,9 @@ async def main(seconds: float, *, fill_disk: bool) -> bool:
         checks = await soak.checks()
         rig.stop_all()
         await runner.cleanup()
-    thirds = [
-        max(soak.memory[len(soak.memory) * n // 3 :][: len(soak.memory) // 3]) for n in range(3)
-    ]
     print(f"{soak.published} entries, {len(sites.arrivals)} requests. Faults: {dict(sites.faults)}")
     print(f"Caught up {recovery:.0f} s after the faults ended.")
-    print(f"A worker's peak memory in each third of the run: {[round(mb) for mb in thirds]} MB")
+    print(f"A worker's peak memory in each third of the run: {peaks_by_third(soak.memory)}")
     print_table(("Check", "Found", "At most"), *checks)
     return all(found <= most for _, found, most in checks)
 
