@@ -156,7 +156,7 @@ class Settings:
     timeout: float = _setting(30, _seconds(0.1))
     max_body: int = _setting(15 * 2**20, _body_size)
     lease: float = _setting(5 * MINUTE, _seconds(1))
-    concurrency: int = _setting(750, _number(int, 1, 10_000))
+    concurrency: int = _setting(1500, _number(int, 1, 10_000))
     allow_networks: tuple[Network, ...] = _setting((), _networks)
     resolve: Mapping[str, str] = _setting({}, _overrides)
     proxy: str | None = _setting(None, _proxy, secret=True)

@@ -65,6 +65,10 @@ class Poller:
         self._ingest = ingest
         self._mover = mover
 
+    @property
+    def is_behind(self) -> bool:
+        return self._reader.is_behind
+
     async def poll(
         self,
         feed: Feed,

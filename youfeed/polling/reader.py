@@ -26,6 +26,8 @@ from youfeed.urls import Url
 
 # Documents that may be in memory as trees at once; a tree is several times its body.
 _DOCUMENTS_OPEN = 32
+# Of the bodies that wait to be parsed.
+_LONG_QUEUE = 64
 # An imported site is searched again after a passing failure, but not for ever.
 _SEARCHES = 8
 _ENDS_DISCOVERY = {*REFUSALS, *PAUSES, *HOLDS, Cause.BUSY, Cause.GONE}
@@ -45,6 +47,11 @@ class Reader:
         self._discovery = discovery
         self._sitemaps = sitemaps
         self._documents = asyncio.Semaphore(_DOCUMENTS_OPEN)
+        self._bodies_waiting = 0
+
+    @property
+    def is_behind(self) -> bool:
+        return self._bodies_waiting > _LONG_QUEUE
 
     async def read(
         self, feed: Feed, fetching: Awaitable[Response], visit: Visit, memory: AsyncExitStack
@@ -85,7 +92,11 @@ class Reader:
         if same := readings.unchanged(response, known_hash, has_worked=has_worked):
             return same
         async with AsyncExitStack() as parsing:
-            await parsing.enter_async_context(self._documents)
+            self._bodies_waiting += 1
+            try:
+                await parsing.enter_async_context(self._documents)
+            finally:
+                self._bodies_waiting -= 1
             document = await parse(
                 self._settings, response.body, response.url, response.content_type
             )

@@ -18,11 +18,9 @@ from youfeed.polling.types import DEFERRED, HELD, LOST, Failure, Result
 from youfeed.settings import Settings
 from youfeed.urls import shown
 
-_CLAIMED_AT_ONCE = 50
-# The process counts as busy if it works for more than this share of so many seconds.
-_BUSY, _GLANCE = 0.8, 0.05
-# It may be busy with something else than polls, which must not stop for that.
-_LONGEST_PAUSE = 1
+_CLAIMED_AT_ONCE = 100
+# The polls under way grow by no more, so that we notice in time when we cannot keep up with them.
+_MORE_A_SECOND = 300
 
 
 def claim_interval(settings: Settings) -> float:
@@ -42,16 +40,6 @@ def log_poll(result: Result) -> None:
         next=result.due_at,
         reason=result.reason,
     )
-
-
-async def _until_not_busy() -> None:
-    """A backlog is taken on no faster than we get through it, or bodies would pile up in memory."""
-    give_up = time.monotonic() + _LONGEST_PAUSE
-    while (started := time.monotonic()) < give_up:
-        worked = time.process_time()
-        await asyncio.sleep(_GLANCE)
-        if time.process_time() - worked < _BUSY * (time.monotonic() - started):
-            return
 
 
 @dataclass
@@ -85,9 +73,12 @@ class Worker:
 
     async def claim_due(self, only: queue.Round | None = None) -> None:
         """Start polls until nothing is due, waiting for room where need be."""
-        settings = self._settings
+        settings, under_way = self._settings, len(self._running)
         await self._release_abandoned()
         while not self._is_stopping:
+            if self._poller.is_behind:  # More polls would only pile their bodies up in memory.
+                await self._wait_for_progress(0.2)
+                continue
             room = min(settings.concurrency - len(self._running), _CLAIMED_AT_ONCE)
             # While polls are ending fast, a moment's wait gives one claim in place of many.
             is_tight = room < min(settings.concurrency / 4, _CLAIMED_AT_ONCE / 2)
@@ -102,7 +93,8 @@ class Worker:
                 task.add_done_callback(self._finished)
             if len(feeds) < room:
                 return
-            await _until_not_busy()
+            before, under_way = under_way, len(self._running)
+            await asyncio.sleep((under_way - before) / _MORE_A_SECOND)
 
     async def renew_leases(self) -> None:
         lease = self._settings.lease
