@@ -161,7 +161,7 @@ class Service:
             every(reports.CROWDING_RENEWED, partial(reports.find_crowded_hosts, db, settings))
             every(tick, app.matcher.keep_up, in_use=min(tick, 1))
             if settings.public_url:
-                every(tick, app.websub.review_due)
+                every(tick / 2, app.websub.review_due)
         if self._grouping:
             every(tick / 2, self._grouping.keep_up)
         self.scheduler.start()

@@ -1,7 +1,8 @@
 """The change stream, by the page and as server-sent events."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from aiohttp import web
 from pydantic import BaseModel, Field
@@ -55,19 +56,32 @@ class Watcher:
     """Watches the end of the stream on behalf of all this process's listeners."""
 
     def __init__(self, db: Database) -> None:
-        self.listeners = 0
         self.is_closing = False
+        self._listeners = 0
         self._db = db
         self._end = Cursor()
         self._moved = asyncio.Condition()
+        self._is_wanted = asyncio.Event()
+
+    @contextmanager
+    def listener(self) -> Iterator[None]:
+        if self._listeners >= MOST_STREAMS:
+            raise Refusal(429, "too_many_streams", f"{MOST_STREAMS} streams are open already.", 30)
+        self._listeners += 1
+        self._is_wanted.set()
+        try:
+            yield
+        finally:
+            self._listeners -= 1
+            if not self._listeners:
+                self._is_wanted.clear()
 
     async def watch(self) -> None:
-        while True:
-            if self.listeners:
-                with suppress(DatabaseUnavailable):
-                    if (end := await changes.present(self._db)) != self._end:
-                        self._end = end
-                        await self._notify()
+        while await self._is_wanted.wait():
+            with suppress(DatabaseUnavailable):
+                if (end := await changes.present(self._db)) != self._end:
+                    self._end = end
+                    await self._notify()
             await asyncio.sleep(_LOOK_EVERY)
 
     async def wait_beyond(self, cursor: Cursor, timeout: float) -> bool:
@@ -116,10 +130,7 @@ async def stream_changes(request: web.Request, asked: StreamQuery) -> web.Stream
     resumes the stream.
     """
     db, watcher = request.app[DB], request.app[WATCHER]
-    if watcher.listeners >= MOST_STREAMS:
-        raise Refusal(429, "too_many_streams", f"{MOST_STREAMS} streams are open already.", 30)
-    watcher.listeners += 1
-    try:
+    with watcher.listener():
         start = await _start(db, request.headers.get("Last-Event-ID") or asked.cursor)
         first = await stream.read(db, start, _EVENT_SIZE)
         headers = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
@@ -134,8 +145,6 @@ async def stream_changes(request: web.Request, asked: StreamQuery) -> web.Stream
             if request.transport:
                 request.transport.abort()
         return response
-    finally:
-        watcher.listeners -= 1
 
 
 async def _relay(db: Database, watcher: Watcher, response: web.StreamResponse, page: Page) -> None:
