@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from tests.support.sites import item, rss
-from youfeed import entries
+from youfeed import entries, users
 from youfeed.entries.rules.search import check_kept, parse
 from youfeed.errors import OverLimit
 
@@ -98,3 +98,17 @@ async def test_a_search_may_have_as_many_plain_words_as_fit(app, site):
     assert await find("e " * 246 + "Mantova") == "b"
     assert await find("A " * 246 + "derby") == "d"
     assert await find("ﷺ" * 500) == ""
+
+
+async def test_phrases_of_stop_words_alone_are_limited_in_a_query_and_in_all_mutes(app, site):
+    find = await finder(app, site)
+    phrases = [
+        f'"{a} {b}"' for a in ("ai", "di", "da", "su", "per") for b in ("il", "la", "e", "o")
+    ]
+    assert await find(" OR ".join(['"alla"', *phrases[:15]])) == "a"
+    with pytest.raises(OverLimit):
+        await find(" OR ".join(phrases[:17]))
+    kept = await users.set_mutes(app.db, "ada", [*phrases[:16], '"la casa"'])
+    with pytest.raises(OverLimit):
+        await users.set_mutes(app.db, "ada", phrases[:17])
+    assert await users.mutes(app.db, "ada") == kept

@@ -17,6 +17,9 @@ from youfeed.formats.text import search_words
 MAX_LENGTH = 500
 # Of a query that is kept and run again and again, and in the phrases of any, which are dear.
 MAX_WORDS = 64
+# Terms without a stem are tried on every entry. PostgreSQL keeps 32 patterns compiled, and with
+# more it compiles each anew for every row. A query and a user's mutes get half of them each.
+MAX_STEMLESS = 16
 
 # A phrase that is never closed runs to the end. Phones type curly quotes.
 _TOKEN = re.compile(r'((?<!\S)-)?(?:["“”„«]([^"“”»]*)["“”»]?|([^\s"“”„«]+))')
@@ -85,6 +88,17 @@ class Search:
         """`stems` are the entry's, as stored."""
         texts = (title or "", summary or "")
         return any(all(term.holds(stems, texts) for term in terms) for terms in self.alternatives)
+
+    def checked(self) -> "Search":
+        """Raises if PostgreSQL would take seconds over it."""
+        stemless = (term for terms in self.alternatives for term in terms if not term.stems)
+        if len({pattern for term in stemless for pattern in term.patterns}) > MAX_STEMLESS:
+            raise OverLimit(
+                "query_too_long",
+                f"A query, or a user's mutes together, may have at most {MAX_STEMLESS} phrases "
+                "of stop words alone.",
+            )
+        return self
 
     def required_stems(self) -> list[frozenset[str]]:
         """A matching entry has all the stems of one of these sets. A set may be empty."""
