@@ -54,7 +54,7 @@ def demo(
         float | None, typer.Option(min=0, help="Stop after so long, and not at Ctrl-C.")
     ] = None,
 ) -> None:
-    """Watch the real service poll five sample sites on this machine. It needs no network."""
+    """Watch the real service poll seven sample sites on this machine. It needs no network."""
     from youfeed.cli.demo import run_demo
 
     asyncio.run(run_demo(Settings.from_environment(), seconds))

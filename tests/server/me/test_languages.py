@@ -32,7 +32,7 @@ def test_every_text_is_translated_and_every_translation_is_used():
         (55, "55 minuti fa", "55 minutes ago"),
         (60, "1 ora fa", "1 hour ago"),
         (3 * 1440, "3 giorni fa", "3 days ago"),
-        (8 * 1440, "1 mar 2026", "Mar 1, 2026"),
+        (8 * 1440, "1 mar 2026", "1 Mar 2026"),
     ],
 )
 def test_an_age_reads_as_people_say_it(minutes, italian, english):

@@ -23,6 +23,9 @@ from youfeed.server.me.cards import host_of, name_of
 from youfeed.users.rules.names import SEPARATOR
 from youfeed.users.types import MAX_COUNT
 
+# Babel's plain "en" is American, and puts the month first.
+_DATES = {"it": "it", "en": "en_GB"}
+
 
 @cache
 def translations(language: str) -> NullTranslations:
@@ -43,7 +46,7 @@ def templates(language: str) -> Environment:
     environment.filters |= {
         "age": partial(age, language),
         "count": partial(count, language),
-        "full_date": partial(dates.format_date, format="full", locale=language),
+        "full_date": partial(dates.format_date, format="full", locale=_DATES[language]),
         "host": host_of,
         "inside": _inside,
         "language": _language_of,
@@ -64,7 +67,7 @@ def age(language: str, moment: datetime, now: datetime) -> str:
     if now - moment < timedelta(minutes=1):
         return translations(language).gettext(messages.JUST_NOW)
     if now - moment >= timedelta(days=7):
-        return dates.format_date(moment, locale=language)
+        return dates.format_date(moment, locale=_DATES[language])
     return dates.format_timedelta(moment - now, threshold=1, add_direction=True, locale=language)
 
 
