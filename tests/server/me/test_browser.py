@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from axe_playwright_python.async_playwright import Axe
 from playwright.async_api import expect
@@ -45,6 +47,7 @@ async def test_every_page_passes_axe_and_fits_the_screen(
     await app.poll()
     page = await browse(width, locale=locale, color_scheme=scheme)
     await expect(page.locator("html")).to_have_attribute("lang", locale[:2])
+    await expect(page.locator(".today")).to_have_text(re.compile(r"^\S+ \d+ [^\d\s]+ \d{4}$"))
     paper = await page.evaluate("getComputedStyle(document.body).backgroundColor")
     assert (int(paper[4:].split(",")[0]) < 128) == (scheme == "dark")
     story = await page.locator(".lead footer a").get_attribute("href")

@@ -42,7 +42,7 @@ def templates(language: str) -> Environment:
     environment, words = pages.environment("youfeed.server.me"), translations(language)
     environment.add_extension("jinja2.ext.i18n")
     environment.install_gettext_translations(words, newstyle=True)  # type: ignore[attr-defined]
-    environment.globals |= {"lang": language, "link": link}
+    environment.globals |= {"lang": language, "date_locale": _DATES[language], "link": link}
     environment.filters |= {
         "age": partial(age, language),
         "count": partial(count, language),
