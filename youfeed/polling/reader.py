@@ -26,7 +26,7 @@ from youfeed.urls import Url
 
 # Documents that may be in memory as trees at once; a tree is several times its body.
 _DOCUMENTS_OPEN = 32
-# Of the bodies that wait to be parsed.
+# With more bodies than this waiting to be parsed, the worker claims no more feeds.
 _LONG_QUEUE = 64
 # An imported site is searched again after a passing failure, but not for ever.
 _SEARCHES = 8

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from youfeed.db.database import Connection, Pool
 from youfeed.formats.text import search_words
 
-# About 7 MB.
+# Words. Beyond that it starts anew.
 _MOST_REMEMBERED = 40_000
 
 
@@ -16,7 +16,7 @@ async def stems_of(db: Pool | Connection, words: Iterable[str]) -> dict[str, lis
 
 
 class Stemmer:
-    """Asks for a word only once. News repeats its words, and stemming was a third of an insert."""
+    """Asks for a word only once: news repeats its words, and they are dear to stem."""
 
     def __init__(self) -> None:
         self._known: dict[str, str] = {}

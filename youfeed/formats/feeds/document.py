@@ -40,7 +40,7 @@ class Document:
         self.self_url = links.absolute(raw.self_url, url)
         self._url = url
         self._pictures_judged = 0
-        # An item of the sample is read for its pictures, and again to be cleaned.
+        # The items that were read in search of a logo, so that cleaning need not read them again.
         self._sample_read: dict[int, RawEntry] = {}
         self._excerpt_length = excerpt_length
         self._language = raw.language.strip().lower().replace("_", "-")
