@@ -70,7 +70,8 @@ class Probes:
         except _Skip:
             return None
         except FetchError as error:
-            self.failed.append((url, error))
+            # Its traceback leads back to us, and would keep the body in a cycle.
+            self.failed.append((url, error.with_traceback(None)))
             if error.cause is Cause.TOO_LARGE and response:
                 await self._gate.failures.remember([url], error)
             if error.cause is Cause.NOT_A_FEED and response:
