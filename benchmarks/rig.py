@@ -165,9 +165,9 @@ def megabytes(process: psutil.Process) -> float:
     return process.memory_info().rss / 1e6
 
 
-def peaks_by_third(megabytes: Sequence[float]) -> str:
-    third = len(megabytes) // 3
-    return ", ".join(f"{max(megabytes[n * third :][:third]):.0f}" for n in range(3)) + " MB"
+def peaks_by_third(samples: Sequence[float]) -> str:
+    third = len(samples) // 3
+    return ", ".join(f"{max(samples[n * third :][:third]):.0f}" for n in range(3)) + " MB"
 
 
 def _children_cpu() -> float:

@@ -8,7 +8,7 @@ import asyncio
 import selectors
 
 # How long the first ready connection waits for company: so much for each other one, up to a limit.
-# This delays only what we read. A request still leaves the moment that its turn is granted.
+# A request is not delayed by it, and still leaves the moment its turn is granted.
 _WAIT_FOR_EACH = 0.001
 _LONGEST_WAIT = 0.03
 
