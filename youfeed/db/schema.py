@@ -11,7 +11,7 @@ from youfeed.db.objects import LEDGER
 if TYPE_CHECKING:
     from alembic.config import Config
 
-HEAD = "0014"
+HEAD = "0022"
 
 # The key of the advisory lock that a migration holds.
 LOCK = "hashtext('youfeed migrations')"
