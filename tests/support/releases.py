@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 # The last commit of each released format. Add one with every release that migrates.
-RELEASES = {"0001": "004b8711f1c1"}
+RELEASES = {"0001": "004b8711f1c1", "0014": "3ca70bc3a283"}
 
 
 def install(version, folder):
