@@ -1,13 +1,17 @@
 """One process at a time for a piece of work, such as reading one robots.txt.
 
 A lock is a leased row and not an advisory lock, which would tie up a connection for as long as
-the slowest site takes and stay with a frozen process for ever.
+the slowest site takes and stay with a frozen process for ever. So a lock can be lost, after an
+outage or a freeze. Its holder is not cancelled, as it may have a site's answer to write down, but
+learns of it by `is_lost`.
 """
 
 import asyncio
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
 from youfeed.db.batcher import Batcher
@@ -17,8 +21,23 @@ from youfeed.errors import DatabaseUnavailable
 _LEASE = 9
 
 
+@dataclass
+class _Lease:
+    is_in_use: bool = True
+    is_lost: bool = False
+
+
+# The leases that the current task has taken. Another task may end them.
+_held: ContextVar[tuple[_Lease, ...]] = ContextVar("held", default=())
+
+
 def new_lease() -> int:
     return secrets.randbits(63)
+
+
+def is_lost() -> bool:
+    """Whether the current task is inside a lock that is no longer ours."""
+    return any(lease.is_in_use and lease.is_lost for lease in _held.get())
 
 
 class Locks:
@@ -35,10 +54,13 @@ class Locks:
         if not await self._take(lock):
             yield False
             return
-        renewing = asyncio.create_task(self._renew(lock))
+        lease = _Lease()
+        _held.set((*(held for held in _held.get() if held.is_in_use), lease))
+        renewing = asyncio.create_task(self._renew(lock, lease))
         try:
             yield True
         finally:
+            lease.is_in_use = False
             renewing.cancel()
             with suppress(DatabaseUnavailable):
                 await self._drop(lock)
@@ -54,11 +76,11 @@ class Locks:
                         return
                 await asyncio.sleep(0.1)
 
-    async def _renew(self, lock: tuple[str, int]) -> None:
-        while True:
+    async def _renew(self, lock: tuple[str, int], lease: _Lease) -> None:
+        while not lease.is_lost:
             await asyncio.sleep(_LEASE / 3)
             with suppress(DatabaseUnavailable):
-                await self._take(lock)
+                lease.is_lost = not await self._take(lock)
 
     async def _take_all(self, locks: list[tuple[str, int]]) -> list[bool]:
         rows = await self._db.by_key.fetch(

@@ -7,6 +7,7 @@ from functools import partial
 from random import Random
 from typing import NamedTuple
 
+from youfeed.db import locks
 from youfeed.db.batcher import Batcher
 from youfeed.db.database import Database
 from youfeed.display import iso
@@ -98,6 +99,8 @@ class RateLimiter:
             )
         if not visit.is_wanted():
             raise Busy("The feed's lease ran out before its turn.", self._db.now())
+        if locks.is_lost():
+            raise Busy("Another process has taken this work over: try again.", self._db.now())
         if not is_open():
             raise WentStale
 

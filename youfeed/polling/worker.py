@@ -155,7 +155,8 @@ class Worker:
     async def _keep_renewing(self) -> None:
         while True:
             await asyncio.sleep(self._settings.lease / 5)
-            await self.renew_leases()
+            with suppress(DatabaseUnavailable):
+                await self.renew_leases()
 
     async def _poll(self, claim: _Claim) -> None:
         feed = claim.feed
