@@ -13,7 +13,7 @@ QUERIES = ("", "notizie", "forli", "gazzetta citta", "giornale777.", "nowhere")
 ROUNDS = 20
 _FILL = """
     WITH made AS (
-        INSERT INTO feeds (url, host, title, followers, is_offered)
+        INSERT INTO feeds (url, host, title, followers, listed)
         SELECT 'https://' || host || '/feed/', host, paper || ' di ' || town || ': ultime notizie',
                10000 / n, true
         FROM generate_series(1, $1) AS n, concat('www.giornale', n, '.example') AS host,

@@ -94,7 +94,7 @@ async def create_feeds(rig: Rig, feeds: int) -> None:
     await rig.db.execute(
         f"""
         WITH created AS (
-            INSERT INTO feeds (id, url, host, title, own_listed)
+            INSERT INTO feeds (id, url, host, title, listed)
             SELECT n, 'https://' || host || '/feed', host, host, true
             FROM generate_series(1, {feeds}) AS n, concat('giornale', n, '.example') AS host
             RETURNING id

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from youfeed.errors import BadUrl
-from youfeed.urls import Url, parse_host, readings, shown, without_tokens
+from youfeed.urls import Url, looks_secret, parse_host, readings, shown, without_tokens
 
 
 @pytest.mark.parametrize(
@@ -90,3 +90,22 @@ def test_a_stored_address_reads_back_as_itself(start, rest):
 def test_a_token_in_a_query_is_hidden_within_any_sentence(query, seen):
     sentence = "It failed (https://a.it/feed?{}), like https://a.it/?{}."
     assert without_tokens(sentence.format(query, query)) == sentence.format(*[seen or query] * 2)
+
+
+@pytest.mark.parametrize(
+    ("path", "seen"),
+    [
+        ("/private/123e4567-e89b-12d3-a456-426614174000.rss", "/private/***"),
+        ("/feeds/3f9a1c77e0b2/rss", "/feeds/***/rss"),
+        ("/feeds/kQzXbTnRwLpVaYdM.xml", "/feeds/***"),
+        ("/token/abc/feed?key=1", "/token/***/feed?key=***"),
+        ("/sito/notizie/topnews/topnews_rss.xml", None),
+        ("/rss/homepage/rss2.0.xml", None),
+        ("/feeds/1234567890123456789/posts/default", None),
+        ("/IlFattoQuotidianoCronaca/ilsole24ore2026", None),
+        ("/channel/UC4a1b2c3d4e5f6g7h8i9j0k", None),
+    ],
+)
+def test_what_looks_secret_in_a_path_is_what_is_hidden(path, seen):
+    assert without_tokens(f"See (https://a.it{path}).") == f"See (https://a.it{seen or path})."
+    assert looks_secret(Url.parse(f"https://a.it{path}")) is bool(seen)

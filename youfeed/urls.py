@@ -20,15 +20,20 @@ _SCHEME = re.compile(r"[a-z][a-z0-9+-]*:(?![0-9]+(?:[/?#]|$))", re.IGNORECASE)
 _PASSWORD = re.compile(r"((?:^|//)[^/\s:@]*:(?!//))[^\s]*@")
 # A query's parameter within any text, without the punctuation of a sentence that goes on.
 _PARAMETER = re.compile(r"""(?<=[?&])(?:([^\s=&?#"<>]*)=)?([^\s&#"<>]*[^\s&#"<>.,:;')])""")
+# The path of an address within any text, likewise.
+_PATH = re.compile(r"""(://[^\s/?#"<>]*)(/[^\s?#"<>]*[^\s?#"<>.,:;')])""")
+_QUERY_VALUE = re.compile(r"([?&](?:[^=&]*=)?)[^&]*")
 _SECRET_NAME = re.compile(
     r"token|secret|passw|signature|credential|session|authoriz"
     r"|(?:key|auth|pass|pwd|hash|jwt|(?<![a-z])(?:sig|sid|access))(?![a-z])",
     re.IGNORECASE,
 )
+# A folder that names what follows it, as in /token/abc.
+_SECRET_FOLDER = re.compile(r"(?:\w+[_-])?(?:token|secret|auth|(?:api)?key|jwt)s?", re.IGNORECASE)
 # YouTube's are long and random, but public.
-_PUBLIC_IDS = ("channel_id", "playlist_id")
+_PUBLIC_IDS = ("channel_id", "playlist_id", "channel")
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
-_LONG_WORD = re.compile(r"[A-Za-z0-9]{16,}")
+_LONG_WORD = re.compile(r"[A-Za-z0-9]{10,}")
 # What RFC 3986 allows in a path or query, and "%" so that escapes stay as they are written.
 _SAFE = "/?:@!$&'()*+,;=[]%"
 
@@ -75,6 +80,11 @@ class Url:
     @property
     def path(self) -> str:
         return self.target.partition("?")[0]
+
+    @property
+    def is_home_page(self) -> bool:
+        """A site's own address, which anybody can open. Any other page may be a member's."""
+        return self.target == "/" and not self.userinfo
 
     @property
     def full(self) -> str:
@@ -159,26 +169,51 @@ def shown(stored_url: str) -> str:
     return re.sub(r"^(https?://[^/:@]*:)[^/]*@", r"\1***@", stored_url)
 
 
+def looks_secret(url: Url) -> bool:
+    """A guess, which only guards the operator against a slip. No privacy may rest on it."""
+    return bool(url.userinfo) or without_tokens(str(url)) != str(url)
+
+
 def without_tokens(text: str) -> str:
-    """Any text for a log or a page, with the secrets in its addresses' queries hidden."""
-
-    def hide(parameter: re.Match[str]) -> str:
-        name, value = parameter.groups()
-        if not _is_token(name or "", unquote(value)):
-            return parameter[0]
-        return "***" if name is None else f"{name}=***"
-
-    return _PARAMETER.sub(hide, text) if "?" in text else text
+    """Any text for a log or a page, with what looks like a secret in its addresses hidden."""
+    text = _PATH.sub(_hide_in_path, text) if "://" in text else text
+    return _PARAMETER.sub(_hide_in_query, text) if "?" in text else text
 
 
-def _is_token(name: str, value: str) -> bool:
-    """By its name, or as random text, which keeps changing between letters and digits."""
-    if name in _PUBLIC_IDS:
-        return False
-    is_random = any(len(re.findall("[0-9]+", word)) > 1 for word in _LONG_WORD.findall(value))
+def masked(stored_url: str) -> str:
+    """A webhook's address, whose user name and query's values may all be the receiver's token."""
+    url = Url.parse(stored_url)
+    query = _QUERY_VALUE.sub(r"\1***", url.target.removeprefix(url.path))
+    return without_tokens(
+        replace(url, userinfo=url.userinfo and "***", target=url.path + query).full
+    )
+
+
+def _hide_in_path(address: re.Match[str]) -> str:
+    def hide(folder: str, segment: str) -> str:
+        is_suspect = _is_random(unquote(segment)) or _SECRET_FOLDER.fullmatch(folder)
+        return "***" if segment and folder not in _PUBLIC_IDS and is_suspect else segment
+
+    segments = address[2].split("/")
+    return address[1] + "/".join(map(hide, ["", *segments], segments))
+
+
+def _hide_in_query(parameter: re.Match[str]) -> str:
+    name, value = parameter[1], unquote(parameter[2])
     # The value may be another feed's address.
-    holds_one = any(_SECRET_NAME.search(inner or "") for inner, _ in _PARAMETER.findall(value))
-    return bool(_SECRET_NAME.search(name) or is_random or _UUID.search(value) or holds_one)
+    names = [name or "", *(inner for inner, _ in _PARAMETER.findall(value))]
+    if name in _PUBLIC_IDS or not (_is_random(value) or any(map(_SECRET_NAME.search, names))):
+        return parameter[0]
+    return "***" if name is None else f"{name}=***"
+
+
+def _is_random(value: str) -> bool:
+    """Random text keeps changing between digits, small letters and capitals."""
+    for word in _LONG_WORD.findall(value):
+        numbers, humps = (len(re.findall(run, word)) for run in ("[0-9]+", "[a-z][A-Z]"))
+        if numbers > (1 if len(word) >= 16 else 2) or numbers + humps > max(3, len(word) / 6):
+            return True
+    return bool(_UUID.search(value))
 
 
 def _mastodon_account(source: str, url: Url) -> Url:

@@ -2,8 +2,8 @@ import pytest
 
 from tests.support.sites import alternate, html, redirect, rss
 from youfeed import feeds, users
-from youfeed.admin import actions, options
-from youfeed.errors import NotFound, YoufeedError
+from youfeed.admin import actions
+from youfeed.errors import NotFound
 from youfeed.users import lists
 
 
@@ -23,69 +23,108 @@ async def redirect_for_good(app, site, path, target):
         await app.poll()
 
 
+async def suggestions(app):
+    return [feed["url"] for feed in await app.feeds(suggested=True)]
+
+
 @pytest.mark.parametrize(
-    ("user", "typed", "announced", "is_listed"),
+    ("user", "typed", "announced", "becomes"),
     [
-        ("ada", "/", "/feed.xml", True),
-        ("ada", "/", "/feed.xml?lang=it", True),
-        ("ada", "/?token=secret", "/feed.xml", False),
-        ("ada", "/feed.xml", "/feed.xml", False),
-        ("admin", "/feed.xml", "/feed.xml", True),
-        ("admin", "/feed.xml?lang=it", "/feed.xml?lang=it", False),
+        ("admin", "/", "/notizie.xml", "listed"),
+        ("admin", "/", "/notizie.xml?lang=it", "listed"),
+        ("admin", "/", "/rss?auth=7", "suggested"),
+        ("admin", "/feeds/qualunque.xml", "/feeds/qualunque.xml", None),
+        ("admin", "/", "/", None),
+        ("admin", "/soci", "/notizie.xml", None),
+        ("ada", "/", "/notizie.xml", "suggested"),
+        ("ada", "/soci", "/rss?auth=7", None),
+        ("ada", "/?token=secret", "/notizie.xml", None),
+        ("ada", "/feed.xml", "/feed.xml", None),
     ],
 )
-async def test_what_adding_lists(app, site, user, typed, announced, is_listed):
+async def test_what_adding_lists(app, site, user, typed, announced, becomes):
     site[typed], site[announced] = html(alternate(announced)), rss("a")
-    assert (await app.feed(await app.add(site.url(typed), user)))["listed"] is is_listed
-    assert await catalogue(app) == [site.url(announced)] * is_listed
+    feed = await app.feed(await app.add(site.url(typed), user))
+    assert feed["listed"] is (becomes == "listed")
+    assert await catalogue(app) == [site.url(announced)] * (becomes == "listed")
+    assert await suggestions(app) == [site.url(announced)] * (becomes == "suggested")
+
+
+@pytest.mark.parametrize("before", ["nothing", "discover", "add", "import"])
+async def test_the_operator_s_site_is_listed_whatever_a_reader_did_before(app, site, before):
+    site["/"], site["/feed.xml"] = html(""), rss("a")
+    if before == "discover":
+        await app.services.discovery.discover(site.url("/"))
+    elif before == "add":
+        await app.add(site.url("/"), "ada")
+    elif before == "import":
+        await app.import_(site.url("/"), user="ada")
+        await app.poll()
+    await app.add(site.url("/"))
+    assert (await catalogue(app), await suggestions(app)) == ([site.url()], [])
 
 
 @pytest.mark.parametrize("discovers_first", [True, False])
-async def test_a_typed_feed_is_listed_if_discovery_finds_it_too(app, site, discovers_first):
+async def test_a_typed_feed_is_suggested_if_discovery_finds_it_too(app, site, discovers_first):
     site["/"], site["/feed.xml"] = html(alternate("/feed.xml")), rss("a")
     steps = [app.services.discovery.discover(site.url("/")), app.add(site.url(), "ada")]
     for step in steps if discovers_first else reversed(steps):
         await step
-    assert await catalogue(app) == [site.url()]
+    assert (await catalogue(app), await suggestions(app)) == ([], [site.url()])
 
 
-async def test_an_imported_site_is_listed_once_its_feed_is_found(app, site):
+async def test_an_imported_site_is_suggested_once_its_feed_is_found(app, site):
     site["/"], site["/feed.xml"] = html(alternate("/feed.xml")), rss("a")
     await app.import_(site.url("/"), user="ada")
-    assert await catalogue(app) == []
+    assert await suggestions(app) == []
     await app.poll()
-    assert await catalogue(app) == [site.url()]
+    assert (await catalogue(app), await suggestions(app)) == ([], [site.url()])
 
 
-async def test_an_import_for_users_to_follow_lists_all_but_queries_and_passwords(app):
-    urls = ["https://a.test/f", "https://b.test/f?k=1", "https://u:p@c.test/f", "https://d.test/f"]
+async def test_an_import_for_users_to_follow_lists_all_but_what_looks_secret(app):
+    urls = [
+        "https://a.test/f",
+        "https://b.test/f?key=1",
+        "https://u:p@c.test/f",
+        "https://d.test/f",
+    ]
     await app.import_(urls[3], "https://e.test/f", user="ada")
     await offer(app, *(("Title", url) for url in urls))
     assert await catalogue(app) == [urls[3], urls[0]]
 
 
-async def test_a_feed_that_admin_unfollows_leaves_the_catalogue(app):
-    for user in ("admin", "ada"):
-        await app.import_("https://a.test/f", user=user)
-    assert await catalogue(app) == ["https://a.test/f"]
+async def test_a_feed_stays_listed_until_the_operator_unlists_it(app):
+    await app.import_("https://a.test/f", publish=True)
     await users.unfollow(app.db, "admin", 1)
+    assert await catalogue(app) == ["https://a.test/f"]
+    await feeds.set_listed(app.db, 1, False)
     with pytest.raises(NotFound):
         await feeds.listed_feed(app.db, 1)
 
 
-async def test_the_operator_overrules_but_cannot_list_a_password(app):
-    await app.import_("https://a.test/f", "https://b.test/f?k=1", "https://u:p@c.test/f")
-    first, second, third = [await feeds.by_id(app.db, feed_id) for feed_id in (1, 2, 3)]
-    await options.set_listed(app.db, first, False)
-    await options.set_listed(app.db, second, True)
-    with pytest.raises(YoufeedError, match="password"):
-        await options.set_listed(app.db, third, True)
-    assert await catalogue(app) == ["https://b.test/f?k=1"]
+async def test_what_the_operator_has_unlisted_is_listed_only_by_asking(app, site):
+    site["/"], site["/feed.xml"] = html(alternate("/feed.xml")), rss("a")
+    await feeds.set_listed(app.db, await app.add(site.url("/")), False)
+    await app.add(site.url("/"))
+    await offer(app, ("Title", site.url()))
+    assert (await catalogue(app), await suggestions(app)) == ([], [])
+    await app.add(site.url("/"), publish=True)
+    assert await catalogue(app) == [site.url()]
+
+
+async def test_a_reader_who_came_first_does_not_decide_what_the_operator_imports(app):
+    await app.import_(*(f"https://a.test/{n}" for n in range(200)), user="ada")
+    assert await app.wait_of(200) > 60
+    opml = b'<opml><body><outline text="Eco" type="sitemap" xmlUrl="https://a.test/199"/></body></opml>'
+    await lists.store(app.db, app.services.settings, None, lists.read(opml, "list"))
+    feed = await feeds.by_id(app.db, 200)
+    assert (feed.kind, feed.description.title) == ("sitemap", "Eco")
+    assert await app.wait_of(200) <= 0
 
 
 async def test_the_operator_s_title_outlasts_polls_until_it_is_taken_back(app, site):
     site["/feed.xml"] = rss("a")
-    await app.add(site.url())
+    await app.add(site.url(), publish=True)
     await feeds.set_title(app.db, 1, "Il Quotidiano")
     site["/feed.xml"] = rss("b", title="Home page")
     await app.poll()
@@ -118,7 +157,7 @@ async def test_search_finds_parts_of_titles_and_hosts_in_any_case_and_accents(ap
 async def test_a_user_s_own_title_is_not_in_the_catalogue(app):
     opml = b'<opml><body><outline text="Segreto" xmlUrl="https://a.test/f"/></body></opml>'
     await lists.store(app.db, app.services.settings, "ada", lists.read(opml, "list"))
-    await app.import_("https://a.test/f")
+    await app.import_("https://a.test/f", publish=True)
     assert await catalogue(app, "segreto") == []
     assert (await feeds.listed_feed(app.db, 1)).title is None
 
@@ -127,7 +166,7 @@ async def test_a_user_s_own_title_is_not_in_the_catalogue(app):
 @pytest.mark.parametrize(("target", "is_listed"), [("/new", True), ("/new?member=7", False)])
 async def test_a_feed_stays_listed_unless_it_gains_a_query(app, site, merges, target, is_listed):
     site["/"], site["/feed.xml"], site[target] = html(alternate("/feed.xml")), rss("a"), rss("a")
-    await app.add(site.url("/"), "ada")
+    await app.add(site.url("/"))
     if merges:
         await app.add(site.url(target), "bea")
     await redirect_for_good(app, site, "/feed.xml", target)
@@ -148,7 +187,7 @@ async def test_a_redirect_takes_no_private_entry_to_a_public_feed(app, site, ent
 
 
 async def test_a_feed_that_was_unlisted_stays_so_through_a_merge(app):
-    await app.import_("https://a.test/f", "https://b.test/f")
+    await app.import_("https://a.test/f", "https://b.test/f", publish=True)
     await feeds.set_listed(app.db, 1, False)
     await app.move(1, "https://b.test/f")
     assert await catalogue(app) == []
@@ -168,6 +207,16 @@ async def test_a_feed_s_icon_is_its_own_or_else_its_site_s(app, site):
     assert not [request for request in site.seen if request.path.endswith(".png")]
 
 
+async def test_a_reader_s_discovery_gives_a_listed_feed_no_icon(app, site):
+    site["/"] = html(alternate("/feed.xml") + '<link rel="icon" href="/icon.png">')
+    site["/feed.xml"] = rss("a")
+    await app.add(site.url(), publish=True)
+    await app.add(site.url("/"), "ada")
+    assert (await app.feed())["icon_url"] is None
+    await app.add(site.url("/"))
+    assert (await app.feed())["icon_url"] == site.url("/icon.png")
+
+
 async def test_a_site_that_has_opted_out_is_not_offered(app):
     await offer(app, ("Uno", "https://a.test/feed"), ("Due", "https://b.test/feed"))
     await actions.block(app.db, "a.test")
@@ -180,3 +229,26 @@ def test_the_command_lists_and_names_a_feed(youfeed):
     assert (feed["listed"], feed["title"]) == (True, "L’Eco")
     feed = youfeed.json("set", "1", "--unlisted", "--title", "")
     assert (feed["listed"], feed["title"]) == (False, None)
+
+
+def test_only_set_lists_what_looks_secret_and_nothing_lists_a_password(youfeed):
+    urls = ["https://a.test/f", "https://b.test/3f9a1c77e0b24d58a6.xml", "https://u:p@c.test/f"]
+    assert "--listed" in youfeed("import", "-", stdin="\n".join(urls)).stdout
+    assert youfeed.json("catalogue") == []
+    said = youfeed("import", "-", "--listed", stdin="\n".join(urls)).stdout
+    assert "Listed 1 feed, but not 2" in said
+    assert "password" in youfeed("set", "2", "3", "--listed", status=1).stderr
+    assert [feed["id"] for feed in youfeed.json("catalogue")] == [1]
+    assert [feed["listed"] for feed in youfeed.json("set", "1", "2", "--listed")] == [True, True]
+    assert "3f9a1c" not in youfeed("catalogue").stdout
+
+
+def test_the_commands_tell_what_is_listed_and_suggested(youfeed, site):
+    site["/"], site["/feed.xml"] = html(alternate("/feed.xml")), rss("a")
+    assert "It is listed" in youfeed("add", site.url("/", "a.test")).stdout
+    assert "youfeed set 2 --listed" in youfeed("add", site.url(host="b.test")).stdout
+    youfeed("add", site.url("/", "c.test"), site.url("/", "d.test"), "--user", "ada")
+    youfeed("add", site.url("/", "d.test"), "--user", "bea")
+    assert [feed["id"] for feed in youfeed.json("catalogue")] == [1]
+    assert [feed["id"] for feed in youfeed.json("catalogue", "--suggestions")] == [4, 3]
+    assert "c.test" in youfeed("catalogue", "--suggestions").stdout

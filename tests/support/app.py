@@ -16,13 +16,14 @@ class App:
         self.db = services.db
 
     async def add(self, source, user="admin", **options):
-        followed = await self.services.following.follow(user, source, **options)
+        """As the operator's command does it."""
+        followed = await self.services.following.add(user, source, **options)
         await self.services.group_new_entries()
         return followed.feed.id
 
-    async def import_(self, *sources, user="admin"):
+    async def import_(self, *sources, user="admin", **options):
         listed = lists.read("\n".join(sources).encode(), "list")
-        return await lists.store(self.db, self.services.settings, user, listed)
+        return await lists.store(self.db, self.services.settings, user, listed, **options)
 
     async def poll(self, *ids, early=True):
         """Returns the outcomes."""

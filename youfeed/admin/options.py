@@ -1,5 +1,6 @@
-"""`set`: an operator's own interval, User-Agent, title and listing for one feed."""
+"""`set`: an operator's own interval, User-Agent, title and listing for some feeds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from youfeed import feeds
@@ -30,33 +31,31 @@ class Options:
 
 
 async def apply(
-    db: Database, settings: Settings, feed: Feed, options: Options, by: Operator
+    db: Database, settings: Settings, chosen: Sequence[Feed], options: Options, by: Operator
 ) -> None:
-    """All of them, or none if one is refused."""
+    """All of them to all the feeds, or nothing if one is refused."""
     seconds = _seconds(options.interval, settings) if options.interval else None
     agent = options.user_agent if options.user_agent != "default" else None
     agent = settings.checked_user_agent(agent) if agent else None
     if (title := options.title) and (len(title) > MAX_TITLE or printable(title) != title):
         raise UsageError(f"A title takes at most {MAX_TITLE} printable characters.")
-    if options.listed is not None:
-        await set_listed(db, feed, options.listed)
-    if options.interval is not None:
-        await feeds.set_interval(db, feed.id, seconds, settings.min_interval)
-    if title is not None:
-        await feeds.set_title(db, feed.id, title.strip() or None)
-    if options.user_agent is not None:
-        await feeds.set_user_agent(db, feed.id, agent)
-    given = (f"{name}: {value!r}" for name, value in as_dict(options).items() if value is not None)
-    await record.add_for_feeds(db, by, Action.SET, {feed.id: ", ".join(given)})
-
-
-async def set_listed(db: Database, feed: Feed, listed: bool) -> None:
-    if listed and Url.parse(feed.url).userinfo:
-        raise YoufeedError(
-            f"Feed {feed.id} has a password in its URL, so it cannot be listed: "
-            "`youfeed move` can give it a public URL."
-        )
-    await feeds.set_listed(db, feed.id, listed)
+    for feed in chosen:
+        if options.listed and Url.parse(feed.url).userinfo:
+            raise YoufeedError(
+                f"Feed {feed.id} has a password in its URL, so it cannot be listed: "
+                "`youfeed move` can give it a public URL."
+            )
+    given = [f"{name}: {value!r}" for name, value in as_dict(options).items() if value is not None]
+    for feed in chosen:
+        if options.listed is not None:
+            await feeds.set_listed(db, feed.id, options.listed)
+        if options.interval is not None:
+            await feeds.set_interval(db, feed.id, seconds, settings.min_interval)
+        if title is not None:
+            await feeds.set_title(db, feed.id, title.strip() or None)
+        if options.user_agent is not None:
+            await feeds.set_user_agent(db, feed.id, agent)
+        await record.add_for_feeds(db, by, Action.SET, {feed.id: ", ".join(given)})
 
 
 def _seconds(interval: str, settings: Settings) -> float | None:

@@ -79,7 +79,7 @@ async def _follow_sites(app: App, port: int) -> None:
         for host in hosts
     ]
     table = "\n".join(["url,folder", *rows])
-    await lists.store(app.db, app.settings, ADMIN, lists.read(table.encode(), "demo"))
+    await lists.store(app.db, app.settings, ADMIN, lists.read(table.encode(), "demo"), publish=True)
 
 
 async def _print_headlines(db: Database) -> None:

@@ -144,7 +144,7 @@ def move(
 
 @commands.command("set")
 def set_options(
-    feed: FeedName,
+    names: Annotated[list[str], typer.Argument(metavar="FEED...", help="Ids or URLs.")],
     interval: Annotated[
         str | None,
         typer.Option(metavar="DURATION", help="A fixed interval such as 6h, or 'auto'."),
@@ -163,7 +163,7 @@ def set_options(
     note: Note = None,
     as_json: Json = False,
 ) -> None:
-    """Give one feed its own interval, User-Agent or title, or list or unlist it.
+    """Give feeds their own interval, User-Agent or title, or list or unlist them.
 
     All other limits still apply.
     """
@@ -171,10 +171,15 @@ def set_options(
     if wanted == options.Options():
         raise UsageError("Give --interval, --user-agent, --title, --listed or --unlisted.")
 
-    async def work(db: Database, settings: Settings) -> dict[str, Any]:
-        found = await feeds.resolve(db, feed)
+    async def work(db: Database, settings: Settings) -> list[dict[str, Any]]:
+        found = [await feeds.resolve(db, name) for name in names]
         await options.apply(db, settings, found, wanted, Operator(note=note))
-        return await reports.show(db, str(found.id))
+        return [await reports.show(db, str(feed.id)) for feed in found]
 
-    report = with_database(work)
-    output.report(report, as_json, f"Feed {report['id']} is set. {report['explanation']}")
+    changed = with_database(work)
+    if as_json:
+        output.print_json(changed if len(names) > 1 else changed[0])
+        return
+    for feed in changed:
+        state = "listed" if feed["listed"] else "unlisted"
+        output.say(f"Feed {feed['id']} is set, and {state}. {feed['explanation']}")

@@ -68,7 +68,7 @@ async def _add(following: Following, sources: Sequence[str], stop: asyncio.Event
     failures: list[Exception] = []
     for source in sources:
         try:
-            followed = await following.follow(ADMIN, source)
+            followed = await following.add(ADMIN, source)
         except (BadUrl, FetchError) as error:
             failures.append(error)
         else:

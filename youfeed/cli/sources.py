@@ -1,6 +1,7 @@
-"""Following and unfollowing: add, discover, remove, import, export."""
+"""Following and unfollowing: add, discover, remove, import, catalogue, export."""
 
 import sys
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,7 +15,7 @@ from youfeed.display import count
 from youfeed.errors import BadUrl, FetchError, FormatError, NotFound
 from youfeed.feeds.types import Candidate
 from youfeed.settings import Settings
-from youfeed.urls import shown, without_tokens
+from youfeed.urls import Url, looks_secret, shown, without_tokens
 from youfeed.users import ADMIN
 from youfeed.users.types import Followed
 
@@ -33,6 +34,7 @@ Folders = Annotated[
         "--folder", metavar="NAME", help="As 'Italia / Nord'; repeat it for more, or '' for none."
     ),
 ]
+Publish = Annotated[bool, typer.Option("--listed", help="Also show it to all, in the catalogue.")]
 _SOURCE_HELP = "A domain, a page or a feed."
 
 
@@ -46,9 +48,13 @@ def add(
     fresh: Fresh = False,
     title: Title = None,
     folders: Folders = None,
+    publish: Publish = False,
     as_json: Json = False,
 ) -> None:
-    """Find each source's best feed, follow it and store its entries."""
+    """Find each source's best feed, follow it and store its entries.
+
+    A site that is added for admin by its own address, as ansa.it, is listed in the catalogue.
+    """
     names = _names(title, folders)
 
     async def work(app: "App") -> list[dict[str, Any]]:
@@ -57,8 +63,8 @@ def add(
         for source in sources:
             try:
                 with output.progress("Looking for the feed"):
-                    followed = await app.following.follow(
-                        user, source, sitemap=sitemap, fresh=fresh
+                    followed = await app.following.add(
+                        user, source, sitemap=sitemap, fresh=fresh, publish=publish
                     )
             except (BadUrl, FetchError) as error:
                 output.complain(str(error))
@@ -110,12 +116,24 @@ def _tell_of(followed: Followed) -> None:
     output.say(
         f"{'Following' if is_new else 'Already following'} feed {feed.id}, {name}: {entries}."
     )
+    output.say(f"  {_listing_of(feed)}")
     if feed.reason:
         output.say(f"  It is {feed.state}: {feed.reason}")
     if delay:
         output.say(f"  It is unchecked until its first poll. {delay.partition(': try')[0]}.")
     for other in followed.others:
         output.say(f"  Also found: {other.url} ({other.title or 'no title'})")
+
+
+def _listing_of(feed: feeds.Summary) -> str:
+    url, how = Url.parse(feed.url), f"`youfeed set {feed.id} --listed`"
+    if feed.listed:
+        return "It is listed, so any reader can find it."
+    if url.userinfo:
+        return "It is unlisted, and stays so while its URL has a password."
+    if looks_secret(url):
+        return f"It is unlisted, and its URL looks as if it held a secret. If not, {how} lists it."
+    return f"It is unlisted: {how} shows it to all readers."
 
 
 @commands.command()
@@ -167,6 +185,7 @@ def import_list(
     follow: Annotated[
         bool, typer.Option(help="With --no-follow the feeds are only listed, and not polled.")
     ] = True,
+    publish: Publish = False,
     as_json: Json = False,
 ) -> None:
     """Follow the feeds and sites of an OPML file, a CSV file or a list of URLs.
@@ -180,7 +199,13 @@ def import_list(
         progress.expect(len(listed.found))
         result = with_database(
             lambda db, settings: lists.store(
-                db, settings, user if follow else None, listed, progress.advance
+                db,
+                settings,
+                user if follow else None,
+                listed,
+                progress.advance,
+                by_operator=True,
+                publish=publish,
             )
         )
     for skipped in () if as_json else listed.skipped:
@@ -191,15 +216,50 @@ def import_list(
         f"Read {count(result['read'], 'feed')}: {result['new_feeds']:,} new, "
         f"{result['followed']:,} newly followed, {count(len(listed.skipped), 'line')} skipped.",
     )
+    if listed.found and not as_json:
+        output.say(_listing_of_list(result))
     if not listed.found and listed.skipped:
         raise FormatError(f"{file} holds no web address: give OPML, CSV or one URL a line.")
+
+
+def _listing_of_list(result: dict[str, Any]) -> str:
+    if "listed" not in result:
+        return "This listed none: `youfeed import --listed` or `set FEED... --listed` would."
+    if not (left := result["read"] - result["listed"]):
+        return f"Listed {count(result['listed'], 'feed')}."
+    return (
+        f"Listed {count(result['listed'], 'feed')}, but not {left:,} that you had unlisted or "
+        "whose URL looks as if it held a secret: `youfeed set FEED... --listed` lists those."
+    )
+
+
+@commands.command()
+def catalogue(
+    suggestions: Annotated[
+        bool, typer.Option("--suggestions", help="Those that readers found from a home page.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """List the feeds that any reader can find, most followed first."""
+    which = feeds.Filter(suggested=True) if suggestions else feeds.Filter(listed=True)
+    found = with_database(lambda db, _: feeds.listing(db, which))
+    found.sort(key=lambda feed: -feed.followers)
+    if as_json:
+        output.print_json(found)
+        return
+    output.table(
+        [replace(feed, url=without_tokens(feed.url)) for feed in found],
+        {"ID": "id", "FOLLOWERS": "followers", "STATE": "state", "TITLE": "title", "URL": "url"},
+        "No suggestions." if suggestions else "No feed is listed: `youfeed add SITE` lists one.",
+    )
+    if found and suggestions:
+        output.say()
+        output.say("`youfeed set ID... --listed` accepts them, and --unlisted turns them down.")
 
 
 @commands.command()
 def export(user: AnyUser = None, as_json: Json = False) -> None:
     """Write the followed feeds as OPML, with titles and folders, to standard output."""
-    from dataclasses import asdict
-
     from youfeed.formats.lists import opml
 
     followed = with_database(lambda db, _: users.export(db, user))

@@ -15,9 +15,11 @@ from youfeed.feeds.store.browsing import MOST_BROWSED, Order, browse
 from youfeed.feeds.store.catalogue import (
     forget_old_discoveries,
     listed_feed,
+    publish,
     search_catalogue,
     set_listed,
     set_title,
+    take_site_icon,
 )
 from youfeed.feeds.store.counts import count_by_state, crowded_hosts
 from youfeed.feeds.store.erasing import erase, lock_unlisted, unknown_addresses
@@ -43,7 +45,7 @@ from youfeed.feeds.store.records import (
     describe,
     end_discovery,
     ensure,
-    offer,
+    overrule,
 )
 from youfeed.feeds.store.rows import by_id, by_ids, by_url, lock, lock_one, resolve
 from youfeed.feeds.types import Feed, NewFeed, State, Summary
@@ -82,7 +84,8 @@ __all__ = [
     "lock",
     "lock_one",
     "lock_unlisted",
-    "offer",
+    "overrule",
+    "publish",
     "read_again",
     "recent_polls",
     "replan",
@@ -97,6 +100,7 @@ __all__ = [
     "set_user_agent",
     "show_holds",
     "summary",
+    "take_site_icon",
     "unknown_addresses",
     "wake_after_robots",
 ]

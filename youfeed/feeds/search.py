@@ -83,7 +83,7 @@ class Search:
             await self._search_site(first_answer)
         if not found:
             raise await self._failure()
-        if (self.has_searched or is_on_a_platform) and privacy.is_public_page(self._starts[0]):
+        if (self.has_searched or is_on_a_platform) and self._starts[0].is_home_page:
             icons = {feed.url.full: self._icon_of(feed) for feed in found.values()}
             await note_discovered(self._db, icons)
         return sorted(found.values(), key=lambda feed: (feed.is_for_comments, feed.is_empty))
@@ -175,6 +175,8 @@ class Search:
     def _icon_of(self, found: Found) -> str | None:
         told = found.document or (found.known and found.known.description)
         own = [found.url, *found.url.join_all([told.site_url] if told and told.site_url else [])]
+        if not privacy.may_lend_icon(self._starts[0], own):
+            return None
         icons = (icon for page, icon in self._icons.items() if privacy.may_lend_icon(page, own))
         return next(icons, None)
 

@@ -8,7 +8,6 @@ from youfeed import feeds, fetch
 from youfeed.db import keyvalue
 from youfeed.db.database import Connection, Database
 from youfeed.errors import NotFound
-from youfeed.feeds.rules.privacy import is_public_page
 from youfeed.urls import Url, readings
 from youfeed.users.store import state, subscriptions, traces
 from youfeed.users.types import Followed
@@ -43,7 +42,6 @@ class UserData:
         """With the unlisted feeds that were the user's alone, and those feeds' entries."""
 
         async def erase(connection: Connection) -> None:
-            # Asked first, as a feed that is listed because admin follows it is no private one.
             private = await feeds.lock_unlisted(
                 connection, await traces.feeds_known_to(connection, user)
             )
@@ -65,7 +63,7 @@ async def erasably(
     try:
         followed = await follow()
     finally:
-        is_public = followed is not None and followed.feed.listed and is_public_page(url)
+        is_public = followed is not None and followed.feed.listed and url.is_home_page
         if not await traces.end_attempt(db, attempt, keep=not is_public):
             await _undo(db, user, url, [followed.feed.id] if followed else [])
             raise NotFound("The user was deleted while this request was under way.") from None

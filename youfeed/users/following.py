@@ -18,7 +18,7 @@ from youfeed.urls import Url, readings
 from youfeed.users.erasure import erasably
 from youfeed.users.store import subscriptions
 from youfeed.users.store.subscriptions import Imported
-from youfeed.users.types import Followed
+from youfeed.users.types import ADMIN, Followed
 
 
 class Following:
@@ -47,11 +47,34 @@ class Following:
         fresh: bool = False,
         most: int | None = None,
     ) -> Followed:
-        """`fresh` sets aside what is remembered, and `most` limits the user's subscriptions."""
+        """Lists nothing. `fresh` sets aside what is remembered, and `most` limits subscriptions."""
         if most is not None:
             await self._check_room(user, source, most)
         follow = partial(self._follow, user, source, sitemap=sitemap, fresh=fresh, most=most)
         return await erasably(self._db, user, source, follow)
+
+    async def add(
+        self,
+        user: str,
+        source: str,
+        *,
+        sitemap: bool = False,
+        fresh: bool = False,
+        publish: bool = False,
+    ) -> Followed:
+        """The operator's `follow`, which lists the feed if asked, or of a site added for admin."""
+        followed = await self.follow(user, source, sitemap=sitemap, fresh=fresh)
+        # A feed at the site's own address was given, not found; unless it is yet to be searched.
+        is_found = followed.delay or Url.parse(followed.feed.url).target != "/"
+        if not (publish or (user == ADMIN and readings(source)[0].is_home_page and is_found)):
+            return followed
+
+        async def list_it(connection: Connection) -> None:
+            for feed_id in await feeds.publish(connection, [followed.feed.id], insists=publish):
+                await feeds.take_site_icon(connection, feed_id)
+
+        await self._db.transaction(list_it)
+        return replace(followed, feed=await self._summary(user, followed.feed.id))
 
     async def _follow(
         self, user: str, source: str, *, sitemap: bool, fresh: bool, most: int | None

@@ -1,14 +1,18 @@
 """Imports a subscription list, making no request."""
 
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from youfeed.db.database import Database
+from youfeed import feeds
+from youfeed.db.database import Connection, Database
 from youfeed.errors import FormatError
 from youfeed.formats.lists import read_list
 from youfeed.formats.lists.rows import Subscriptions
+from youfeed.formats.types import Kind
 from youfeed.polling.rules.schedule import Band
 from youfeed.settings import Settings
 from youfeed.users.store import subscriptions
@@ -34,25 +38,37 @@ async def store(
     listed: Subscriptions,
     progress: Callable[[int], None] = lambda _: None,
     most: int | None = None,
+    *,
+    by_operator: bool = False,
+    publish: bool = False,
 ) -> dict[str, Any]:
-    """With no user the feeds are only listed, for users to follow later."""
-    count, now = len(listed.found), db.now()
+    """`publish` lists the feeds as well. With no user they are only listed, to be followed later.
+
+    The way that a list came says whether it is `by_operator`, never its user's name.
+    """
+    by_operator, found = by_operator or publish or user is None, listed.found
+    if not by_operator:  # A sitemap costs its site many requests, so it is not a reader's to ask.
+        found = {url: replace(feed, kind=Kind.FEED) for url, feed in found.items()}
+    count, now = len(found), db.now()
     span = Band.of(settings).clamp(count * _STEP) if count > _SMALL else 0
     rows = [
         subscriptions.Imported(url, feed, now + timedelta(seconds=span * place / count))
-        for place, (url, feed) in enumerate(listed.found.items())
+        for place, (url, feed) in enumerate(found.items())
     ]
-    created = followed = 0
+
+    async def add(connection: Connection, chunk: list[subscriptions.Imported]) -> dict[str, int]:
+        ids, created, followed = await subscriptions.subscribe(
+            connection, user, chunk, most, by_operator=by_operator
+        )
+        counts = {"new_feeds": created, "followed": followed}
+        if publish or user is None:
+            public = set(await feeds.publish(connection, ids, insists=publish))
+            counts["listed"] = sum(feed_id in public for feed_id in ids)
+        return counts
+
+    totals = Counter(read=count, new_feeds=0, followed=0)
     for start in range(0, count, _CHUNK):
         chunk = rows[start : start + _CHUNK]
-        _, new_feeds, new_subscriptions = await db.by_key.transaction(
-            partial(subscriptions.subscribe, user=user, wanted=chunk, most=most)
-        )
-        created, followed = created + new_feeds, followed + new_subscriptions
+        totals.update(await db.by_key.transaction(partial(add, chunk=chunk)))
         progress(len(chunk))
-    return {
-        "read": count,
-        "new_feeds": created,
-        "followed": followed,
-        "skipped": [skipped._asdict() for skipped in listed.skipped],
-    }
+    return {**totals, "skipped": [skipped._asdict() for skipped in listed.skipped]}

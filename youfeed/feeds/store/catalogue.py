@@ -1,6 +1,7 @@
 """The catalogue: the feeds that any user may see.
 
-The column `listed` follows from three reasons and the operator's word, so no writer decides it.
+Only the operator lists a feed. One that discovery has found from a site's home page is no more
+than a suggestion, which only the operator sees.
 """
 
 from collections.abc import Mapping, Sequence
@@ -8,8 +9,9 @@ from collections.abc import Mapping, Sequence
 from youfeed.db.database import Connection, Database
 from youfeed.errors import Cause, NotFound
 from youfeed.feeds.store.listing import Filter, listing
-from youfeed.feeds.store.rows import lock_one
+from youfeed.feeds.store.rows import lock, lock_one
 from youfeed.feeds.types import Rank, Summary
+from youfeed.urls import Url, looks_secret
 
 _DISCOVERIES_KEPT = "30 days"
 
@@ -55,7 +57,7 @@ async def listed_feed(db: Database, feed_id: int) -> Summary:
 
 
 async def note_discovered(db: Database, icons: Mapping[str, str | None]) -> None:
-    """Public pages have led to these addresses, each with its site's icon if we saw one."""
+    """A home page has led to these addresses, each with its site's icon if we saw one."""
 
     async def note(connection: Connection) -> None:
         await connection.execute(
@@ -73,11 +75,12 @@ async def note_discovered(db: Database, icons: Mapping[str, str | None]) -> None
 
 
 async def list_if_discovered(connection: Connection, urls: Sequence[str]) -> None:
+    """Suggests them. A listed feed is left as it is, as any reader can start a discovery."""
     # By the present address alone: an old one may since lead to a private feed.
     await connection.execute(
         """
         UPDATE feeds SET is_discovered = true, page_icon_url = coalesce(d.icon_url, page_icon_url)
-        FROM discovered_urls d WHERE d.url = ANY($1) AND feeds.url = d.url
+        FROM discovered_urls d WHERE d.url = ANY($1) AND feeds.url = d.url AND NOT listed
         """,
         urls,
     )
@@ -90,11 +93,9 @@ async def carry_listing(
     await connection.execute(
         """
         UPDATE feeds f SET
-            is_discovered = old.is_discovered AND $3 OR f.is_discovered AND $1 <> $2,
-            is_offered = old.is_offered OR f.is_offered,
-            own_listed = CASE WHEN NOT old.own_listed THEN false ELSE coalesce(
-                CASE WHEN $1 <> $2 THEN f.own_listed END, CASE WHEN $3 THEN old.own_listed END
-            ) END
+            kept_out = old.kept_out OR f.kept_out,
+            listed = (old.listed AND $3 OR f.listed AND $1 <> $2)
+                     AND NOT (old.kept_out OR f.kept_out)
         FROM feeds old WHERE old.id = $1::bigint AND f.id = $2::bigint
         """,
         feed_id,
@@ -104,25 +105,56 @@ async def carry_listing(
 
 
 async def forget_old_discoveries(db: Database) -> None:
-    """A feed that was listed for one stays listed."""
+    """A feed that was suggested by one stays so."""
     await db.execute(
         f"DELETE FROM discovered_urls WHERE found_at < now() - interval '{_DISCOVERIES_KEPT}'"
     )
 
 
+async def publish(connection: Connection, ids: Sequence[int], *, insists: bool) -> list[int]:
+    """List the feeds that the operator is adding, and return those that are listed now.
+
+    Not one whose address looks secret, and one that was unlisted only if the operator `insists`.
+    """
+    present = list((await lock(connection, ids)).values())
+    rows = await connection.fetch("SELECT id, url, listed FROM feeds WHERE id = ANY($1)", present)
+    newly = await connection.fetch(
+        """
+        UPDATE feeds SET listed = true, kept_out = false
+        WHERE id = ANY($1) AND NOT listed AND ($2 OR NOT kept_out) RETURNING id
+        """,
+        [row["id"] for row in rows if not looks_secret(Url.parse(row["url"]))],
+        insists,
+    )
+    return [row["id"] for row in rows if row["listed"]] + [row["id"] for row in newly]
+
+
+async def take_site_icon(connection: Connection, feed_id: int) -> None:
+    """The one that its home page has lately shown."""
+    await connection.execute(
+        """
+        UPDATE feeds SET page_icon_url = d.icon_url FROM discovered_urls d
+        WHERE id = $1 AND d.url = feeds.url AND d.icon_url IS NOT NULL
+        """,
+        feed_id,
+    )
+
+
 async def set_listed(db: Database, feed_id: int, listed: bool) -> None:
-    await _set(db, feed_id, "own_listed", listed)
+    """The operator's word on one feed, however its address looks. A password is never listed."""
+    has_no_password = "strpos(split_part(url, '/', 3), '@') = 0"
+    await _set(db, feed_id, f"listed = $2 AND {has_no_password}, kept_out = NOT $2", listed)
 
 
 async def set_title(db: Database, feed_id: int, title: str | None) -> None:
     """With None the feed goes by the title that it gives itself."""
-    await _set(db, feed_id, "own_title", title)
+    await _set(db, feed_id, "own_title = $2", title)
 
 
-async def _set(db: Database, feed_id: int, column: str, value: object) -> None:
+async def _set(db: Database, feed_id: int, assignments: str, value: object) -> None:
     async def apply(connection: Connection) -> None:
         present = await lock_one(connection, feed_id)
-        await connection.execute(f"UPDATE feeds SET {column} = $2 WHERE id = $1", present, value)
+        await connection.execute(f"UPDATE feeds SET {assignments} WHERE id = $1", present, value)
 
     await db.transaction(apply)
 

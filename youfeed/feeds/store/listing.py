@@ -40,6 +40,8 @@ class Filter:
     exact_host: str | None = None
     follower: str | None = None
     listed: bool | None = None
+    # Found from a site's home page, and neither listed nor unlisted by the operator since.
+    suggested: bool = False
 
     @property
     def asks_about_polls(self) -> bool:
@@ -78,6 +80,10 @@ class Filter:
         clauses += [_has_word(word, arguments) for word in words_of(self.search or "")]
         if self.state in _PLAIN_STATES:
             clauses.append(_PLAIN_STATES[self.state])
+        if self.suggested:
+            clauses.append(
+                "f.id IN (SELECT id FROM feeds WHERE is_discovered AND NOT (listed OR kept_out))"
+            )
         if self.is_for_trouble:
             clauses.append(IS_TROUBLED)
         return " AND ".join(clauses) or "true"

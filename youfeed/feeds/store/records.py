@@ -1,14 +1,16 @@
 """Creating feeds, counting their followers, and writing down what they say of themselves."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from youfeed.db.database import Connection, Database, as_json
 from youfeed.display import as_dict
+from youfeed.feeds.store.adjusting import REVISE
 from youfeed.feeds.store.holds import show_holds_on
 from youfeed.feeds.store.rows import FEED_AT, lock
 from youfeed.feeds.types import Description, NewFeed
 from youfeed.formats.links import feed_address
+from youfeed.formats.types import Kind
 
 _DESCRIPTION = """
     source title site_url description language icon_url hub_url topic_url ambiguous
@@ -70,10 +72,27 @@ async def ensure(connection: Connection, feeds: Sequence[NewFeed], followers: in
     return [Ensured(present.get(feed_id, feed_id), feed_id in created) for feed_id in ids]
 
 
-async def offer(connection: Connection, ids: Sequence[int]) -> None:
-    """The operator has imported these feeds for users to follow."""
+async def overrule(connection: Connection, feeds: Mapping[int, NewFeed]) -> None:
+    """Make locked feeds that have never been read as the operator's list has them.
+
+    A reader who had named their addresses first would otherwise decide what they are.
+    """
+    records = [feed._asdict() | {"id": feed_id, "url": None} for feed_id, feed in feeds.items()]
     await connection.execute(
-        "UPDATE feeds SET is_offered = true WHERE id = ANY($1) AND NOT is_offered", ids
+        f"""
+        WITH changed AS (
+            UPDATE feeds f SET title = coalesce(given.title, f.title),
+                kind = CASE given.kind WHEN '{Kind.SITEMAP}' THEN given.kind ELSE f.kind END,
+                site_url = coalesce(given.site_url, f.site_url)
+            FROM jsonb_to_recordset($1) AS given (
+                id bigint, kind text, title text, site_url text, first_poll_at timestamptz
+            ) JOIN poll_states ON feed_id = given.id
+            WHERE f.id = given.id AND last_success_at IS NULL RETURNING f.id, first_poll_at
+        )
+        UPDATE poll_states SET {REVISE}, due_at = first_poll_at FROM changed
+        WHERE feed_id = id AND last_polled_at IS NULL AND due_at > first_poll_at
+        """,
+        as_json(records),
     )
 
 

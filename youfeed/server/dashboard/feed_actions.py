@@ -90,7 +90,7 @@ async def set_options(view: View) -> web.Response:
     )
     if wanted == options.Options():
         return view.done(f"/feeds/{feed.id}", "Nothing was changed.")
-    await options.apply(view.db, view.settings, feed, wanted, view.operator)
+    await options.apply(view.db, view.settings, [feed], wanted, view.operator)
     return view.done(f"/feeds/{feed.id}", "Its settings are saved.")
 
 

@@ -72,6 +72,7 @@ def chosen(view: View) -> Filter:
         exact_host=view.value("on") or None,
         follower=view.value("user") or None,
         listed={"yes": True, "no": False}.get(view.value("listed")),
+        suggested=view.value("listed") == "suggested",
         stale=stale,
         search=view.value("q").strip() or None,
     )

@@ -36,11 +36,16 @@ async def add(view: View) -> web.Response:
         if view.value("look"):
             found, memory = await view.app[DISCOVERY].discover(source, fresh=fresh)
             return _page(view, found, remark=memory and memory.in_words(view.db.now()))
-        followed = await view.app[FOLLOWING].follow(
-            user, source, sitemap=bool(view.value("sitemap")), fresh=fresh
+        followed = await view.app[FOLLOWING].add(
+            user,
+            source,
+            sitemap=bool(view.value("sitemap")),
+            fresh=fresh,
+            publish=bool(view.value("publish")),
         )
     entries = count(followed.new_entries, "new entry", "new entries")
     notice = f"{user} {'now' if followed.is_new else 'already'} follows it: {entries}."
+    notice += " It is listed." if followed.feed.listed else " It is unlisted."
     if followed.delay:
         notice += f" It is unchecked until its first poll. {followed.delay.partition(': try')[0]}."
     if followed.others:
@@ -55,7 +60,14 @@ async def import_list(view: View) -> web.Response:
     listed = await compute(lambda: lists.read(body, "The list"), is_heavy=True)
     if not listed.found:
         raise FormatError("The list holds no web address: give OPML, CSV or one URL a line.")
-    result = await lists.store(view.db, view.settings, user, listed)
+    result = await lists.store(
+        view.db,
+        view.settings,
+        user,
+        listed,
+        by_operator=True,
+        publish=bool(view.value("publish_all")),
+    )
     return _page(view, imported=result, skipped=listed.skipped)
 
 

@@ -51,9 +51,14 @@ async def follow(db: Database, user: str, feed_id: int, most: int | None = None)
 
 
 async def subscribe(
-    connection: Connection, user: str | None, wanted: Sequence[Imported], most: int | None = None
+    connection: Connection,
+    user: str | None,
+    wanted: Sequence[Imported],
+    most: int | None = None,
+    *,
+    by_operator: bool = False,
 ) -> Subscribed:
-    """Follow addresses, creating their feeds if need be. With no user the feeds are only listed."""
+    """Follow addresses, creating their feeds if need be. With no user they are only created."""
     new = []
     for url, listed, first_poll_at in wanted:
         # A user's title and site are their own, and stay off the feed that others see.
@@ -61,8 +66,10 @@ async def subscribe(
         new.append(NewFeed(url, listed.kind, first_poll_at, listed.source or None, *named))
     found = await feeds.ensure(connection, new, followers=int(user is not None))
     ids, created = [feed.id for feed in found], {feed.id for feed in found if feed.is_new}
+    if by_operator:
+        known = {i: feed for i, feed in zip(ids, new, strict=True) if i not in created}
+        await feeds.overrule(connection, known)
     if user is None:
-        await feeds.offer(connection, ids)
         return Subscribed(ids, len(created), 0)
     rows = [(feed_id, row.listed) for feed_id, row in zip(ids, wanted, strict=True)]
     added = await _insert(connection, user, rows, most)
