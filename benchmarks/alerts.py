@@ -90,7 +90,7 @@ async def add_users(db: Database, world: World, count: int) -> None:
     feed_ids = [row[0] for row in await db.fetch("SELECT id FROM feeds ORDER BY id")]
     follows = [(u, f) for u in users for f in world.random.sample(feed_ids, min(20, world.feeds))]
     saved = [(users[n % len(users)], world.language.query()) for n in range(count)]
-    searches = await entries.searches(db, [q for _, q in saved])
+    searches = [entries.parse(q) for _, q in saved]
     keys = [(n, saved[n][0], *key) for n, search in enumerate(searches) for key in keys_of(search)]
     mutes = [(user, [world.language.query() for _ in range(5)]) for user in users[::10]]
     connection = await db.connector.connect_for_long_work()

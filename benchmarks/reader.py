@@ -19,7 +19,7 @@ from farm import WORDS, Farm, words
 from rig import Rig, open_rig, print_table
 
 from youfeed.db.database import Connection
-from youfeed.formats.text import search_words
+from youfeed.entries import Wording
 
 USERS, FEEDS, ENTRIES_A_FEED = 100_000, 10_000, 200
 FOLLOWED, MARKS, SAVED, SHARING_A_LINK = 200, 5000, 1000, 5000
@@ -48,17 +48,20 @@ def entries(feeds: int) -> list[Statement]:
     random = Random(1)
     texts = [(words(random, 8), words(random, 22)) for _ in range(_TEXTS)]
     columns = """feed_id, published_at, first_seen_at, change_id, added_in, fingerprint,
-        content_key, guid_key, link_key, shares_link, title_key, url, title, summary, words"""
+        content_key, guid_key, link_key, shares_link, title_key, url, title, summary, words,
+        wording"""
     return [
         (
             """
             CREATE TEMPORARY TABLE texts AS
-            SELECT n - 1 AS n, title, summary, strip(to_tsvector('italian', words)) AS words
-            FROM unnest($1::text[], $2::text[], $3::text[])
-                 WITH ORDINALITY AS t (title, summary, words, n)
+            SELECT n - 1 AS n, title, summary, wording,
+                   array_to_tsvector(string_to_array(words, ' ')) AS words
+            FROM unnest($1::text[], $2::text[], $3::text[], $4::text[])
+                 WITH ORDINALITY AS t (title, summary, words, wording, n)
             """,
             *zip(*texts, strict=True),
-            [search_words(" ".join(text)) for text in texts],
+            [" ".join(Wording.of(*text).stems) for text in texts],
+            [Wording.of(*text).text for text in texts],
         ),
         (
             f"""
@@ -76,7 +79,7 @@ def entries(feeds: int) -> list[Statement]:
             f"""
             INSERT INTO entries ({columns})
             SELECT feed, at - random() * interval '1 hour', at, change, change, key, key, key, key,
-                   false, key, 'https://giornale.example/' || key, title, summary, words
+                   false, key, 'https://giornale.example/' || key, title, summary, words, wording
             FROM (
                 SELECT feed, 1000 + (entry * {feeds} + feed) / 10 AS change,
                        now() - ({ENTRIES_A_FEED} - entry) * interval '10 hours' AS at,
@@ -92,7 +95,7 @@ def entries(feeds: int) -> list[Statement]:
             f"""
             INSERT INTO entries ({columns})
             SELECT {feeds + 1}, now() - n * interval '1 second', now(), 0, 0, n, n, n, 1, true, n,
-                   'https://giornale.example/', title, summary, words
+                   'https://giornale.example/', title, summary, words, wording
             FROM texts WHERE n < {SHARING_A_LINK}
             """,
         ),

@@ -19,7 +19,7 @@ from rig import Rig, megabytes, open_rig, print_table
 from scale_pages import add_trouble, page_times
 
 from youfeed.db.database import Connection
-from youfeed.formats.text import search_words
+from youfeed.entries import Wording
 
 LIVE = 1000
 ENTRIES_A_FEED = 10
@@ -44,12 +44,14 @@ async def fill(rig: Rig, farm: Farm, feeds: int, entries_a_feed: int = ENTRIES_A
         (
             """
             CREATE TEMPORARY TABLE texts AS
-            SELECT n - 1 AS n, title, summary, strip(to_tsvector('italian', words)) AS words
-            FROM unnest($1::text[], $2::text[], $3::text[])
-                 WITH ORDINALITY AS t (title, summary, words, n)
+            SELECT n - 1 AS n, title, summary, wording,
+                   array_to_tsvector(string_to_array(words, ' ')) AS words
+            FROM unnest($1::text[], $2::text[], $3::text[], $4::text[])
+                 WITH ORDINALITY AS t (title, summary, words, wording, n)
             """,
             *zip(*texts, strict=True),
-            [search_words(" ".join(text)) for text in texts],
+            [" ".join(Wording.of(*text).stems) for text in texts],
+            [Wording.of(*text).text for text in texts],
         ),
         (
             f"""
@@ -77,9 +79,10 @@ async def fill(rig: Rig, farm: Farm, feeds: int, entries_a_feed: int = ENTRIES_A
         (
             f"""
             INSERT INTO entries (feed_id, published_at, first_seen_at, change_id, fingerprint,
-                content_key, guid_key, link_key, title_key, url, title, summary, words)
+                content_key, guid_key, link_key, title_key, url, title, summary, words, wording)
             SELECT feed, now() - random() * interval '90 days', now(), 0, key, key, key, key, key,
-                   'https://giornale.example/' || feed || '/' || entry, title, summary, words
+                   'https://giornale.example/' || feed || '/' || entry, title, summary, words,
+                   wording
             FROM (
                 SELECT entry, feed, hashint8extended(feed * 1000::bigint + entry, 0) AS key
                 FROM generate_series(1, {ENTRIES_A_FOLLOWED_FEED}) AS entry,

@@ -6,7 +6,8 @@ import pytest
 
 from tests.support.sites import item, rss
 from youfeed import entries, users
-from youfeed.entries.rules.search import check_kept, parse
+from youfeed.alerts.rules.keys import ANY_STEM, keys_of
+from youfeed.entries.rules.search import Wording, check_kept, parse
 from youfeed.errors import OverLimit
 
 TEXTS = {
@@ -48,6 +49,12 @@ FINDS = {
     "derby OR": "",
     "derby or mantova": "",
     '""': "",
+    '"lavoro la premier"': "",
+    '"in" -"in bianca" -"di calce"': "c",
+    '"serie a" OR "serie b" -cronaca OR mantova': "bd",
+    '"la＿premier" "lą premier"': "a",
+    '"l＿ premier"': "",
+    "-A": "abce",
     "-di": "",
 }
 
@@ -55,15 +62,15 @@ FINDS = {
 async def finder(app, site):
     site["/feed.xml"] = rss(*(item(name, title=t, text=s) for name, (t, s) in TEXTS.items()))
     await app.add(site.url(), "ada")
-    stored = await app.db.fetch(f"SELECT url, {entries.STEMS}, title, summary FROM entries e")
+    stored = await app.db.fetch(f"SELECT url, {entries.STEMS}, wording FROM entries e")
 
     async def find(query):
         listed = sorted(entry["url"] for entry in await app.entries(user="ada", search=query))
-        [search] = await entries.searches(app.db, [query])
-        matched = [row for row in stored if search.matches(set(row[1]), *row[2:])]
+        search = parse(query)
+        matched = [row for row in stored if search.matches(Wording(frozenset(row[1]), row[2]))]
         assert listed == sorted(row["url"] for row in matched), query
         for row in matched:
-            assert any(stems <= set(row[1]) for stems in search.required_stems())
+            assert any(set(key) <= {ANY_STEM, *row[1]} for key in keys_of(search))
         return "".join(url[-1] for url in listed)
 
     return find
@@ -81,10 +88,9 @@ async def test_any_text_is_a_query(app, site):
     assert any(found)
 
 
-@pytest.mark.parametrize("query", ["a" * 501, '"' + "a-" * 65, '"a" ' * 65])
-def test_a_query_is_limited_in_length_and_in_quoted_words(query):
+def test_a_query_is_limited_in_length():
     with pytest.raises(OverLimit):
-        parse(query)
+        parse("a" * 501)
 
 
 def test_a_query_that_is_kept_is_limited_in_all_its_words():
@@ -100,15 +106,12 @@ async def test_a_search_may_have_as_many_plain_words_as_fit(app, site):
     assert await find("ﷺ" * 500) == ""
 
 
-async def test_phrases_of_stop_words_alone_are_limited_in_a_query_and_in_all_mutes(app, site):
+async def test_mutes_may_all_be_full_of_phrases(app, site):
     find = await finder(app, site)
-    phrases = [
-        f'"{a} {b}"' for a in ("ai", "di", "da", "su", "per") for b in ("il", "la", "e", "o")
-    ]
-    assert await find(" OR ".join(['"alla"', *phrases[:15]])) == "a"
-    with pytest.raises(OverLimit):
-        await find(" OR ".join(phrases[:17]))
-    kept = await users.set_mutes(app.db, "ada", [*phrases[:16], '"la casa"'])
-    with pytest.raises(OverLimit):
-        await users.set_mutes(app.db, "ada", phrases[:17])
-    assert await users.mutes(app.db, "ada") == kept
+    small = "il lo la di da in su per tra con al del nel".split()
+    phrases = [f'"{first} {a} {b}"' for first in ("casa", "e") for a in small for b in small]
+    assert await find(" OR ".join(['"alla"', *phrases[-30:]])) == "a"
+    mutes = [" OR ".join(Random(n).sample(phrases, 20)) for n in range(99)]
+    await users.set_mutes(app.db, "ada", [*mutes, f'{mutes[0]} OR "casa bianca"'])
+    assert await app.titles(user="ada") == sorted(TEXTS[name][0] for name in "cde")
+    assert (await users.counts(app.db, "ada")).unread == 3

@@ -151,5 +151,4 @@ def test_switched_off_a_poll_does_not_import_the_grouper(environment):
         return subprocess.run(command, env=variables, check=True, capture_output=True).stderr
 
     on, off = imports("on"), imports("off")
-    for name in (b"Stemmer", b"stories.rules"):
-        assert name in on and name not in off
+    assert b"stories.rules" in on and b"stories.rules" not in off

@@ -3,9 +3,11 @@
 All its state is in PostgreSQL, and is written with its cursor, so any process may do a batch.
 """
 
+import asyncio
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
+from threading import Event
 
 from youfeed import changes, entries, metrics, stories, users
 from youfeed.alerts.rules import messages
@@ -14,7 +16,7 @@ from youfeed.alerts.store.firings import NewEntry
 from youfeed.alerts.types import Candidate
 from youfeed.changes import Change, Kind
 from youfeed.db.database import Connection, Database
-from youfeed.entries import Search
+from youfeed.entries import Wording
 
 CONSUMER = "alerts"
 # An alert cannot be called back, so an entry waits this long for its story to merge with another.
@@ -75,28 +77,41 @@ async def _matches(
     connection: Connection, news: Sequence[NewEntry], candidates: Sequence[Candidate]
 ) -> list[Candidate]:
     """Those that the user's list for the same query would show, in the order of the entries."""
+    mutes = await users.mutes_by_user(connection, {candidate.user for candidate in candidates})
+    is_given_up = Event()
+    try:
+        return await asyncio.to_thread(_try_each, news, candidates, mutes, is_given_up)
+    finally:
+        is_given_up.set()  # A thread cannot be cancelled, and the process would wait for it.
+
+
+def _try_each(
+    news: Sequence[NewEntry],
+    candidates: Sequence[Candidate],
+    mutes: dict[str, list[str]],
+    is_given_up: Event,
+) -> list[Candidate]:
+    # There may be more queries here than `parse` remembers.
+    parse = cache(entries.parse)
+
+    @cache  # Many users save the same query.
+    def holds(query: str, wording: Wording) -> bool:
+        return parse(query).matches(wording)
+
+    @cache
+    def is_muted(user: str, wording: Wording) -> bool:
+        return any(parse(query).matches(wording) for query in mutes.get(user, ()))
+
     of_entry = defaultdict(list)
     for candidate in sorted(candidates):
         of_entry[candidate.entry_id].append(candidate)
-    mutes = await users.mutes_by_user(connection, {candidate.user for candidate in candidates})
-    queries = {candidate.q for candidate in candidates}.union(*mutes.values())
-    searches = await _searches(connection, queries)
-
-    def of(new: NewEntry) -> Iterator[Candidate]:
-        @cache  # Many users save the same query.
-        def holds(query: str) -> bool:
-            return searches[query].matches(*new.wording)
-
-        def held_before_edits(query: str) -> bool:
-            return new.first_wording is new.wording or searches[query].matches(*new.first_wording)
-
-        for candidate in of_entry[new.entry.id]:
-            fires = holds(candidate.q) and held_before_edits(candidate.q)
-            if fires and not any(map(holds, mutes.get(candidate.user, ()))):
-                yield candidate
-
-    return [match for new in news for match in of(new)]
-
-
-async def _searches(connection: Connection, queries: Collection[str]) -> dict[str, Search]:
-    return dict(zip(queries, await entries.searches(connection, list(queries)), strict=True))
+    matches = []
+    for entry, first_wording in (new for new in news if new.entry.id in of_entry):
+        now = Wording.of(entry.title, entry.summary)
+        first = Wording.of(*first_wording) if first_wording else now
+        for one in of_entry[entry.id]:
+            if is_given_up.is_set():
+                return []
+            if holds(one.q, now) and holds(one.q, first) and not is_muted(one.user, now):
+                matches.append(one)
+    return matches

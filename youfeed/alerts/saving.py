@@ -16,7 +16,7 @@ async def add_alert(db: Database, user: str, q: str, folder: str | None = None) 
     check_kept(q)
     if folder is not None:
         folder = names.SEPARATOR.join(names.path(folder))
-    [search] = await entries.searches(db, [q])
+    search = entries.parse(q)
     if not search.alternatives:
         raise UsageError(
             "This alert could never fire: give it a word to look for, or put its words in quotes."

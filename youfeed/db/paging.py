@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 from youfeed.db.arguments import Arguments
 from youfeed.db.database import Database, Row
+from youfeed.words import fold
 
 T = TypeVar("T")
 
@@ -64,6 +65,6 @@ async def page(
 
 def page_of(rows: Sequence[T], text: Callable[[T], str], window: Window) -> Paged[T]:
     """For a list that is short enough to be read whole."""
-    words = words_of(window.search.casefold())
-    found = [row for row in rows if all(word in text(row).casefold() for word in words)]
+    words = words_of(fold(window.search))
+    found = [row for row in rows if all(word in fold(text(row)) for word in words)]
     return Paged(found[window.offset :][: window.limit], len(found))

@@ -1,11 +1,10 @@
 """Entries: which is which, storing them, and how long they are kept."""
 
-from youfeed.entries.rules.search import Search
+from youfeed.entries.rules.search import Search, Wording, any_of, parse
 from youfeed.entries.store.deleting import delete, erase, expire, prune_changes, purge
 from youfeed.entries.store.merging import doubles, merge, present_ids
 from youfeed.entries.store.rows import COLUMNS, count, to_entry, told_of
-from youfeed.entries.store.searching import STEMS, matches, searches
-from youfeed.entries.store.stems import Stemmer
+from youfeed.entries.store.searching import STEMS, matches
 from youfeed.entries.store.takedowns import copies_of, lift_takedown, take_down, takedowns
 from youfeed.entries.store.writing import Intake, Vanished, add_image, write
 from youfeed.entries.types import Entry
@@ -16,9 +15,10 @@ __all__ = [
     "Entry",
     "Intake",
     "Search",
-    "Stemmer",
     "Vanished",
+    "Wording",
     "add_image",
+    "any_of",
     "copies_of",
     "count",
     "delete",
@@ -28,10 +28,10 @@ __all__ = [
     "lift_takedown",
     "matches",
     "merge",
+    "parse",
     "present_ids",
     "prune_changes",
     "purge",
-    "searches",
     "take_down",
     "takedowns",
     "to_entry",

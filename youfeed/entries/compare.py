@@ -40,22 +40,19 @@ class Comparer:
         unchanged = [entry for entry in listed if entry.fingerprint in items]
         others = [entry for entry in listed if entry.fingerprint not in items]
         for entry in unchanged:
-            if entry.details_key is not None:
-                items.pop(entry.fingerprint, None)
+            items.pop(entry.fingerprint, None)
         if not items and not any(map(is_covered, others)):
             return None
 
-        def clean() -> dict[int, Fresh]:
-            return {
-                fingerprint: Fresh.of(fingerprint, entry, part)
+        def clean() -> list[Fresh]:
+            return [
+                Fresh.of(fingerprint, entry, part)
                 for fingerprint, (part, document, item) in items.items()
                 if (entry := document.clean(item))
-            }
+            ]
 
         is_heavy = len(items) > _LIGHT_ITEMS
-        cleaned = await compute(clean, is_heavy=is_heavy)
-        filled = {e.id: cleaned.pop(e.fingerprint) for e in unchanged if e.fingerprint in cleaned}
-        fresh = list(cleaned.values())
+        fresh = await compute(clean, is_heavy=is_heavy)
         if fresh:
             fresh = await outlasting_outage(self._allowed, (feed_id, fresh))
         if fresh and not is_first:
@@ -66,8 +63,7 @@ class Comparer:
         changes = await compute(
             lambda: reconcile(fresh, unchanged, others, ambiguous, is_covered), is_heavy=is_heavy
         )
-        changes.filled = filled
-        has_news = changes.new or changes.updates or changes.departed or filled
+        has_news = changes.new or changes.updates or changes.departed
         return changes if has_news or set(changes.ambiguous) != set(ambiguous) else None
 
 

@@ -1,12 +1,12 @@
 """Dates as feeds write them, in seven languages and with any usual zone."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
 from youfeed.formats.patterns import pattern
+from youfeed.words import fold
 
 ROME = ZoneInfo("Europe/Rome")
 
@@ -109,7 +109,7 @@ def parse_date(
         if moment is None or (moment.year == 1999 and f"{moment:%m%d%H%M}" == "11300000"):
             return None
         if moment.tzinfo is None:
-            in_rome = italian or _ONLY_ITALIAN.search(_folded(text))
+            in_rome = italian or _ONLY_ITALIAN.search(_in_ascii(text))
             moment = moment.replace(tzinfo=ROME if in_rome else UTC)
         moment = moment.astimezone(UTC)
     except (ValueError, OverflowError):
@@ -148,7 +148,7 @@ def _standard(text: str) -> datetime | None:
 
 
 def _loose(original: str, day_first: Callable[[], bool]) -> datetime | None:
-    text = _folded(original)
+    text = _in_ascii(original)
     hour = minute = second = 0
     before, after = text, ""
     # A date such as "04.03.26" has the shape of a time too.
@@ -217,6 +217,5 @@ def _zone(original: str, after_the_time: str) -> tzinfo | None:
     return next((_ZONES[word] for word in words if word in _ZONES), None)
 
 
-def _folded(text: str) -> str:
-    text = unicodedata.normalize("NFKD", text.lower().replace("\u2212", "-"))
-    return text.encode("ascii", "ignore").decode()
+def _in_ascii(text: str) -> str:
+    return fold(text.replace("\u2212", "-")).encode("ascii", "ignore").decode()

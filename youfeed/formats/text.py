@@ -4,7 +4,6 @@ import html
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 from html.entities import html5
 from itertools import chain
 from typing import NamedTuple
@@ -21,10 +20,6 @@ _ESCAPED_CDATA = pattern(r"\s*<!\[CDATA\[(.*)\]\]>\s*", re.DOTALL)
 _INLINE_FILE = pattern(r";base64,[\w+/=\s]++")
 _SLASHED_QUOTE = pattern(r"\\(?<=\w\\)(?=['’]\w)")
 _MARKS = pattern("(?s).?[^\x00-\u02ff]{1,64}")
-_NOT_ASCII = pattern(r"[^\x00-\x7f]")
-_ASCII_PUNCTUATION_TO_SPACE = bytes(
-    byte if byte > 127 or chr(byte).isalnum() else ord(" ") for byte in range(256)
-)
 _ESCAPED_TAG = pattern(r"&lt;(?:/[a-z][a-z0-9]*&gt;|br\s*/?&gt;|img\s)")
 _ENTITY = pattern(r"&(#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|[A-Za-z][A-Za-z0-9]{1,31});")
 _INVISIBLE = pattern(
@@ -161,24 +156,6 @@ def shorten(text: str, limit: int) -> str:
     if not words or (not text[len(words) : limit].isascii() and limit - len(words) > 40):
         words = text[: limit - 1]
     return words.rstrip(" ,;:") + "…"
-
-
-def search_words(text: str) -> str:
-    """Words without case, accents or apostrophes, for PostgreSQL to stem."""
-    text = text.casefold()
-    if not text.isascii():
-        text = _NOT_ASCII.sub(_without_accents, text)
-    return text.encode(errors="replace").translate(_ASCII_PUNCTUATION_TO_SPACE).decode()
-
-
-def _without_accents(match: re.Match[str]) -> str:
-    return _plain_letters(match[0])
-
-
-@lru_cache(maxsize=4096)
-def _plain_letters(character: str) -> str:
-    letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", character))
-    return re.sub(r"\W", " ", letters.casefold())
 
 
 def _strip_tags(markup: str, enough: int, only: set[str] | None = None) -> str:

@@ -3,17 +3,18 @@
 from youfeed.alerts.types import Key
 from youfeed.entries.rules.search import Search
 
-# Every entry is taken to have this stem. It lists queries that require none, such as `AI`.
+# Every entry is taken to have this stem. It lists queries that require none, such as `-calcio`.
 ANY_STEM = ""
-# A longer one might not fit a row of the index.
-_LONGEST = 100
 
 
 def keys_of(search: Search) -> set[Key]:
-    """For each alternative its two longest stems, which are likely to be its rarest."""
-    keys = set()
-    for required in search.required_stems():
-        usable = (stem for stem in required if len(stem) <= _LONGEST)
-        stems = [*sorted(usable, key=lambda stem: (-len(stem), stem)), ANY_STEM, ANY_STEM]
-        keys.add(Key(*stems[:2]))
-    return keys
+    """For each alternative its two longest stems, which are likely to be its rarest.
+
+    An alert is listed only once under a stem, however many of its alternatives share that.
+    """
+    keys: dict[str, str] = {}
+    for alternative in search.alternatives:
+        longest = sorted(set(alternative.stems), key=lambda stem: (-len(stem), stem))
+        stem, other, *_ = *longest, ANY_STEM, ANY_STEM
+        keys[stem] = other if keys.get(stem, other) == other else ANY_STEM
+    return {Key(*key) for key in keys.items()}

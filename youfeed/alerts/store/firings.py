@@ -7,7 +7,7 @@ from typing import NamedTuple
 from youfeed import entries, stories
 from youfeed.alerts.rules.keys import ANY_STEM
 from youfeed.alerts.types import Candidate, Event
-from youfeed.db.database import Connection, Database, Row
+from youfeed.db.database import Connection, Database
 from youfeed.entries import Entry
 from youfeed.users.rules import names
 
@@ -59,17 +59,10 @@ _FIRE = f"""
 """
 
 
-class Wording(NamedTuple):
-    stems: frozenset[str]
-    title: str | None
-    summary: str | None
-
-
 class NewEntry(NamedTuple):
     entry: Entry
-    wording: Wording
-    # The same, unless it has been edited since it was stored.
-    first_wording: Wording
+    # Its title and excerpt as found, if it has been edited since it was stored.
+    first_wording: tuple[str | None, str | None] | None
 
 
 async def is_wanted(db: Database) -> bool:
@@ -82,23 +75,15 @@ async def news_among(connection: Connection, entry_ids: Sequence[int]) -> list[N
     """Those that are still there and are no backlog, in the order given."""
     rows = await connection.fetch(
         f"""
-        SELECT {entries.STEMS}, (
-            SELECT ROW(tsvector_to_array(w.words), w.title, w.summary)
-            FROM first_wordings w WHERE w.entry_id = e.id
-        ), {entries.COLUMNS}
+        SELECT (SELECT ROW(w.title, w.summary) FROM first_wordings w WHERE w.entry_id = e.id),
+               {entries.COLUMNS}
         FROM unnest($1::bigint[]) WITH ORDINALITY AS added (id, place) JOIN entries e USING (id)
         ORDER BY place
         """,
         entry_ids,
     )
-    return [new for new in map(_new_entry, rows) if not new.entry.backlog]
-
-
-def _new_entry(row: Row) -> NewEntry:
-    stems, first, *columns = row
-    entry = entries.to_entry(columns)
-    wording = Wording(frozenset(stems), entry.title, entry.summary)
-    return NewEntry(entry, wording, Wording(frozenset(first[0]), *first[1:]) if first else wording)
+    news = (NewEntry(entries.to_entry(columns), first) for first, *columns in rows)
+    return [new for new in news if not new.entry.backlog]
 
 
 async def candidates(

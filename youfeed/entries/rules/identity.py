@@ -7,7 +7,6 @@ from datetime import datetime
 from typing import NamedTuple
 
 from youfeed.entries.rules.keys import Fresh, Keys, Stored
-from youfeed.entries.rules.likeness import same_text
 from youfeed.entries.rules.matching import Matcher
 
 __all__ = ["Changes", "Fresh", "Keys", "Stored", "Update", "doubtful", "reconcile"]
@@ -30,8 +29,6 @@ class Changes:
     updates: list[Update] = field(default_factory=list)
     departed: list[int] = field(default_factory=list)
     ambiguous: list[int] = field(default_factory=list)
-    # Unchanged items by the id of their entry, which lacks its details.
-    filled: dict[int, Fresh] = field(default_factory=dict)
 
 
 def reconcile(
@@ -76,12 +73,9 @@ def doubtful(fresh: Sequence[Fresh], others: Iterable[Stored]) -> list[int]:
     return [
         entry.id
         for entry in others
-        if entry.details_key is None
-        or (
-            entry.keys[:2] not in names
-            and entry.keys[1:4] not in contents
-            and not clues.isdisjoint(_clues(entry.keys, is_listed=entry.is_listed))
-        )
+        if entry.keys[:2] not in names
+        and entry.keys[1:4] not in contents
+        and not clues.isdisjoint(_clues(entry.keys, is_listed=entry.is_listed))
     ]
 
 
@@ -113,21 +107,9 @@ def _update(item: Fresh, entry: Stored) -> Update | None:
     # A corrected date counts. One bumped past our first sight would only shuffle timelines.
     date = item.keys.dated_at
     published_at = date if date and date <= entry.first_seen_at else entry.published_at
-    is_visible = _is_edited(item, entry) or published_at != entry.published_at
-    is_as_stored = (item.keys, item.part, item.details_key) == (
-        entry.keys,
-        entry.part,
-        entry.details_key,
-    )
+    is_edited = (item.content_key, item.details_key) != (entry.content_key, entry.details_key)
+    is_visible = is_edited or published_at != entry.published_at
+    is_as_stored = (item.keys, item.part) == (entry.keys, entry.part)
     if is_visible or not is_as_stored or not entry.is_listed:
         return Update(entry.id, item, published_at, is_visible)
     return None
-
-
-def _is_edited(item: Fresh, entry: Stored) -> bool:
-    if entry.details_key is not None:
-        return (item.content_key, item.details_key) != (entry.content_key, entry.details_key)
-    # Another picture, author or end of the excerpt may be only our own cleaning.
-    new, old = item.entry.summary, entry.summary
-    is_rewritten = bool(new and old) and not same_text(new, old)
-    return is_rewritten or item.keys[1:3] != entry.keys[1:3]

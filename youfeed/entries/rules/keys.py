@@ -56,8 +56,7 @@ class Stored(NamedTuple):
     first_seen_at: datetime
     is_listed: bool
     part: int | None = None
-    # None if it was stored by a release that kept no details, and cleaned excerpts differently.
-    details_key: int | None = 0
+    details_key: int = 0
     # Read only for the few entries whose keys leave a doubt.
     url: str | None = None
     summary: str | None = None

@@ -7,13 +7,10 @@ from typing import Any
 
 from youfeed.changes import Change
 from youfeed.db.database import Database
-from youfeed.entries.types import BACKLOG_AGE, Enclosure, Entry
+from youfeed.entries.types import Enclosure, Entry
 
-WAS_OLD = f"{{0}}.first_seen_at - {{0}}.published_at >= interval '{BACKLOG_AGE.days} days'"
-# An entry from before that column has no value in it until its feed lists it again.
-_BACKLOG = f"coalesce(e.backlog, {WAS_OLD.format('e')}) AS backlog"
 # Of `entries e`, for `to_entry`.
-COLUMNS = ", ".join(_BACKLOG if f.name == "backlog" else f"e.{f.name}" for f in fields(Entry))
+COLUMNS = ", ".join(f"e.{f.name}" for f in fields(Entry))
 _EXACT_UP_TO = 1_000_000
 
 

@@ -1,6 +1,6 @@
 """The one door through which entries are stored, whether polled, pushed or read by `add`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -8,8 +8,7 @@ from youfeed import changes
 from youfeed.changes import Kind
 from youfeed.db.database import Connection, Database, as_json
 from youfeed.entries.rules.identity import Changes, Fresh
-from youfeed.entries.store.rows import WAS_OLD
-from youfeed.entries.store.stems import Stemmer
+from youfeed.entries.rules.search import Wording
 from youfeed.entries.types import BACKLOG_AGE
 from youfeed.formats.types import Entry
 
@@ -20,22 +19,19 @@ _TYPES = {
     **dict.fromkeys(("guid_key", "link_key", "title_key", "text_key"), "bigint"),
     **dict.fromkeys(("dated_at", "published_at"), "timestamptz"),
     **dict.fromkeys(("url", "title", "summary", "author", "categories", "enclosures"), "text"),
-    "image_url": "text",
+    **dict.fromkeys(("words", "wording", "image_url"), "text"),
     "page_key": "bigint",
-    "stems": "text",
 }
 # An array cannot hold lists of unequal length, so a list travels as text.
 _LISTS = {
     "categories": "string_to_array(e.categories, E'\\n')",
     "enclosures": "e.enclosures::jsonb",
+    "words": "array_to_tsvector(string_to_array(e.words, ' '))",
 }
-_COPIED = ", ".join(list(_TYPES)[:-3])
-_GIVEN = ", ".join(_LISTS.get(column, f"e.{column}") for column in list(_TYPES)[:-3])
+_COPIED = ", ".join(list(_TYPES)[:-2])
+_GIVEN = ", ".join(_LISTS.get(column, f"e.{column}") for column in list(_TYPES)[:-2])
 # For a takedown that came after the document was compared.
 _IS_ALLOWED = "NOT EXISTS (SELECT FROM takedowns WHERE page_key = e.page_key)"
-_WORDS = """
-    array_to_tsvector(string_to_array(e.stems, ' ')) || stop_words_in_capitals(e.title, e.summary)
-"""
 
 
 class Intake(NamedTuple):
@@ -58,16 +54,16 @@ def _given(**more: str) -> str:
 _ADD = f"""
     WITH change AS MATERIALIZED (SELECT {changes.NEXT_ID} AS id), added AS (
         INSERT INTO entries (
-            feed_id, first_seen_at, backlog, change_id, added_in, image_url, words, {_COPIED}
+            feed_id, first_seen_at, backlog, change_id, added_in, image_url, {_COPIED}
         )
-        SELECT feed_id, at, backlog, (TABLE change), (TABLE change), image_url, {_WORDS}, {_GIVEN}
+        SELECT feed_id, at, backlog, (TABLE change), (TABLE change), image_url, {_GIVEN}
         FROM {_given(feed_id="bigint", at="timestamptz", backlog="boolean")} WHERE {_IS_ALLOWED}
         RETURNING id, change_id
     ) {changes.recording(Kind.ADDED, "added")}
 """
 _UPDATE = f"""
     WITH updated AS (
-        UPDATE entries SET ({_COPIED}) = ({_GIVEN}), words = {_WORDS}, missing_since = NULL,
+        UPDATE entries SET ({_COPIED}) = ({_GIVEN}), missing_since = NULL,
             image_url = coalesce(e.image_url, CASE WHEN image_looked_up THEN entries.image_url END),
             change_id = CASE WHEN is_visible THEN {changes.NEXT_ID} ELSE change_id END,
             edited_at = CASE WHEN is_visible THEN at ELSE edited_at END
@@ -76,20 +72,6 @@ _UPDATE = f"""
         RETURNING entries.id, change_id, is_visible
     ), told AS ({changes.recording(Kind.EDITED, "updated WHERE is_visible")})
     SELECT count(*) FROM updated
-"""
-# What is shown stays, and nobody is told. The hashes become those of today's cleaning, so that
-# only a real edit differs from them.
-_FILL = f"""
-    WITH first_reads AS MATERIALIZED (
-        SELECT feed, (SELECT min(first_seen_at) FROM entries WHERE feed_id = feed) AS at
-        FROM (SELECT DISTINCT unnest($2::bigint[])) AS filled (feed)
-    )
-    UPDATE entries SET content_key = e.content_key, details_key = e.details_key,
-        title_key = e.title_key, text_key = e.text_key,
-        categories = {_LISTS["categories"]}, enclosures = {_LISTS["enclosures"]},
-        backlog = {WAS_OLD.format("entries")}
-            OR first_seen_at = (SELECT at FROM first_reads WHERE feed = e.feed_id)
-    FROM {_given(id="bigint", feed_id="bigint")} WHERE entries.id = e.id
 """
 _DEPART = """
     UPDATE entries SET missing_since = gone.at
@@ -103,16 +85,15 @@ _SHARE = """
 """
 
 
-async def write(connection: Connection, intakes: Sequence[Intake], stemmer: Stemmer) -> None:
+async def write(connection: Connection, intakes: Sequence[Intake]) -> None:
     """In a transaction that has locked the intakes' feeds."""
     ambiguous = {(intake.feed_id, key) for intake in intakes for key in intake.changes.ambiguous}
     shared: set[tuple[int, int | None]] = set()
-    stems = await stemmer.stem(connection, map(_wording, _to_index(intakes)))
 
     def values(feed_id: int, item: Fresh, published_at: datetime) -> tuple[object, ...]:
         if shares_link := (link := (feed_id, item.keys.link_key)) in ambiguous:
             shared.add(link)
-        return shares_link, *_values(item, published_at), stems.get(_wording(item))
+        return shares_link, *_values(item, published_at)
 
     new = [
         (feed_id, at, is_first_read or at - date >= BACKLOG_AGE, *values(feed_id, item, date))
@@ -126,15 +107,10 @@ async def write(connection: Connection, intakes: Sequence[Intake], stemmer: Stem
         for feed_id, at, found, _ in intakes
         for update in found.updates
     ]
-    filled = [
-        (entry_id, intake.feed_id, *values(intake.feed_id, item, intake.at))
-        for intake in intakes
-        for entry_id, item in intake.changes.filled.items()
-    ]
     departed = [(entry_id, at) for _, at, found, _ in intakes for entry_id in found.departed]
     if updated and await connection.fetchval(_UPDATE, *zip(*updated, strict=True)) < len(updated):
         raise Vanished
-    for statement, rows in ((_ADD, new), (_FILL, filled), (_DEPART, departed), (_SHARE, shared)):
+    for statement, rows in ((_ADD, new), (_DEPART, departed), (_SHARE, shared)):
         if rows:
             await connection.execute(statement, *zip(*rows, strict=True))
 
@@ -152,23 +128,14 @@ async def add_image(db: Database, entry_id: int, image_url: str) -> None:
     )
 
 
-def _to_index(intakes: Sequence[Intake]) -> Iterator[Fresh]:
-    for intake in intakes:
-        yield from intake.changes.new
-        yield from (update.fresh for update in intake.changes.updates)
-
-
-def _wording(item: Fresh) -> str:
-    return f"{item.entry.title or ''} {item.entry.summary or ''}"
-
-
 def _values(item: Fresh, published_at: datetime) -> tuple[object, ...]:
     entry = item.entry
+    wording = Wording.of(entry.title, entry.summary)
     return (
         *(item.fingerprint, item.content_key, item.details_key, item.part),
         *(*item.keys, published_at),
-        *(entry.url, entry.title, entry.summary, entry.author, *_lists(entry), entry.image_url),
-        item.page_key,
+        *(entry.url, entry.title, entry.summary, entry.author, *_lists(entry)),
+        *(" ".join(wording.stems), wording.text, entry.image_url, item.page_key),
     )
 
 

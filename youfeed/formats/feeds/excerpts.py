@@ -8,6 +8,7 @@ from youfeed.formats import boilerplate, text
 from youfeed.formats.feeds.raw import Markup, Text
 from youfeed.formats.patterns import pattern
 from youfeed.formats.text import Paragraph
+from youfeed.words import search_words
 
 MAX_PARAGRAPHS = 200
 MAX_SHORTCODES = 500
@@ -145,4 +146,4 @@ def _says(words: str, name: str) -> bool:
 
 
 def _letters(words: str) -> str:
-    return "".join(text.search_words(words).split())
+    return "".join(search_words(words))

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from youfeed.errors import FormatError
 from youfeed.formats.lists.rows import Subscriptions
 from youfeed.formats.patterns import pattern
-from youfeed.formats.text import search_words, tidy
+from youfeed.formats.text import tidy
+from youfeed.words import search_words
 
 # Headings, best first, without case, accents or spaces.
 _ADDRESS = (
@@ -135,7 +136,7 @@ def _delimiter(text: str) -> str | None:
 def _heading(cells: list[str]) -> _Columns | None:
     if any("." in cell for cell in cells if " " not in cell.strip()):
         return None
-    names = [search_words(cell).replace(" ", "") for cell in cells]
+    names = ["".join(search_words(cell)) for cell in cells]
 
     def find(choices: tuple[str, ...]) -> int | None:
         return next((names.index(choice) for choice in choices if choice in names), None)

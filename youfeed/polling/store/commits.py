@@ -35,15 +35,14 @@ class _Commit(NamedTuple):
 
 class Committer:
     def __init__(self, db: Database) -> None:
-        with_news = partial(_write_with_news, stemmer=entries.Stemmer())
         self._batchers = {
             kind: Batcher(partial(write, db.by_key), linger=_LINGER)
             for kind, write in (
                 (NotModified, _write_states),
                 (Failed, _write_states),
                 (Deferred, _write_states),
-                (Updated, with_news),
-                (Pushed, with_news),
+                (Updated, _write_with_news),
+                (Pushed, _write_with_news),
             )
         }
 
@@ -122,9 +121,7 @@ async def _write_states(db: Pool | Connection, commits: Sequence[_Commit]) -> li
     return [position in won for position in range(1, len(commits) + 1)]
 
 
-async def _write_with_news(
-    db: Pool, commits: Sequence[_Commit], stemmer: entries.Stemmer
-) -> list[bool]:
+async def _write_with_news(db: Pool, commits: Sequence[_Commit]) -> list[bool]:
     async def write(connection: Connection) -> list[bool]:
         won = await _write_states(connection, commits)
         described, intakes = [], []
@@ -138,7 +135,7 @@ async def _write_with_news(
                     described.append(feeds.Described(feed.id, news.description, news.source))
         if described:
             await feeds.describe(connection, described)
-        await entries.write(connection, intakes, stemmer)
+        await entries.write(connection, intakes)
         return won
 
     return await db.transaction(write)

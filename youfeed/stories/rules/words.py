@@ -6,19 +6,15 @@ import zlib
 from dataclasses import dataclass
 from functools import lru_cache
 
-import Stemmer
-
 from youfeed.stories.rules import lexicon
+from youfeed.words import fold, stem
 
 _WORD = re.compile(r"(\d+(?:[.,]\d+)*|[^\W\d_][^\W_]*)")
 _NEW_SENTENCE = re.compile(r"""[.:!?«“"|]| ['‘]""")
-_ACCENTS = re.compile("[\u0300-\u036f]")
 _SCORE = re.compile(r"\b\d\d?-\d\d?\b")
 # The "bresciano" of "nel bresciano", which many papers write without a capital.
 _PROVINCE = re.compile(r"\w{3,}(?:ano|ese|ino)")
 _STEM_LENGTH = 6
-# Their own caches are off, as ours stands in front.
-_ENGLISH, _ITALIAN = Stemmer.Stemmer("english", 0), Stemmer.Stemmer("italian", 0)
 
 
 @dataclass(slots=True)
@@ -53,16 +49,16 @@ def read_words(text: str) -> list[Word]:
 
 @lru_cache(maxsize=20_000)
 def _spelling(word: str) -> tuple[str, int | None, bool]:
-    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", word.casefold()))
+    plain = fold(word)
     if plain[:1].isdigit():
-        stem = plain.replace(",", ".")
+        root = plain.replace(",", ".")
     elif len(plain) < 2 or plain in lexicon.STOP_WORDS:
         return plain, None, word[0].isupper()
     else:
         # A headline is too short to tell its language by, so every word meets both stemmers.
         # The cut then brings a noun and its adjective together.
-        stem = _ITALIAN.stemWord(_ENGLISH.stemWord(plain))[:_STEM_LENGTH]
-    return plain, zlib.crc32(stem.encode()), word[0].isupper()
+        root = stem(stem(plain, "english"))[:_STEM_LENGTH]
+    return plain, zlib.crc32(root.encode()), word[0].isupper()
 
 
 def _capitals_tell(text: str, words: list[Word]) -> bool:

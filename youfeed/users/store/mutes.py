@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 
 from youfeed.db.database import Connection, Pool
-from youfeed.entries import Search, searches
 from youfeed.entries.rules.search import check_kept
 from youfeed.errors import OverLimit
 from youfeed.users.types import MAX_MUTES
@@ -27,7 +26,6 @@ async def set_mutes(db: Pool, user: str, queries: Sequence[str]) -> list[str]:
         raise OverLimit("too_many_mutes", f"A user may have at most {MAX_MUTES} mutes.")
     for query in kept:
         check_kept(query)
-    Search.any_of(await searches(db, kept)).checked()
     if kept:
         sql = "INSERT INTO mutes VALUES ($1, $2) ON CONFLICT (user_id) DO UPDATE SET queries = $2"
         await db.execute(sql, user, kept)

@@ -90,9 +90,8 @@ class Selection:
 async def select(db: Pool, query: Query) -> Selection:
     is_muting = query.user is not None and not (query.with_muted or query.saved)
     muted = await mutes.mutes(db, query.user) if query.user and is_muting else []
-    search, *muting = await entries.searches(db, [query.search or "", *muted])
-    wanted = search.checked() if query.search and query.search.strip() else None
-    return Selection(query, await _feeds_of(db, query), wanted, Search.any_of(muting))
+    wanted = entries.parse(query.search) if query.search and query.search.strip() else None
+    return Selection(query, await _feeds_of(db, query), wanted, entries.any_of(*muted))
 
 
 async def _feeds_of(db: Pool, query: Query) -> list[int] | None:
