@@ -13,17 +13,19 @@ from unittest.mock import patch
 from soak_sites import address_of
 
 from youfeed.__main__ import main
-from youfeed.fetch.wire.codings import Decoder
+from youfeed.fetch.codings import Decoder
 
-_connect, _unpack = socket.socket.connect_ex, Decoder.unpack
+_connect, _unpack = socket.socket.connect, Decoder.unpack
 
 
 def lacks(shortage: str) -> bool:
     return Path(os.environ["YOUFEED_DATA_DIR"], f"no {shortage}").exists()
 
 
-def connect(connecting: socket.socket, address: Any) -> int:
-    return errno.EADDRNOTAVAIL if lacks("ports") else _connect(connecting, address)
+def connect(connecting: socket.socket, address: Any) -> None:
+    if connecting.family == socket.AF_INET and lacks("ports"):
+        raise OSError(errno.EADDRNOTAVAIL, os.strerror(errno.EADDRNOTAVAIL))
+    _connect(connecting, address)
 
 
 def unpack(*arguments: Any) -> Any:
@@ -40,7 +42,7 @@ def look_up(host: str, *_: object, **__: object) -> list[Any]:
 
 if __name__ == "__main__":
     with (
-        patch.object(socket.socket, "connect_ex", connect),
+        patch.object(socket.socket, "connect", connect),
         patch.object(Decoder, "unpack", unpack),
         patch("socket.getaddrinfo", look_up),
         # Or no name would be looked up while the resolver is down.

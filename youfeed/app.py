@@ -149,7 +149,6 @@ class Service:
         every(tick, app.metrics.save)
         every(tick, self._sender.start_due, in_use=min(tick, 0.5))
         if self._polls:
-            app.gate.resume_tls_sessions()
             every(tick, self.worker.claim_due)
             every(settings.lease / 5, self.worker.renew_leases)
             every(5 * tick, partial(housekeeping.keep_log_current, db))

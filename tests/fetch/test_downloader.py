@@ -2,19 +2,26 @@
 
 import asyncio
 import gzip
+import socket
 import ssl
-import time
 import zlib
 from contextlib import suppress
+from random import Random
+from types import SimpleNamespace
+from uuid import uuid4
 
 import brotli
 import pytest
+import trustme
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
 
+from youfeed.alerts.client import Client
 from youfeed.errors import Cause, FetchError
-from youfeed.fetch.bodies import BodyBudget
+from youfeed.fetch.bodies import BodyBudget, Share
+from youfeed.fetch.codings import zstd
 from youfeed.fetch.downloader import Call, Downloader
 from youfeed.fetch.types import Request
-from youfeed.fetch.wire.codings import zstd
 from youfeed.urls import Url
 
 BODY = b"<rss>" + b"<item>notizia</item>" * 5 + b"</rss>"
@@ -45,6 +52,8 @@ TIDY = {
     "zstd": packed(b"zstd", zstd.compress(BODY)),
     "two codings": packed(b"gzip, br", brotli.compress(gzip.compress(BODY))),
     "a charset for a coding": packed(b"UTF-8", BODY),
+    "an offer of HTTP/2": OK + b"Upgrade: h2\r\nConnection: Upgrade\r\n" + LENGTH + b"\r\n" + BODY,
+    "chunked twice": OK + CHUNKED + CHUNKED + b"\r\n" + chunks(BODY),
     "no reason phrase": b"HTTP/1.1 200\r\n" + LENGTH + b"\r\n" + BODY,
 }
 SLOPPY = {
@@ -110,13 +119,11 @@ class Server:
 
     def __init__(self):
         self.answer, self.step, self.hangs_up = TIDY["a length"], None, False
-        self.connections, self.requests, self.resumed = 0, [], []
+        self.connections, self.requests = 0, []
         self.hung_up = asyncio.Event()
 
     async def serve(self, reader, writer):
         self.connections += 1
-        if tls := writer.get_extra_info("ssl_object"):
-            self.resumed.append(tls.session_reused)
         with suppress(OSError, EOFError, asyncio.CancelledError):
             while True:
                 self.requests.append(await reader.readuntil(b"\r\n\r\n"))
@@ -160,14 +167,14 @@ async def downloader(authority):
     await made.close()
 
 
-async def get(downloader, server, host="a.test", *, keep=True):
+async def get(downloader, server, host="a.test", *, keep=True, headers=None, share=None):
     async def clearance(_is_open):
         return keep
 
     url = Url.parse(f"{server.scheme}://{host}:{server.port}/feed")
-    async with downloader.exchange(Call(url, "127.0.0.1", {}, None, 10, 10, clearance)) as reply:
-        with BodyBudget().share() as share:
-            return reply, await reply.read(Request(url, "feed"), CAP, share)
+    call = Call(url, "127.0.0.1", headers or {}, None, 10, 10, clearance)
+    async with downloader.exchange(call) as reply:
+        return reply, await reply.read(Request(url, "feed"), CAP, share or Share(BodyBudget()))
 
 
 @pytest.mark.parametrize("name", TIDY)
@@ -249,7 +256,7 @@ async def test_a_kept_connection_that_the_server_closed_is_not_used(downloader, 
 
 
 async def test_an_idle_connection_is_closed(downloader, server, monkeypatch):
-    monkeypatch.setattr("youfeed.fetch.wire.pool.KEEP_ALIVE", 0.01)
+    monkeypatch.setattr("youfeed.fetch.downloader.KEEP_ALIVE", 0.01)
     await get(downloader, server)
     await asyncio.wait_for(server.hung_up.wait(), 5)
 
@@ -260,49 +267,165 @@ async def test_an_idle_connection_is_closed_before_the_server_would(downloader, 
     await asyncio.wait_for(server.hung_up.wait(), 5)
 
 
-@pytest.fixture(params=[ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3], ids=["1.2", "1.3"])
-async def secure(request, listen, authority):
+@pytest.mark.parametrize("head", [OK + b"Connection: close\r\n", b"HTTP/1.0 200 OK\r\n"])
+async def test_a_connection_that_the_server_will_close_is_not_kept(downloader, server, head):
+    server.answer = head + LENGTH + b"\r\n" + BODY
+    assert [(await get(downloader, server))[1] for _ in range(2)] == [BODY, BODY]
+    assert server.connections == 2
+
+
+async def test_a_request_dropped_on_a_kept_connection_is_not_sent_again(downloader, server):
+    await get(downloader, server)
+    await asyncio.sleep(0.01)  # For the server to be waiting again.
+    server.answer, server.step, server.hangs_up = b"", 1, True
+    with pytest.raises(FetchError) as raised:
+        await get(downloader, server)
+    assert (raised.value.cause, len(server.requests)) == (Cause.CONNECTION, 2)
+
+
+async def test_nothing_is_sent_but_what_was_asked(downloader, server, monkeypatch, tmp_path):
+    (tmp_path / "netrc").write_text("default login ada password s3cret")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{server.port}")
+    server.answer = OK + b"Set-Cookie: id=1\r\n" + LENGTH + b"\r\n" + BODY
+    headers = {"If-None-Match": '"caff\xe8"', "If-Modified-Since": "1\r\nCookie: 2"}
+    for _ in range(2):
+        await get(downloader, server, headers=headers)
+    expected = (
+        b'GET /feed HTTP/1.1\r\nHost: a.test:%d\r\nIf-None-Match: "caff\xe8"\r\n'
+        b"Accept-Encoding: gzip, deflate, br, zstd\r\n\r\n"
+    )
+    assert server.requests == [expected % server.port] * 2
+
+
+@pytest.mark.parametrize("form", [None, {"a": "1"}], ids=["GET", "POST"])
+async def test_a_request_leaves_before_anything_else_runs(downloader, server, monkeypatch, form):
+    send, events = socket.socket.send, []
+
+    def watched(self, data):
+        events.append(bytes(data).partition(b" ")[0])
+        return send(self, data)
+
+    async def clearance(_is_open):
+        asyncio.get_running_loop().call_soon(events.append, "other work")
+
+    monkeypatch.setattr(socket.socket, "send", watched)
+    url = Url.parse(f"http://a.test:{server.port}/")
+    async with downloader.exchange(Call(url, "127.0.0.1", {}, form, 10, 10, clearance)):
+        assert events[:2] == [b"POST" if form else b"GET", "other work"]
+
+
+async def test_a_damaged_response_is_read_or_refused_and_never_crashes(downloader, server):
+    random, samples, read = Random(0), [*TIDY.values(), *SLOPPY.values()], 0
+    server.hangs_up = True
+    for _ in range(1000):
+        server.answer = data = bytearray(random.choice(samples))
+        for _ in range(random.randint(1, 3)):
+            at = random.randrange(len(data))
+            data[at : at + random.randint(0, 2)] = random.choices(b"\r\n :,-019a\0\xff", k=1)
+        with suppress(FetchError):
+            reply, body = await get(downloader, server, keep=False)
+            assert reply.headers.get("content-length", "0").isdigit()
+            assert not set("".join(reply.headers.values())) & set("\r\n\0")
+            read += bool(body)
+    assert read > 400
+
+
+def serving(certificate):
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.maximum_version = request.param
-    authority.issue_cert("a.test", "b.test", "c.test").configure_cert(tls)
-    return await listen(tls)
+    certificate.configure_cert(tls)
+    return tls
 
 
-async def resumed(downloader, server, hosts):
-    server.resumed.clear()
-    for host in hosts:
-        await get(downloader, server, f"{host}.test", keep=False)
-    return server.resumed
+class Crowded(Share):
+    must_wait = True
+
+    async def room(self):
+        await asyncio.sleep(0.005)
 
 
-async def test_tls_is_resumed_once_asked_for_and_never_across_host_names(downloader, secure):
-    assert await resumed(downloader, secure, "aa") == [False, False]
-    downloader.resume_tls_sessions()
-    assert await resumed(downloader, secure, "aabab") == [False, True, False, True, True]
-
-
-async def test_hosts_beyond_the_bound_on_sessions_push_out_no_others(downloader, secure):
-    downloader.resume_tls_sessions(most=2)
-    assert await resumed(downloader, secure, "abcabc") == [False] * 3 + [True, True, False]
-
-
-async def test_a_session_is_renewed_before_it_expires(downloader, secure, monkeypatch):
-    monkeypatch.setattr("youfeed.fetch.wire.sessions._KEPT_FOR", 100)
-    downloader.resume_tls_sessions()
-    start, seen = time.time(), []
-    for seconds in (0, 40, 80, 120, 300):
-        monkeypatch.setattr(time, "time", lambda seconds=seconds: start + seconds)
-        seen += await resumed(downloader, secure, "a")
-    assert seen == [False, True, True, True, False]
-
-
-async def test_a_certificate_is_checked_again_however_often_a_session_is_renewed(
-    downloader, secure, monkeypatch
+@pytest.mark.parametrize("is_secure", [False, True])
+async def test_a_body_is_whole_although_the_server_hung_up_while_we_waited(
+    downloader, listen, authority, is_secure
 ):
-    monkeypatch.setattr("youfeed.fetch.wire.sessions._TRUSTED_FOR", 100)
-    downloader.resume_tls_sessions()
-    start, seen = time.time(), []
-    for seconds in (0, 60, 120):
-        monkeypatch.setattr(time, "time", lambda seconds=seconds: start + seconds)
-        seen += await resumed(downloader, secure, "a")
-    assert seen == [False, True, False]
+    server = await listen(serving(authority.issue_cert("a.test")) if is_secure else None)
+    server.hangs_up = True
+    for big in (b"x" * 70_000, b"x" * 600_000):
+        for server.answer in (
+            packed(b"identity", big),
+            OK + CHUNKED + b"\r\n" + chunks(big),
+            OK + CHUNKED + b"\r\n" + chunks(big)[:-2],
+            OK + b"\r\n" + big,
+        ):
+            assert (await get(downloader, server, keep=False, share=Crowded(BodyBudget())))[
+                1
+            ] == big
+
+
+async def test_a_tls_connection_is_kept_and_has_a_small_buffer(downloader, listen, authority):
+    server = await listen(serving(authority.issue_cert("a.test")))
+    await get(downloader, server)
+    reply, _ = await get(downloader, server)
+    assert server.connections == 1
+    assert len(reply._connection.transport._ssl_protocol.get_buffer(-1)) == 32 * 1024
+
+
+async def tls_failure(downloader, server):
+    with pytest.raises(FetchError) as raised:
+        await get(downloader, server)
+    assert raised.value.cause is Cause.TLS and "valid certificate" not in str(raised.value)
+    return str(raised.value)
+
+
+async def test_older_ciphers_are_named_as_the_cause(downloader, make_site):
+    site = make_site(certificate="a.test")
+    site.tls.maximum_version = ssl.TLSVersion.TLSv1_2
+    site.tls.set_ciphers("ECDHE-ECDSA-AES128-SHA")
+    server = SimpleNamespace(scheme="https", port=site.port)
+    assert "current cipher" in await tls_failure(downloader, server)
+
+
+async def test_a_missing_intermediate_is_named_as_the_cause(downloader, listen, authority):
+    certificate = authority.create_child_ca().issue_cert("a.test")
+    alone = certificate.private_key_pem.bytes() + certificate.cert_chain_pems[0].bytes()
+    certificate.private_key_and_cert_chain_pem = trustme.Blob(alone)
+    server = await listen(serving(certificate))
+    assert "intermediate certificate" in await tls_failure(downloader, server)
+
+
+async def test_a_home_made_authority_is_trusted_on_every_python(listen, home_made_authority):
+    server = await listen(serving(home_made_authority.issue_cert("a.test")))
+    assert (await get(Downloader(), server, keep=False))[1] == BODY
+
+
+async def test_a_home_made_authority_is_trusted_for_webhooks(make_site, home_made_authority):
+    site = make_site(certificate="a.test")
+    site.tls, site["/hook"] = serving(home_made_authority.issue_cert("a.test")), "ok"
+    receiver = SimpleNamespace(url=Url.parse(site.url("/hook", "a.test")), secret="czNjcmV0")
+    client = Client(10, {"*": "127.0.0.1"}, None)
+    await client.post(receiver, SimpleNamespace(key=uuid4(), body="{}"))
+    await client.close()
+    assert site.paths() == ["/hook"]
+
+
+@pytest.fixture
+def home_made_authority(monkeypatch, tmp_path):
+    """One without `keyUsage`, as `openssl req -x509` makes it, under the defaults of 3.13."""
+    authority, default = trustme.CA(), ssl.create_default_context
+    key = serialization.load_pem_private_key(authority.private_key_pem.bytes(), None)
+    full = x509.load_pem_x509_certificate(authority.cert_pem.bytes())
+    bare = x509.CertificateBuilder(
+        *(full.issuer, full.subject, key.public_key(), 1),
+        *(full.not_valid_before_utc, full.not_valid_after_utc),
+        [each for each in full.extensions if not isinstance(each.value, x509.KeyUsage)],
+    ).sign(key, hashes.SHA256())
+    (tmp_path / "ca.pem").write_bytes(bare.public_bytes(serialization.Encoding.PEM))
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+
+    def strict():
+        context = default()
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+    return authority

@@ -48,17 +48,19 @@ async def test_with_few_descriptors_all_are_polled_more_slowly(app, make_site, e
 
 
 @pytest.fixture
-def failing_connections(monkeypatch):
+def failing_connections(monkeypatch, site):
     """Makes so many connections to a site fail as the kernel would."""
-    connect = socket.socket.connect_ex
+    connect = socket.socket.connect
 
     def fail(number, times):
         errors = iter([number] * times)
 
         def flaky(self, address):
-            return next(errors, None) or connect(self, address)
+            if address == (site.address, site.port) and (error := next(errors, None)):
+                raise OSError(error, os.strerror(error))
+            connect(self, address)
 
-        monkeypatch.setattr(socket.socket, "connect_ex", flaky)
+        monkeypatch.setattr(socket.socket, "connect", flaky)
 
     return fail
 
@@ -87,7 +89,7 @@ async def test_a_round_ends_although_a_shortage_lasts(app, site, failing_connect
 
 
 @pytest.mark.parametrize(
-    "step", ["youfeed.fetch.wire.codings.Decoder.unpack", "youfeed.polling.reader.parse"]
+    "step", ["youfeed.fetch.codings.Decoder.unpack", "youfeed.polling.reader.parse"]
 )
 async def test_an_answer_lost_for_want_of_memory_is_not_asked_for_again_early(
     app, site, monkeypatch, step

@@ -166,6 +166,15 @@ async def test_the_address_judged_is_the_address_connected_to(make_app, site, mo
     }
 
 
+async def test_every_address_of_a_name_is_tried(make_app, site, monkeypatch):
+    found = [(0, 0, 0, "", (f"127.0.0.{n}", 0)) for n in range(12, 0, -1)]
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_: found)
+    app = await make_app(resolve="")
+    site["/feed.xml"] = rss("a")
+    await app.add(site.url(host="a.test"))
+    assert site.paths() == ["/robots.txt", "/feed.xml"]
+
+
 async def test_ipv4_only_refuses_an_ipv6_address(make_app):
     app = await make_app(ipv4_only="on", allow_networks="::1/128")
     assert "IPV4_ONLY" in str(await failure(app.add("http://[::1]:9/feed.xml")))

@@ -17,6 +17,7 @@ from yarl import URL
 from youfeed import __version__
 from youfeed.alerts.types import DeliveryFailed, Message, Receiver
 from youfeed.display import duration
+from youfeed.fetch.tls import explain, verifying_context
 
 # Below the 5 seconds after which common servers close an idle connection under our next request.
 _KEEP_ALIVE = 3
@@ -30,7 +31,9 @@ class Client:
         self._timeout = timeout
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
-                resolver=_Resolver(resolve), ssl=tls or True, keepalive_timeout=_KEEP_ALIVE
+                resolver=_Resolver(resolve),
+                ssl=tls or verifying_context(),
+                keepalive_timeout=_KEEP_ALIVE,
             ),
             timeout=aiohttp.ClientTimeout(total=timeout),
             headers={"User-Agent": f"youfeed/{__version__}", "Content-Type": "application/json"},
@@ -66,10 +69,8 @@ class Client:
                 return f"It did not answer within {duration(self._timeout)}."
             case aiohttp.ClientConnectorDNSError():
                 return "Its name cannot be resolved."
-            case aiohttp.ClientConnectorCertificateError():
-                return "Its certificate cannot be verified: SSL_CERT_FILE names whom to trust."
-            case aiohttp.ClientSSLError():
-                return "The TLS handshake failed."
+            case aiohttp.ClientSSLError(__cause__=ssl.SSLError() as cause):
+                return f"The TLS handshake failed {explain(cause)}."
             case aiohttp.ClientConnectorError(errno=int(number)):
                 return f"It cannot be reached: {os.strerror(number).lower()}."
             case aiohttp.ClientConnectorError():

@@ -10,7 +10,7 @@ from youfeed.db.batcher import Batcher
 from youfeed.db.database import Database
 from youfeed.errors import UNREACHABLE, BadUrl, Cause, FetchError, OurTrouble
 from youfeed.fetch.bodies import BodyBudget
-from youfeed.fetch.downloader import Downloader, Unconnected
+from youfeed.fetch.downloader import Downloader, Proxy, Unconnected
 from youfeed.fetch.failures import FailureMemory
 from youfeed.fetch.hop import Hop, Tools
 from youfeed.fetch.host_health import HostedFeeds, HostHealth
@@ -26,12 +26,12 @@ from youfeed.fetch.store import request_log, turns
 from youfeed.fetch.troubles import Troubles
 from youfeed.fetch.types import Purpose, Request, Response
 from youfeed.fetch.visit import Visit
-from youfeed.fetch.wire.proxy import Proxy
 from youfeed.metrics import Metrics
 from youfeed.settings import Settings
 from youfeed.urls import Url
 
 MAX_REDIRECTS = 10
+_MOST_SHARES = 4
 
 
 class Gate:
@@ -100,9 +100,6 @@ class Gate:
     async def standing(self, url: Url) -> turns.Standing:
         return await self._standing((url.host, url.origin))
 
-    def resume_tls_sessions(self) -> None:
-        self._tools.downloader.resume_tls_sessions()
-
     def stop_sending(self) -> None:
         self._slots.close()
 
@@ -168,15 +165,19 @@ class Gate:
     async def _send_to_any(
         self, addresses: list[str], request: Request, visit: Visit, host: Slot, queued_at: float
     ) -> Response:
-        failures = []
-        for address in addresses:
+        failures, time_left = [], self._settings.timeout
+        for tried, address in enumerate(addresses):
+            # The attempts share one timeout, but a long list must not hurry a slow server.
+            patience = time_left / min(len(addresses) - tried, _MOST_SHARES)
             with self._slots.join(f"@{address}", OPEN_PER_ADDRESS, visit) as slot:
                 slot.spacing = spacing(self._settings.ip_rate)
                 hop = Hop(self._tools, request, visit, host, slot, queued_at)
                 try:
                     async with self._slots.approach(slot, visit):
-                        return await hop.run(self._settings.timeout / len(addresses))
+                        began = time.monotonic()
+                        return await hop.run(patience)
                 except Unconnected as failure:
+                    time_left -= min(time.monotonic() - began, patience)
                     failures.append(failure)
         raise failures[0]
 

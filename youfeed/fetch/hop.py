@@ -11,7 +11,7 @@ from youfeed.db.batcher import Batcher
 from youfeed.db.database import outlasting_outage
 from youfeed.errors import REFUSALS, FetchError
 from youfeed.fetch.bodies import BodyBudget
-from youfeed.fetch.downloader import Call, Downloader
+from youfeed.fetch.downloader import Call, Downloader, basic_credentials
 from youfeed.fetch.host_health import HostHealth
 from youfeed.fetch.rate_limiter import RateLimiter, Turn
 from youfeed.fetch.rules import responses
@@ -21,7 +21,6 @@ from youfeed.fetch.store import request_log
 from youfeed.fetch.store.turns import Ask
 from youfeed.fetch.types import Purpose, Request, Response
 from youfeed.fetch.visit import Visit
-from youfeed.fetch.wire.messages import basic_credentials
 from youfeed.metrics import Metrics
 from youfeed.settings import Settings
 

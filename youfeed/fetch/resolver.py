@@ -8,14 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 from youfeed.errors import Cause, FetchError, OurTrouble, Shortage
 from youfeed.fetch.rules.addresses import may_fetch
-from youfeed.fetch.wire.connection import raise_if_shortage
-from youfeed.fetch.wire.pool import descriptor_limit
+from youfeed.fetch.troubles import descriptor_limit, raise_if_shortage
 from youfeed.settings import Settings
 from youfeed.urls import is_address
 
 _REMEMBERED_FOR = 60
 _REMEMBERED_NAMES = 2000
-_TRIED_PER_FAMILY = 2
+# The largest sites name 8 or so.
+_TRIED_PER_FAMILY = 16
 # A look-up that hangs cannot be cancelled, so a few dead domains must not use up the threads.
 _THREADS = 100
 _TAKEN_AS_DOWN_FOR = 2

@@ -1,6 +1,12 @@
 """Our own side's troubles: said in the log, counted, and waited out."""
 
+import errno
+import os
+import resource
+import socket
+import ssl
 import time
+from contextlib import suppress
 from datetime import timedelta
 
 from youfeed import log
@@ -13,6 +19,41 @@ _SAID_EVERY = 10
 _FLEETING = (Shortage.DESCRIPTORS, Shortage.PORTS, Shortage.MEMORY)
 _FLEETING_FOR = 10
 _HOSTS_REMEMBERED = 100_000
+_WANTED_DESCRIPTORS = 10_000
+_SHORTAGES = {
+    errno.EMFILE: Shortage.DESCRIPTORS,
+    errno.ENFILE: Shortage.DESCRIPTORS,
+    errno.EADDRNOTAVAIL: Shortage.PORTS,
+    errno.EADDRINUSE: Shortage.PORTS,
+    errno.ENOMEM: Shortage.MEMORY,
+    errno.ENOBUFS: Shortage.MEMORY,
+}
+
+
+def raise_if_shortage(error: OSError, address: str = "") -> None:
+    """Tell our machine's want of something from the other side's failure."""
+    # With IPv6 it mostly means that the machine has no such address, and IPv4 is to be tried.
+    lacks_ipv6 = error.errno == errno.EADDRNOTAVAIL and ":" in address
+    # The numbers of TLS and resolver errors are not the system's.
+    is_system_error = not isinstance(error, ssl.SSLError | socket.gaierror)
+    if is_system_error and error.errno in _SHORTAGES and not lacks_ipv6:
+        raise OurTrouble(_SHORTAGES[error.errno], describe(error)) from None
+
+
+def describe(error: OSError) -> str:
+    return os.strerror(error.errno) if error.errno else str(error) or "no answer"
+
+
+def descriptor_limit() -> int:
+    """The limit, raised as far as we may and need: the usual 1,024 is only for `select`'s sake."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    soft, hard = (_WANTED_DESCRIPTORS if n == resource.RLIM_INFINITY else n for n in (soft, hard))
+    if soft < (wanted := min(hard, _WANTED_DESCRIPTORS)):
+        with suppress(OSError, ValueError):
+            unchanged = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, unchanged))
+            return wanted
+    return soft
 
 
 class Troubles:

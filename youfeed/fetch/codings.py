@@ -8,7 +8,7 @@ from typing import Protocol
 
 import brotli
 
-from youfeed.fetch.wire.messages import Malformed
+from youfeed.fetch.tidying import Malformed
 
 if sys.version_info >= (3, 14):
     from compression import zstd
