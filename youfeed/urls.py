@@ -3,10 +3,11 @@
 import ipaddress
 import re
 import socket
+from base64 import b64encode
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from urllib.parse import quote, unquote, urljoin, urlsplit
+from urllib.parse import quote, unquote, unquote_to_bytes, urljoin, urlsplit
 
 from youfeed.display import printable
 from youfeed.errors import BadUrl
@@ -93,13 +94,18 @@ class Url:
             return str(self)
         return f"{self.scheme}://{self.userinfo}@{self.authority}{self.target}"
 
+    @property
+    def basic_credentials(self) -> str:
+        pair = self.userinfo if ":" in self.userinfo else f"{self.userinfo}:"
+        return f"Basic {b64encode(unquote_to_bytes(pair)).decode()}"
+
     def __str__(self) -> str:
         return self.origin + self.target
 
     def join(self, reference: str) -> "Url":
         """Resolve a link. Credentials follow it on this site only, and never down to http."""
         try:
-            url = Url.parse(urljoin(str(self), reference.strip()))
+            url = Url.parse(self._resolved(reference.strip()))
         except ValueError as error:
             raise _bad_url(reference, error) from None
         upgraded = (url.host, url.scheme, url.port) == (self.host, "https", 443)
@@ -114,6 +120,14 @@ class Url:
             with suppress(BadUrl):
                 urls[self.join(reference)] = None
         return list(urls)
+
+    def _resolved(self, reference: str) -> str:
+        parts = urlsplit(reference)
+        if parts.netloc or not parts.path or parts.scheme not in ("", self.scheme):
+            return urljoin(str(self), reference)
+        # RFC 3986, 5.2.3. `urljoin` would drop the empty segments of a path such as "/a//b".
+        folder = "" if parts.path.startswith("/") else self.path[: self.path.rindex("/") + 1]
+        return f"{self.origin}{folder}{parts.path}?{parts.query}"
 
 
 def readings(source: str) -> list[Url]:

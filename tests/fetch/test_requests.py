@@ -10,6 +10,7 @@ from tests.support.sites import Reply, conditional, html, redirect, rss, status
 from youfeed import feeds, users
 from youfeed.errors import Cause, FetchError, UsageError
 from youfeed.fetch.store import request_log
+from youfeed.urls import Url
 
 AGENT = "YouFeed/2.0 (+https://www.youfeed.it/bot)"
 
@@ -69,6 +70,24 @@ async def test_at_most_10_redirects_are_followed(app, site):
     site["*"] = lambda request: redirect(f"/{int(request.path[1:]) + 1}", 302)
     assert (await failure(app.add(site.url("/0")))).cause is Cause.REDIRECTS
     assert site.paths()[1:] == [f"/{n}" for n in range(11)]
+
+
+@pytest.mark.parametrize(
+    ("location", "path"),
+    [
+        ("feed.xml", "/a//b/feed.xml"),
+        ("c//feed.xml?u=//x#y", "/a//b/c//feed.xml?u=//x"),
+        ("../feed.xml", "/a//feed.xml"),
+        ("/.//feed.xml", "//feed.xml"),
+        ("?rss", "/a//b/old?rss"),
+    ],
+)
+async def test_a_redirect_keeps_the_empty_segments_of_a_path(app, site, location, path):
+    site["*"], site["/robots.txt"] = rss("a"), ""
+    site["/a//b/old?1"] = redirect(location, 302)
+    assert Url.parse(site.url("/a//b/old?1")).join(location).target == path
+    await app.add(site.url("/a//b/old?1"))
+    assert site.paths()[-1].lstrip("/") == path.lstrip("/")  # The test's server strips them.
 
 
 async def test_a_feed_is_polled_only_while_followed_and_once_for_all(app, site):

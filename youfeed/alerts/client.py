@@ -3,11 +3,9 @@
 import os
 import socket
 import ssl
-from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from urllib.parse import unquote_to_bytes
 
 import aiohttp
 from aiohttp.abc import ResolveResult
@@ -88,9 +86,7 @@ def _headers(receiver: Receiver, message: Message) -> dict[str, str]:
         "webhook-signature": Signer(receiver.secret).sign(message_id, now, message.body),
     }
     if receiver.url.userinfo:
-        user, _, password = receiver.url.userinfo.partition(":")
-        credentials = b64encode(unquote_to_bytes(f"{user}:{password}")).decode()
-        headers["Authorization"] = f"Basic {credentials}"
+        headers["Authorization"] = receiver.url.basic_credentials
     return headers
 
 

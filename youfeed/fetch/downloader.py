@@ -9,13 +9,12 @@ import asyncio
 import re
 import ssl
 import time
-from base64 import b64encode
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING
-from urllib.parse import unquote_to_bytes, urlencode
+from urllib.parse import urlencode
 
 from youfeed.display import duration, size
 from youfeed.errors import Cause, FetchError, OurTrouble, Shortage
@@ -191,7 +190,7 @@ class Proxy:
         target = f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
         headers = {"Host": target}
         if self._url.userinfo:
-            headers["Proxy-Authorization"] = basic_credentials(self._url.userinfo)
+            headers["Proxy-Authorization"] = self._url.basic_credentials
         try:
             response = await connection.request("CONNECT", f"http://{target}", headers)
         except (OSError, Malformed):
@@ -355,11 +354,6 @@ class Downloader:
             if connection:
                 connection.hang_up()
             raise
-
-
-def basic_credentials(userinfo: str) -> str:
-    pair = userinfo if ":" in userinfo else f"{userinfo}:"
-    return f"Basic {b64encode(unquote_to_bytes(pair)).decode()}"
 
 
 async def _open(address: str, port: int) -> Connection:

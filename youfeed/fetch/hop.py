@@ -11,7 +11,7 @@ from youfeed.db.batcher import Batcher
 from youfeed.db.database import outlasting_outage
 from youfeed.errors import REFUSALS, FetchError
 from youfeed.fetch.bodies import BodyBudget
-from youfeed.fetch.downloader import Call, Downloader, basic_credentials
+from youfeed.fetch.downloader import Call, Downloader
 from youfeed.fetch.host_health import HostHealth
 from youfeed.fetch.rate_limiter import RateLimiter, Turn
 from youfeed.fetch.rules import responses
@@ -160,7 +160,7 @@ class Hop:
             **self._request.headers,
         }
         if url.userinfo:
-            headers["Authorization"] = basic_credentials(url.userinfo)
+            headers["Authorization"] = url.basic_credentials
         if signer := self._tools.signer:
             headers |= signer.request_headers(self._method, url)
         return headers
