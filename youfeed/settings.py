@@ -74,7 +74,8 @@ def _items(text: str) -> tuple[str, ...]:
 
 
 def _networks(text: str) -> tuple[Network, ...]:
-    return tuple(ipaddress.ip_network(item, strict=False) for item in _items(text))
+    items = () if text.lower() == "none" else _items(text)
+    return tuple(ipaddress.ip_network(item, strict=False) for item in items)
 
 
 def _overrides(text: str) -> dict[str, str]:
@@ -169,6 +170,7 @@ class Settings:
     api_token: str | None = _setting(
         None, _matching(r"[!-~]+", "write printable ASCII without spaces"), secret=True
     )
+    trusted_proxies: tuple[Network, ...] = _setting(_networks("127.0.0.0/8, ::1"), _networks)
     public_url: str | None = _setting(None, _base_url)
     log_format: str = _setting("text", _matching("text|json", "write text or json"))
     log_level: int = _setting(logging.INFO, _log_level)

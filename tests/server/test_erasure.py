@@ -60,7 +60,7 @@ async def use_every_feature(app, site):
     ):
         assert (await app.http.request(method, f"{ADA}/{path}", json=body)).ok, path
     password = await accounts.new_password(app.db, NAME)
-    await accounts.sign_in(app.db, accounts.Kind.READER, NAME, password, "client")
+    await accounts.sign_in(app.db, accounts.Kind.READER, NAME, password)
 
 
 async def test_no_table_holds_anything_of_a_deleted_user(app, site):

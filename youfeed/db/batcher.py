@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextvars import Context
 from typing import Generic, TypeVar
 
 from youfeed.errors import DatabaseUnavailable
@@ -30,7 +31,8 @@ class Batcher(Generic[In, Out]):
         future: asyncio.Future[Out] = asyncio.get_running_loop().create_future()
         self._waiting.append((item, future))
         if self._runner is None or self._runner.done():
-            self._runner = asyncio.create_task(self._run_all())
+            # It works for all callers, so it must not inherit the first one's allowance.
+            self._runner = asyncio.create_task(self._run_all(), context=Context())
         return future
 
     async def drain(self) -> None:

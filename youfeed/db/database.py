@@ -4,9 +4,10 @@ import asyncio
 import json
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext
+from contextvars import ContextVar
 from datetime import UTC, datetime
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 from weakref import WeakSet
 
 import asyncpg
@@ -17,7 +18,7 @@ from youfeed.db.connector import Connection as Connection
 from youfeed.db.disk import Disk
 from youfeed.db.trouble import OUTAGES, DatabaseTrouble, Trouble, explain, trouble_of
 from youfeed.db.watchdog import Watchdog
-from youfeed.errors import DatabaseUnavailable
+from youfeed.errors import DatabaseUnavailable, YoufeedError
 from youfeed.settings import Settings
 
 T = TypeVar("T")
@@ -35,6 +36,37 @@ _BY_KEY = {
 }
 # Such a plan hardly depends on a table's size, and costs more to make than to run.
 _PLANS_KEPT_BY_KEY = 120
+
+
+class Allowance(NamedTuple):
+    """How much of the database a task may use. None is no limit."""
+
+    connections: asyncio.Semaphore | None = None
+    # For one statement or transaction, once it has its connection.
+    seconds: float | None = None
+
+
+class TooSlow(YoufeedError):
+    code = "too_slow"
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(
+            f"The database was stopped after {seconds:g} seconds on this request: ask for less, "
+            "or with fewer words and mutes."
+        )
+
+
+_ALLOWANCE: ContextVar[Allowance | None] = ContextVar("allowance", default=None)
+
+
+@contextmanager
+def within(allowance: Allowance | None) -> Iterator[None]:
+    """Holds for the calls of this task, and of the tasks that it starts."""
+    token = _ALLOWANCE.set(allowance)
+    try:
+        yield
+    finally:
+        _ALLOWANCE.reset(token)
 
 
 class _Link:
@@ -109,6 +141,25 @@ class Pool:
         self._link = link
 
     async def run(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+        """If the caller is cancelled, so is its statement on the server."""
+        if not (allowance := _ALLOWANCE.get()):
+            return await self._run(work)
+        connections, seconds = allowance
+
+        async def in_time(connection: Connection) -> T:
+            try:
+                async with asyncio.timeout(seconds) as limit:
+                    return await work(connection)
+            except TimeoutError:
+                if seconds and limit.expired():
+                    raise TooSlow(seconds) from None
+                raise
+
+        async with connections or nullcontext():
+            with within(None):  # A call from inside `work` would wait for itself.
+                return await self._run(in_time)
+
+    async def _run(self, work: Callable[[Connection], Awaitable[T]]) -> T:
         retries = 3
         while True:
             with self._link.translating_outages():

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -10,17 +11,24 @@ from aiohttp.typedefs import Handler
 from youfeed.admin.types import Scope
 from youfeed.errors import DatabaseUnavailable
 from youfeed.server import sessions
+from youfeed.server.overload import Traffic, to_the_end
 from youfeed.server.problems import Refusal
 from youfeed.server.routing import Guard
-from youfeed.server.services import KEYS
+from youfeed.server.services import DOORWAY, KEYS, SHEDDER
 
 _RECHECK_EVERY = 1
+# A stream has a limit of its own, and an overload must still be seen.
+_NEVER_SHED = ("/v1/changes/stream", "/metrics")
 
 
 def guard(needed: Scope) -> Guard:
     async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
         require(needed, await authenticate(request))
-        return await handler(request)
+        if request.path in _NEVER_SHED:
+            return await to_the_end(handler(request))
+        return await request.app[SHEDDER].serve(
+            partial(handler, request), Traffic.of(request), request.match_info.get("user")
+        )
 
     return admit
 
@@ -39,10 +47,21 @@ async def authenticate(request: web.Request) -> Scope:
 
 
 async def scope_of(request: web.Request) -> Scope | None:
+    """Of the token or key that a request bears. A wrong one is counted."""
+    scope = await _scope_of(request)
+    if not scope and request.headers.get("Authorization", "").lower().startswith("bearer "):
+        await request.app[DOORWAY].tokens.count(sessions.client_of(request))
+    return scope
+
+
+async def _scope_of(request: web.Request) -> Scope | None:
     if sessions.has_bearer(request):
         return Scope.ADMIN
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    return await request.app[KEYS].scope_of(given.strip()) if scheme.lower() == "bearer" else None
+    if scheme.lower() != "bearer":
+        return None
+    with request.app[DOORWAY].line_of(sessions.client_of(request)):
+        return await request.app[KEYS].scope_of(given.strip())
 
 
 @contextmanager
@@ -52,7 +71,7 @@ def until_revoked(request: web.Request) -> Iterator[None]:
     async def watch() -> None:
         while request.transport:
             with suppress(DatabaseUnavailable):
-                if not await scope_of(request) and request.transport:
+                if not await _scope_of(request) and request.transport:
                     request.transport.abort()
             await asyncio.sleep(_RECHECK_EVERY)
 

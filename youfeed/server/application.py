@@ -5,7 +5,7 @@ import errno
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import cache, partial
+from functools import cache
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -14,9 +14,10 @@ from youfeed import log
 from youfeed.admin.keys import KeyChecker
 from youfeed.app import App
 from youfeed.db import keyvalue
-from youfeed.errors import YoufeedError
+from youfeed.errors import UsageError, YoufeedError
 from youfeed.scheduler import Scheduler
 from youfeed.server import access, assets, greader, problems, services
+from youfeed.server.clients import Doorway
 from youfeed.server.dashboard import routes as dashboard
 from youfeed.server.me import routes as me
 from youfeed.server.overload import LoadShedder
@@ -39,6 +40,7 @@ from youfeed.server.v1 import (
     timelines,
     webhooks,
 )
+from youfeed.settings import Settings
 
 OPERATIONS = [
     *accounts.operations,
@@ -62,7 +64,7 @@ MOUNTS = [
     Mount(public.routes, anyone),
     *greader.MOUNTS,
 ]
-_SHEDDER = web.AppKey("shedder", LoadShedder)
+_SHORTEST_TOKEN = 16
 _GUARDS = web.AppKey("guards", dict[web.AbstractRoute, Guard])
 
 
@@ -70,6 +72,7 @@ _GUARDS = web.AppKey("guards", dict[web.AbstractRoute, Guard])
 async def listening(built: App, scheduler: Scheduler) -> AsyncIterator[str]:
     """Yields the server's address."""
     app, settings, db = _application(), built.settings, built.db
+    _check_token(settings)
     app[services.SETTINGS] = settings
     app[services.DB] = db
     app[services.METRICS] = built.metrics
@@ -83,13 +86,14 @@ async def listening(built: App, scheduler: Scheduler) -> AsyncIterator[str]:
     app[services.WEBSUB] = built.websub
     app[services.SIGNER] = built.gate.signer
     app[services.TOKEN] = settings.api_token or await keyvalue.api_token(db)
-    app[_SHEDDER] = LoadShedder(built.metrics)
+    app[services.SHEDDER] = LoadShedder(built.metrics)
+    app[services.DOORWAY] = Doorway()
     app[services.KEYS] = KeyChecker(db)
     app[TASKS] = BackgroundTasks(db)
     app[changes.WATCHER] = watcher = changes.Watcher(db)
     # It logs a traceback for each malformed request, which is no news on the open internet.
     logging.getLogger("aiohttp.server").setLevel(logging.CRITICAL)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2, handler_cancellation=True)
     await runner.setup()
     watching = asyncio.create_task(watcher.watch())
     try:
@@ -99,6 +103,19 @@ async def listening(built: App, scheduler: Scheduler) -> AsyncIterator[str]:
         await watcher.close()
         await app[TASKS].finish(grace=settings.timeout)
         await runner.cleanup()
+
+
+def _check_token(settings: Settings) -> None:
+    """Every guess at it is checked, so only its length protects it."""
+    if not settings.api_token or len(settings.api_token) >= _SHORTEST_TOKEN:
+        return
+    sentence = (
+        f"YOUFEED_API_TOKEN is short enough to be guessed: give it {_SHORTEST_TOKEN} random "
+        "characters or more, or leave it unset and have one made."
+    )
+    if settings.listen[0] not in ("127.0.0.1", "::1", "localhost"):
+        raise UsageError(sentence)
+    log.notice(sentence, settings.log_format)
 
 
 async def _bind(runner: web.AppRunner, host: str, port: int) -> str:
@@ -142,10 +159,7 @@ async def _admit(request: web.Request, handler: Handler) -> web.StreamResponse:
         # A stranger does not learn which routes exist.
         await access.authenticate(request)
         return await handler(request)
-    guard = request.app[_GUARDS][request.match_info.route]
-    # Behind the guard, so that strangers cannot take up the places.
-    shedding = partial(request.app[_SHEDDER].handle, handler)
-    return await guard(request, handler if guard is anyone else shedding)
+    return await request.app[_GUARDS][request.match_info.route](request, handler)
 
 
 @web.middleware

@@ -1,32 +1,53 @@
-"""Sheds the reads that would crowd out polls, which share their core and their connections."""
+"""Shares out the server, so that no user holds up another and all leave the polls their part.
+
+A request takes its user's one place for its kind of traffic, and then one of the server's. So a
+user's requests wait behind each other, and never fill the places or the database's pool.
+"""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from enum import Enum, auto
+from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
+from youfeed import threads
+from youfeed.db.database import Allowance, within
 from youfeed.metrics import Metrics
 from youfeed.server.problems import Refusal
 
-# A stream has a limit of its own, and an overload must still be seen.
-_EXEMPT = ("/v1/changes/stream", "/metrics")
+T = TypeVar("T")
+
+# Seconds, for a statement of a read. A write has no limit: it could be left half done.
+LONGEST_STATEMENT = 10.0
 _LARGE_PAGE = 200
 _LONGEST_REST = 0.25
 
 
 class Traffic(Enum):
-    """What a request is, where its method does not tell. Its guard says so."""
+    """Searches, large pages and apps queue apart, so as not to hold up a reader's next page."""
 
+    READ = auto()
+    COSTLY = auto()
     # An RSS app's read: large and in the background, and it fails the whole sync if turned away.
     SYNC = auto()
     WRITE = auto()
 
+    @staticmethod
+    def of(request: web.Request) -> "Traffic":
+        if request.method not in ("GET", "HEAD"):
+            return Traffic.WRITE
+        size = request.query.get("limit", "")[:9]
+        is_costly = request.query.get("q") or (size.isdecimal() and int(size) > _LARGE_PAGE)
+        return Traffic.COSTLY if is_costly else Traffic.READ
 
-TRAFFIC = web.RequestKey("traffic", Traffic)
+
+# Seconds that a request waits behind its user's others.
+_OWN_PATIENCE = {Traffic.READ: 3, Traffic.COSTLY: 3, Traffic.SYNC: 20, Traffic.WRITE: 30}
 
 
 class _Queue:
@@ -35,57 +56,100 @@ class _Queue:
         self._patience = patience
         self._waiting = 0
 
-    @asynccontextmanager
-    async def place(self) -> AsyncIterator[bool]:
-        """Yields whether a place came free in time."""
+    async def enter(self, held: ExitStack) -> bool:
+        """Whether a place came free in time. It is given back when `held` closes."""
         self._waiting += 1
         try:
             async with asyncio.timeout(self._patience):
                 await self._places.acquire()
-            has_place = True
         except TimeoutError:
-            has_place = False
+            return False
         finally:
             self._waiting -= 1
-        started = time.thread_time()
-        try:
-            yield has_place
-        finally:
-            if has_place and self._waiting:
-                # The place rests for as long as the event loop has just worked, so that a crowd
-                # of clients leaves the polls their share of it.
-                rest = min(time.thread_time() - started, _LONGEST_REST)
-                asyncio.get_running_loop().call_later(rest, self._places.release)
-            elif has_place:
-                self._places.release()
+        held.callback(self._leave, time.thread_time())
+        return True
+
+    def _leave(self, entered: float) -> None:
+        if self._waiting:
+            # The place rests for as long as the event loop has just worked, so that a crowd
+            # of requests leaves the polls and the other users their share of it.
+            rest = min(time.thread_time() - entered, _LONGEST_REST)
+            asyncio.get_running_loop().call_later(rest, self._places.release)
+        else:
+            self._places.release()
+
+
+class Share:
+    """What one user may hold at a time."""
+
+    def __init__(self) -> None:
+        self.queues = {kind: _Queue(1, patience) for kind, patience in _OWN_PATIENCE.items()}
+        # Together, fewer than a pool has.
+        self.connections = asyncio.Semaphore(2)
+        self.connections_for_sites = asyncio.Semaphore(1)
+        self.thread = asyncio.Lock()
+
+
+# The user's share and the places, of the request that a task works for.
+_HELD: ContextVar[tuple[Share | None, ExitStack]] = ContextVar("held")
 
 
 class LoadShedder:
-    """Searches, large pages and apps queue apart, so as not to hold up a reader's next page."""
-
     def __init__(self, metrics: Metrics) -> None:
         self._metrics = metrics
-        self._ordinary = _Queue(places=6, patience=3)
-        self._costly = _Queue(places=2, patience=0.8)
-        self._syncs = _Queue(places=2, patience=20)
+        self._shares: WeakValueDictionary[str, Share] = WeakValueDictionary()
+        # Writes have no places in common, which a few slow uploads could fill.
+        self._queues = {
+            Traffic.READ: _Queue(places=6, patience=3),
+            Traffic.COSTLY: _Queue(places=2, patience=0.8),
+            Traffic.SYNC: _Queue(places=2, patience=20),
+        }
 
-    async def handle(self, handler: Handler, request: web.Request) -> web.StreamResponse:
-        if not (queue := self._queue_for(request)):
-            return await handler(request)
-        async with queue.place() as has_place:
-            if has_place:
-                return await handler(request)
+    async def serve(
+        self,
+        work: Callable[[], Awaitable[T]],
+        traffic: Traffic,
+        user: str | None = None,
+        *,
+        is_timed: bool = True,
+    ) -> T:
+        """When its client goes, a request is cancelled, unless it is a write that has begun."""
+        share = None
+        if user and not (share := self._shares.get(user)):
+            share = self._shares[user] = Share()
+        with ExitStack() as places, ExitStack() as context:
+            if share and not await share.queues[traffic].enter(places):
+                raise self._refusal("This user has too many requests waiting")
+            if (queue := self._queues.get(traffic)) and not await queue.enter(places):
+                raise self._refusal("Too many requests are waiting")
+            is_write = traffic is Traffic.WRITE
+            seconds = LONGEST_STATEMENT if is_timed and not is_write else None
+            context.enter_context(within(Allowance(share and share.connections, seconds)))
+            context.callback(_HELD.reset, _HELD.set((share, places)))
+            context.callback(threads.TURN.reset, threads.TURN.set(share and share.thread))
+            return await (to_the_end(work()) if is_write else work())
+
+    def _refusal(self, cause: str) -> Refusal:
         self._metrics.count("shed_requests")
-        raise Refusal(503, "overloaded", "Too many requests are waiting: try again shortly.", 1)
-
-    def _queue_for(self, request: web.Request) -> _Queue | None:
-        if traffic := request.get(TRAFFIC):
-            return self._syncs if traffic is Traffic.SYNC else None
-        if request.method not in ("GET", "HEAD") or request.path in _EXEMPT:
-            return None
-        return self._costly if _is_costly(request) else self._ordinary
+        return Refusal(503, "overloaded", f"{cause}: try again shortly.", 1)
 
 
-def _is_costly(request: web.Request) -> bool:
-    size = request.query.get("limit", "")[:9]
-    return bool(request.query.get("q")) or (size.isdecimal() and int(size) > _LARGE_PAGE)
+@contextmanager
+def waiting_for_a_site() -> Iterator[Share | None]:
+    """Gives the request's places back, as a site may take minutes. Yields its user's share."""
+    share, places = _HELD.get()
+    places.close()
+    # Apart from the user's other requests and with no time limit, as what a site says to us
+    # must be written down at once, and others may be waiting for the same answer.
+    with within(Allowance(share and share.connections_for_sites)):
+        yield share
+
+
+async def to_the_end(work: Awaitable[T]) -> T:
+    """A cancellation waits for the work, and does not reach it."""
+    task = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await asyncio.gather(task, return_exceptions=True)
+        raise

@@ -7,6 +7,7 @@ from typing import Any
 
 from aiohttp import web
 
+from youfeed.db.database import TooSlow
 from youfeed.display import to_json
 from youfeed.errors import (
     UNREACHABLE,
@@ -18,11 +19,11 @@ from youfeed.errors import (
 )
 from youfeed.fetch.rules.failures import REMEMBERED, Remembered
 from youfeed.units import FOREVER
-from youfeed.users.accounts import TooManyAttempts, WrongPassword
+from youfeed.users.accounts import WrongPassword
 
 MEDIA_TYPE = "application/problem+json"
 _AFTER_AN_OUTAGE = 5
-_STATUSES: dict[type, int] = {WrongPassword: 401, TooManyAttempts: 429}
+_STATUSES: dict[type, int] = {WrongPassword: 401, TooSlow: 503}
 
 Document = dict[str, Any]
 

@@ -17,6 +17,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from youfeed.admin.types import Scope
 from youfeed.display import printable, size, to_json
+from youfeed.server.overload import to_the_end
 from youfeed.server.problems import Refusal
 
 MAX_JSON_BODY = 16 * 1024
@@ -37,7 +38,7 @@ class Mount:
 
 async def anyone(request: web.Request, handler: typedefs.Handler) -> web.StreamResponse:
     """The guard of public routes."""
-    return await handler(request)
+    return await to_the_end(handler(request))
 
 
 class Body(BaseModel):
@@ -58,11 +59,9 @@ class Operation:
     parameters: type[BaseModel] | None = None
     body: Content = None
     max_body: int = MAX_JSON_BODY
-    # Ignores parameters and fields that it does not know, as clients of the first release expect.
-    lenient: bool = False
 
     def __post_init__(self) -> None:
-        if isinstance(self.body, type) and not self.lenient and not issubclass(self.body, Body):
+        if isinstance(self.body, type) and not issubclass(self.body, Body):
             raise TypeError(f"The body of {self.method} {self.path} must derive from Body.")
 
     @cached_property
@@ -71,8 +70,9 @@ class Operation:
         return [name for name in names if f"{{{name}}}" not in self.path]
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
-        if not self.lenient:
-            self._refuse_unknown(request.query)
+        self._refuse_unknown(name for name, _ in request.query.items())
+        if not self.body and request.body_exists:
+            await _refuse_body(request)
         arguments = []
         try:
             if self.parameters:
@@ -87,11 +87,15 @@ class Operation:
         return await self.handler(request, *arguments)
 
     def _refuse_unknown(self, names: Iterable[str]) -> None:
+        seen = set()
         for name in names:
             if name not in self.query_names:
                 known = ", ".join(self.query_names) or "none"
                 detail = f"{name[:50]} is not a parameter of this route, which takes {known}."
                 raise Refusal(422, "bad_request", printable(detail))
+            if name in seen:
+                raise Refusal(422, "bad_request", f"{name} may be given only once.")
+            seen.add(name)
 
 
 class Operations(list[Operation]):
@@ -109,6 +113,12 @@ class Operations(list[Operation]):
             return handler
 
         return register
+
+
+async def _refuse_body(request: web.Request) -> None:
+    # Some clients send an empty object with every POST, and it says nothing.
+    if (await read_body(request, MAX_JSON_BODY)).strip() not in (b"", b"{}"):
+        raise Refusal(422, "bad_request", "This route takes no body: see /openapi.json.")
 
 
 def _refusal(error: ValidationError) -> Refusal:

@@ -14,6 +14,8 @@ from youfeed.metrics import Metrics
 from youfeed.polling.types import Result
 from youfeed.polling.websub import WebSub
 from youfeed.scheduler import Scheduler
+from youfeed.server.clients import Doorway
+from youfeed.server.overload import LoadShedder
 from youfeed.settings import Settings
 from youfeed.users.erasure import UserData
 from youfeed.users.following import Following
@@ -32,3 +34,5 @@ WEBSUB = web.AppKey("websub", WebSub)
 SIGNER: web.AppKey[Signer | None] = web.AppKey("signer")
 KEYS = web.AppKey("keys", KeyChecker)
 TOKEN = web.AppKey("token", str)
+SHEDDER = web.AppKey("shedder", LoadShedder)
+DOORWAY = web.AppKey("doorway", Doorway)

@@ -1,6 +1,7 @@
 """Sessions as browsers hold them, and forms that only our own pages can send."""
 
 import hmac
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
@@ -9,12 +10,13 @@ from multidict import MultiDict
 
 from youfeed.display import size
 from youfeed.errors import FormatError
+from youfeed.server.clients import Client
 from youfeed.server.problems import Refusal
 from youfeed.server.routing import MAX_JSON_BODY, read_body
-from youfeed.server.services import DB, TOKEN
+from youfeed.server.services import DB, DOORWAY, SETTINGS, TOKEN
 from youfeed.units import DAY
 from youfeed.users import accounts
-from youfeed.users.accounts import Kind, Session
+from youfeed.users.accounts import Kind, Session, WrongPassword
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Cookie:
     async def session(self, request: web.Request) -> Session | None:
         if not (token := request.cookies.get(self.name)):
             return None
-        return await accounts.find_session(request.app[DB], self.kind, token, request.app[TOKEN])
+        return await find(request, self.kind, token)
 
     def give(self, request: web.Request, response: web.StreamResponse, session: Session) -> None:
         response.set_cookie(
@@ -37,7 +39,7 @@ class Cookie:
             path=self.path,
             httponly=True,
             samesite=self.same_site,
-            secure=request.secure or request.headers.get("X-Forwarded-Proto") == "https",
+            secure=client_of(request).is_https,
         )
 
     async def end(self, request: web.Request, response: web.StreamResponse) -> None:
@@ -51,14 +53,35 @@ OPERATOR = Cookie(Kind.OPERATOR, "youfeed_session", "/", "Strict")
 READER = Cookie(Kind.READER, "youfeed_reader", "/me", "Lax")
 
 
+def client_of(request: web.Request) -> Client:
+    return Client.of(request, request.app[SETTINGS].trusted_proxies)
+
+
+async def find(request: web.Request, kind: Kind, token: str) -> Session | None:
+    """An unknown token counts as no guess: its holder must get the 401 that asks to sign in."""
+    app = request.app
+    with app[DOORWAY].line_of(client_of(request)):
+        return await accounts.find_session(app[DB], kind, token, app[TOKEN])
+
+
 async def sign_in(request: web.Request, kind: Kind, user: str, password: str) -> Session:
-    """A reader's or an app's. Raises WrongPassword or TooManyAttempts."""
-    return await accounts.sign_in(request.app[DB], kind, user, password, _client(request))
+    """A reader's or an app's. Raises WrongPassword, or a refusal after many of those."""
+    return await _attempt(request, accounts.sign_in(request.app[DB], kind, user, password))
 
 
 async def sign_in_operator(request: web.Request, given: str) -> Session:
     app = request.app
-    return await accounts.sign_in_operator(app[DB], given, app[TOKEN], _client(request))
+    return await _attempt(request, accounts.sign_in_operator(app[DB], given, app[TOKEN]))
+
+
+async def _attempt(request: web.Request, signing_in: Awaitable[Session]) -> Session:
+    doorway, client = request.app[DOORWAY], client_of(request)
+    try:
+        with doorway.line_of(client):
+            return await signing_in
+    except WrongPassword:
+        await doorway.passwords.count(client)
+        raise
 
 
 def has_bearer(request: web.Request) -> bool:
@@ -110,11 +133,6 @@ def form_key(session: Session) -> str:
 def check_form_key(session: Session, given: str) -> None:
     if not _same(given, form_key(session)):
         raise Refusal(403, "cross_site", "This form has expired: load its page again.")
-
-
-def _client(request: web.Request) -> str:
-    # Not X-Forwarded-For, which a guesser could change at every attempt.
-    return request.remote or ""
 
 
 def _same(given: str, expected: str) -> bool:

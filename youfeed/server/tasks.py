@@ -11,19 +11,22 @@ from aiohttp import web
 
 from youfeed import log
 from youfeed.db import keyvalue
-from youfeed.db.database import Database
+from youfeed.db.database import Database, within
 from youfeed.display import to_json
 from youfeed.errors import DatabaseUnavailable, NotFound, YoufeedError
 from youfeed.feeds.discovery import site_key
 from youfeed.server import problems
+from youfeed.server.overload import Share, waiting_for_a_site
 from youfeed.server.problems import Document, Refusal
 from youfeed.server.routing import json_response
 from youfeed.units import HOUR
 
 MOST_SITES = 50
 MOST_WAITING = 1000
+MOST_OF_A_USER = 20
 _ANSWERED_WITHIN = 10
-_PENDING = "pending"
+# Seconds. A job that has not been renewed for so long has lost its process.
+_LEASE = 9.0
 
 Answer = tuple[int, Document]
 
@@ -32,21 +35,34 @@ class BackgroundTasks:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._by_site: Counter[str] = Counter()
+        self._by_user: Counter[Share | None] = Counter()
         self._tasks: set[asyncio.Task[object]] = set()
 
     @contextmanager
     def place_for(self, source: str) -> Iterator[None]:
         """Many requests for one site count once, as they share one discovery."""
         site = site_key(source)
+        with waiting_for_a_site() as user:
+            self._check_room(site, user)
+            self._by_site[site] += 1
+            self._by_user[user] += 1
+            try:
+                yield
+            finally:
+                self._by_site -= Counter([site])
+                self._by_user -= Counter([user])
+
+    def _check_room(self, site: str, user: Share | None) -> None:
         is_full = site not in self._by_site and len(self._by_site) >= MOST_SITES
-        if is_full or self._by_site.total() >= MOST_WAITING:
-            detail = f"{MOST_SITES} sites are being looked at already: try again shortly."
-            raise Refusal(429, "too_many_discoveries", detail, retry_after=5)
-        self._by_site[site] += 1
-        try:
-            yield
-        finally:
-            self._by_site -= Counter([site])
+        # Whoever has filled the places, a user who has none yet gets one.
+        is_first = user and not self._by_user[user]
+        if user and self._by_user[user] >= MOST_OF_A_USER:
+            cause = f"This user is waiting for {MOST_OF_A_USER} sites"
+        elif (is_full and not is_first) or self._by_site.total() >= MOST_WAITING:
+            cause = f"{MOST_SITES} sites are being looked at"
+        else:
+            return
+        raise Refusal(429, "too_many_discoveries", f"{cause} already: try again shortly.", 5)
 
     async def answer(
         self, source: str, work: Callable[[], Awaitable[Answer]], user: str | None = None
@@ -59,7 +75,7 @@ class BackgroundTasks:
             return _response(*task.result())
         # In the database, because the client's next request may reach another process.
         job_id = secrets.token_hex(16)
-        await keyvalue.put(self._db, f"job {job_id}", _PENDING, HOUR)
+        await self._renew(job_id)
         self._keep(asyncio.create_task(self._record(job_id, task, user)))
         return _pending(job_id)
 
@@ -76,8 +92,11 @@ class BackgroundTasks:
         answer = await keyvalue.get(self._db, f"job {job_id}")
         if answer is None:
             raise NotFound("There is no such job; a result is kept for an hour.")
-        if answer == _PENDING:
-            return _pending(job_id)
+        if isinstance(answer, dict):
+            if answer["pending_until"] > self._db.now().timestamp():
+                return _pending(job_id)
+            detail = "The process that worked on this has stopped: send the request again."
+            raise Refusal(410, "job_lost", detail)
         status, body = answer
         return _response(200 if status < 300 else status, body)
 
@@ -97,9 +116,17 @@ class BackgroundTasks:
         return problem["status"], problem
 
     async def _record(self, job_id: str, task: "asyncio.Task[Answer]", user: str | None) -> None:
-        answer = json.loads(to_json(await task))
-        with suppress(DatabaseUnavailable):
-            await keyvalue.put(self._db, f"job {job_id}", answer, HOUR, user)
+        with within(None):  # The lease must not wait behind its user's requests.
+            while not (await asyncio.wait([task], timeout=_LEASE / 3))[0]:
+                with suppress(DatabaseUnavailable):
+                    await self._renew(job_id)
+            answer = json.loads(to_json(task.result()))
+            with suppress(DatabaseUnavailable):
+                await keyvalue.put(self._db, f"job {job_id}", answer, HOUR, user)
+
+    async def _renew(self, job_id: str) -> None:
+        lease = {"pending_until": self._db.now().timestamp() + _LEASE}
+        await keyvalue.put(self._db, f"job {job_id}", lease, HOUR)
 
     def _keep(self, task: "asyncio.Task[object]") -> None:
         self._tasks.add(task)
@@ -116,4 +143,4 @@ def _response(status: int, body: Document) -> web.Response:
 def _pending(job_id: str) -> web.Response:
     location = f"/v1/jobs/{job_id}"
     headers = {"Location": location, "Retry-After": "2"}
-    return json_response({"status": _PENDING, "location": location}, 202, headers)
+    return json_response({"status": "pending", "location": location}, 202, headers)

@@ -39,6 +39,8 @@ async def test_signing_out_ends_the_session_on_the_server(app):
 async def test_wrong_tokens_are_slowed(app):
     statuses = [(await app.anyone.post("/sign-in", data={"token": "x"})).status for _ in range(6)]
     assert statuses == [401] * 5 + [429]
+    right = await app.anyone.post("/sign-in", data={"token": "secret"}, allow_redirects=False)
+    assert right.status == 303
 
 
 async def test_a_users_password_does_not_open_the_dashboard(app):

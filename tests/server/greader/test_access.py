@@ -20,7 +20,6 @@ from tests.support.app import eventually
 from youfeed.server import greader
 from youfeed.server.greader.calls import MAX_BODY, MAX_IDS, MAX_ITEMS
 from youfeed.users import accounts
-from youfeed.users.accounts.rules import FREE_ATTEMPTS
 
 LOGIN = "/accounts/ClientLogin"
 CALLS = sorted({route.path for mount in greader.MOUNTS[1:] for route in mount.routes})
@@ -40,15 +39,17 @@ async def test_a_password_gives_a_token_that_ends_with_a_new_password(app, ada):
 
 
 async def test_wrong_passwords_are_slowed(app, ada):
-    for _ in range(FREE_ATTEMPTS):
+    for _ in range(5):
         wrong = await app.anyone.post(LOGIN, data={"Email": "ada", "Passwd": "guess"})
         assert (wrong.status, await wrong.text()) == (401, "Error=BadAuthentication\n")
+    again = await app.anyone.post(LOGIN, data={"Email": "ada", "Passwd": "guess"})
+    assert again.status == 429 and int(again.headers["Retry-After"]) > 0
     right = await app.anyone.post(LOGIN, data={"Email": "ada", "Passwd": ada.password})
-    assert right.status == 429 and int(right.headers["Retry-After"]) > 0
+    assert right.status == 200
 
 
 async def test_only_an_apps_token_opens_the_calls_and_it_opens_nothing_else(app, ada):
-    page = await accounts.sign_in(app.db, accounts.Kind.READER, "ada", ada.password, "")
+    page = await accounts.sign_in(app.db, accounts.Kind.READER, "ada", ada.password)
     for given in ("", "Bearer secret", "GoogleLogin auth=secret", f"GoogleLogin auth={page.token}"):
         for path in PATHS:
             for method in ("GET", "POST"):
@@ -65,7 +66,7 @@ async def test_the_edit_token_may_be_left_out_or_stand_alone_but_not_be_wrong(ap
     for wrong in ("stale", bea.token):
         await ada.post("edit-tag", 401, i=1, a=READ, T=wrong)
     assert await ada.titles(READ) == ""
-    again = await accounts.sign_in(app.db, accounts.Kind.APP, "ada", ada.password, "")
+    again = await accounts.sign_in(app.db, accounts.Kind.APP, "ada", ada.password)
     for right in (token, f"{token}\n", again.token, "", "x"):
         assert await ada.post("edit-tag", i=1, a=READ, T=right) == "OK"
     alone = await app.anyone.post(f"{API}/edit-tag", data={"i": 1, "a": STARRED, "T": token})
@@ -164,7 +165,7 @@ async def test_syncs_queue_apart_from_other_reads_and_are_not_turned_away(app, a
         await connection.execute("LOCK TABLE entries")
         syncs = [asyncio.create_task(ada.post("stream/items/contents", i=1)) for _ in range(30)]
         syncs += [asyncio.create_task(ada.get("stream/contents", n=10_000)) for _ in range(30)]
-        blocked = "SELECT count(*) >= 2 FROM pg_locks WHERE NOT granted"
+        blocked = "SELECT count(*) = 1 FROM pg_locks WHERE NOT granted"
         await eventually(lambda: connection.fetchval(blocked))
         assert (await app.http.get("/v1/users/ada/subscriptions")).status == 200
         assert await ada.post("rename-tag", s=label("a"), dest=label("b")) == "OK"

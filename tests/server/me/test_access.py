@@ -1,4 +1,5 @@
 import re
+from functools import partial
 
 import aiohttp
 import pytest
@@ -15,8 +16,8 @@ def paths(method):
 
 
 async def test_no_route_opens_to_a_stranger_or_to_another_kind_of_secret(app, anna):
-    token = (await accounts.sign_in(app.db, accounts.Kind.APP, "anna", anna.password, "")).token
-    operator = await accounts.sign_in_operator(app.db, "secret", "secret", "")
+    token = (await accounts.sign_in(app.db, accounts.Kind.APP, "anna", anna.password)).token
+    operator = await accounts.sign_in_operator(app.db, "secret", "secret")
     for headers in (
         {},
         {"Authorization": "Bearer secret"},
@@ -64,11 +65,13 @@ async def test_the_cookie_is_for_the_page_alone_and_hidden_from_scripts(app, ann
 
 
 async def test_wrong_passwords_are_slowed_and_tell_nothing_of_the_user(app, anna):
-    for user in ("anna", "nobody"):
-        pages = [await Reader(app).post("/me/sign-in", user=user, password="x") for _ in range(6)]
+    for user, address in (("anna", "198.51.100.1"), ("nobody", "198.51.100.2")):
+        send = partial(Reader(app).post, "/me/sign-in", {"X-Forwarded-For": address})
+        pages = [await send(user=user, password="x") for _ in range(6)]
         assert [page.status for page in pages] == [401] * 5 + [429]
         assert pages[0].one("[role=alert]") == "The name or the password is wrong."
         assert int(pages[-1].headers["Retry-After"]) > 0
+        assert (await send(user="anna", password=anna.password)).status == 303
 
 
 async def test_a_form_leads_back_to_our_own_pages_only(app, anna):

@@ -6,7 +6,7 @@ import pytest
 
 from youfeed.units import DAY, HOUR
 from youfeed.users import accounts
-from youfeed.users.accounts import Kind, TooManyAttempts, WrongPassword, rules
+from youfeed.users.accounts import Kind, WrongPassword, rules
 
 
 @pytest.fixture
@@ -14,8 +14,8 @@ async def password(app):
     return await accounts.new_password(app.db, "anna")
 
 
-def sign_in(app, password, user="anna", kind=Kind.READER, client="here"):
-    return accounts.sign_in(app.db, kind, user, password, client)
+def sign_in(app, password, user="anna", kind=Kind.READER):
+    return accounts.sign_in(app.db, kind, user, password)
 
 
 async def is_open(app, session, api_token=""):
@@ -57,18 +57,18 @@ async def test_a_new_password_ends_the_old_one_and_its_sessions(app, password):
 async def test_a_session_opens_no_door_of_another_kind(app):
     password = await accounts.new_password(app.db, "admin")
     opened = [await sign_in(app, password, "admin", kind) for kind in (Kind.READER, Kind.APP)]
-    opened.append(await accounts.sign_in_operator(app.db, "secret", "secret", "here"))
+    opened.append(await accounts.sign_in_operator(app.db, "secret", "secret"))
     for session in opened:
         doors = [k for k in Kind if await accounts.find_session(app.db, k, session.token, "secret")]
         assert doors == [session.kind]
     with pytest.raises(WrongPassword):
-        await accounts.sign_in_operator(app.db, password, "secret", "here")
+        await accounts.sign_in_operator(app.db, password, "secret")
     with pytest.raises(WrongPassword):
         await sign_in(app, "secret", "admin")
 
 
 async def test_the_operators_session_dies_with_the_token_and_after_half_a_day(app):
-    session = await accounts.sign_in_operator(app.db, "secret", "secret", "here")
+    session = await accounts.sign_in_operator(app.db, "secret", "secret")
     assert not await is_open(app, session, "another")
     await app.let_pass(11 * HOUR)
     assert await is_open(app, session, "secret")
@@ -96,31 +96,14 @@ async def test_an_app_that_signs_in_at_every_start_pushes_no_other_out(app, pass
     assert await app.db.value("SELECT count(*) FROM sign_in_sessions") == rules.MOST_SESSIONS
 
 
-@pytest.mark.parametrize("user", ["anna", "nobody"])
-async def test_guesses_sent_at_once_to_two_processes_are_slowed(app, make_app, password, user):
-    other = await make_app()
-    first, second = await asyncio.gather(guess(app, 6, user=user), guess(other, 6, user=user))
-    assert first + second == {WrongPassword: 5, TooManyAttempts: 7}
-
-
-async def test_a_wait_holds_for_the_right_password_too_but_not_for_other_clients(app, password):
-    await guess(app, 5)
-    with pytest.raises(TooManyAttempts):
-        await sign_in(app, password)
-    assert await sign_in(app, password, client="elsewhere")
-    await app.let_pass(rules.wait_after(5))
+async def test_wrong_passwords_never_keep_the_right_one_out(app, password):
+    assert await guess(app, 30) == {WrongPassword: 30}
     assert await sign_in(app, password)
-    assert await guess(app, 5) == {WrongPassword: 5}
-    assert await sign_in(app, await accounts.new_password(app.db, "anna"))
 
 
 async def test_many_right_passwords_at_once_are_not_slowed(app, password):
     opened = await asyncio.gather(*(sign_in(app, password) for _ in range(12)))
     assert len(set(opened)) == 12
-
-
-def test_the_wait_doubles_up_to_five_minutes():
-    assert [rules.wait_after(n) for n in (4, 5, 6, 7, 13, 10**6)] == [0, 2, 4, 8, 300, 300]
 
 
 async def test_the_command_prints_a_password_that_works(app, youfeed):

@@ -1,6 +1,7 @@
 """All the dashboard's routes, and the guard that lets an operator at them."""
 
 import re
+from functools import partial
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -21,8 +22,11 @@ from youfeed.server.dashboard import (
     users,
 )
 from youfeed.server.dashboard.view import VIEW, Routes, View
+from youfeed.server.overload import Traffic
+from youfeed.server.problems import Refusal
+from youfeed.server.services import SHEDDER
 from youfeed.server.v1.subscriptions import MAX_LIST_BODY
-from youfeed.users.accounts import TooManyAttempts, WrongPassword
+from youfeed.users.accounts import WrongPassword
 
 _TOPICS = (
     *(overview, feeds, feed_actions, sources, checks, hosts, blocking),
@@ -53,7 +57,8 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
                 view.form = await sessions.read_form(request)
             if view.session:
                 sessions.check_form_key(view.session, view.form.get("key", ""))
-        return await handler(request)
+        work = partial(handler, request)
+        return await request.app[SHEDDER].serve(work, Traffic.of(request), is_timed=False)
     except YoufeedError as error:
         view.problem = error
         is_outage = isinstance(error, DatabaseUnavailable)
@@ -89,7 +94,7 @@ async def sign_in(view: View) -> web.Response:
         session = await sessions.sign_in_operator(view.request, view.form.get("token", ""))
     except WrongPassword:
         return _sign_in_form(view, destination, "That is not the token.")
-    except TooManyAttempts as error:
+    except Refusal as error:
         return _sign_in_form(view, destination, str(error), 429)
     response = pages.go_to(destination)
     sessions.OPERATOR.give(view.request, response, session)

@@ -8,11 +8,10 @@ from aiohttp.typedefs import Handler
 from youfeed.errors import NotFound, YoufeedError
 from youfeed.server import problems, sessions
 from youfeed.server.greader.calls import API, FORM, MAX_BODY, SESSION, Form, Routes, failure
-from youfeed.server.overload import TRAFFIC, Traffic
+from youfeed.server.overload import Traffic
 from youfeed.server.problems import Refusal
 from youfeed.server.routing import MAX_JSON_BODY, Guard, json_response
-from youfeed.server.services import DB
-from youfeed.users import accounts
+from youfeed.server.services import DB, SHEDDER
 from youfeed.users.accounts import Kind, Session, WrongPassword
 
 _AUTHORIZATION = re.compile(r"GoogleLogin\s+auth=\"?([^\s\"]+)", re.IGNORECASE)
@@ -28,7 +27,8 @@ login_routes, reads, unknown = Routes(), Routes(), Routes()
 async def client_login(request: web.Request) -> web.Response:
     try:
         form = await Form.read(request, MAX_JSON_BODY)
-        session = await sessions.sign_in(request, Kind.APP, form.get("Email"), form.get("Passwd"))
+        user = form.get("Email").strip()
+        session = await sessions.sign_in(request, Kind.APP, user, form.get("Passwd"))
     except WrongPassword as error:
         return _failure(request, Refusal(401, error.code, "Error=BadAuthentication\n"))
     except YoufeedError as error:
@@ -42,9 +42,13 @@ async def client_login(request: web.Request) -> web.Response:
 def guard(traffic: Traffic) -> Guard:
     async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            request[SESSION], request[FORM] = await _authenticate(request)
-            request[TRAFFIC] = traffic
-            return await handler(request)
+            session, form = await _authenticate(request)
+
+            async def work() -> web.StreamResponse:
+                request[SESSION], request[FORM] = session, form or await _read(request, session)
+                return await handler(request)
+
+            return await request.app[SHEDDER].serve(work, traffic, session.user)
         except YoufeedError as error:
             return _failure(request, error)
 
@@ -69,22 +73,25 @@ async def unknown_call(_: web.Request) -> web.Response:
     raise NotFound("youfeed does not have this call of the Google Reader API.")
 
 
-async def _authenticate(request: web.Request) -> tuple[Session, Form]:
+async def _authenticate(request: web.Request) -> tuple[Session, Form | None]:
     header = _AUTHORIZATION.match(request.headers.get("Authorization", ""))
     if not header:
         form = await Form.read(request, _MAX_STRANGERS_BODY)
         return await _session(request, form.get("T") if request.method == "POST" else ""), form
-    session = await _session(request, header[1])
+    return await _session(request, header[1]), None
+
+
+async def _read(request: web.Request, session: Session) -> Form:
     form = await Form.read(request, MAX_BODY)
     # An app may sign in again and keep the edit token that it had.
     is_plain = (token := form.get("T").strip()) in (*_NO_EDIT_TOKEN, session.token)
     if not is_plain and (await _session(request, token)).user != session.user:
         raise _unauthorized()
-    return session, form
+    return form
 
 
 async def _session(request: web.Request, token: str) -> Session:
-    if token and (session := await accounts.find_session(request.app[DB], Kind.APP, token)):
+    if token and (session := await sessions.find(request, Kind.APP, token)):
         return session
     raise _unauthorized()
 

@@ -5,9 +5,10 @@ from aiohttp import web
 from youfeed.display import to_json
 from youfeed.server import pages, sessions
 from youfeed.server.me.visit import HOME, Routes, Visit
+from youfeed.server.problems import Refusal
 from youfeed.server.services import USER_DATA
 from youfeed.users import accounts
-from youfeed.users.accounts import Kind, TooManyAttempts, WrongPassword
+from youfeed.users.accounts import Kind, WrongPassword
 
 routes = Routes()
 
@@ -17,7 +18,7 @@ async def sign_in(visit: Visit) -> web.Response:
     user = visit.form.get("user", "").strip()
     try:
         session = await sessions.sign_in(visit.request, Kind.READER, user, visit.text("password"))
-    except (WrongPassword, TooManyAttempts) as error:
+    except (WrongPassword, Refusal) as error:
         return visit.bare_page("sign_in.html", error=error, typed=visit.text("user"))
     if visit.session:
         await accounts.sign_out(visit.db, visit.session)

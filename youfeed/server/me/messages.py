@@ -48,7 +48,10 @@ _CAUSES: dict[str, str] = {
 _OURS = _("Something is wrong on our side. Try again in a moment.")
 _ERRORS = {
     "wrong_password": _("The name or the password is wrong."),
-    "too_many_attempts": _("Too many wrong passwords. Wait a few minutes and try again."),
+    "too_many_attempts": _(
+        "The name or the password is wrong again. Check them, or ask for a new password."
+    ),
+    "too_slow": _("That took too long. Try fewer words, or mute fewer."),
     "cross_site": _("This page has expired. Load it again."),
     "bad_cursor": _("This page has expired. Load it again."),
     "bad_request": _("We cannot use what you typed. Try other words."),

@@ -25,7 +25,7 @@ async def export_user(request: web.Request, of: OfUser) -> web.Response:
     return json_response(await request.app[USER_DATA].export(of.user))
 
 
-@operations.add("DELETE", USER, {204: None}, parameters=OfUser, scope=Scope.READER, lenient=True)
+@operations.add("DELETE", USER, {204: None}, parameters=OfUser, scope=Scope.READER)
 async def forget_user(request: web.Request, of: OfUser) -> web.Response:
     """Delete everything that is held about a user.
 

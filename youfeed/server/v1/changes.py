@@ -102,9 +102,7 @@ class Watcher:
 WATCHER = web.AppKey("watcher", Watcher)
 
 
-@operations.add(
-    "GET", "/v1/changes", {200: Changes}, parameters=ChangesQuery, scope=Scope.CHANGES, lenient=True
-)
+@operations.add("GET", "/v1/changes", {200: Changes}, parameters=ChangesQuery, scope=Scope.CHANGES)
 async def read_changes(request: web.Request, asked: ChangesQuery) -> web.Response:
     """Read what has changed since a cursor.
 
@@ -121,7 +119,6 @@ async def read_changes(request: web.Request, asked: ChangesQuery) -> web.Respons
     {200: "text/event-stream"},
     parameters=StreamQuery,
     scope=Scope.CHANGES,
-    lenient=True,
 )
 async def stream_changes(request: web.Request, asked: StreamQuery) -> web.StreamResponse:
     """Receive changes as server-sent events.

@@ -15,8 +15,8 @@ operations = Operations()
 
 
 class CheckRequest(Address):
-    ignore_robots: bool = Field(False, strict=True, description="For a person checking one URL.")
-    fresh: bool = Field(False, strict=True, description="Ask even if an answer is remembered.")
+    ignore_robots: bool = Field(False, description="For a person checking one URL.")
+    fresh: bool = Field(False, description="Ask even if an answer is remembered.")
 
 
 class OfJob(BaseModel):
@@ -56,7 +56,6 @@ class Check(MaybeRemembered):
     {200: Candidates, 202: Pending},
     body=Address,
     scope=Scope.READER,
-    lenient=True,
 )
 async def discover(request: web.Request, body: Address) -> web.Response:
     """List a site's feeds, best first, and follow nothing."""
@@ -74,7 +73,6 @@ async def discover(request: web.Request, body: Address) -> web.Response:
     {200: Check, 202: Pending},
     body=CheckRequest,
     scope=Scope.ADMIN,
-    lenient=True,
 )
 async def check_url(request: web.Request, body: CheckRequest) -> web.Response:
     """Audit a feed or a page once."""
@@ -92,11 +90,11 @@ async def check_url(request: web.Request, body: CheckRequest) -> web.Response:
     {200: "application/json", 202: Pending},
     parameters=OfJob,
     scope=Scope.READER,
-    lenient=True,
 )
 async def job_result(request: web.Request, of: OfJob) -> web.Response:
     """Ask for the result of a request that was answered with 202.
 
-    202 while it is under way; then 200 with that request's answer, or its problem.
+    202 while it is under way; then 200 with that request's answer, or its problem. 410 if
+    the process that worked on it has stopped.
     """
     return await request.app[TASKS].result(of.job_id)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from youfeed.feeds import State
+from youfeed.server.routing import Body
 from youfeed.urls import MAX_URL_LENGTH
 from youfeed.users import MAX_USER_LENGTH
 
@@ -35,7 +36,7 @@ class OfUser(BaseModel):
     )
 
 
-class Address(BaseModel):
+class Address(Body):
     url: Source
 
 

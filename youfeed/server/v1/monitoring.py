@@ -55,13 +55,13 @@ class Health(BaseModel):
     status: Literal["ok"]
 
 
-@operations.add("GET", "/healthz", {200: Health}, scope=None, lenient=True)
+@operations.add("GET", "/healthz", {200: Health}, scope=None)
 async def healthz(_: web.Request) -> web.Response:
     """Tell that the process answers."""
     return json_response({"status": "ok"})
 
 
-@operations.add("GET", "/readyz", {200: Health}, scope=None, lenient=True)
+@operations.add("GET", "/readyz", {200: Health}, scope=None)
 async def readyz(request: web.Request) -> web.Response:
     """Tell that the database answers and can store, and that the scheduler is alive."""
     try:
@@ -76,7 +76,7 @@ async def readyz(request: web.Request) -> web.Response:
     return json_response({"status": "ok"})
 
 
-@operations.add("GET", "/metrics", {200: "text/plain"}, scope=Scope.METRICS, lenient=True)
+@operations.add("GET", "/metrics", {200: "text/plain"}, scope=Scope.METRICS)
 async def metrics(request: web.Request) -> web.Response:
     """Give metrics in Prometheus's text format."""
     trouble = await request.app[DB].trouble()

@@ -1,6 +1,5 @@
 """The feeds that a user follows, one by one and as OPML."""
 
-import asyncio
 from typing import Any, Self
 
 from aiohttp import web
@@ -15,6 +14,7 @@ from youfeed.server.services import DB, FOLLOWING, SETTINGS
 from youfeed.server.tasks import TASKS, Answer
 from youfeed.server.v1.models import USER, Candidate, Feed, Id, OfUser, Pending, Source
 from youfeed.server.v1.timelines import Folder
+from youfeed.threads import compute
 from youfeed.users import MAX_SUBSCRIPTIONS, lists
 from youfeed.users.types import Followed
 
@@ -29,7 +29,7 @@ class OfSubscription(OfUser):
     feed_id: Id
 
 
-class Names(BaseModel):
+class Names(Body):
     custom_title: str | None = Field(None, description="Null or blank for the feed's own title.")
     folders: list[Folder] | None = Field(None, description="All that the feed is to be in.")
 
@@ -38,7 +38,7 @@ class Names(BaseModel):
         return {field: value for field, value in names.items() if field in self.model_fields_set}
 
 
-class SubscriptionChange(Names, Body):
+class SubscriptionChange(Names):
     """A field that is left out stays as it is."""
 
 
@@ -86,7 +86,6 @@ class Imported(BaseModel):
     parameters=OfUser,
     body=NewSubscription,
     scope=Scope.READER,
-    lenient=True,
 )
 async def subscribe(request: web.Request, of: OfUser, body: NewSubscription) -> web.Response:
     """Follow a site or a feed.
@@ -117,7 +116,6 @@ async def subscribe(request: web.Request, of: OfUser, body: NewSubscription) -> 
     {200: Feeds},
     parameters=OfUser,
     scope=Scope.READER,
-    lenient=True,
 )
 async def list_subscriptions(request: web.Request, of: OfUser) -> web.Response:
     """List the feeds that a user follows."""
@@ -148,7 +146,6 @@ async def change_subscription(
     {204: None},
     parameters=OfSubscription,
     scope=Scope.READER,
-    lenient=True,
 )
 async def unsubscribe(request: web.Request, of: OfSubscription) -> web.Response:
     """Unfollow a feed, if the user follows it."""
@@ -158,9 +155,7 @@ async def unsubscribe(request: web.Request, of: OfSubscription) -> web.Response:
     return web.Response(status=204)
 
 
-@operations.add(
-    "GET", f"{USER}/opml", {200: _OPML}, parameters=OfUser, scope=Scope.READER, lenient=True
-)
+@operations.add("GET", f"{USER}/opml", {200: _OPML}, parameters=OfUser, scope=Scope.READER)
 async def export_opml(request: web.Request, of: OfUser) -> web.Response:
     """Export a user's subscriptions as OPML."""
     followed = await users.export(request.app[DB], of.user)
@@ -174,7 +169,6 @@ async def export_opml(request: web.Request, of: OfUser) -> web.Response:
     parameters=OfUser,
     body=_OPML,
     scope=Scope.READER,
-    lenient=True,
 )
 async def import_opml(request: web.Request, of: OfUser) -> web.Response:
     """Follow the feeds of an OPML file, a CSV file or a list of URLs, all or none."""
@@ -183,7 +177,7 @@ async def import_opml(request: web.Request, of: OfUser) -> web.Response:
 
 
 async def import_list(app: web.Application, user: str, body: bytes) -> dict[str, Any]:
-    listed = await asyncio.to_thread(lists.read, body, "The body")
+    listed = await compute(lambda: lists.read(body, "The body"), is_heavy=True)
     if not listed.found:
         raise FormatError("The body lists no feed: send OPML, CSV or one URL a line.")
     if len(listed.found) > MAX_SUBSCRIPTIONS:

@@ -56,7 +56,6 @@ class Timeline(BaseModel):
     {200: Timeline},
     parameters=TimelineQuery,
     scope=Scope.READER,
-    lenient=True,
 )
 async def timeline(request: web.Request, asked: TimelineQuery) -> web.Response:
     """Page through a user's entries, newest first.

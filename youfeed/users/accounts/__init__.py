@@ -6,15 +6,14 @@ from youfeed.users.accounts.signing_in import (
     sign_in,
     sign_in_operator,
     sign_out,
-    sweep,
 )
 from youfeed.users.accounts.store.passwords import erase, export
-from youfeed.users.accounts.types import Kind, Session, TooManyAttempts, WrongPassword
+from youfeed.users.accounts.store.sessions import sweep
+from youfeed.users.accounts.types import Kind, Session, WrongPassword
 
 __all__ = [
     "Kind",
     "Session",
-    "TooManyAttempts",
     "WrongPassword",
     "erase",
     "export",

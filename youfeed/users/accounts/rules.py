@@ -1,18 +1,15 @@
-"""How secrets are made and kept, how long a session lasts, and how long a wrong guess costs."""
+"""How secrets are made and kept, and how long a session lasts."""
 
 import hmac
 import secrets
 
-from youfeed.units import DAY, HOUR, MINUTE
+from youfeed.units import DAY, HOUR
 from youfeed.users.accounts.types import Kind
 
 # Since a user's session was last used, and since the operator's began.
 LIFETIME = {Kind.READER: 90 * DAY, Kind.APP: 365 * DAY, Kind.OPERATOR: 12 * HOUR}
 # Of one user and kind. One more ends the least used.
 MOST_SESSIONS = 100
-FREE_ATTEMPTS = 5
-LONGEST_WAIT = 5 * MINUTE
-ATTEMPTS_REMEMBERED = HOUR
 
 # Easy to type on a phone: no capitals, and no two that look alike.
 _ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
@@ -30,10 +27,3 @@ def random_token() -> str:
 def hashed(secret: str, key: str = "") -> bytes:
     """A slow hash protects passwords that people chose. Ours are too random to be searched for."""
     return hmac.digest(key.encode(errors="replace"), secret.encode(errors="replace"), "sha256")
-
-
-def wait_after(failures: int) -> int:
-    """Seconds until the next attempt. Short enough that a stranger locks nobody out for long."""
-    if failures < FREE_ATTEMPTS:
-        return 0
-    return min(2 << min(failures - FREE_ATTEMPTS, 16), LONGEST_WAIT)

@@ -1,7 +1,6 @@
 """Sessions, and why one is refused."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
 from enum import StrEnum
 
 from youfeed.errors import YoufeedError
@@ -29,12 +28,3 @@ class WrongPassword(YoufeedError):
 
     def __init__(self) -> None:
         super().__init__("The name or the password is wrong: `youfeed password` makes a new one.")
-
-
-class TooManyAttempts(YoufeedError):
-    code = "too_many_attempts"
-    retry_at: datetime
-
-    def __init__(self, retry_at: datetime) -> None:
-        super().__init__("There have been too many wrong attempts: wait a little and try again.")
-        self.retry_at = retry_at

@@ -1,1 +1,1 @@
-"""The SQL of passwords, sessions and wrong attempts."""
+"""The SQL of passwords and sessions."""

@@ -1,13 +1,10 @@
 """A user's password, as a hash. The user's sessions hang on its row."""
 
 from youfeed.db.database import Connection, Database
-from youfeed.users.accounts.store import attempts
 
 
 async def replace(db: Database, user: str, password_hash: bytes) -> None:
     async def write(connection: Connection) -> None:
-        # In the order of a sign-in's locks: its attempts, then the password.
-        await attempts.forgive_all(connection, user)
         await connection.execute(
             """
             INSERT INTO user_passwords (user_id, hash) VALUES ($1, $2)
@@ -21,16 +18,13 @@ async def replace(db: Database, user: str, password_hash: bytes) -> None:
     await db.transaction(write)
 
 
-async def hash_of(connection: Connection, user: str) -> bytes | None:
+async def lock_if_right(connection: Connection, user: str, password_hash: bytes) -> bool:
     """Locked, so that no session opens on a password that is being replaced."""
-    stored: bytes | None = await connection.fetchval(
-        "SELECT hash FROM user_passwords WHERE user_id = $1 FOR NO KEY UPDATE", user
-    )
-    return stored
+    sql = "SELECT true FROM user_passwords WHERE user_id = $1 AND hash = $2 FOR NO KEY UPDATE"
+    return bool(await connection.fetchval(sql, user, password_hash))
 
 
 async def erase(connection: Connection, user: str) -> None:
-    await attempts.forgive_all(connection, user)
     await connection.execute("DELETE FROM user_passwords WHERE user_id = $1", user)
 
 
