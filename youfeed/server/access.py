@@ -49,8 +49,9 @@ async def authenticate(request: web.Request) -> Scope:
 async def scope_of(request: web.Request) -> Scope | None:
     """Of the token or key that a request bears. A wrong one is counted."""
     scope = await _scope_of(request)
-    if not scope and request.headers.get("Authorization", "").lower().startswith("bearer "):
-        await request.app[DOORWAY].tokens.count(sessions.client_of(request))
+    given = request.headers.get("Authorization", "")
+    if not scope and given.lower().startswith("bearer "):
+        await request.app[DOORWAY].tokens.count(sessions.client_of(request), given)
     return scope
 
 

@@ -51,18 +51,25 @@ class Guesses:
 
     def __init__(self, free: int) -> None:
         self._free = free
-        # How many, and when the last was. The longest silent address comes first.
-        self._wrong: dict[str, tuple[int, float]] = {}
+        # Hashes of the free ones, and when the last was. The longest silent address comes first.
+        self._wrong: dict[str, tuple[set[int], float]] = {}
 
-    async def count(self, client: Client) -> None:
-        """Beyond the free ones, a wrong guess waits and is then refused with 429."""
+    async def count(self, client: Client, guess: str | None = None) -> None:
+        """Beyond the free ones, a wrong guess waits and is then refused with 429.
+
+        The same `guess` again is no new one, but a program that holds a revoked key.
+        """
         now = time.monotonic()
-        before, at = self._wrong.pop(client.address, (0, now))
-        wrong = before + 1 if now - at < _REMEMBERED else 1
-        self._wrong[client.address] = wrong, now
+        free, at = self._wrong.pop(client.address, (set(), now))
+        if now - at > _REMEMBERED:
+            free.clear()
+        self._wrong[client.address] = free, now
         if len(self._wrong) > MOST_ADDRESSES:
             del self._wrong[next(iter(self._wrong))]
-        if wrong > self._free:
+        mark = len(free) if guess is None else hash(guess)
+        if len(free) < self._free:
+            free.add(mark)
+        elif mark not in free:
             await asyncio.sleep(_DELAY)
             detail = "That is wrong, as many attempts from this address were: check it."
             raise Refusal(429, "too_many_attempts", detail, _REMEMBERED)
