@@ -1,10 +1,17 @@
+import asyncio
+import os
 import subprocess
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.sites import rss
-from youfeed.db import backup
+from youfeed import alerts
+from youfeed.admin import actions, keys, takedowns
+from youfeed.admin.types import WITHOUT_NOTE, Scope
+from youfeed.db import backup, keyvalue
 from youfeed.db.database import open_database
 from youfeed.db.embedded.layout import programs
 from youfeed.errors import YoufeedError
@@ -22,7 +29,7 @@ SHAPE = """
 
 async def restore(url, path=RELEASED):
     async with open_database(Settings(database_url=url), migrate=False) as db:
-        await backup.restore(db, path)
+        await actions.restore(db, path)
 
 
 def test_a_backup_over_tls_holds_ours_alone_and_restores_under_another_role(
@@ -95,3 +102,101 @@ async def test_a_backup_of_a_newer_youfeed_or_another_file_is_refused(new_databa
         await restore(await new_database(), tmp_path / "newer")
     with pytest.raises(YoufeedError, match=r"changed nothing.*not appear to be a valid"):
         await restore(await new_database(), Path(__file__))
+
+
+async def test_a_backup_of_nothing_makes_no_database_and_keeps_the_good_file(
+    embedded, tmp_path, new_database
+):
+    (tmp_path / "dump").write_text("good")
+    assert "YOUFEED_DATA_DIR" in embedded("backup", "dump", status=1).stderr
+    url = await new_database("template0")
+    assert "YOUFEED_DATABASE_URL" in embedded("backup", "dump", status=1, database_url=url).stderr
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"dump": "good"}
+    async with open_database(Settings(database_url=url), migrate=False) as db:
+        assert not await db.value("SELECT count(*) FROM pg_tables WHERE schemaname = 'public'")
+
+
+@pytest.mark.parametrize("victim", ["youfeed", "pg_dump"])
+async def test_a_killed_backup_leaves_the_good_file_and_no_other(youfeed, app, tmp_path, victim):
+    (folder := tmp_path / "backups").mkdir()
+    (folder / "dump").write_text("good")
+    obstacle = await app.db.connector.connect_for_long_work()
+    await obstacle.execute("BEGIN; LOCK takedowns")
+    command = youfeed.start("backup", folder / "dump")
+    while not await app.db.value("SELECT true FROM pg_locks WHERE NOT granted"):
+        await asyncio.sleep(0.05)
+    [pg_dump] = psutil.Process(command.pid).children()
+    (command if victim == "youfeed" else pg_dump).kill()
+    assert command.wait(30) != 0 and "Traceback" not in command.output()
+    await obstacle.close()
+    assert {file.name: file.read_text() for file in folder.iterdir()} == {"dump": "good"}
+
+
+@pytest.mark.parametrize("has_nameless_files", [True, False])
+async def test_a_backup_replaces_the_old_file_and_is_private(
+    app, tmp_path, monkeypatch, new_database, has_nameless_files
+):
+    if not has_nameless_files:
+        monkeypatch.delattr(os, "O_TMPFILE")
+        monkeypatch.setattr("tempfile._O_TMPFILE_WORKS", False)
+    (path := tmp_path / "dump").write_text("old")
+    await backup.dump(app.db, path)
+    assert list(tmp_path.iterdir()) == [path] and path.stat().st_mode & 0o777 == 0o600
+    await restore(await new_database(), path)
+
+
+async def test_a_restore_keeps_what_its_target_has_and_applies_it(
+    youfeed, site, tmp_path, new_database, make_app
+):
+    for host in ("stays", "blocked", "purged"):
+        site[f"{host}.test/feed.xml"] = rss(host, "withdrawn")
+    youfeed("add", *(site.url(host=f"{host}.test") for host in ("stays", "blocked", "purged")))
+    source = await make_app()
+    target = await make_app(database_url=(url := await new_database()))
+    for db, name in ((source.db, "old"), (target.db, "new")):
+        await actions.block(db, f"{name}.test")
+        await takedowns.take_down(db, f"https://giornale.example/{name}")
+        await actions.add_webhook(
+            db, f"http://127.0.0.1:{site.port}/{name}", [alerts.Event.ALERT], WITHOUT_NOTE
+        )
+        await keys.add(db, name, Scope.READER)
+        await keys.add(db, "both", Scope.READER)
+        await keyvalue.api_token(db)
+    youfeed("password", "ada", database_url=url)
+    youfeed("backup", "dump")
+    await actions.block(target.db, "blocked.test")
+    await actions.block(target.db, "purged.test", purge=True)
+    await takedowns.take_down(target.db, "https://giornale.example/withdrawn")
+    own = [
+        "SELECT hash FROM api_keys",
+        "SELECT hash FROM user_passwords",
+        "SELECT url, secret FROM webhooks",
+        "SELECT at, detail FROM operator_actions",
+        "SELECT * FROM holds",
+        "SELECT * FROM takedowns",
+        "SELECT value FROM key_values WHERE name = 'api token'",
+    ]
+    before = [set(await target.db.fetch(sql)) for sql in own]
+
+    made_at = youfeed.json("restore", "dump", database_url=url, TZ="Asia/Tokyo")["made_at"]
+    assert timedelta() < datetime.now(UTC) - datetime.fromisoformat(made_at) < timedelta(minutes=9)
+    db = (await make_app(database_url=url)).db
+    for sql, rows in zip(own, before, strict=True):
+        assert rows and rows <= set(await db.fetch(sql)), sql
+    assert {row[0] for row in await db.fetch("SELECT name FROM api_keys")} == {"old", "new", "both"}
+    sizes = ("webhooks", "takedowns", "holds")
+    assert [await db.value(f"SELECT count(*) FROM {table}") for table in sizes] == [2, 3, 4]
+    assert {row[0] for row in await db.fetch("SELECT title FROM entries")} == {"stays", "blocked"}
+    causes = {feed["url"]: feed["cause"] for feed in youfeed.json("feeds", database_url=url)}
+    assert causes == {
+        site.url(host="stays.test"): None,
+        site.url(host="blocked.test"): "opted_out",
+        site.url(host="purged.test"): "opted_out",
+    }
+
+
+async def test_a_restore_refuses_a_target_with_rows_that_it_could_not_keep(app):
+    await alerts.add_alert(app.db, "ada", "terremoto", None)
+    with pytest.raises(YoufeedError, match=r"in use \(it has alerts\)"):
+        await actions.restore(app.db, RELEASED)
+    assert await app.db.value("SELECT count(*) FROM alerts") == 1

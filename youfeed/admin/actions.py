@@ -2,6 +2,8 @@
 
 import re
 from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
 
 from youfeed import alerts, entries, feeds, fetch
 from youfeed.admin.store import overviews, record
@@ -104,6 +106,22 @@ async def add_webhook(
 async def remove_webhook(db: Database, webhook_id: int, by: Operator) -> None:
     await alerts.remove_webhook(db, webhook_id)
     await record.add(db, by, Action.REMOVE_WEBHOOK, f"Webhook {webhook_id}")
+
+
+async def restore(db: Database, path: Path) -> tuple[datetime, bool]:
+    """Returns when the backup was made, and whether the target had something of its own."""
+    from youfeed.db.backup import restoring  # It imports Alembic, which takes a second.
+
+    async with restoring(db, path) as (made_at, kept, restored):
+        record_so_far = kept.get("operator_actions", [])
+        purged = {row["host"] for row in record_so_far if row["action"] == Action.PURGE}
+        for host in {hold["host"] for hold in kept.get("holds", [])}:
+            await feeds.show_holds(restored, host)
+            if host in purged and host in await fetch.opted_out_under(restored, host):
+                await _purge(restored, host)
+        for takedown in kept.get("takedowns", []):
+            await entries.take_down(restored, takedown["url"])
+    return made_at, bool(kept)
 
 
 async def _blockable(db: Database, given: str, *, purge: bool) -> str:

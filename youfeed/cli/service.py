@@ -8,12 +8,13 @@ from typing import Annotated
 import typer
 
 from youfeed import log, metrics
+from youfeed.admin import actions
 from youfeed.cli import output
 from youfeed.cli.common import Json, with_database
 from youfeed.db import keyvalue
 from youfeed.db.database import Database
 from youfeed.db.trouble import DatabaseTrouble
-from youfeed.display import size
+from youfeed.display import iso, size
 from youfeed.errors import UsageError, YoufeedError
 from youfeed.settings import Settings
 
@@ -86,19 +87,23 @@ def ready(as_json: Json = False) -> None:
 @commands.command()
 def backup(file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: Json = False) -> None:
     """Write a snapshot of the whole database to FILE. The service may keep running."""
-    from youfeed.db.backup import dump
+    from youfeed.db.backup import back_up
 
     with output.progress("Backing up"):
-        with_database(lambda db, _: dump(db, file), migrate=False)
+        asyncio.run(back_up(Settings.from_environment(), file))
     length = file.stat().st_size
     output.report({"file": str(file), "bytes": length}, as_json, f"Wrote {file} ({size(length)}).")
 
 
 @commands.command()
 def restore(file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: Json = False) -> None:
-    """Load a backup into an empty database, embedded or not."""
-    from youfeed.db import backup as job
-
+    """Load a backup into a database that has no feeds, and keep all that is there."""
     with output.progress("Restoring"):
-        with_database(lambda db, _: job.restore(db, file), migrate=False)
-    output.report({"file": str(file)}, as_json, f"Restored {file}.")
+        made_at, had_own = with_database(lambda db, _: actions.restore(db, file), migrate=False)
+    sentence = f"Restored {file}, which was made at {iso(made_at)}."
+    if had_own:
+        sentence += (
+            " What this database held is kept: its own token, or a key or password under the same"
+            " name, goes before the backup's."
+        )
+    output.report({"file": str(file), "made_at": made_at}, as_json, sentence)

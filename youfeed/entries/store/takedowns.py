@@ -124,6 +124,7 @@ async def _wait_for_writers(db: Database) -> None:
             """
             SELECT array_agg(virtualtransaction) FROM pg_locks
             WHERE relation = 'entries'::regclass AND mode = 'RowExclusiveLock'
+              AND pid <> pg_backend_pid()
               AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
               AND coalesce(virtualtransaction = ANY($1), true)
             """,
