@@ -55,7 +55,7 @@ async def test_a_string_of_keywords_works_too(hosted, tenant):
 @pytest.mark.parametrize(
     "parameter",
     "gssencmode=require require_auth=scram-sha-256 sslcrldir=/etc sslaccept=strict sslmode=strong "
-    "connect_timeout=soon sslcert=/nowhere.pem&sslmode=require".split(),
+    "ssl=true requiressl=1 connect_timeout=soon sslcert=/nowhere.pem&sslmode=require".split(),
 )
 async def test_a_parameter_that_cannot_be_honoured_is_refused_by_name(hosted, tenant, parameter):
     with pytest.raises(UsageError, match=parameter.partition("=")[0]) as refusal:

@@ -31,7 +31,8 @@ WITHDRAWN = "https://giornale.example/ritirato"
 FLAGS = """
 import json, typer.main, youfeed.cli
 commands = typer.main.get_command(youfeed.cli.app).commands.items()
-print(json.dumps([f"{n} {o}" for n, c in commands for p in c.params for o in p.opts if "-" in o]))
+flags = [f"{n} {o}" for n, c in commands for p in c.params for o in p.opts if "-" in o]
+print(json.dumps([flag for flag in flags if flag != "entries --FEED"]))  # Never documented.
 """
 
 

@@ -103,7 +103,7 @@ def list_entries(
     feed: Annotated[
         str | None,
         # Under Typer 0.27.3 the first release takes the second spelling alone.
-        typer.Option("--feed", "--FEED", metavar="FEED", help="Only this id or URL."),
+        typer.Option("--feed", metavar="FEED", help="Only this id or URL."),
     ] = None,
     limit: Annotated[int, typer.Option(min=0, metavar="N", help="At most N; 0 is all.")] = 50,
     search: Annotated[

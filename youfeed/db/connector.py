@@ -38,6 +38,11 @@ _LONGEST_STATEMENT = 900
 PLANS_KEPT = 10
 _PRIMARY: dict[str, Any] = {"target_session_attrs": "read-write"}
 _FAILURES = (*OUTAGES, asyncpg.PostgresError)
+_BAD_PARAMETERS = (
+    asyncpg.ClientConfigurationError,
+    asyncpg.UndefinedObjectError,
+    asyncpg.CantChangeRuntimeParamError,
+)
 
 
 class Connector:
@@ -46,7 +51,7 @@ class Connector:
         self._external: _ExternalServer | None = None
         if settings.database_url:
             _forget_hidden_home()
-            dsn = Dsn.parse(settings.database_url)
+            dsn = Dsn(settings.database_url)
             for sentence in dsn.notices:
                 log.notice(sentence, settings.log_format)
             self._external = _ExternalServer(dsn)
@@ -183,7 +188,7 @@ def _refusal(error: Exception) -> UsageError | DatabaseUnavailable:
         return DatabaseTrouble(Trouble.DISK_FULL)
     if isinstance(error, ssl.SSLCertVerificationError):
         advice = "name its authority's certificate with sslrootcert= in YOUFEED_DATABASE_URL"
-    elif isinstance(error, asyncpg.ClientConfigurationError | asyncpg.UndefinedObjectError):
+    elif isinstance(error, _BAD_PARAMETERS):
         return invalid(describe(error))
     elif isinstance(error, ValueError):  # Its words may hold a part of the password.
         return invalid("write postgresql://user:password@host/database")

@@ -8,9 +8,6 @@ import os
 import re
 import socket
 import ssl
-from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
 from urllib.parse import parse_qsl, urlencode
 
 from youfeed.display import printable
@@ -59,38 +56,27 @@ _OPTION = re.compile(r"(?:-c\s*|--)([\w.-]+)=((?:\\.|[^\s\\])*)")
 CONNECT_TIMEOUT = 10
 
 
-@dataclass(frozen=True)
 class Dsn:
-    # One a host, so that each gets the whole of `connect_timeout`, as in libpq.
-    urls: tuple[str, ...]
-    seeks_primary: bool
-    connect_timeout: float | None
-    socket_options: tuple[tuple[int, int, int], ...]
-    # A pooler refuses nearly all settings in the startup message, so the rest are SET afterwards.
-    startup: Mapping[str, str]
-    session: Mapping[str, str]
-    # Parameters that are not honoured as written, a sentence each.
-    notices: tuple[str, ...]
-
-    @classmethod
-    def parse(cls, text: str, environment: Mapping[str, str] = os.environ) -> "Dsn":
+    def __init__(self, text: str) -> None:
         userinfo, hosts, path, given = _split(text)
         if "service" not in given:  # Whose file goes before the environment.
-            given = {n: environment[v] for n, v in _VARIABLES.items() if environment.get(v)} | given
-        notices = (*_replace_channel_binding(given), *_settle_tls(given), *_drop_unsupported(given))
-        timeout = _whole_number(given, "connect_timeout", CONNECT_TIMEOUT) or None
-        socket_options = _socket_options(given)
-        startup, session = _server_settings(given)
-        query = urlencode(given)
-        return cls(
-            tuple(f"postgresql://{userinfo}{host}{path}?{query}" for host in hosts.split(",")),
-            "," in hosts + given.get("host", "") and "target_session_attrs" not in given,
-            timeout,
-            socket_options,
-            startup,
-            session,
-            notices,
+            given = {n: os.environ[v] for n, v in _VARIABLES.items() if os.getenv(v)} | given
+        # Each step takes its own parameters out, and those of asyncpg are left.
+        self.notices = [
+            *_replace_channel_binding(given),
+            *_settle_tls(given),
+            *_drop_unsupported(given),
+        ]
+        self.connect_timeout = _whole_number(given, "connect_timeout", CONNECT_TIMEOUT) or None
+        self.socket_options = _socket_options(given)
+        # A pooler refuses nearly all settings in the startup message, so the rest are SET later.
+        self.startup, self.session = _server_settings(given)
+        self.seeks_primary = (
+            "," in hosts + given.get("host", "") and "target_session_attrs" not in given
         )
+        # One a host, so that each gets the whole of `connect_timeout`, as in libpq.
+        query = urlencode(given)
+        self.urls = [f"postgresql://{userinfo}{host}{path}?{query}" for host in hosts.split(",")]
 
 
 def invalid(advice: str) -> UsageError:
@@ -120,10 +106,8 @@ def _replace_channel_binding(given: dict[str, str]) -> list[str]:
 
 
 def _settle_tls(given: dict[str, str]) -> list[str]:
-    for name, value in (("ssl", "true"), ("requiressl", "1")):  # Older spellings.
-        if given.pop(name, None) == value and given.get("sslmode") not in _REQUIRING_TLS:
-            given["sslmode"] = "require"
-    if given.get("sslmode") == "verify-full" and not _has_own_root_certificate():
+    own_root = os.path.expanduser("~/.postgresql/root.crt")  # noqa: PTH111 (HOME may be unknown)
+    if given.get("sslmode") == "verify-full" and not os.access(own_root, os.F_OK):
         given.setdefault("sslrootcert", "system")
     if given.get("sslrootcert") == "system":
         # Anybody can get a public certificate, so only its name proves anything.
@@ -142,13 +126,6 @@ def _settle_tls(given: dict[str, str]) -> list[str]:
     return []
 
 
-def _has_own_root_certificate() -> bool:
-    try:
-        return (Path.home() / ".postgresql" / "root.crt").exists()
-    except (OSError, RuntimeError):
-        return False
-
-
 def _drop_unsupported(given: dict[str, str]) -> list[str]:
     notices = []
     for name, granted in (_SECURITY | _HARMLESS).items():
@@ -161,12 +138,12 @@ def _drop_unsupported(given: dict[str, str]) -> list[str]:
     return notices
 
 
-def _socket_options(given: dict[str, str]) -> tuple[tuple[int, int, int], ...]:
+def _socket_options(given: dict[str, str]) -> list[tuple[int, int, int]]:
     options = [(socket.SOL_SOCKET, int(socket.SO_KEEPALIVE), _whole_number(given, "keepalives", 1))]
     for name, (constant, default) in _TCP_OPTIONS.items():
         if (value := _whole_number(given, name, default)) and hasattr(socket, constant):
             options.append((socket.IPPROTO_TCP, getattr(socket, constant), value))
-    return tuple(options)
+    return options
 
 
 def _server_settings(given: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]:
