@@ -101,11 +101,13 @@ async def dump(db: Database, path: Path) -> None:
             relations = (o for o in inventory.ours if o.kind not in ("function", "type"))
             options += [f"--table={relation.full_name}" for relation in relations]
         with _appearing_whole(path) as file:
+            # Not its standard output, to which it can only append: it rewrites the file's index.
+            options.append(f"--file=/dev/fd/{file.fileno()}")
             async with _lending(connection) as environment:
                 process = await asyncio.create_subprocess_exec(
                     *(programs() / "pg_dump", *options),
                     env=environment | _ENVIRONMENT,
-                    stdout=file,
+                    pass_fds=[file.fileno()],
                     stderr=subprocess.PIPE,
                 )
                 _, errors = await process.communicate()
