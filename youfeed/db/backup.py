@@ -17,7 +17,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, asynccontextmanager, closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import IO, Any, NamedTuple, TypeVar, cast
+from typing import IO, Any, BinaryIO, NamedTuple, TypeVar, cast
 
 import asyncpg
 
@@ -105,7 +105,8 @@ async def dump(db: Database, path: Path) -> None:
             options.append(f"--file=/dev/fd/{file.fileno()}")
             async with _lending(connection) as environment:
                 process = await asyncio.create_subprocess_exec(
-                    *(programs() / "pg_dump", *options),
+                    programs() / "pg_dump",
+                    *options,
                     env=environment | _ENVIRONMENT,
                     pass_fds=[file.fileno()],
                     stderr=subprocess.PIPE,
@@ -374,7 +375,7 @@ async def _load(migration: Migration, archive: _Archive) -> None:
             await connection.execute(lift)
         for table in tables:
             with archive.rows(table) as (columns, rows):
-                await connection.copy_to_table(table, columns=columns, source=rows)
+                await connection.copy_to_table(table, columns=columns, source=cast(BinaryIO, rows))
         for name in inventory.named("sequence"):
             await connection.execute(
                 "SELECT setval($1::text, $2, $3)", name, *archive.position(name)
