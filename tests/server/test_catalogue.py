@@ -10,7 +10,7 @@ from youfeed.server.application import OPERATIONS
 
 async def test_the_catalogue_is_paged_with_the_most_followed_first(app):
     urls = [f"https://{name}.test/f" for name in "abcd"]
-    await app.import_(*urls)
+    await app.import_(*urls, publish=True)
     await app.import_(urls[2], urls[3], "https://private.test/f", user="ada")
     await app.import_(urls[3], user="bea")
     found, cursor = [], ""
@@ -23,7 +23,7 @@ async def test_the_catalogue_is_paged_with_the_most_followed_first(app):
 async def test_a_listed_feed_and_its_entries_answer_to_an_old_id_too(app, site):
     site["/1"], site["/2"] = rss("a"), rss("b")
     for path in ("/1", "/2"):
-        await app.add(site.url(path))
+        await app.add(site.url(path), publish=True)
     await app.move(1, site.url("/2"))
     assert (await (await app.http.get("/v1/feeds/1")).json())["id"] == 2
     entries = (await (await app.http.get("/v1/feeds/1/entries")).json())["entries"]

@@ -63,7 +63,7 @@ async def test_titles_and_folders_are_the_same_in_the_api_and_in_opml(app, site)
 async def test_only_a_listed_feed_can_be_followed_by_its_id(app, site):
     private = await follow(app, site, "/private", "a", user=BEA)
     site["/public"] = rss("b")
-    body = {"feed_id": await app.add(site.url("/public")), "folders": ["Italia"]}
+    body = {"feed_id": await app.add(site.url("/public"), publish=True), "folders": ["Italia"]}
     answers = [await app.http.post(f"{ADA}/subscriptions", json=body) for _ in range(2)]
     assert [answer.status for answer in answers] == [201, 200]
     await problem(app.http.post(f"{ADA}/subscriptions", json={"feed_id": private["id"]}), 404)

@@ -8,6 +8,7 @@ from pathlib import Path
 from openapi_spec_validator import validate
 
 from tests.support.sites import alternate, html, item, rss
+from youfeed import feeds
 from youfeed.admin import keys
 from youfeed.admin.types import Scope
 from youfeed.server.application import OPERATIONS
@@ -33,7 +34,7 @@ async def test_the_document_is_valid_and_names_each_model_once(app):
 async def test_real_answers_have_just_the_fields_that_the_document_describes(app, site):
     site["/feed.xml"] = rss(item("a", extra=EPISODE), "b")
     for user in ("admin", "1"):
-        await app.add(site.url(), user)
+        await app.add(site.url(), user, publish=True)
     for operation in OPERATIONS:
         model = operation.responses.get(200)
         if operation.method == "GET" and isinstance(model, type):
@@ -82,6 +83,7 @@ async def test_a_generated_client_goes_from_key_to_unread_count(app, site, tmp_p
 
         by_url = models.NewSubscription(url=site.url("/"))
         await call("subscriptions.subscribe", "bea", body=by_url)
+        await feeds.set_listed(app.db, 1, True)
         [feed] = (await call("catalogue.search_catalogue", q="giorn")).feeds
         by_id = models.NewSubscription(feed_id=feed.id, folders=["Italia / Nord"])
         await call("subscriptions.subscribe", "ada", body=by_id)

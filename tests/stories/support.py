@@ -33,13 +33,13 @@ class Press:
 
     async def store(self, host, title):
         """Has an item stored and not grouped."""
-        await self.app.services.following.follow("admin", self.write(host, title))
+        await self.app.services.following.add("admin", self.write(host, title), publish=True)
 
     async def publish(self, host, title, name=None, user="admin", **fields):
         """Writes, and has the item stored and grouped."""
         url = self.write(host, title, name, **fields)
         if host not in self.feeds:
-            self.feeds[host] = await self.app.add(url, user)
+            self.feeds[host] = await self.app.add(url, user, publish=user == "admin")
         await self.app.poll(self.feeds[host])
 
     async def story_of(self, title):

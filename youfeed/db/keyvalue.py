@@ -58,11 +58,12 @@ async def delete_owned(connection: Connection, owner: str) -> None:
 
 
 async def delete_mentioning(connection: Connection, addresses: Sequence[str]) -> None:
-    """Delete the passing values that hold any of these, which are written without their scheme."""
+    """Delete the passing values that hold any of these and are no other user's own."""
     if addresses:
         await connection.execute(
             """
-            DELETE FROM key_values WHERE expires_at IS NOT NULL AND strpos(value::text, '/') > 0
+            DELETE FROM key_values
+             WHERE expires_at IS NOT NULL AND owner IS NULL AND strpos(value::text, '/') > 0
                AND EXISTS (SELECT FROM unnest($1::text[]) AS a WHERE strpos(value::text, a) > 0)
             """,
             addresses,

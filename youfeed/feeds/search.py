@@ -51,10 +51,11 @@ class Search:
         self._db = db
         self._gate = gate
         self._guesses = guesses
-        self._probes = Probes(settings, db, gate, visit)
         self._source = source
         self._starts = [feed_address(url) for url in readings(source)]
+        visit.for_url = visit.for_url or str(self._starts[0])
         self._visit = visit
+        self._probes = Probes(settings, db, gate, visit)
         self._guesses_left = candidates.MAX_GUESSES
         self._indexes_left = _INDEX_PAGES
         self._refreshes_left = _REFRESHES

@@ -24,6 +24,7 @@ from youfeed.fetch.store.request_log import (
     last_status,
     logged_requests,
     traffic,
+    what_led_to,
 )
 from youfeed.fetch.store.robots import outdate_robots
 from youfeed.fetch.store.turns import rewind_slots, sweep_slots
@@ -51,4 +52,5 @@ __all__ = [
     "sweep_slots",
     "traffic",
     "update_host",
+    "what_led_to",
 ]

@@ -141,6 +141,7 @@ class Hop:
             self._method,
             str(request.url),
             request.purpose,
+            self._visit.on_whose_behalf(str(request.url), request.purpose),
         )
         self._turn = await self._tools.rate_limiter.take(ask, host, address, self._visit, is_open)
         self._sent_at = time.monotonic()

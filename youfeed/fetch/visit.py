@@ -39,6 +39,8 @@ class Visit:
     # What is remembered from before this is set aside: by an operator who asks afresh, and by a
     # feed whose own schedule has come round since.
     recalls_since: datetime | None = None
+    # The address that all its requests are for: that of the first, unless it is given.
+    for_url: str | None = None
 
     # Filled in by the gate.
     sent: list[Purpose] = field(default_factory=list)
@@ -48,6 +50,13 @@ class Visit:
     # Each address that the latest fetch came to.
     hops: list[Url] = field(default_factory=list)
     robots_will_expire: bool = False
+
+    def on_whose_behalf(self, url: str, purpose: str) -> str | None:
+        """For the log, so that erasing a private address finds all that it led to."""
+        if purpose == Purpose.ROBOTS:
+            return None
+        self.for_url = self.for_url or url
+        return None if url == self.for_url else self.for_url
 
     def recalls(self, moment: datetime) -> bool:
         return self.recalls_since is None or moment > self.recalls_since

@@ -5,7 +5,7 @@ import re
 from datetime import datetime
 from functools import partial
 
-from youfeed import entries, fetch, log
+from youfeed import entries, feeds, fetch, log
 from youfeed.db.database import Database
 from youfeed.errors import HOLDS, REFUSALS, BadUrl, Cause, DatabaseUnavailable, FetchError
 from youfeed.fetch.gate import Gate
@@ -63,6 +63,8 @@ class ImageLookups:
 
     async def _look_up_for(self, feed_id: int, wanted_until: datetime) -> None:
         db = self._db
+        if not (feed := await feeds.by_id(db, feed_id)):
+            return None
         for _ in range(self._a_poll):
             # Asked anew each time, as the feed may have been refused or unfollowed meanwhile.
             wanted = await images.next_wanted(db, feed_id, db.now() - IMAGE_AGE)
@@ -70,17 +72,22 @@ class ImageLookups:
                 return await images.none_left(db, feed_id, wanted_until)
             entry_id, link = wanted
             is_ours = await images.mark(db, entry_id, looked_up=True)
-            if is_ours and not await _Lookup(db, self._gate).run(entry_id, link):
+            if is_ours and not await _Lookup(db, self._gate, feed.url).run(entry_id, link):
                 await images.mark(db, entry_id, looked_up=False)
                 break
         return None
 
 
 class _Lookup:
-    def __init__(self, db: Database, gate: Gate) -> None:
+    def __init__(self, db: Database, gate: Gate, feed_url: str) -> None:
         self._db = db
         self._gate = gate
-        self._visit = Visit(patience=_PATIENCE, in_background=True, before_hop=self._count)
+        self._visit = Visit(
+            patience=_PATIENCE,
+            in_background=True,
+            before_hop=self._count,
+            for_url=str(Url.parse(feed_url)),
+        )
         self._counted: list[str] = []
 
     async def run(self, entry_id: int, link: str) -> bool:

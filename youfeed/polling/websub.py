@@ -140,7 +140,10 @@ class WebSub:
             request = Request(
                 Url.parse(before.hub_url or ""), Purpose.WEBSUB, form=form, first_bytes=1024
             )
-            response = await self._gate.fetch(request, Visit(patience=6, can_come_back=True))
+            feed = await feeds.by_id(self._db, before.feed_id)
+            for_url = str(Url.parse(feed.url)) if feed else None
+            visit = Visit(patience=6, can_come_back=True, for_url=for_url)
+            response = await self._gate.fetch(request, visit)
         except (FetchError, BadUrl) as error:
             if isinstance(error, FetchError) and error.cause is Cause.BUSY:
                 await websub.save(self._db, before, error.retry_at)

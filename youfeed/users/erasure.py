@@ -8,6 +8,7 @@ from youfeed import feeds, fetch
 from youfeed.db import keyvalue
 from youfeed.db.database import Connection, Database
 from youfeed.errors import NotFound
+from youfeed.formats.links import feed_address
 from youfeed.urls import Url, readings
 from youfeed.users.store import state, subscriptions, traces
 from youfeed.users.types import Followed
@@ -58,7 +59,7 @@ async def erasably(
     db: Database, user: str, source: str, follow: Callable[[], Awaitable[Followed]]
 ) -> Followed:
     """Follow what a user typed, so that erasing the user leaves nothing of it, even meanwhile."""
-    url, followed = readings(source)[0], None
+    url, followed = feed_address(readings(source)[0]), None
     attempt = await traces.begin_attempt(db, user, url)
     try:
         followed = await follow()
@@ -90,11 +91,16 @@ async def _forget(
     connection: Connection, private: Sequence[int], typed: Sequence[Url], now: datetime
 ) -> None:
     erased = await feeds.erase(connection, await traces.unwanted(connection, private), now)
-    # A site's name is no secret, and nor is an address at which others still follow a feed.
-    secret = [url for url in {*typed, *erased} if url.target != "/"]
-    secret = await feeds.unknown_addresses(connection, secret)
-    await keyvalue.delete_mentioning(connection, [url.authority + url.target for url in secret])
-    await fetch.erase_logged_paths(connection, secret)
+    own = {*typed, *erased}
+    # An app may have looked at a members' page without saying for whom.
+    own.update(url for url in await fetch.what_led_to(connection, erased) if not url.is_home_page)
+    # An address at which others still follow a feed is theirs as well.
+    secret = await feeds.unknown_addresses(connection, list(own))
+    requested = map(Url.parse, await fetch.erase_logged_paths(connection, secret))
+    gone = await feeds.unknown_addresses(connection, list({*secret, *requested}))
+    await keyvalue.delete_mentioning(
+        connection, [url.authority + url.target for url in gone if url.target != "/"]
+    )
 
 
 async def _export_results(connection: Connection, user: str) -> dict[str, Any]:

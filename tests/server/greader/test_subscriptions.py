@@ -58,7 +58,7 @@ async def test_an_exported_list_is_imported_with_its_titles_and_folders(app, ada
 
 async def test_a_listed_feed_is_followed_by_its_id(app, ada, site):
     site["/feed.xml"] = rss("a")
-    await ada.post(EDIT, ac="subscribe", s=f"feed/{await app.add(site.url())}")
+    await ada.post(EDIT, ac="subscribe", s=f"feed/{await app.add(site.url(), publish=True)}")
     assert await ada.titles() == "a"
 
 

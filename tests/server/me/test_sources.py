@@ -8,7 +8,7 @@ from youfeed.server.me import sources
 async def test_a_first_visit_offers_the_catalogue_and_a_name_searches_it(app, site, anna):
     for host, title in (("a.test", "Il Mattino"), ("b.test", "La Sera")):
         site[f"{host}/feed.xml"] = rss("a", title=title)
-        await app.add(site.url(host=host))
+        await app.add(site.url(host=host), publish=True)
     welcome = await anna.get((await anna.get("/me")).headers["Location"])
     assert welcome.one("h1") == "Make your own front page"
     assert welcome.all(".name") == ["Il Mattino", "La Sera"]

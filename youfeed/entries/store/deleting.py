@@ -26,15 +26,11 @@ async def purge(db: Database, feed_ids: Sequence[int]) -> int:
     return await _delete_where(db, "feed_id = ANY($1)", feed_ids)
 
 
-async def erase(connection: Connection, feed_ids: Sequence[int]) -> list[str]:
-    """All of these feeds' entries. Returns the links that we asked for, to find a picture."""
-    rows = await connection.fetch(
-        "SELECT id, CASE WHEN image_looked_up THEN url END FROM entries WHERE feed_id = ANY($1)",
-        feed_ids,
-    )
+async def erase(connection: Connection, feed_ids: Sequence[int]) -> None:
+    """All of these feeds' entries."""
+    rows = await connection.fetch("SELECT id FROM entries WHERE feed_id = ANY($1)", feed_ids)
     await delete(connection, [row[0] for row in rows])
     await connection.execute("DELETE FROM takedown_sightings WHERE feed_id = ANY($1)", feed_ids)
-    return [row[1] for row in rows if row[1]]
 
 
 async def prune_changes(db: Database) -> None:

@@ -1,13 +1,12 @@
 """Deleting private feeds without a trace, but for what their sites have told us."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime
 
 from youfeed import entries, fetch
 from youfeed.db import keyvalue
 from youfeed.db.database import Connection
-from youfeed.errors import BadUrl, Cause
+from youfeed.errors import Cause
 from youfeed.feeds.rules.candidates import standing_failure
 from youfeed.feeds.store.rows import FEED_AT, by_ids, lock
 from youfeed.feeds.types import Feed
@@ -24,12 +23,13 @@ async def lock_unlisted(connection: Connection, ids: Sequence[int]) -> list[int]
 
 
 async def erase(connection: Connection, ids: Sequence[int], now: datetime) -> list[Url]:
-    """Of locked feeds that nobody follows. Returns the addresses that we requested for them."""
+    """Of locked feeds that nobody follows. Returns their addresses, present and past."""
     old_urls: dict[int, list[str]] = {}
     sql = "DELETE FROM old_urls WHERE feed_id = ANY($1) RETURNING feed_id, url"
     for feed_id, url in await connection.fetch(sql, ids):
         old_urls.setdefault(feed_id, []).append(url)
-    requested = await entries.erase(connection, ids)
+    await entries.erase(connection, ids)
+    addresses: list[Url] = []
     for feed in await by_ids(connection, ids):
         urls = [Url.parse(url) for url in (feed.url, *old_urls.get(feed.id, ()))]
         # Or deleting a user would be a way to have a site that refused us asked again.
@@ -37,8 +37,7 @@ async def erase(connection: Connection, ids: Sequence[int], now: datetime) -> li
             await fetch.remember_refusal(
                 connection, urls, past.cause, status=past.status, at=past.at, until=past.until
             )
-        others = (feed.poll.move.moving_to, *(feed.poll.parts or ()))
-        requested += [*map(str, urls), *filter(None, others)]
+        addresses += urls
     for statement in (
         "DELETE FROM old_ids WHERE feed_id = ANY($1)",
         "DELETE FROM polls WHERE feed_id = ANY($1)",
@@ -46,7 +45,7 @@ async def erase(connection: Connection, ids: Sequence[int], now: datetime) -> li
         "DELETE FROM feeds WHERE id = ANY($1)",
     ):
         await connection.execute(statement, ids)
-    return [url for text in requested for url in _if_valid(text)]
+    return addresses
 
 
 async def unknown_addresses(connection: Connection, urls: Sequence[Url]) -> list[Url]:
@@ -65,9 +64,3 @@ async def _erased_again(connection: Connection, feed: Feed, now: datetime) -> Pa
         return None
     is_first = await keyvalue.note_once(connection, f"erased {digest(feed.url)}", due_at)
     return None if is_first else PastFailure(Cause.BUSY, None, read_at, due_at)
-
-
-def _if_valid(link: str) -> list[Url]:
-    with suppress(BadUrl):
-        return [Url.parse(link)]
-    return []

@@ -20,9 +20,9 @@ LOG_KEPT = timedelta(days=14)
 _PARTITIONS = 16
 # Turns wait while rows are put back, and so many take a few tenths of a second.
 _MOST_PUT_BACK = 20_000
-# A shorter query, such as "feed=rss2", may be any feed's.
-_SECRET_LENGTH = 12
 _IN_RANGE = f"{under_host('host', '$1')} AND at BETWEEN $2 AND $3"
+_ASKED = """unnest($1::text[]) AS asked (name)
+    WHERE reverse('.' || host) = reverse('.' || name) AND url = ANY($2)"""
 
 
 class Completion(NamedTuple):
@@ -138,25 +138,37 @@ def _to_request(row: Row) -> LoggedRequest:
     return replace(LoggedRequest(*row), url=url, duration=duration)
 
 
-async def erase_logged_paths(connection: Connection, urls: Sequence[Url]) -> None:
-    """The rows stay, as webmasters were promised. Any scheme counts, and with or without www."""
-    targets: dict[str, list[str]] = {}
-    for url in urls:
-        targets.setdefault(url.host.removeprefix("www."), []).append(url.target)
-    for host, own in targets.items():
-        # A redirect on the site, such as to a last slash, carries the secret to another row.
-        await connection.execute(
-            f"""
-            UPDATE requests SET url = substring(url FROM '^[a-z]+://[^/]*') || '/[erased]'
-            WHERE {under_host("host", "$1")} AND (
-                rtrim(substring(url FROM '^[a-z]+://[^/]*(.*)'), '/') = ANY($2)
-                OR substring(url FROM '[?](.*)') = ANY($3)
-            )
-            """,
-            host,
-            [target.rstrip("/") for target in own],
-            [query for target in own if len(query := target.partition("?")[2]) >= _SECRET_LENGTH],
-        )
+async def what_led_to(connection: Connection, urls: Sequence[Url]) -> list[Url]:
+    """The addresses on whose behalf these were requested, as a page is for its feed."""
+    rows = await connection.fetch(
+        f"SELECT DISTINCT for_url FROM requests, {_ASKED} AND for_url IS NOT NULL", *_asked(urls)
+    )
+    return [Url.parse(row[0]) for row in rows]
+
+
+async def erase_logged_paths(connection: Connection, urls: Sequence[Url]) -> set[str]:
+    """Of the requests for these addresses, and on their behalf. Returns what was requested.
+
+    The rows stay, as webmasters were promised. A home page and robots.txt are no secret.
+    """
+    rows = await connection.fetch(
+        f"""
+        UPDATE requests r SET for_url = NULL,
+            url = regexp_replace(r.url, '^([a-z]+://[^/]*)/(?!robots.txt$).+', '\\1/[erased]')
+        FROM (
+            SELECT host, at, url FROM requests WHERE for_url = ANY($2)
+            UNION SELECT host, at, url FROM requests, {_ASKED}
+        ) AS found
+        WHERE reverse('.' || r.host) = reverse('.' || found.host) AND r.at = found.at
+        RETURNING found.url
+        """,
+        *_asked(urls),
+    )
+    return {row[0] for row in rows}
+
+
+def _asked(urls: Sequence[Url]) -> tuple[list[str], list[str]]:
+    return list({url.host for url in urls}), list(map(str, urls))
 
 
 async def expire_log(db: Database, now: datetime) -> None:

@@ -34,6 +34,7 @@ class Ask(NamedTuple):
     method: str
     url: str
     purpose: str
+    for_url: str | None = None
 
 
 class Answer(NamedTuple):
@@ -81,9 +82,12 @@ async def take(db: Database, asks: list[Ask], extra_slack: float) -> list[Answer
         WITH asked AS MATERIALIZED (
             SELECT * FROM unnest(
                 $1::text[], $2::text[], $3::float8[], $4::float8[],
-                $5::text[], $6::text[], $7::text[]
+                $5::text[], $6::text[], $7::text[], $8::text[]
             ) WITH ORDINALITY
-            AS a (host, address, host_spacing, address_spacing, method, url, purpose, position)
+            AS a (
+                host, address, host_spacing, address_spacing, method, url, purpose, for_url,
+                position
+            )
         ), locked AS MATERIALIZED (
             SELECT coalesce(jsonb_object_agg(slot, last_at), '{{}}') AS last_turns,
                    clock_timestamp() AS at
@@ -102,7 +106,7 @@ async def take(db: Database, asks: list[Ask], extra_slack: float) -> list[Answer
             FROM locked CROSS JOIN asked {_HOLD}
         ), taken AS (
             INSERT INTO slots
-            SELECT slot, at + make_interval(secs => $8)
+            SELECT slot, at + make_interval(secs => $9)
             FROM judged, unnest(ARRAY[host, '@' || address]) AS slot
             WHERE hold IS NULL AND host_wait <= 0 AND address_wait <= 0
             ORDER BY slot
@@ -114,8 +118,9 @@ async def take(db: Database, asks: list[Ask], extra_slack: float) -> list[Answer
             SELECT judged.*, ARRAY[host, '@' || address] <@ ARRAY(SELECT slot FROM taken) AS won
             FROM judged
         ), logged AS (
-            INSERT INTO requests (at, day, host, address, method, url, purpose)
-            SELECT at, {day_of("at")}, host, address, method, url, purpose FROM granted WHERE won
+            INSERT INTO requests (at, day, host, address, method, url, purpose, for_url)
+            SELECT at, {day_of("at")}, host, address, method, url, purpose, for_url
+            FROM granted WHERE won
         )
         SELECT CASE WHEN won THEN at END AS granted_at, hold, host_wait, address_wait,
                coalesce(pauses + rests + cardinality(refused_feeds) > 0, false) AS has_record
