@@ -1,4 +1,4 @@
-"""Entries' words for phrases, stems and folding by youfeed's own rules, and no missing details."""
+"""Entries' words by youfeed's own rules, no missing details, and turns in the outbox."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -64,6 +64,13 @@ AFTER = [
     """,
     "DELETE FROM alert_keys",
 ]
+# A webhook's messages go out by turns, and a user has one message in each.
+TURNS = [
+    'ALTER TABLE outbox ADD turn bigint NOT NULL DEFAULT 0, ADD user_id text COLLATE "C"',
+    "UPDATE outbox SET user_id = alerts.user_id FROM alerts WHERE alerts.id = alert_id",
+    "CREATE INDEX outbox_order ON outbox (webhook_id, turn, id)",
+    "CREATE INDEX outbox_user ON outbox (user_id, webhook_id, turn)",
+]
 
 
 def folding() -> list[str]:
@@ -112,7 +119,7 @@ def upgrade() -> None:
     for rows in batches("entries", "title, summary"):
         wordings = ((row.id, Wording.of(row.title, row.summary)) for row in rows)
         insert("new_wordings", [(key, " ".join(new.stems), new.text) for key, new in wordings])
-    for statement in (*AFTER, *folding()):
+    for statement in (*AFTER, *TURNS, *folding()):
         op.execute(statement)
     for rows in batches("alerts", "user_id, q"):
         insert("alert_keys", [(*row[:2], *key) for row in rows for key in keys_of(parse(row.q))])

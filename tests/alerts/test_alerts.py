@@ -1,4 +1,5 @@
 import asyncio
+import threading
 
 import pytest
 
@@ -9,6 +10,7 @@ from youfeed import alerts, changes, users
 from youfeed.admin import takedowns
 from youfeed.alerts import matcher
 from youfeed.alerts.rules.messages import LONGEST_BACK_OFF
+from youfeed.entries import Search
 from youfeed.errors import OverLimit
 
 QUAKE = "Terremoto di magnitudo 5.1 a Norcia, crolla il campanile e scuole chiuse"
@@ -244,6 +246,49 @@ async def test_an_alert_matches_what_its_query_lists(make_app, papers, receiver,
         listed = await app.titles(user="anna", search=q)
         assert sorted(titles) == [title for title in listed if title != "Benvenuti"], q
     assert [q for q, titles in fired.items() if not titles] == ["assente"]
+
+
+async def test_a_reader_at_every_limit_is_matched_and_keeps_nobody_waiting(
+    make_app, papers, receiver
+):
+    app = await make_app(stories="off")
+    await papers[1].follow(app, "eva")
+    full = [" OR ".join(f'"governo il x{n} y{k}"' for k in range(15)) for n in range(100)]
+    await users.set_mutes(app.db, "eva", [f'{q} OR "governo cade"' for q in full])
+    for q in full:
+        await alerts.add_alert(app.db, "eva", f'{q} OR "il governo"')
+    await alerts.add_alert(app.db, "anna", "terremoto")
+    for title in ("Il governo resta", "Il governo cade", "Il governo tace", "Governo, il voto"):
+        papers[1].publish(title)
+    receiver.answer(500)
+    await app.poll()
+    papers[0].publish(QUAKE)
+    await app.poll()
+    await recover(app, receiver)
+    sent = receiver.alerts()
+    assert sent.pop(2) == ("anna", QUAKE)
+    assert sent == [("eva", "Il governo resta")] * 100 + [("eva", "Il governo tace")] * 100
+
+
+async def test_matching_leaves_the_event_loop_free_and_stops_when_cancelled(
+    app, papers, receiver, monkeypatch
+):
+    for q in ("terremoto", "Norcia"):
+        await alerts.add_alert(app.db, "anna", q)
+    papers[0].publish(QUAKE)
+    await store(app)
+    tried, go_on = [], threading.Event()
+    with monkeypatch.context() as patch:
+        patch.setattr(Search, "matches", lambda *given: tried.append(given) or not go_on.wait(30))
+        matching = asyncio.create_task(app.services.matcher.catch_up())
+        await eventually(lambda: tried)
+        matching.cancel()
+        await asyncio.wait([matching])
+        go_on.set()
+        await asyncio.sleep(0.1)
+    assert len(tried) == 1
+    await app.poll()
+    assert receiver.alerts() == [("anna", QUAKE)] * 2
 
 
 async def test_a_folder_s_alert_covers_those_in_it_and_survives_renaming(app, papers, receiver):

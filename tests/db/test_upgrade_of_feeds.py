@@ -11,7 +11,7 @@ TEXT = "<p>Il testo.</p><p>L'articolo <a href='/a'>a</a> proviene da <a href='/'
 PICTURES = '<img src="https://a.test/wp-includes/images/smilies/x.png"><img src="/foto.jpg">'
 
 
-def test_the_upgrade_lists_what_is_public_and_fills_in_details(embedded, site, tmp_path):
+def test_the_upgrade_lists_what_is_public_and_edits_no_entry(embedded, site, tmp_path):
     (source := tmp_path / "release").mkdir()
     old = Command(source, embedded.environment)
     old.program = releases.install("0001", source)
@@ -33,7 +33,7 @@ def test_the_upgrade_lists_what_is_public_and_fills_in_details(embedded, site, t
         site.url("/offered"),
     ]
     assert feeds[0]["language"] == "it"
-    details = {"categories": ["Cronaca"], "backlog": True, "edited_at": None}
+    details = {"categories": [], "backlog": True, "edited_at": None}
     after = embedded.json("entries")
     assert (
         len(after) == 2

@@ -1,4 +1,4 @@
-"""Delivers each webhook's messages, one at a time and in order.
+"""Delivers each webhook's messages, one at a time, and each user's in order.
 
 A webhook has a task of its own, which holds one message and no transaction while it waits for the
 receiver. A lock keeps other processes away, but the order does not rest on it: whoever sends

@@ -64,8 +64,7 @@ async def export(connection: Connection, user: str) -> dict[str, Any]:
     )
     waiting = await connection.fetch(
         """
-        SELECT DISTINCT ON (since, entry_id, alert_id) body
-        FROM alerts JOIN outbox ON alert_id = alerts.id
+        SELECT DISTINCT ON (since, entry_id, alert_id) body FROM outbox
         WHERE user_id = $1 ORDER BY since, entry_id, alert_id
         """,
         user,

@@ -15,7 +15,7 @@ from youfeed.db.database import Connection, Database
 
 async def first(db: Database, webhook_id: int) -> Message | None:
     row = await db.by_key.row(
-        "SELECT id, key, event, body FROM outbox WHERE webhook_id = $1 ORDER BY id LIMIT 1",
+        "SELECT id, key, event, body FROM outbox WHERE webhook_id = $1 ORDER BY turn, id LIMIT 1",
         webhook_id,
     )
     return Message(row[0], row[1], Event(row[2]), row[3]) if row else None
@@ -44,21 +44,29 @@ async def add_page(
 async def add_alerts(
     connection: Connection, fired: Sequence[Candidate], bodies: Sequence[str]
 ) -> None:
-    """For every webhook that takes alerts and is older than the entry."""
+    """For every webhook that takes alerts and is older than the entry.
+
+    A message gets the turn after its user's last, or else after the one being sent. So a user
+    with thousands waiting holds up another's by a message or two.
+    """
     await connection.execute(
         f"""
         WITH listening AS MATERIALIZED (
-            SELECT id, made_in FROM webhooks WHERE '{Event.ALERT}' = ANY(events) FOR KEY SHARE
+            SELECT id, made_in, (SELECT min(turn) FROM outbox WHERE webhook_id = w.id) AS turn
+            FROM webhooks w WHERE '{Event.ALERT}' = ANY(events) FOR KEY SHARE
         )
-        INSERT INTO outbox (webhook_id, event, since, alert_id, entry_id, body)
-        SELECT w.id, '{Event.ALERT}', now(), alert_id, entry_id, body
-        FROM unnest($1::bigint[], $2::bigint[], $3::text[])
-             WITH ORDINALITY AS fired (alert_id, entry_id, body, place)
+        INSERT INTO outbox (webhook_id, event, since, alert_id, entry_id, body, user_id, turn)
+        SELECT w.id, '{Event.ALERT}', now(), alert_id, entry_id, body, owner, greatest(0, w.turn, (
+            SELECT max(turn) FROM outbox WHERE user_id = owner AND webhook_id = w.id
+        )) + row_number() OVER (PARTITION BY w.id, owner ORDER BY place)
+        FROM unnest($1::bigint[], $2::bigint[], $3::text[], $4::text[])
+             WITH ORDINALITY AS fired (alert_id, entry_id, body, owner, place)
         JOIN entries e ON e.id = entry_id JOIN listening w ON w.made_in < e.added_in ORDER BY place
         """,
         [one.alert_id for one in fired],
         [one.entry_id for one in fired],
         bodies,
+        [one.user for one in fired],
     )
 
 
