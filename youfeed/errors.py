@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Self
 
 
 class Cause(StrEnum):
@@ -40,11 +41,29 @@ PAUSES = frozenset({Cause.THROTTLED, Cause.UNAVAILABLE})
 HOLDS = frozenset({Cause.PAUSED, Cause.HOST_REFUSED, Cause.OPTED_OUT})
 ROBOTS = frozenset({Cause.DISALLOWED, Cause.ROBOTS_UNAVAILABLE})
 UNREACHABLE = frozenset({Cause.DNS, Cause.CONNECTION, Cause.TIMEOUT})
+HINTS: dict[str, str] = {
+    Cause.OPTED_OUT: "`youfeed unblock` with that name lifts it.",
+    Cause.HOST_REFUSED: "`youfeed unblock` with that name lifts it.",
+    Cause.ROBOTS_UNAVAILABLE: "`youfeed robots --refresh` with that address asks again now.",
+}
 
 
 class YoufeedError(Exception):
     code = "failed"
     retry_at: datetime | None = None
+    # A command that helps. It is kept apart for pages, which have buttons instead.
+    hint = ""
+
+    @property
+    def message(self) -> str:
+        return super().__str__()
+
+    def with_hint(self, hint: str) -> Self:
+        self.hint = hint
+        return self
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.hint}" if self.hint else self.message
 
 
 class UsageError(YoufeedError):
@@ -55,6 +74,10 @@ class UsageError(YoufeedError):
 
 class BadUrl(YoufeedError):
     code = "bad_url"
+
+    def __init__(self, given: str, problem: str) -> None:
+        super().__init__(f"'{given}' is not a web address: {problem}.")
+        self.problem = problem
 
 
 class NotFound(YoufeedError):
@@ -109,6 +132,15 @@ class FetchError(YoufeedError):
         self.status = status
         # The host that a hold kept us from.
         self.host = host
+        # Of the hop that failed, which after a redirect is not the one that was asked for.
+        self.origin: str | None = None
+        # Whether a site that gave no feed has a sitemap to follow instead.
+        self.has_sitemap = False
+        self.hint = HINTS.get(cause, "")
+
+    def offering_sitemap(self) -> Self:
+        self.has_sitemap = True
+        return self.with_hint("`youfeed add --sitemap` does that.")
 
 
 class Busy(FetchError):

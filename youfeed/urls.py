@@ -138,7 +138,7 @@ def readings(source: str) -> list[Url]:
     try:
         secure, plain = (Url.parse(f"{s}://{text.removeprefix('//')}") for s in ("https", "http"))
     except BadUrl as error:
-        raise BadUrl(str(error).replace("'https://", "'", 1)) from None
+        raise _bad_url(text.removeprefix("//"), error.problem) from None
     if secure.userinfo and ":" not in secure.userinfo:
         return [_mastodon_account(source, secure)]
     if text.isdigit():
@@ -289,4 +289,4 @@ def _quote(text: str) -> str:
 def _bad_url(text: str, problem: object) -> BadUrl:
     if "Port" in str(problem):  # urllib's message quotes what may be part of a password.
         problem = "its port is not a number from 1 to 65535"
-    return BadUrl(printable(f"'{redact(text)[:200]}' is not a web address: {problem}."))
+    return BadUrl(printable(redact(text)[:200]), printable(str(problem)))

@@ -1,8 +1,24 @@
-"""Placeholder."""
+"""Keep where a poll failed as a value, which until now only its reason told."""
+
+from alembic import op
 
 revision = "0021"
 down_revision = "0020"
 
 
 def upgrade() -> None:
-    pass
+    op.execute("ALTER TABLE poll_states ADD COLUMN failed_origin text")
+    # A hold's reason names only its host, and only the host is looked at for these causes.
+    op.get_bind().exec_driver_sql(
+        r"""
+        UPDATE poll_states SET failed_origin = CASE
+            WHEN cause IN ('disallowed', 'robots_unavailable')
+            THEN substring(reason FROM 'robots\.txt (?:forbids|of) (https?://[^/\s]+)')
+            ELSE 'https://' || coalesce(
+                substring(reason FROM 'hosts under (\S+) answered'),
+                substring(reason FROM '(\S+) (?:has opted out|refused \d|answered \d+, so|wants a)')
+            ) END
+        WHERE cause IN ('disallowed', 'robots_unavailable', 'opted_out', 'host_refused',
+                        'host_paused', 'throttled')
+        """
+    )

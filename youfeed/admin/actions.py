@@ -137,8 +137,8 @@ async def _blockable(db: Database, given: str, *, purge: bool) -> str:
     if purge and re.search(r"[/?].", given.strip().split("://", 1)[-1]):
         raise UsageError(
             f"That is one page's address, but a purge deletes every entry of {host}: give the "
-            "host alone, or withdraw one article with `youfeed takedown URL`."
-        )
+            "host alone, or withdraw one article with a takedown."
+        ).with_hint("`youfeed takedown URL` does that.")
     return host
 
 

@@ -30,7 +30,9 @@ async def add(db: Database, name: str, scope: Scope, by: Operator = WITHOUT_NOTE
 
 async def revoke(db: Database, name: str, by: Operator = WITHOUT_NOTE) -> None:
     if not await store.delete(db, name := printable(name)):
-        raise NotFound(f"There is no key '{name}': `youfeed keys list` gives their names.")
+        raise NotFound(f"There is no key '{name}'.").with_hint(
+            "`youfeed keys list` gives their names."
+        )
     await record.add(db, by, Action.REVOKE_KEY, f"'{name}'")
 
 

@@ -43,8 +43,8 @@ async def apply(
         if options.listed and Url.parse(feed.url).userinfo:
             raise YoufeedError(
                 f"Feed {feed.id} has a password in its URL, so it cannot be listed: "
-                "`youfeed move` can give it a public URL."
-            )
+                "move it to a public URL."
+            ).with_hint("`youfeed move` does that.")
     given = [f"{name}: {value!r}" for name, value in as_dict(options).items() if value is not None]
     for feed in chosen:
         if options.listed is not None:

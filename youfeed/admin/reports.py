@@ -114,7 +114,7 @@ async def _crowded_hosts(db: Database, settings: Settings) -> list[CrowdedHost]:
 def _explain(poll: PollState, public: Summary, now: datetime) -> str:
     next_poll_at = public.next_poll_at
     if public.state == State.UNFOLLOWED:
-        return "Nobody follows it, so it is not polled: `youfeed add` follows it again."
+        return "Nobody follows it, so it is not polled until it is added again."
     if next_poll_at is None:
         return f"No poll is planned. {public.reason}"
     when = f"The next poll is at {iso(next_poll_at)}, {relative(next_poll_at, now)}"

@@ -23,4 +23,6 @@ async def add_webhook(db: Database, address: str, wanted: Collection[Event]) -> 
 async def remove_webhook(db: Database, webhook_id: int) -> None:
     """With all that it has yet to be sent."""
     if not await store.remove(db, webhook_id):
-        raise NotFound(f"There is no webhook {webhook_id}: `youfeed webhooks` lists them.")
+        raise NotFound(f"There is no webhook {webhook_id}.").with_hint(
+            "`youfeed webhooks` lists them."
+        )

@@ -26,12 +26,13 @@ from youfeed.cli.common import (
 from youfeed.db.database import Database
 from youfeed.display import as_dict, duration, iso, printable, to_json
 from youfeed.entries import Entry
-from youfeed.errors import DatabaseUnavailable, UsageError
+from youfeed.errors import HINTS, DatabaseUnavailable, UsageError
 from youfeed.feeds import stream
 from youfeed.settings import Settings
 from youfeed.urls import without_tokens
 
 commands = typer.Typer()
+_HINTS_BY_STATE = {"blocked": "`youfeed resume` does that.", "gone": "`youfeed move` does that."}
 
 _PAGE = 5000
 
@@ -204,7 +205,8 @@ def show(feed: FeedName, as_json: Json = False) -> None:
         ]
     )
     output.say()
-    output.say(report["explanation"])
+    hint = HINTS.get(report["cause"]) or _HINTS_BY_STATE.get(report["state"], "")
+    output.say(f"{report['explanation']} {hint}".strip())
     output.say()
     columns = {"POLLED": "polled_at", "OUTCOME": "outcome", "STATUS": "status"}
     columns |= {"NEW": "new_entries", "EDITED": "edited_entries"}

@@ -123,7 +123,7 @@ class RobotsCache:
         if last.rules is not None:
             wait = min(wait, self._settings.robots_ttl)
         copy = last._replace(
-            failures=failures, problem=str(error), retry_at=now + timedelta(seconds=wait)
+            failures=failures, problem=error.message, retry_at=now + timedelta(seconds=wait)
         )
         await self._store((file.origin, copy))
         return copy
@@ -139,8 +139,7 @@ def unavailable(url: Url, copy: RobotsCopy) -> FetchError:
     return FetchError(
         Cause.ROBOTS_UNAVAILABLE,
         f"The robots.txt of {url.origin} cannot be read ({problem}), so we keep out until "
-        f"{iso(copy.retry_at) if copy.retry_at else 'it can'}: `youfeed robots --refresh "
-        f"{url.origin}` asks again now.",
+        f"{iso(copy.retry_at) if copy.retry_at else 'it can'}.",
         retry_at=copy.retry_at,
     )
 

@@ -45,7 +45,7 @@ class Subscriptions:
         try:
             url = feed_address(readings(source)[0])
         except BadUrl as error:
-            self.skip(line, source, f"not a web address: {str(error).rpartition(': ')[2][:-1]}")
+            self.skip(line, source, f"not a web address: {error.problem}")
             return
         path = tuple(filter(None, map(_name, folder)))
         folders = (path,) if path else ()

@@ -13,7 +13,7 @@ from youfeed.units import DAY, FOREVER
 
 LONGEST_BACKOFF = DAY
 LONGEST_THROTTLING = 7 * DAY
-_RESUME = "until an operator runs `youfeed resume`"
+_RESUME = "until an operator resumes it"
 
 
 class Trouble(NamedTuple):
@@ -48,7 +48,7 @@ def after_trouble(
         return Verdict(after, max(due_at, trouble.until or due_at))
 
     if cause is Cause.GONE:
-        return verdict(State.GONE, None, "If it has a new address, run `youfeed move`.")
+        return verdict(State.GONE, None, "If it has a new address, move it there.")
     if trouble.until == FOREVER:
         return verdict(State.BLOCKED, None)
     if cause in REFUSALS:
