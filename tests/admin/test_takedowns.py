@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from tests.support.sites import conditional, item, rss
@@ -95,3 +97,13 @@ def test_the_command_takes_down_lists_and_undoes(youfeed):
     assert youfeed.json("takedown", url) == {"url": url, "deleted_entries": 0}
     assert url in youfeed("takedown").stdout
     assert youfeed.json("takedown", url, "--undo") == {"url": url, "feeds": 0}
+
+
+async def test_the_commands_warn_when_they_match_nothing(app, site, youfeed):
+    site["/feed.xml"] = rss(item("a", link="https://giornale.example/rogo?rss", title="Il rogo"))
+    await app.add(site.url())
+    taken = await asyncio.to_thread(youfeed, "takedown", "giornale.example/rogo")
+    blocked = await asyncio.to_thread(youfeed, "block", "giornale.example")
+    for answer in (taken, blocked):
+        assert answer.stdout == "" and answer.stderr.startswith("Warning")
+    assert "Did you mean https://giornale.example/rogo?rss (Il rogo)?" in taken.stderr

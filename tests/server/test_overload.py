@@ -1,6 +1,8 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+import pytest
+
 from tests.server.me.readers import Reader
 from tests.support.app import eventually
 from tests.support.sites import Reply, conditional, rss
@@ -162,3 +164,9 @@ async def test_a_job_outlasts_its_lease_while_its_process_lives_and_no_longer(
     await asyncio.sleep(1.1)
     lost = await app.http.get(job)
     assert (lost.status, (await lost.json())["code"]) == (410, "job_lost")
+
+
+@pytest.mark.parametrize("row", ["x\n", "http://a.test/ ", "<outline/>", "a,b,c,d,e,f,g,h,"])
+async def test_a_list_of_far_too_many_rows_is_refused_unread(app, row):
+    answer = await app.http.post("/v1/users/ada/opml", data=row * 70_000)
+    assert (answer.status, (await answer.json())["code"]) == (422, "limit_exceeded")

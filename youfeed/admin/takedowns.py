@@ -3,18 +3,30 @@
 from dataclasses import dataclass
 
 from youfeed import entries, feeds
-from youfeed.admin.store import record
+from youfeed.admin.store import overviews, record
 from youfeed.admin.types import WITHOUT_NOTE, Action, Operator
 from youfeed.db.database import Connection, Database
 from youfeed.display import count, printable
 from youfeed.errors import NotFound
 from youfeed.urls import Url, readings
 
+_MOST_NAMED = 5
+
 
 @dataclass(frozen=True)
 class TakenDown:
     url: str
     deleted_entries: int
+
+    @property
+    def sentence(self) -> str:
+        if not self.deleted_entries:
+            return (
+                f"No entry links to {self.url}, so nothing was deleted. It is kept out from now on."
+            )
+        return (
+            f"{self.url} is taken down: {count(self.deleted_entries, 'entry', 'entries')} deleted."
+        )
 
 
 @dataclass(frozen=True)
@@ -24,10 +36,21 @@ class Undone:
     feeds: int
 
 
-async def preview(db: Database, address: str) -> TakenDown:
+@dataclass(frozen=True)
+class Preview:
+    url: str
+    entries: int
+    headlines: list[str]
+    # If no entry has that link: the id, link and title of some that may have been meant.
+    near: list[tuple[int, str, str | None]]
+
+
+async def preview(db: Database, address: str) -> Preview:
     """What `take_down` would do now."""
     url = _article(address)
-    return TakenDown(url, len(await entries.copies_of(db, url)))
+    if ids := await entries.copies_of(db, url):
+        return Preview(url, len(ids), await overviews.headlines_of(db, ids, _MOST_NAMED), [])
+    return Preview(url, 0, [], await overviews.links_like(db, Url.parse(url), _MOST_NAMED))
 
 
 async def take_down(db: Database, address: str, by: Operator = WITHOUT_NOTE) -> TakenDown:

@@ -42,9 +42,11 @@ def block(
     result = with_database(lambda db, _: actions.block(db, host, purge=purge, by=by))
     purged = f", {count(result.purged_entries, 'entry', 'entries')} deleted" if purge else ""
     stopped = count(result.feeds, "feed")
-    output.report(
-        result, as_json, f"Blocked {result.host} and its subdomains: {stopped} stopped{purged}."
-    )
+    sentence = f"Blocked {result.host} and its subdomains: {stopped} stopped{purged}."
+    if result.feeds or as_json:
+        output.report(result, as_json, sentence)
+    else:
+        output.complain(f"Warning: the block of {result.host} holds, but it has stopped nothing.")
     if result.hint:
         output.complain(result.hint)
 

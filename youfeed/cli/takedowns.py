@@ -9,7 +9,6 @@ from youfeed.admin import takedowns
 from youfeed.admin.types import Operator
 from youfeed.cli import output
 from youfeed.cli.common import Json, Note, with_database
-from youfeed.display import count
 from youfeed.errors import UsageError
 
 commands = typer.Typer()
@@ -38,8 +37,12 @@ def takedown(
         output.report(undone, as_json, sentence)
     else:
         done = with_database(lambda db, _: takedowns.take_down(db, url, Operator(note=note)))
-        deleted = count(done.deleted_entries, "entry", "entries")
-        output.report(done, as_json, f"{done.url} is taken down: {deleted} deleted.")
+        if done.deleted_entries or as_json:
+            output.report(done, as_json, done.sentence)
+        if not done.deleted_entries:
+            output.complain(f"Warning: {done.sentence}")
+            for _, link, title in with_database(lambda db, _: takedowns.preview(db, url)).near:
+                output.complain(f"Did you mean {link} ({title or 'untitled'})?")
 
 
 def _list(as_json: bool) -> None:

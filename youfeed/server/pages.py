@@ -6,7 +6,9 @@ extends `page.html`, which carries its style inside.
 
 import hashlib
 from base64 import b64encode
+from dataclasses import dataclass
 from functools import cache
+from urllib.parse import quote, unquote
 
 from aiohttp import web
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
@@ -15,6 +17,7 @@ from youfeed import display
 from youfeed.server import assets
 
 _NOTHING_ELSE = "default-src 'none'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+_LONGEST_FLASH = 3000
 
 
 def environment(package: str) -> Environment:
@@ -38,9 +41,9 @@ def environment(package: str) -> Environment:
     return templates
 
 
-def html(page: str, status: int = 200, *, pictures: bool = False) -> web.Response:
-    """A page on `base.html`. No inline script or style works. `pictures` allows publishers'."""
-    images = "'self' https: http:" if pictures else "'self'"
+def html(page: str, status: int = 200, *, pictures: str = "") -> web.Response:
+    """A page on `base.html`. No inline script or style works. `pictures` are allowed schemes."""
+    images = f"'self' {pictures}".strip()
     allowed = f"style-src 'self'; script-src 'self'; connect-src 'self'; img-src {images}"
     return _with_policy(page, status, allowed)
 
@@ -48,6 +51,35 @@ def html(page: str, status: int = 200, *, pictures: bool = False) -> web.Respons
 def go_to(path: str) -> web.Response:
     """The answer to a form."""
     return web.Response(status=303, headers={"Location": path})
+
+
+@dataclass(frozen=True)
+class Flash:
+    """A text that a form's answer sends to the next page, in a cookie that is gone once shown.
+
+    So reloading that page repeats nothing, and a new secret is in no URL and no table.
+    """
+
+    cookie: str
+    path: str = "/"
+
+    def send(self, response: web.Response, text: str, *, is_https: bool = False) -> None:
+        response.set_cookie(
+            self.cookie,
+            quote(text, safe="", errors="replace")[:_LONGEST_FLASH],
+            max_age=60,
+            path=self.path,
+            httponly=True,
+            samesite="Strict",
+            secure=is_https,
+        )
+
+    def text(self, request: web.Request) -> str:
+        return unquote(request.cookies.get(self.cookie, ""))
+
+    def clear(self, request: web.Request, response: web.Response) -> None:
+        if self.cookie in request.cookies:
+            response.del_cookie(self.cookie, path=self.path)
 
 
 _shared = environment("youfeed.server")

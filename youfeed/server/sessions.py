@@ -2,6 +2,7 @@
 
 import hmac
 from collections.abc import Awaitable
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
@@ -66,7 +67,14 @@ async def find(request: web.Request, kind: Kind, token: str) -> Session | None:
 
 async def sign_in(request: web.Request, kind: Kind, user: str, password: str) -> Session:
     """A reader's or an app's. Raises WrongPassword, or a refusal after many of those."""
-    return await _attempt(request, accounts.sign_in(request.app[DB], kind, user, password))
+
+    async def as_trimmed_or_typed() -> Session:
+        if user != user.strip():  # A slip, unless the API has named a user so.
+            with suppress(WrongPassword):
+                return await accounts.sign_in(request.app[DB], kind, user.strip(), password)
+        return await accounts.sign_in(request.app[DB], kind, user, password)
+
+    return await _attempt(request, as_trimmed_or_typed())
 
 
 async def sign_in_operator(request: web.Request, given: str) -> Session:

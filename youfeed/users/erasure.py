@@ -39,6 +39,9 @@ class UserData:
         await self._db.run(gather)
         return document
 
+    async def holds_any(self, user: str) -> bool:
+        return any(held for key, held in (await self.export(user)).items() if key != "user")
+
     async def erase(self, user: str) -> None:
         """With the unlisted feeds that were the user's alone, and those feeds' entries."""
 

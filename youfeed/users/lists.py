@@ -24,9 +24,9 @@ _SMALL = 100
 _STEP = 0.05
 
 
-def read(body: bytes, name: str) -> Subscriptions:
+def read(body: bytes, name: str, most_rows: int | None = None) -> Subscriptions:
     try:
-        return read_list(body)
+        return read_list(body, most_rows)
     except FormatError as error:
         raise type(error)(f"{name} cannot be imported: {error}.") from None
 

@@ -138,7 +138,9 @@ async def test_an_operator_manages_a_user_a_feed_an_article_a_key_and_a_webhook(
     await press(page, "Make a password")
     form = {"user": USER, "password": await page.locator("pre").inner_text()}
     assert (await app.anyone.post("/me/sign-in", data=form, allow_redirects=False)).status == 303
-    await press(page, f"Back to {USER}", "link")
+    await page.reload()
+    await expect(page.locator("pre")).to_have_count(0)
+    assert (await app.anyone.post("/me/sign-in", data=form, allow_redirects=False)).status == 303
     await press(page, "Delete…", "link")
     await says(page, "1 subscription")
     await press(page, "Delete")

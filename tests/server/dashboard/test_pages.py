@@ -7,8 +7,12 @@ from datetime import timedelta
 from urllib.parse import unquote
 from zoneinfo import ZoneInfo
 
+import aiohttp
+import pytest
+
 from tests.support.sites import alternate, item, rss, status
 from tests.support.sites import html as web_page
+from youfeed import users
 from youfeed.admin import actions
 
 
@@ -124,17 +128,18 @@ async def test_add_keeps_its_text_tries_afresh_and_offers_other_feeds(app, site)
 
 
 async def test_no_page_shows_a_feeds_token_or_a_command_beside_its_button(app, site):
-    site["*"] = rss(item("a", link="https://a.test/a?token=s3cret"))
+    site["*"] = rss(item("a", link="https://a.test/a?token=its-own"))
     await app.add(site.url("/feed?token=s3cret", "a.test"), "ada")
     site["*"] = status(410)
     await app.poll()
     await app.move(1, site.url("/new?token=s3cret", "a.test"))
     await app.poll()
-    paths = "/ /feeds /feeds/1 /attention /hosts/a.test /hosts/a.test/requests.csv /record /entries"
+    paths = "/ /feeds /feeds/1 /attention /hosts/a.test /hosts/a.test/requests.csv /record"
     answers = [await app.http.get(path) for path in (*paths.split(), "/user?name=ada")]
     for answer in (*answers, await app.http.post("/check", data={"feed": 1})):
         page = await answer.text()
         assert "token=***" in page and "s3cret" not in page and "`" not in page, answer.url
+    assert "s3cret" not in await (await app.http.get("/entries")).text()
 
 
 async def test_bad_input_gets_a_page_and_never_a_crash(app):
@@ -146,3 +151,77 @@ async def test_bad_input_gets_a_page_and_never_a_crash(app):
             for chosen in (names.split(), ["q", "name", "on", "cause", "user"], ["since"]):
                 answer = await app.http.get(path, params=dict.fromkeys(chosen, bad))
                 assert answer.status < 500 and answer.content_type == "text/html", answer.url
+
+
+@pytest.fixture
+async def browser(app):
+    """A client that keeps cookies."""
+    jar = aiohttp.CookieJar(unsafe=True)
+    async with aiohttp.ClientSession(
+        app.address, cookie_jar=jar, headers=app.http.headers
+    ) as client:
+        yield client
+
+
+async def test_a_takedown_that_matches_nothing_warns_and_offers_what_is_near(app, site, browser):
+    site["/feed.xml"] = rss(item("a", link="https://a.test/cronaca/rogo?rss", title="Il rogo"))
+    await app.add(site.url())
+    typed = {"url": " https://www.a.test/cronaca/rogo "}
+    for answer in (browser.get("/takedown", params=typed), browser.post("/takedowns", data=typed)):
+        page = await (await answer).text()
+        assert "notice warn" in page and "notice good" not in page
+        assert '<a href="/takedown?entry=1">Il rogo</a>' in page
+    assert "Il rogo This deletes 1 entry" in await get(app, "/takedown", entry=1)
+    assert "notice good" in await (await browser.post("/takedowns", data={"entry": 1})).text()
+
+
+async def test_erasing_nobody_warns_and_offers_near_names(app, browser):
+    await app.import_("https://a.test/rss", user="Utente Uno")
+    typed = {"name": "utente uno"}
+    for answer in (
+        browser.get("/user/delete", params=typed),
+        browser.post("/user/delete", data=typed),
+    ):
+        page = await (await answer).text()
+        assert "notice warn" in page and "notice good" not in page and ">Utente Uno</a>" in page
+    await users.set_mutes(app.db, "muto", ["calcio"])
+    assert "Deleted muto" in await post(app, "/user/delete", name="muto")
+
+
+@pytest.mark.parametrize(
+    "query", ["sid=4711", "key=vino", "id=0b1c2d3e-1111-4222-8333-444455556666"]
+)
+async def test_an_articles_link_is_whole(app, site, query):
+    site["/feed.xml"] = rss(item("a", link=f"https://a.test/a?{query}"))
+    await app.add(site.url())
+    for path in ("/entries", "/feeds/1"):
+        assert f'href="https://a.test/a?{query}"' in await (await app.http.get(path)).text()
+
+
+async def test_a_typed_name_is_trimmed_and_one_from_the_api_stays_exact(app, browser):
+    await browser.post("/user", data={"name": "utente "})
+    await browser.post("/import", data={"owner": " utente", "list": "https://a.test/rss"})
+    assert len(await app.feeds("utente")) == 1
+    assert await app.db.value("SELECT user_id FROM user_passwords") == "utente"
+    made = await (await app.http.post("/v1/users/altro%20/password")).json()
+    assert made["user"] == "altro "
+    assert (await app.anyone.post("/me/sign-in", data=made, allow_redirects=False)).status == 303
+    assert "Deleted altro ," in await post(app, "/user/delete", name="altro ")
+
+
+@pytest.mark.parametrize(
+    "path, form, table",
+    [
+        ("/user", {"name": "ada"}, "user_passwords"),
+        ("/keys", {"name": "app", "scope": "reader"}, "api_keys"),
+        ("/webhooks", {"url": "http://127.0.0.1/hook"}, "webhooks"),
+    ],
+)
+async def test_a_new_secret_is_shown_once_on_a_page_that_makes_none(
+    app, browser, path, form, table
+):
+    shown = await browser.post(path, data=form)
+    secret = re.search(r'<pre class="copy">(.+)</pre>', await shown.text())[1]
+    assert shown.method == "GET" and secret not in str(shown.url)
+    assert secret not in await (await browser.get(shown.url.relative())).text()
+    assert await app.db.value(f"SELECT count(*) FROM {table}") == 1

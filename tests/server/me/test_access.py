@@ -121,7 +121,13 @@ async def test_a_broken_or_huge_upload_is_refused_in_words(anna):
 async def test_a_reader_gets_a_new_password_by_giving_the_old_one(app, anna):
     assert (await anna.post("/me/password", password="wrong")).status == 401
     before = dict(anna.headers)
-    password = (await anna.post("/me/password", password=anna.password)).one(".secret")
+    made = await anna.post("/me/password", password=anna.password)
+    flash = next(c for c in made.headers.getall("Set-Cookie") if "youfeed_password" in c)
+    cookies = f"{anna.headers['Cookie']}; {flash.partition(';')[0]}"
+    shown = await anna.get(made.headers["Location"], Cookie=cookies)
+    password = shown.one(".secret")
+    assert "Max-Age=0" in shown.headers["Set-Cookie"]
+    assert (await anna.get(made.headers["Location"])).status == 303
     assert (await anna.get("/me/saved")).status == 200
     assert (await anna.get("/me/saved", **before)).status == 401
     assert (await Reader(app).post("/me/sign-in", user="anna", password=password)).status == 303

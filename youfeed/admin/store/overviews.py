@@ -6,6 +6,7 @@ from youfeed.db.database import Database, under_host
 from youfeed.db.paging import Paged, Window, has_words, page
 from youfeed.errors import Cause, NotFound
 from youfeed.feeds import IS_TROUBLED
+from youfeed.urls import Url
 
 _LARGEST_HOSTS = 8
 _LATEST = 300
@@ -50,6 +51,29 @@ async def link_of(db: Database, entry_id: int) -> str:
     if not (url := await db.value("SELECT url FROM entries WHERE id = $1", entry_id)):
         raise NotFound("There is no such entry: it may have been deleted already.")
     return str(url)
+
+
+async def headlines_of(db: Database, entry_ids: list[int], most: int) -> list[str]:
+    sql = (
+        "SELECT DISTINCT title FROM entries WHERE id = ANY($1) AND title <> '' ORDER BY 1 LIMIT $2"
+    )
+    return [row[0] for row in await db.fetch(sql, entry_ids, most)]
+
+
+async def links_like(db: Database, url: Url, most: int) -> list[tuple[int, str, str | None]]:
+    """Id, link and title of articles on that host whose link holds that path, the likest first."""
+    rows = await db.fetch(
+        """
+        SELECT max(id), url, max(title) FROM entries
+        WHERE strpos(lower(url), lower($1)) > 0 AND strpos(lower(url), lower($2)) > 0
+        GROUP BY url ORDER BY strpos(url, $3) = 0, length(url), 1 DESC LIMIT $4
+        """,
+        url.host.removeprefix("www."),
+        url.path.rstrip("/") or url.target,
+        url.target.partition("?")[2],
+        most,
+    )
+    return [(entry_id, link, title) for entry_id, link, title in rows]
 
 
 async def browse_trouble(db: Database, window: Window) -> Paged[TroubleGroup]:

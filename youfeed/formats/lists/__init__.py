@@ -3,7 +3,7 @@
 import math
 import re
 
-from youfeed.errors import FormatError
+from youfeed.errors import FormatError, LimitExceeded
 from youfeed.formats.lists import opml, table
 from youfeed.formats.lists.rows import Subscriptions
 
@@ -11,17 +11,28 @@ from youfeed.formats.lists.rows import Subscriptions
 _ENCODINGS = ("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1")
 
 
-def read_list(body: bytes) -> Subscriptions:
+def read_list(body: bytes, most_rows: int | None = None) -> Subscriptions:
+    """With `most_rows`, a longer list is refused before the work of reading it."""
     if body.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"%PDF")):
         raise FormatError("it is a workbook, an archive or a PDF; save it as CSV or OPML")
     text = re.sub(r"\r\r?\n|\r", "\n", _text(body)).replace("\x00", "").rstrip("\x1a")
     if not text.strip():
         raise FormatError("it is empty; export or save it again")
-    if opml.is_opml(text):
+    is_opml = opml.is_opml(text)
+    if most_rows and _rows_in(text, is_opml) > most_rows:
+        raise LimitExceeded(f"it has more than {most_rows:,} rows")
+    if is_opml:
         return opml.read(text)
     if re.match(r"\s*(?:<[?!]|<(?:html|rss|feed)\b|[{\[]\s*[\"{])", text, re.IGNORECASE):
         raise FormatError("it is not OPML, CSV or a list of addresses")
     return table.read(text)
+
+
+def _rows_in(text: str, is_opml: bool) -> int:
+    """A row may have two tags, three addresses or twenty cells. Any more count as further rows."""
+    if is_opml:
+        return text.lower().count("outline") // 2
+    return max(text.count("\n"), text.count("://") // 3, sum(map(text.count, "\t;,|")) // 20)
 
 
 def _text(body: bytes) -> str:

@@ -5,9 +5,8 @@ from aiohttp import web
 from youfeed import admin, entries, feeds, users
 from youfeed.admin import takedowns
 from youfeed.db.paging import Paged, page_of
-from youfeed.display import count
 from youfeed.server.dashboard.overview import feeds_by_id
-from youfeed.server.dashboard.view import ROWS, Routes, View
+from youfeed.server.dashboard.view import ROWS, Routes, View, link
 
 # Entries have no cheap count, so the list ends here. A search reaches older ones.
 _MOST_LISTED = 500
@@ -49,8 +48,9 @@ async def ask_before_taking_down(view: View) -> web.Response:
 @routes.post("/takedowns", form_on=takedown_list)
 async def take_down(view: View) -> web.Response:
     done = await takedowns.take_down(view.db, await _article(view), view.operator)
-    deleted = count(done.deleted_entries, "entry", "entries")
-    return view.done("/takedowns", f"{done.url} is taken down: {deleted} deleted.")
+    if done.deleted_entries:
+        return view.done("/takedowns", done.sentence)
+    return view.done(link("/takedown", url=done.url), done.sentence, warning=True)
 
 
 @routes.post("/takedowns/undo")

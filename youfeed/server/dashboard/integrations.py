@@ -15,16 +15,17 @@ routes = Routes()
 
 @routes.get("/keys")
 async def key_list(view: View) -> web.Response:
-    return await _keys(view, made=None)
+    listed = page_of(await keys.listing(view.db), lambda k: f"{k.name} {k.scope}", view.window)
+    return view.page("keys.html", keys=listed, scopes=list(Scope))
 
 
 @routes.post("/keys", form_on=key_list)
 async def add_key(view: View) -> web.Response:
     if (scope := view.value("scope")) not in list(Scope):
         raise UsageError(f"A key's scope is one of {', '.join(Scope)}.")
-    return await _keys(
-        view, await keys.add(view.db, view.value("name"), Scope(scope), view.operator)
-    )
+    made = await keys.add(view.db, view.value("name").strip(), Scope(scope), view.operator)
+    notice = f"The key '{made.name}' is made, with the scope {made.scope}."
+    return view.done("/keys", notice, secret=made.key)
 
 
 @routes.get("/keys/revoke")
@@ -43,7 +44,8 @@ async def revoke_key(view: View) -> web.Response:
 
 @routes.get("/webhooks")
 async def webhook_list(view: View) -> web.Response:
-    return await _webhooks(view, made=None)
+    listed = page_of(await alerts.list_webhooks(view.db), lambda one: one.url, view.window)
+    return view.page("webhooks.html", webhooks=listed)
 
 
 @routes.post("/webhooks", form_on=webhook_list)
@@ -52,7 +54,8 @@ async def add_webhook(view: View) -> web.Response:
     if not events:
         raise UsageError(f"A webhook takes {' or '.join(Event)}, or both.")
     made = await actions.add_webhook(view.db, view.value("url"), events, view.operator)
-    return await _webhooks(view, made)
+    notice = f"Webhook {made.id} is added, and signs with this secret."
+    return view.done("/webhooks", notice, secret=made.secret)
 
 
 @routes.get("/webhooks/remove")
@@ -67,13 +70,3 @@ async def ask_before_removing(view: View) -> web.Response:
 async def remove_webhook(view: View) -> web.Response:
     await actions.remove_webhook(view.db, view.number("id"), view.operator)
     return view.done("/webhooks", f"Removed webhook {view.number('id')}.")
-
-
-async def _keys(view: View, made: object) -> web.Response:
-    listed = page_of(await keys.listing(view.db), lambda k: f"{k.name} {k.scope}", view.window)
-    return view.page("keys.html", keys=listed, scopes=list(Scope), made=made)
-
-
-async def _webhooks(view: View, made: object) -> web.Response:
-    listed = page_of(await alerts.list_webhooks(view.db), lambda one: one.url, view.window)
-    return view.page("webhooks.html", webhooks=listed, made=made)

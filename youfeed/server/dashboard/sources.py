@@ -12,7 +12,7 @@ from youfeed.feeds.types import Candidate
 from youfeed.fetch.rules.failures import Remembered
 from youfeed.formats.lists import opml
 from youfeed.server.dashboard.feeds import source_of
-from youfeed.server.dashboard.users import checked_user
+from youfeed.server.dashboard.users import user_in
 from youfeed.server.dashboard.view import Routes, View, download
 from youfeed.server.services import DISCOVERY, FOLLOWING
 from youfeed.server.tasks import TASKS
@@ -31,7 +31,7 @@ async def add_page(view: View) -> web.Response:
 @routes.post("/add", form_on=add_page)
 async def add(view: View) -> web.Response:
     source, fresh = await source_of(view), bool(view.value("fresh"))
-    user = checked_user(view.value("user") or users.ADMIN)
+    user = await user_in(view, "user", users.ADMIN)
     with view.app[TASKS].place_for(source):
         if view.value("look"):
             found, memory = await view.app[DISCOVERY].discover(source, fresh=fresh)
@@ -55,7 +55,7 @@ async def add(view: View) -> web.Response:
 
 @routes.post("/import", form_on=add_page)
 async def import_list(view: View) -> web.Response:
-    user = None if view.value("only_list") else checked_user(view.value("owner") or users.ADMIN)
+    user = None if view.value("only_list") else await user_in(view, "owner", users.ADMIN)
     body = view.upload or view.form.get("list", "").encode(errors="replace")
     listed = await compute(lambda: lists.read(body, "The list"), is_heavy=True)
     if not listed.found:

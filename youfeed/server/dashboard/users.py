@@ -3,6 +3,7 @@
 from aiohttp import web
 
 from youfeed import admin, feeds, users
+from youfeed.db.paging import Window
 from youfeed.display import count, to_json
 from youfeed.errors import UsageError
 from youfeed.server.dashboard.feeds import browse
@@ -10,10 +11,17 @@ from youfeed.server.dashboard.view import ROWS, Routes, View, download, link
 from youfeed.server.services import USER_DATA
 from youfeed.users import accounts
 
+_MOST_OFFERED = 10
+
 routes = Routes()
 
 
-def checked_user(name: str) -> str:
+async def user_in(view: View, field: str, default: str = "") -> str:
+    """Without the spaces that were typed around it, unless there is a user who has them."""
+    name = view.value(field)
+    if name != name.strip() and not await view.app[USER_DATA].holds_any(name):
+        name = name.strip()
+    name = name or default
     if not 0 < len(name) <= users.MAX_USER_LENGTH:
         raise UsageError(f"A user's name has 1 to {users.MAX_USER_LENGTH} printable characters.")
     return name
@@ -27,7 +35,7 @@ async def user_list(view: View) -> web.Response:
 
 @routes.get("/user", form_on=user_list)
 async def user_page(view: View) -> web.Response:
-    user, window = _user(view), view.window
+    user, window = await user_in(view, "name"), view.window
     which = feeds.Filter(follower=user, search=window.search.strip() or None)
     return view.page(
         "user.html",
@@ -39,38 +47,47 @@ async def user_page(view: View) -> web.Response:
 
 @routes.post("/user")
 async def new_password(view: View) -> web.StreamResponse:
-    password = await accounts.new_password(view.db, _user(view))
-    return view.page("password.html", user=_user(view), password=password)
+    user = await user_in(view, "name")
+    password = await accounts.new_password(view.db, user)
+    notice = "This password opens their personal page and RSS apps, and their sessions have ended."
+    return view.done(link("/user", name=user), notice, secret=password)
 
 
 @routes.get("/user/data.json")
 async def export(view: View) -> web.Response:
-    document = await view.app[USER_DATA].export(_user(view))
+    document = await view.app[USER_DATA].export(await user_in(view, "name"))
     return download(to_json(document, 2).encode(errors="replace"), "user.json", "application/json")
 
 
 @routes.get("/user/delete")
 async def ask_before_deleting(view: View) -> web.Response:
-    user = _user(view)
-    return view.page("delete_user.html", user=user, held=await admin.holdings(view.db, user))
+    user = await user_in(view, "name")
+    if await view.app[USER_DATA].holds_any(user):
+        return view.page("delete_user.html", user=user, held=await admin.holdings(view.db, user))
+    near = await admin.browse_users(view.db, Window(user, _MOST_OFFERED))
+    return view.page("delete_user.html", user=user, held=None, near=near.rows)
 
 
 @routes.post("/user/delete")
 async def delete(view: View) -> web.Response:
-    held = await admin.holdings(view.db, user := _user(view))
+    user = await user_in(view, "name")
+    if not await view.app[USER_DATA].holds_any(user):
+        return view.done(link("/user/delete", name=user), "Nothing was deleted.", warning=True)
+    held = await admin.holdings(view.db, user)
     await view.app[USER_DATA].erase(user)
     return view.done("/users", f"Deleted {user}, with {count(held.subscriptions, 'subscription')}.")
 
 
 @routes.get("/subscription")
 async def subscription_page(view: View) -> web.Response:
-    own = await users.arrange(view.db, _user(view), view.number("feed"))
-    return view.page("subscription.html", user=_user(view), own=own)
+    user = await user_in(view, "name")
+    own = await users.arrange(view.db, user, view.number("feed"))
+    return view.page("subscription.html", user=user, own=own)
 
 
 @routes.post("/subscription", form_on=subscription_page)
 async def arrange(view: View) -> web.Response:
-    user, lines = _user(view), view.form.get("folders", "").splitlines()
+    user, lines = await user_in(view, "name"), view.form.get("folders", "").splitlines()
     folders = [line for line in lines if line.strip()]
     await users.check_names(view.db, user, view.value("title"), folders)
     own = await users.arrange(
@@ -78,7 +95,3 @@ async def arrange(view: View) -> web.Response:
     )
     place = ", ".join(own.folders) or "no folder"
     return view.done(link("/user", name=user), f"Saved: feed {own.feed.id} is in {place}.")
-
-
-def _user(view: View) -> str:
-    return checked_user(view.value("name"))

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
-from urllib.parse import quote, unquote
 
 from aiohttp import web
 from markupsafe import Markup, escape
@@ -23,9 +22,10 @@ from youfeed.users.accounts import Session
 
 ROWS = 50
 LAST_PAGE = MOST_BROWSED // ROWS
-# It carries what a form did to the page that follows, and is gone once that is shown.
-_NOTICE = "youfeed_notice"
-_LONGEST_NOTICE = 3000
+_NOTICE = pages.Flash("youfeed_notice")
+_SECRET = pages.Flash("youfeed_secret")
+# What the API has named may have spaces at its ends, and must stay within reach.
+_EXACT = ("user", "owner", "name")
 
 
 def link(path: str, **query: object) -> str:
@@ -73,7 +73,8 @@ class View:
 
     def value(self, name: str) -> str:
         """From the form, or else from the address."""
-        return printable(self.form.get(name, self.request.query.get(name, "")))
+        text = self.form.get(name, self.request.query.get(name, ""))
+        return printable(text if name in _EXACT else text.strip())
 
     def number(self, name: str) -> int:
         text = self.value(name)
@@ -81,7 +82,7 @@ class View:
 
     @property
     def operator(self) -> Operator:
-        return Operator(Via.DASHBOARD, self.value("note").strip())
+        return Operator(Via.DASHBOARD, self.value("note"))
 
     @property
     def window(self) -> Window:
@@ -94,28 +95,30 @@ class View:
     def page(self, template: str, status: int = 200, **values: Any) -> web.Response:
         if self.problem:
             status = problems.document(self.problem, self.db.now())["status"]
-        notice = unquote(self.request.cookies.get(_NOTICE, ""))
+        notice = _NOTICE.text(self.request)
         html = _templates.get_template(template).render(
             view=self,
             now=self.db.now(),
             key=sessions.form_key(self.session) if self.session else "",
             notice=notice[1:],
+            secret=_SECRET.text(self.request),
             is_warning=notice.startswith("!"),
             **values,
         )
         response = pages.html(html, status)
-        if notice:
-            response.del_cookie(_NOTICE)
+        for flash in (_NOTICE, _SECRET):
+            flash.clear(self.request, response)
         return response
 
-    def done(self, path: str, notice: str, *, warning: bool = False) -> web.Response:
+    def done(
+        self, path: str, notice: str, *, warning: bool = False, secret: str = ""
+    ) -> web.Response:
         """The answer to a form: what it did, or with `warning` what stands in its way."""
         response = pages.go_to(path)
         notice = without_tokens(wording.for_a_page(notice.strip()))
-        text = quote(("!" if warning else ".") + notice, safe="", errors="replace")
-        response.set_cookie(
-            _NOTICE, text[:_LONGEST_NOTICE], max_age=60, httponly=True, samesite="Strict"
-        )
+        _NOTICE.send(response, ("!" if warning else ".") + notice)
+        if secret:
+            _SECRET.send(response, secret, is_https=sessions.client_of(self.request).is_https)
         return response
 
 

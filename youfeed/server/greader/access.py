@@ -27,8 +27,7 @@ login_routes, reads, unknown = Routes(), Routes(), Routes()
 async def client_login(request: web.Request) -> web.Response:
     try:
         form = await Form.read(request, MAX_JSON_BODY)
-        user = form.get("Email").strip()
-        session = await sessions.sign_in(request, Kind.APP, user, form.get("Passwd"))
+        session = await sessions.sign_in(request, Kind.APP, form.get("Email"), form.get("Passwd"))
     except WrongPassword as error:
         return _failure(request, Refusal(401, error.code, "Error=BadAuthentication\n"))
     except YoufeedError as error:

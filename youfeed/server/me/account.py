@@ -10,12 +10,14 @@ from youfeed.server.services import USER_DATA
 from youfeed.users import accounts
 from youfeed.users.accounts import Kind, WrongPassword
 
+_NEW_PASSWORD = pages.Flash("youfeed_password", f"{HOME}/password")
+
 routes = Routes()
 
 
 @routes.post("/sign-in")
 async def sign_in(visit: Visit) -> web.Response:
-    user = visit.form.get("user", "").strip()
+    user = visit.form.get("user", "")
     try:
         session = await sessions.sign_in(visit.request, Kind.READER, user, visit.text("password"))
     except (WrongPassword, Refusal) as error:
@@ -39,8 +41,18 @@ async def new_password(visit: Visit) -> web.Response:
     await _confirm(visit)
     password = await accounts.new_password(visit.db, visit.user)
     visit.session = await sessions.sign_in(visit.request, Kind.READER, visit.user, password)
-    response = await visit.page("password.html", password=password)
+    response = pages.go_to(_NEW_PASSWORD.path)
+    _NEW_PASSWORD.send(response, password, is_https=sessions.client_of(visit.request).is_https)
     sessions.READER.give(visit.request, response, visit.session)
+    return response
+
+
+@routes.get("/password")
+async def show_password(visit: Visit) -> web.Response:
+    if not (password := _NEW_PASSWORD.text(visit.request)):
+        return pages.go_to(f"{HOME}/settings")
+    response = await visit.page("password.html", password=password)
+    _NEW_PASSWORD.clear(visit.request, response)
     return response
 
 

@@ -15,7 +15,7 @@ from youfeed.errors import NotFound, YoufeedError
 from youfeed.server import pages, problems, sessions
 from youfeed.server.me import languages, messages
 from youfeed.server.public.bot_page import language
-from youfeed.server.services import DB
+from youfeed.server.services import DB, SETTINGS
 from youfeed.users.accounts import Session
 from youfeed.users.rules.names import SEPARATOR
 
@@ -85,7 +85,13 @@ class Visit:
         translate = languages.translations(lang).gettext
         done = messages.DONE.get(str(values.pop("done", self.request.query.get("done"))))
         problem = problems.document(error, now) if error else {}
+        # A public name may lead into the reader's own network, where nothing has a certificate
+        # for it. An operator who allows private networks may have pictures there.
+        is_https_only = not self.request.app[SETTINGS].allow_networks
         shared = {
+            "picture_url": lambda url: (
+                re.sub("(?i)^http:", "https:", url) if is_https_only else url
+            ),
             "now": now,
             "path": self.request.path,
             "section": self.text("folder").partition(SEPARATOR)[0],
@@ -96,7 +102,8 @@ class Visit:
             "complaint": error and translate(messages.complaint(error)),
         }
         text = languages.templates(lang).get_template(template).render(shared | values)
-        response = pages.html(text, problem.get("status", status), pictures=True)
+        schemes = "https:" if is_https_only else "https: http:"
+        response = pages.html(text, problem.get("status", status), pictures=schemes)
         response.headers.update({"Content-Language": lang, "Vary": "Accept-Language"})
         if "retry_after" in problem:
             response.headers["Retry-After"] = str(problem["retry_after"])

@@ -19,6 +19,8 @@ from youfeed.users import MAX_SUBSCRIPTIONS, lists
 from youfeed.users.types import Followed
 
 MAX_LIST_BODY = 5 * 2**20
+# A feed has a row in each of its folders.
+_MAX_LIST_ROWS = 4 * MAX_SUBSCRIPTIONS
 _MAX_NAMES_BODY = 128 * 1024
 _OPML = "text/x-opml"
 
@@ -177,7 +179,7 @@ async def import_opml(request: web.Request, of: OfUser) -> web.Response:
 
 
 async def import_list(app: web.Application, user: str, body: bytes) -> dict[str, Any]:
-    listed = await compute(lambda: lists.read(body, "The body"), is_heavy=True)
+    listed = await compute(lambda: lists.read(body, "The body", _MAX_LIST_ROWS), is_heavy=True)
     if not listed.found:
         raise FormatError("The body lists no feed: send OPML, CSV or one URL a line.")
     if len(listed.found) > MAX_SUBSCRIPTIONS:
