@@ -27,6 +27,7 @@ from youfeed.polling.poll import Poller
 from youfeed.polling.reader import Reader
 from youfeed.polling.rules.decide import Decider
 from youfeed.polling.rules.schedule import Band
+from youfeed.polling.shares import Shares
 from youfeed.polling.sitemaps import Sitemaps
 from youfeed.polling.types import Result
 from youfeed.polling.websub import WebSub
@@ -61,8 +62,9 @@ class App:
 
         ingest, sitemaps = Ingest(db, self.metrics), Sitemaps(db, gate, settings.excerpt_length)
         reader = Reader(settings, db, self.discovery, sitemaps)
-        decider = Decider(Band.of(settings), random)
-        self.poller = poller = Poller(db, gate, reader, decider, ingest, self.mover)
+        decider = Decider(Band.of(settings), random, settings.retention)
+        shares = Shares(settings, db)
+        self.poller = poller = Poller(db, gate, reader, decider, ingest, self.mover, shares)
         self._images = ImageLookups(settings, db, gate)
         self.websub = WebSub(settings, db, gate, ingest, self._images)
         self.following = Following(db, self.discovery, sitemaps, poller, self.mover, settings.lease)

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.sites import Reply, conditional, item, rss
-from youfeed import changes
+from youfeed import changes, users
+from youfeed.admin import housekeeping
 from youfeed.display import to_json
 from youfeed.feeds import parsing, stream
 
@@ -121,11 +122,11 @@ async def test_no_entry_is_published_later_than_it_was_first_seen(app, site):
 
 async def test_retention_removes_only_what_left_its_feed_long_ago(app, site):
     await poll_through(app, site, ["a", "b", "c"], ["a"])
-    await app.let_pass(89 * DAY)
+    await app.watch_for(89 * DAY)
     site["/feed.xml"] = conditional(rss("a", "b"))
     for _ in range(3):
         await app.poll()
-        await app.let_pass(100 * DAY)
+        await app.watch_for(100 * DAY)
     site["/feed.xml"] = rss("d", "a", "b")
     await app.poll()
     assert {e["title"]: e["id"] for e in await app.entries()} == {"a": 3, "b": 2, "d": 4}
@@ -137,8 +138,40 @@ async def test_a_cut_off_document_starts_no_retention(app, site):
     site["/feed.xml"] = rss("a", "b")[:-40]
     for _ in range(2):
         await app.poll()
-        await app.let_pass(100 * DAY)
+        await app.watch_for(100 * DAY)
     assert await app.titles() == ["a", "b"]
+
+
+@pytest.mark.parametrize("answer", [conditional(rss("a")), rss("a", "d")], ids=["304", "news"])
+async def test_time_off_or_out_of_reach_does_not_count_towards_retention(app, site, answer):
+    await poll_through(app, site, ["a", "b", "c"], ["a"])
+    site["/feed.xml"] = answer if callable(answer) else rss("a")
+    await app.poll()
+    await app.watch_for(60 * DAY)
+    await app.let_pass(100 * DAY)
+    await housekeeping.expire(app.db, 90 * DAY)
+    site["/feed.xml"] = Reply(status=500)
+    await app.poll()
+    await app.let_pass(100 * DAY)
+    site["/feed.xml"] = answer
+    await app.poll()
+    await app.watch_for(29 * DAY)
+    site["/feed.xml"] = rss("a", "b")
+    await app.poll()
+    assert {("b", 2), ("c", 1)} <= {(e["title"], e["id"]) for e in await app.entries()}
+    await app.watch_for(2 * DAY)
+    await app.poll()
+    assert {"b", "c"} & set(await app.titles()) == {"b"}
+
+
+@pytest.mark.parametrize("is_gone", [True, False], ids=["gone", "unfollowed"])
+async def test_retention_goes_by_the_clock_for_a_feed_that_is_not_polled(app, site, is_gone):
+    await poll_through(app, site, ["a", "b"], ["a"])
+    site["/feed.xml"] = Reply(status=410)
+    await (app.poll() if is_gone else users.unfollow(app.db, "admin", 1))
+    await app.let_pass(91 * DAY)
+    await app.poll()
+    assert await app.db.value("SELECT array_agg(title) FROM entries") == ["a"]
 
 
 async def test_a_podcast_of_5000_items_is_ordinary_input(app, site):

@@ -96,7 +96,7 @@ async def test_a_saved_entry_outlives_retention_and_unfollowing_but_not_a_purge(
     await mark(app, entries=[found["a"]], saved=True, read=True)
     site["/1"] = rss("c")
     await app.poll(1)
-    await app.let_pass(100 * 86400)
+    await app.watch_for(100 * 86400)
     await app.poll(1)
     assert await app.titles() == ["a", "c"]
     await app.http.delete(f"{ADA}/subscriptions/1")

@@ -10,6 +10,7 @@ from tests.support.app import eventually
 from tests.support.sites import Reply, conditional, item, rss, status
 from youfeed import feeds, users
 from youfeed.admin import reports
+from youfeed.polling.rules import intake
 
 TOPIC = "https://giornale.example/feed"
 
@@ -76,6 +77,18 @@ async def test_a_push_adds_and_edits_and_leaves_the_rest_alone(app, hub, site):
     assert not await app.db.value("SELECT count(missing_since) FROM entries")
     await app.poll()
     assert site.requests()[-1].status == 304 and await app.wait_of() > 3500
+
+
+async def test_pushes_count_towards_an_unlisted_feeds_entries(app, hub, site, monkeypatch):
+    monkeypatch.setattr(intake, "ENTRIES_A_DAY", 3)
+    await app.add(site.url(), user="eve")
+    await users.unfollow(app.db, "admin", 1)
+    await feeds.set_listed(app.db, 1, False)
+    await hub.challenge()
+    await hub.push(rss("c", "d"))
+    await hub.push(rss(item("e", age=60), item("f", age=30)))
+    assert await app.titles() == ["a", "b", "c", "d", "f"]
+    assert (await app.feed())["reason"] == intake.OVER_LIMIT
 
 
 async def test_a_lease_is_renewed_before_it_ends(app, hub):

@@ -50,6 +50,11 @@ class App:
     async def titles(self, **query):
         return sorted(entry["title"] for entry in await self.entries(**query))
 
+    async def watch_for(self, seconds):
+        """As if the feeds had been polled all that time, and had not changed."""
+        await self.let_pass(seconds)
+        await self.db.execute("UPDATE poll_states SET last_success_at = now()")
+
     async def let_pass(self, seconds):
         """Moves every stored time back, which is as if the clock had gone forward."""
         columns = await self.db.fetch(

@@ -5,6 +5,7 @@ from datetime import timedelta
 from youfeed import alerts, changes, entries, feeds, fetch, log, metrics, stories
 from youfeed.db import keyvalue, locks
 from youfeed.db.database import Database
+from youfeed.polling import shares
 from youfeed.users import accounts, erasure
 
 
@@ -14,6 +15,7 @@ async def expire(db: Database, retention: float) -> None:
     if expired := await entries.expire(db, now - timedelta(seconds=retention)):
         log.info("entries_expired", entries=expired)
     await fetch.expire_log(db, now)
+    await shares.sweep(db)
 
 
 async def keep_log_current(db: Database) -> None:

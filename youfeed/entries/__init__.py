@@ -1,7 +1,14 @@
 """Entries: which is which, storing them, and how long they are kept."""
 
 from youfeed.entries.rules.search import Search, Wording, any_of, parse
-from youfeed.entries.store.deleting import delete, erase, expire, prune_changes, purge
+from youfeed.entries.store.deleting import (
+    delete,
+    erase,
+    expire,
+    postpone_expiry,
+    prune_changes,
+    purge,
+)
 from youfeed.entries.store.merging import doubles, merge, present_ids
 from youfeed.entries.store.rows import COLUMNS, count, to_entry, told_of
 from youfeed.entries.store.searching import STEMS, matches
@@ -29,6 +36,7 @@ __all__ = [
     "matches",
     "merge",
     "parse",
+    "postpone_expiry",
     "present_ids",
     "prune_changes",
     "purge",

@@ -1,6 +1,7 @@
 """Compares documents with what is stored, cleaning only the items that are new or changed."""
 
 from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
 from functools import partial
 
 from youfeed.db.batcher import Batcher
@@ -9,9 +10,14 @@ from youfeed.entries.rules.identity import Changes, Fresh, Stored, doubtful, rec
 from youfeed.entries.store import comparing, takedowns
 from youfeed.entries.store.comparing import Search
 from youfeed.formats.feeds.document import Document
+from youfeed.formats.feeds.raw import Item
 from youfeed.threads import compute
 
 _LIGHT_ITEMS = 150
+_UNDATED = datetime.min.replace(tzinfo=UTC)
+
+# By fingerprint, each with the key of its document.
+_Items = dict[int, tuple[int | None, Document, Item]]
 
 
 class Comparer:
@@ -29,8 +35,12 @@ class Comparer:
         ambiguous: Sequence[int],
         *,
         is_first: bool,
+        room: int | None = None,
     ) -> Changes | None:
-        """None if nothing has changed. With `is_first` the feed has never had an entry."""
+        """None if nothing has changed. With `is_first` the feed has never had an entry.
+
+        Of new items, the newest are taken for which there is `room`.
+        """
         listed = [] if is_first else await outlasting_outage(self._listed, feed_id)
         items = {
             item.fingerprint ^ (part or 0): (part, document, item)
@@ -43,6 +53,10 @@ class Comparer:
             items.pop(entry.fingerprint, None)
         if not items and not any(map(is_covered, others)):
             return None
+        unknown = len(items)
+        # Cleaning is the dear part. Each entry that no item accounts for may be one's old wording.
+        if room is not None and unknown > (most := room + len(others)):
+            items = await compute(partial(_newest, items, most), is_heavy=True) if most else {}
 
         def clean() -> list[Fresh]:
             return [
@@ -63,8 +77,23 @@ class Comparer:
         changes = await compute(
             lambda: reconcile(fresh, unchanged, others, ambiguous, is_covered), is_heavy=is_heavy
         )
-        has_news = changes.new or changes.updates or changes.departed
+        changes.has_left_out = len(items) < unknown
+        if room is not None and len(changes.new) > room:
+            changes.new.sort(key=lambda item: item.keys.dated_at or _UNDATED, reverse=True)
+            changes.new, changes.has_left_out = changes.new[:room], True
+        has_news = changes.has_left_out or changes.new or changes.updates or changes.departed
         return changes if has_news or set(changes.ambiguous) != set(ambiguous) else None
+
+
+def _newest(items: _Items, most: int) -> _Items:
+    """In the order that they had, which also decides among the undated."""
+
+    def date(fingerprint: int) -> datetime:
+        _, document, item = items[fingerprint]
+        return document.published_at(item.read()) or _UNDATED
+
+    newest = set(sorted(items, key=date, reverse=True)[:most])
+    return {fingerprint: item for fingerprint, item in items.items() if fingerprint in newest}
 
 
 def _search(feed_id: int, fresh: list[Fresh], ambiguous: set[int]) -> Search:

@@ -28,6 +28,7 @@ from youfeed.feeds.store.holds import (
     browse_holds,
     clear_expired_holds,
     held_hosts,
+    others_work_on,
     show_holds,
 )
 from youfeed.feeds.store.listing import (
@@ -84,6 +85,7 @@ __all__ = [
     "lock",
     "lock_one",
     "lock_unlisted",
+    "others_work_on",
     "overrule",
     "publish",
     "read_again",

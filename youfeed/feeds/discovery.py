@@ -66,11 +66,13 @@ class Discovery:
                 await self._remember(_key("feed", source), _stored(found), REMEMBERED)
             return Discovered(_shown(_listed(found)))
 
-    async def find(self, source: str, *, fresh: bool) -> tuple[Found, list[Candidate]]:
+    async def find(
+        self, source: str, visit: Visit, *, fresh: bool
+    ) -> tuple[Found, list[Candidate]]:
         """The best feed, and the others. For a caller that is `alone_on` the source."""
         remembered = None if fresh else await self._recall(source)
         best = Url.parse(remembered.feeds[0].url) if remembered else None
-        search = self.search(source, self.visit(fresh=fresh))
+        search = self.search(source, visit)
         found = await self._run(search, source, best, fresh=fresh)
         others = _listed(found[1:])
         if remembered and not search.has_searched:

@@ -77,6 +77,9 @@ class PollState:
     lease: int | None
     due_at: datetime | None
     queued_until: datetime | None
+    # The share of polls that it waits for, and when it would have been due but for that.
+    awaited_share: int | None
+    waiting_since: datetime | None
     interval_seconds: float | None
     interval_basis: str | None
     crawl_delay: float | None
@@ -86,6 +89,9 @@ class PollState:
     last_polled_at: datetime | None
     last_success_at: datetime | None
     last_entry_at: datetime | None
+    # Its recent new entries as of `last_entry_at`, and when some last had to be left out.
+    intake: tuple[tuple[int, int], ...]
+    left_out_at: datetime | None
     # Per child of a sitemap index: its validators and its last modification.
     parts: dict[str, Any] | None
     health: Health
@@ -104,6 +110,10 @@ class Feed:
     # What a person typed, for as long as it is not known to be a feed.
     source: str | None
     followers: int
+    # Listed, or followed by `admin`.
+    is_operators: bool
+    # Its only follower, unless it is the operator's.
+    reader: str | None
     own_interval: float | None
     user_agent: str | None
     pushed_until: datetime | None

@@ -16,8 +16,8 @@ class BodyBudget:
         self.freed = asyncio.Event()
 
     @contextmanager
-    def share(self) -> Iterator["Share"]:
-        share = Share(self)
+    def share(self, reader: str | None = None) -> Iterator["Share"]:
+        share = Share(self, reader)
         try:
             yield share
         finally:
@@ -25,7 +25,8 @@ class BodyBudget:
 
 
 class Share:
-    def __init__(self, budget: BodyBudget) -> None:
+    def __init__(self, budget: BodyBudget, reader: str | None) -> None:
+        self.reader = reader
         self._budget = budget
         self._bytes = 0
 
@@ -41,9 +42,15 @@ class Share:
 
     @property
     def must_wait(self) -> bool:
-        """The eldest always goes on, or all could wait for each other."""
+        """The eldest always goes on, or all could wait for each other.
+
+        So do those within an even part of the budget, or one reader's slow giants would stop all.
+        """
         held = self._budget.held
-        return self in held and next(iter(held)) is not self and sum(held.values()) > BUDGET
+        if self not in held or next(iter(held)) is self or sum(held.values()) <= BUDGET:
+            return False
+        own = sum(length for share, length in held.items() if share.reader == self.reader)
+        return own > BUDGET / len({share.reader for share in held})
 
     async def room(self) -> None:
         while self.must_wait:

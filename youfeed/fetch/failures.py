@@ -9,6 +9,7 @@ from youfeed.db.database import Database
 from youfeed.db.locks import Locks
 from youfeed.errors import Cause, DatabaseUnavailable, FetchError
 from youfeed.fetch.rules.failures import INTERRUPTIONS, PastFailure, Remembered
+from youfeed.fetch.rules.responses import MAX_REDIRECTS
 from youfeed.fetch.store import failures
 from youfeed.fetch.store.failures import failure_key
 from youfeed.fetch.types import Purpose, Request, Response
@@ -45,7 +46,10 @@ class FailureMemory:
                 if has_asked and error.cause not in _DECIDED_BY_US:
                     # The gate knows by itself what closes the last address, but not the way there.
                     is_closed = error.cause in _CLOSED
-                    await self.remember(visit.hops[:-1] if is_closed else visit.hops, error)
+                    failed = visit.hops[:-1] if is_closed else visit.hops
+                    # Anybody can put a sound address at the end of a chain that is too long.
+                    is_too_long = len(visit.redirects) > MAX_REDIRECTS
+                    await self.remember(failed[:1] if is_too_long else failed, error)
                 raise
             if response.problem:
                 await self.remember(visit.hops, response.problem)

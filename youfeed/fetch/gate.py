@@ -18,7 +18,7 @@ from youfeed.fetch.rate_limiter import RateLimiter, TurnIsFar, held
 from youfeed.fetch.resolver import Resolver
 from youfeed.fetch.robots_cache import RobotsCache, rules_of
 from youfeed.fetch.rules.outage import CHRONIC, Reachability
-from youfeed.fetch.rules.responses import REDIRECTS
+from youfeed.fetch.rules.responses import MAX_REDIRECTS, REDIRECTS
 from youfeed.fetch.rules.turns import OPEN_PER_ADDRESS, OPEN_PER_HOST, spacing
 from youfeed.fetch.signer import load_signer
 from youfeed.fetch.slots import Slot, Slots
@@ -30,7 +30,6 @@ from youfeed.metrics import Metrics
 from youfeed.settings import Settings
 from youfeed.urls import Url
 
-MAX_REDIRECTS = 10
 _MOST_SHARES = 4
 
 
@@ -119,6 +118,8 @@ class Gate:
         if standing.hold:
             raise held(standing.hold, url.host)
         await self.failures.check(request, visit)
+        if visit.admit and not is_for_robots:
+            await visit.admit(url)
         with self._slots.join(url.host, OPEN_PER_HOST, visit) as host:
             host.last_turn = max(host.last_turn, time.monotonic() - standing.idle)
             copy = standing.robots
@@ -184,7 +185,9 @@ class Gate:
     def _note_reach(self, url: Url, visit: Visit, *, reached: bool) -> None:
         feed = visit.feed
         if feed and (reached or (feed.has_worked and feed.failures < CHRONIC)):
-            self.reachability.note(url.host, self._db.now(), reached=reached)
+            # All of one reader's own hosts count as one, as a reader can make any number fail.
+            witness = f"@{visit.reader}" if visit.reader else url.host
+            self.reachability.note(witness, self._db.now(), reached=reached)
 
 
 def _next_hop(response: Response) -> Url:

@@ -1,6 +1,6 @@
 """Writes down at once what a host has told us, so that no crash or other process forgets it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Protocol
 
@@ -19,6 +19,8 @@ class HostedFeeds(Protocol):
     async def show_holds(self, host: str) -> object: ...
 
     async def any_worked(self, host: str) -> bool: ...
+
+    async def speaking_for(self, host: str, refused: Sequence[int]) -> list[int]: ...
 
 
 class HostHealth:
@@ -52,9 +54,15 @@ class HostHealth:
 
     async def refusal(self, host: str, feed: PolledFeed) -> None:
         # Three mistyped addresses must not silence a host whose real feeds work.
-        if feed.has_worked or not await self._feeds.any_worked(host):
-            decide = partial(rules.after_refusal, feed_id=feed.id, now=self._db.now())
-            if await hosts.update_host(self._db, host, decide):
+        if not feed.has_worked and await self._feeds.any_worked(host):
+            return
+        decide = partial(rules.after_refusal, feed_id=feed.id, now=self._db.now())
+        # Noted first, so that feeds which are refused together do not take each other for working.
+        await hosts.update_host(self._db, host, partial(decide, counted=()))
+        refused = await hosts.refused_feeds(self._db, host)
+        if len(refused) >= rules.REFUSED_FEEDS:
+            counted = set(await self._feeds.speaking_for(host, refused))
+            if await hosts.update_host(self._db, host, partial(decide, counted=counted)):
                 await self._feeds.show_holds(host)
 
     async def success(self, host: str, *, of_a_feed: bool) -> None:

@@ -20,6 +20,8 @@ _QUEUE_PER_SLOT = 8
 # Polls that redirects have brought here wait, unless there are this many.
 _LONGEST_QUEUE = 100
 _SHORTEST_STEP = 0.004
+# Polls that give way join no longer a queue, which leaves it within any other poll's patience.
+_PATIENCE_GIVING_WAY = 1.4
 # Slow answers may soon be over, so they put polls off by no more than this.
 _SLOW_FOR = 300
 
@@ -33,8 +35,9 @@ class Slot:
         self.last_turn = self.last_start = float("-inf")
         # How long the latest request to end kept its slot.
         self.last_duration = 0.0
-        # Up to when we have told polls to come back, one after the other.
-        self.booked_until = 0.0
+        # Up to when we have told polls to come back, one after the other. Those that give way
+        # have a line of their own, behind that.
+        self.booked_until = self.last_booked_until = 0.0
         self.has_timer = False
         self.members = self.in_background = self.queued = 0
         # A pause that has arrived, for as long as the database does not have it yet.
@@ -53,12 +56,15 @@ class Slot:
         stalled_for = time.monotonic() - max(self.last_turn, self.last_start)
         return max(self.spacing, max(self.last_duration, stalled_for) / self.concurrency)
 
-    def book(self, earliest: float) -> float:
+    def book(self, earliest: float, *, gives_way: bool = False) -> float:
         """A time to come back. Polls that come faster than a host answers are only sent away."""
-        comeback = max(earliest, self.booked_until)
+        comeback = max(earliest, self.last_booked_until if gives_way else self.booked_until)
         is_slow = self.open.locked() and comeback - time.monotonic() < _SLOW_FOR
         by_answers = self.last_duration / self.concurrency if is_slow else 0
-        self.booked_until = comeback + max(self.spacing, by_answers, _SHORTEST_STEP)
+        following = comeback + max(self.spacing, by_answers, _SHORTEST_STEP)
+        self.last_booked_until = max(self.last_booked_until, following)
+        if not gives_way:
+            self.booked_until = following
         return comeback
 
 
@@ -98,13 +104,16 @@ class Slots:
         """Raise `Busy`, with a time to come back, if the wait is beyond the visit's patience."""
         wait = slot.until_next_start() + slot.queued * slot.pace()
         most = slot.concurrency * _QUEUE_PER_SLOT if not visit.must_finish else _LONGEST_QUEUE
+        now, is_near = time.monotonic(), wait <= visit.patience
+        if gives_way := visit.gives_way and visit.can_come_back:
+            most = slot.concurrency * _QUEUE_PER_SLOT // 2
+            is_near = wait <= _PATIENCE_GIVING_WAY and slot.booked_until <= now
         is_full = visit.can_come_back and slot.members > most
-        if (wait <= visit.patience or visit.must_finish) and not is_full:
+        if (is_near or visit.must_finish) and not is_full:
             return
-        now = time.monotonic()
         comeback = now + max(wait - 1, 0.2)
         if visit.can_come_back:
-            comeback = slot.book(comeback)
+            comeback = slot.book(comeback, gives_way=gives_way)
         raise Busy(
             f"The next turn at {slot.name.lstrip('@')} is {duration(round(wait))} away, because "
             "of its rate limit, Crawl-delay or slow answers: try again then.",
@@ -148,7 +157,7 @@ class Slots:
         slot = self._slots.get(name)
         if slot is None or slot.members:
             return
-        if (booked := slot.booked_until - time.monotonic()) <= 0:
+        if (booked := slot.last_booked_until - time.monotonic()) <= 0:
             del self._slots[name]
         elif not slot.has_timer:
             slot.has_timer = True

@@ -30,6 +30,12 @@ class Visit:
     in_background: bool = False
     most_requests: int | None = None
     feed: PolledFeed | None = None
+    # The reader for whom alone it is made. None for the operator, and for several readers.
+    reader: str | None = None
+    # It is one of a reader's many at the site, and lets others go first.
+    gives_way: bool = False
+    # Like `before_hop`, but only if no hold and no remembered failure has ended the hop.
+    admit: Callable[[Url], Awaitable[None]] | None = None
     # Called before each hop but those for robots.txt, to stop it by raising.
     before_hop: Callable[[Url], Awaitable[None]] | None = None
     # Asked at the last moment: a frozen worker must not send for a feed that it has lost.

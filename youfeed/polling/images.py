@@ -8,6 +8,7 @@ from functools import partial
 from youfeed import entries, feeds, fetch, log
 from youfeed.db.database import Database
 from youfeed.errors import HOLDS, REFUSALS, BadUrl, Cause, DatabaseUnavailable, FetchError
+from youfeed.feeds import Feed
 from youfeed.fetch.gate import Gate
 from youfeed.fetch.rules import hosts
 from youfeed.fetch.types import Purpose, Request
@@ -72,21 +73,22 @@ class ImageLookups:
                 return await images.none_left(db, feed_id, wanted_until)
             entry_id, link = wanted
             is_ours = await images.mark(db, entry_id, looked_up=True)
-            if is_ours and not await _Lookup(db, self._gate, feed.url).run(entry_id, link):
+            if is_ours and not await _Lookup(db, self._gate, feed).run(entry_id, link):
                 await images.mark(db, entry_id, looked_up=False)
                 break
         return None
 
 
 class _Lookup:
-    def __init__(self, db: Database, gate: Gate, feed_url: str) -> None:
+    def __init__(self, db: Database, gate: Gate, feed: Feed) -> None:
+        self._feed = feed
         self._db = db
         self._gate = gate
         self._visit = Visit(
             patience=_PATIENCE,
             in_background=True,
             before_hop=self._count,
-            for_url=str(Url.parse(feed_url)),
+            for_url=str(Url.parse(feed.url)),
         )
         self._counted: list[str] = []
 
@@ -120,6 +122,12 @@ class _Lookup:
         return True
 
     async def _count(self, url: Url) -> None:
+        # A reader can write any link, and so spend or end the look-ups of other people's feeds.
+        site, reader = hosts.registered_domain(url.host), self._feed.reader
+        is_abroad = reader and site != hosts.registered_domain(Url.parse(self._feed.url).host)
+        if is_abroad and await feeds.others_work_on(self._db, site, reader):
+            raise FetchError(Cause.DISALLOWED, f"The look-ups at {site} are for its own feeds.")
+
         def count(host: hosts.HostRecord) -> hosts.Decision:
             if counted := hosts.with_image_lookup(host, self._db.now()):
                 return counted, None

@@ -6,6 +6,7 @@ from youfeed.entries.rules.identity import Changes
 from youfeed.feeds import Feed
 from youfeed.formats.feeds.document import Document
 from youfeed.metrics import Metrics
+from youfeed.polling.rules import intake
 from youfeed.polling.rules.readings import coverage
 from youfeed.polling.rules.results import history_of
 from youfeed.polling.store.commits import Committer
@@ -14,6 +15,7 @@ from youfeed.polling.types import Outcome, Pushed, Reading, Updated
 
 class Ingest:
     def __init__(self, db: Database, metrics: Metrics) -> None:
+        self._db = db
         self._comparer = Comparer(db)
         self._committer = Committer(db)
         self._metrics = metrics
@@ -27,12 +29,18 @@ class Ingest:
             coverage(reading),
             feed.description.ambiguous,
             is_first=not feed.poll.revision,
+            room=intake.room(feed, self._db.now()),
         )
 
     async def compare_push(self, feed: Feed, document: Document) -> Changes | None:
         """A push may hold only some entries, so it says nothing of those that it leaves out."""
         return await self._comparer.compare(
-            feed.id, {None: document}, lambda _: False, feed.description.ambiguous, is_first=False
+            feed.id,
+            {None: document},
+            lambda _: False,
+            feed.description.ambiguous,
+            is_first=False,
+            room=intake.room(feed, self._db.now()),
         )
 
     async def commit(self, feed: Feed, outcome: Outcome) -> bool:

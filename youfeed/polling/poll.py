@@ -15,15 +15,16 @@ from youfeed.feeds.rules.candidates import MAX_REQUESTS
 from youfeed.fetch.bodies import Share
 from youfeed.fetch.gate import Gate
 from youfeed.fetch.rules.validators import conditions
-from youfeed.fetch.types import Purpose, Request
+from youfeed.fetch.types import Purpose, Request, Validators
 from youfeed.fetch.visit import PolledFeed, Visit
 from youfeed.formats.types import Kind
 from youfeed.polling import sitemaps
 from youfeed.polling.ingest import Ingest
 from youfeed.polling.reader import Reader
-from youfeed.polling.rules import hubs
+from youfeed.polling.rules import hubs, intake
 from youfeed.polling.rules.decide import Decider
 from youfeed.polling.rules.results import result_of
+from youfeed.polling.shares import Shares
 from youfeed.polling.store import websub
 from youfeed.polling.types import (
     HELD,
@@ -57,7 +58,9 @@ class Poller:
         decider: Decider,
         ingest: Ingest,
         mover: Mover,
+        shares: Shares,
     ) -> None:
+        self.shares = shares
         self._db = db
         self._gate = gate
         self._reader = reader
@@ -77,13 +80,18 @@ class Poller:
     ) -> Result:
         """`feed` has been claimed. A caller that has its `answer` already spares the request."""
         async with AsyncExitStack() as memory:
-            visit = _visit(feed, is_ours, memory.enter_context(self._gate.bodies.share()))
+            share = memory.enter_context(self._gate.bodies.share(feed.reader))
+            visit = _visit(feed, is_ours, share)
+            if feed.poll.left_out_at and intake.room(feed, self._db.now()) != 0:
+                # There is room again for what was left out, which a 304 would not bring.
+                feed = replace(feed, poll=replace(feed.poll, validators=Validators(), parts=None))
 
             # Fetch and read.
             if answer is None:
                 try:
-                    fetching = self._gate.fetch(self._request(feed), visit)
-                    answer = await self._reader.read(feed, fetching, visit, memory)
+                    async with self.shares.charging(visit, feed):
+                        fetching = self._gate.fetch(self._request(feed), visit)
+                        answer = await self._reader.read(feed, fetching, visit, memory)
                 except FetchError as error:
                     is_our_fault = await self._is_our_fault(error)
                     # Its traceback leads back to this frame, and would keep the body in a cycle.
@@ -173,6 +181,7 @@ def _visit(feed: Feed, is_ours: Callable[[], bool], share: Share) -> Visit:
         can_come_back=True,
         most_requests=sitemaps.REQUESTS_A_POLL if feed.kind is Kind.SITEMAP else most_requests,
         feed=PolledFeed(feed.id, feed.user_agent, bool(poll.last_success_at), poll.health.failures),
+        reader=feed.reader,
         is_wanted=is_ours,
         share=share,
         recalls_since=poll.last_polled_at,

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from youfeed.entries.rules.identity import Changes
-from youfeed.errors import PAUSES, REFUSALS, Cause, FetchError
+from youfeed.errors import PAUSES, REFUSALS, Busy, Cause, FetchError
 from youfeed.feeds.types import Description, Health, Move, Pace
 from youfeed.fetch.types import Response, Validators
 from youfeed.formats.feeds.document import Document
@@ -17,6 +17,14 @@ from youfeed.urls import Url
 DEFERRED = "deferred"
 HELD = "held"
 LOST = "lease_lost"
+
+
+class OverShare(Busy):
+    """The reader's own feeds have had their polls of a site for now."""
+
+    def __init__(self, message: str, retry_at: datetime, share: int) -> None:
+        super().__init__(message, retry_at)
+        self.share = share
 
 
 @dataclass(frozen=True)
@@ -52,8 +60,11 @@ class Answered:
     validators: Validators
     move: Move
     crawl_delay: float | None
-    # Why a healthy feed has no entries, where that would puzzle.
+    # Why a healthy feed lacks entries, where that would puzzle.
     reason: str | None
+    left_out_at: datetime | None
+    # Seconds since its last success that do not count towards retention.
+    unwatched: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +81,7 @@ class News:
     description: Description | None
     source: str | None
     last_entry_at: datetime | None
+    intake: tuple[tuple[int, int], ...]
     images_until: datetime | None
 
 
@@ -88,6 +100,8 @@ class Pushed:
     at: datetime
     news: News
     pace: Pace
+    reason: str | None
+    left_out_at: datetime | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +126,9 @@ class Deferred:
     queued_until: datetime | None
     due_at: datetime | None
     crawl_delay: float | None
+    reason: str | None
+    awaited_share: int | None = None
+    waiting_since: datetime | None = None
 
 
 Outcome = NotModified | Updated | Pushed | Failed | Deferred

@@ -82,8 +82,11 @@ class Following:
         async with self._discovery.alone_on(source):
             if sitemap:
                 return await self._follow_sitemap(user, source, fresh=fresh)
+            visit = self._discovery.visit(fresh=fresh)
+            visit.reader = None if user == ADMIN else user
             try:
-                best, others = await self._discovery.find(source, fresh=fresh)
+                async with self._poller.shares.charging(visit):  # Its answer is the first poll.
+                    best, others = await self._discovery.find(source, visit, fresh=fresh)
             except Busy as busy:
                 return replace(await self._follow_unchecked(user, source, most), delay=str(busy))
             if best.known:

@@ -29,6 +29,8 @@ class Changes:
     updates: list[Update] = field(default_factory=list)
     departed: list[int] = field(default_factory=list)
     ambiguous: list[int] = field(default_factory=list)
+    # Whether the feed had more new items than it may store.
+    has_left_out: bool = False
 
 
 def reconcile(

@@ -1,6 +1,6 @@
 """Deleting entries, and the rows of the change log that tell of none."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from youfeed import changes
@@ -17,9 +17,31 @@ async def delete(connection: Connection, ids: Sequence[int]) -> None:
 
 
 async def expire(db: Database, left_before: datetime) -> int:
-    """Delete the entries that left their feed long ago, but for those that someone has saved."""
+    """Delete the entries that left their feed long ago, but for those that someone has saved.
+
+    While a feed that we poll is late or failing, its time stands still. Its next success then
+    calls `postpone_expiry`.
+    """
     is_saved = "SELECT true FROM saved WHERE entry_id = entries.id LIMIT 1"
-    return await _delete_where(db, f"missing_since < $1 AND ({is_saved}) IS NULL", left_before)
+    watched_until = "last_success_at + make_interval(secs => interval_seconds)"
+    is_spared = f"""
+        SELECT true FROM poll_states WHERE feed_id = entries.feed_id AND next_poll_at IS NOT NULL
+           AND coalesce(missing_since + (now() - ({watched_until})) >= $1, true)
+    """
+    expired = f"missing_since < $1 AND ({is_spared}) IS NULL AND ({is_saved}) IS NULL"
+    return await _delete_where(db, expired, left_before)
+
+
+async def postpone_expiry(connection: Connection, seconds_by_feed: Mapping[int, float]) -> None:
+    await connection.execute(
+        """
+        UPDATE entries SET missing_since = least(missing_since + make_interval(secs => gap), now())
+        FROM unnest($1::bigint[], $2::float8[]) AS unwatched (feed, gap)
+        WHERE feed_id = feed AND missing_since IS NOT NULL
+        """,
+        list(seconds_by_feed),
+        list(seconds_by_feed.values()),
+    )
 
 
 async def purge(db: Database, feed_ids: Sequence[int]) -> int:

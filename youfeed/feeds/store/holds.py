@@ -6,6 +6,7 @@ from youfeed.db.arguments import Arguments
 from youfeed.db.database import Connection, Database, under_host
 from youfeed.db.paging import Paged, Window, has_words, page
 from youfeed.errors import Cause
+from youfeed.feeds.store.rows import IS_OPERATORS, READER
 from youfeed.feeds.types import HeldHost
 from youfeed.units import FOREVER
 
@@ -14,6 +15,7 @@ from youfeed.units import FOREVER
 NEW_FEEDS_LOCK = "hashtext('youfeed new feeds')"
 # The feeds of a host come back this many seconds apart, or closer if they would overrun the band.
 _RETURN_STEP = 3
+_IS_WORKING = "is_followed AND state = 'active' AND last_success_at IS NOT NULL"
 
 
 class HostedFeeds:
@@ -34,6 +36,34 @@ class HostedFeeds:
             )
         """
         return bool(await self._db.value(sql, host))
+
+    async def speaking_for(self, host: str, refused: Sequence[int]) -> list[int]:
+        """Of refused feeds, all but a reader's own while somebody else's works on the host."""
+        rows = await self._db.fetch(
+            f"""
+            WITH working AS MATERIALIZED (
+                SELECT DISTINCT {READER} AS reader FROM feeds JOIN poll_states ON feed_id = id
+                WHERE reverse('.' || host) = reverse('.' || $1) AND {_IS_WORKING} AND id <> ALL($2)
+            )
+            SELECT id FROM unnest($2::bigint[]) AS refused (id) LEFT JOIN feeds USING (id)
+            WHERE followers > 1 OR {IS_OPERATORS}
+               OR NOT EXISTS (SELECT FROM working WHERE coalesce(reader <> {READER}, true))
+            """,
+            host,
+            refused,
+        )
+        return [row[0] for row in rows]
+
+
+async def others_work_on(db: Database, site: str, reader: str | None) -> bool:
+    sql = f"""
+        SELECT EXISTS (
+            SELECT FROM feeds JOIN poll_states ON feed_id = id
+            WHERE {under_host("host", "$1")} AND {_IS_WORKING}
+              AND {READER} IS DISTINCT FROM $2
+        )
+    """
+    return bool(await db.value(sql, site, reader))
 
 
 async def show_holds(db: Database, host: str, spread: float = 0) -> int:

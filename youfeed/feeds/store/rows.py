@@ -21,13 +21,19 @@ FEED_AT = """coalesce(
     (SELECT id FROM feeds WHERE feeds.url = {url}),
     (SELECT feed_id FROM old_urls WHERE old_urls.url = {url})
 )"""
+# Of a row of `feeds`.
+IS_OPERATORS = "(listed OR admin_follows)"
+READER = f"""CASE WHEN followers = 1 AND NOT {IS_OPERATORS} THEN
+    (SELECT user_id FROM subscriptions s WHERE s.feed_id = feeds.id LIMIT 1)
+END"""
 _PARTS = (Feed, Description, Hints, PollState, Health, Validators, Pace, Move)
 _COLUMNS: dict[type, list[str]] = {
     part: [f.name for f in fields(part) if f.type not in _PARTS] for part in _PARTS
 }
 _SELECT = f"""
     SELECT {", ".join(column for columns in _COLUMNS.values() for column in columns)}
-    FROM feeds JOIN poll_states ON feed_id = id
+    FROM feeds JOIN poll_states ON feed_id = id,
+    LATERAL (SELECT {IS_OPERATORS} AS is_operators, {READER} AS reader) AS whose
 """
 
 
@@ -112,6 +118,7 @@ def _to_feed(row: Row) -> Feed:
         ambiguous=tuple(row["ambiguous"]),
         skip_hours=tuple(row["skip_hours"]),
         by_hour=tuple(row["by_hour"] or ()),
+        intake=tuple(map(tuple, row["intake"] or ())),
         skip_days=tuple(row["skip_days"]),
         parts=row["parts"] and json.loads(row["parts"]),
     )

@@ -1,5 +1,6 @@
 """What refusals mean for a whole host: pauses, rests, and the end of image look-ups."""
 
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cache
@@ -94,11 +95,14 @@ def parent_pause(parent: str, until: datetime) -> Hold:
     return Hold(parent, Cause.PAUSED, until, reason, subdomains=True)
 
 
-def after_refusal(host: HostRecord, feed_id: int, now: datetime) -> Decision:
+def after_refusal(
+    host: HostRecord, feed_id: int, now: datetime, counted: Container[int]
+) -> Decision:
+    """Every refusal is noted, but only those of the `counted` feeds make the host rest."""
     if host.resting_until and host.resting_until > now:
         return host, None
     refused = tuple(sorted({*host.refused_feeds, feed_id}))
-    if len(refused) < REFUSED_FEEDS:
+    if sum(feed in counted for feed in refused) < REFUSED_FEEDS:
         return replace(host, refused_feeds=refused), None
     if host.rests < len(RESTS):
         until = now + timedelta(seconds=RESTS[host.rests])

@@ -12,6 +12,7 @@ from youfeed.urls import Url
 
 Headers = Mapping[str, str]  # With names in lower case.
 
+MAX_REDIRECTS = 10
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 
 _DIRECTIVE = re.compile(r'([\w-]+)(?:\s*=\s*("[^"]*"|[^\s,;]*))?')

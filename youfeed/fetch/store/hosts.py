@@ -40,6 +40,10 @@ async def update_host(
     return await db.by_key.transaction(apply)
 
 
+async def refused_feeds(db: Database, host: str) -> list[int]:
+    return await db.by_key.value("SELECT refused_feeds FROM hosts WHERE name = $1", host) or []
+
+
 async def place_hold(db: Database, hold: Hold) -> None:
     await db.run(lambda connection: _insert(connection, hold))
 

@@ -82,7 +82,7 @@ class Document:
         if not url and not title:
             return None
         url = url and links.shareable(url)
-        published_at = next(filter(None, map(self.date, raw.dates[:10])), None)
+        published_at = self.published_at(raw)
         guid = _guid(raw.guid or "")
         if not self._excerpt_length:
             return Entry(url=url, title=title, published_at=published_at, guid=guid)
@@ -98,6 +98,9 @@ class Document:
             categories=labels.categories(raw.categories),
             enclosures=recordings,
         )
+
+    def published_at(self, raw: RawEntry) -> datetime | None:
+        return next(filter(None, map(self.date, raw.dates[:10])), None)
 
     def date(self, written: str) -> datetime | None:
         return dates.parse_date(written, italian=self._italian, day_first=lambda: self._day_first)

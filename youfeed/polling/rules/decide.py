@@ -8,12 +8,12 @@ from youfeed.display import as_dict
 from youfeed.entries.rules.identity import Changes
 from youfeed.errors import HOLDS, Cause, OurTrouble
 from youfeed.feeds.rules import moves
-from youfeed.feeds.types import Description, Feed, Pace
+from youfeed.feeds.types import Description, Feed, Pace, State
 from youfeed.fetch.rules import responses, validators
 from youfeed.fetch.rules.failures import Remembered
 from youfeed.formats.pages import read_link_header
 from youfeed.formats.types import Hints, Kind
-from youfeed.polling.rules import hubs, schedule
+from youfeed.polling.rules import hubs, intake, schedule
 from youfeed.polling.rules.health import Trouble, after_trouble
 from youfeed.polling.rules.readings import validators_after
 from youfeed.polling.types import (
@@ -22,6 +22,7 @@ from youfeed.polling.types import (
     Failure,
     News,
     NotModified,
+    OverShare,
     Pushed,
     Reading,
     Updated,
@@ -36,6 +37,7 @@ IMAGE_AGE = timedelta(hours=48)
 class Decider:
     band: schedule.Band
     random: Random
+    retention: float
 
     def after_reading(
         self,
@@ -54,6 +56,7 @@ class Decider:
             own_interval=feed.own_interval,
         )
         moved_to = response.moved_to.full if response.moved_to else None
+        left_out_at = _left_out_at(feed, reading, changes, now)
         answered = NotModified(
             at=now,
             status=response.status,
@@ -62,7 +65,9 @@ class Decider:
             validators=validators_after(feed.poll.validators, reading, now),
             move=moves.after_poll(feed.poll.move, None if moved_to == feed.url else moved_to),
             crawl_delay=crawl_delay,
-            reason=_why_empty(feed, changes),
+            reason=intake.OVER_LIMIT if left_out_at else _why_empty(feed, changes),
+            left_out_at=left_out_at,
+            unwatched=self._unwatched(feed, now),
         )
         if not reading.documents and reading.parts is None:
             return answered
@@ -84,21 +89,56 @@ class Decider:
             # With a new due time it leaves the round, so that `youfeed poll` comes to an end.
             is_given_up = isinstance(error, OurTrouble) and error.is_lasting
             due_at = error.retry_at if is_given_up or isinstance(error, Remembered) else poll.due_at
-            return Deferred(
-                queued_until=None if error.retry_at == FOREVER else error.retry_at,
-                due_at=again_at if failure.has_asked else due_at,
-                crawl_delay=crawl_delay,
-            )
+            due_at = again_at if failure.has_asked else due_at
+            if isinstance(error, OverShare):
+                return _waiting(feed, error, due_at or now, crawl_delay)
+            queued_until = None if error.retry_at == FOREVER else error.retry_at
+            return Deferred(queued_until, due_at, crawl_delay, _reason(feed, None))
         usual = feed.own_interval or self.band.clamp(poll.interval_seconds or 0)
         trouble = Trouble(error.cause, without_tokens(str(error)), error.retry_at, failure.is_ours)
         health, due_at = after_trouble(poll.health, trouble, usual, now, self.random)
         kept = validators.after_failure(poll.validators, now) if error.status else poll.validators
         return Failed(now, error.status, health, due_at, kept.read_whole_at, crawl_delay)
 
+    def _unwatched(self, feed: Feed, now: datetime) -> float:
+        """Only a long gap between successes, as making up for it rewrites the feed's entries."""
+        gap = (now - (feed.poll.last_success_at or now)).total_seconds()
+        usual = max(feed.own_interval or 0, feed.poll.interval_seconds or 0, self.retention / 200)
+        return gap - usual if gap > 2 * usual else 0
+
+
+def _waiting(feed: Feed, error: OverShare, due_at: datetime, crawl_delay: float | None) -> Deferred:
+    """With a new due time it is not overdue, and leaves the round of `youfeed poll`."""
+    if feed.reader is None:  # It has gained a follower meanwhile.
+        return Deferred(None, due_at, crawl_delay, _reason(feed, None))
+    since = feed.poll.waiting_since if feed.poll.awaited_share == error.share else None
+    turn = max(error.retry_at or due_at, due_at)
+    reason = _reason(feed, str(error))
+    return Deferred(None, turn, crawl_delay, reason, error.share, since or due_at)
+
+
+def _reason(feed: Feed, limit: str | None) -> str | None:
+    """A feed's trouble says more than a limit does."""
+    poll = feed.poll
+    if poll.health.state is State.ACTIVE and (limit or poll.awaited_share is not None):
+        return limit
+    return poll.health.reason
+
+
+def _left_out_at(
+    feed: Feed, reading: Reading, changes: Changes | None, now: datetime
+) -> datetime | None:
+    if changes and changes.has_left_out:
+        return now
+    return None if reading.documents else feed.poll.left_out_at
+
 
 def after_push(feed: Feed, changes: Changes, now: datetime) -> Pushed:
     news = _news(feed, changes, feed.description, feed.source, now)
-    return Pushed(now, news, _pace(feed, changes, feed.description.hints, now))
+    pace = _pace(feed, changes, feed.description.hints, now)
+    if changes.has_left_out:
+        return Pushed(now, news, pace, _reason(feed, intake.OVER_LIMIT), now)
+    return Pushed(now, news, pace, feed.poll.health.reason, feed.poll.left_out_at)
 
 
 def _why_empty(feed: Feed, changes: Changes | None) -> str | None:
@@ -133,6 +173,7 @@ def _news(
         else description,
         source=source,
         last_entry_at=now if changes.new else feed.poll.last_entry_at,
+        intake=intake.after(feed, len(changes.new), now),
         images_until=images_until if images_until > now else None,
     )
 

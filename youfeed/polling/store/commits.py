@@ -1,6 +1,8 @@
 """Writes outcomes: each its own columns and no others, whole or not at all, many to a statement."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -8,6 +10,7 @@ from youfeed import entries, feeds
 from youfeed.db.batcher import Batcher
 from youfeed.db.database import Connection, Database, Pool, as_json, outlasting_outage
 from youfeed.display import as_dict
+from youfeed.entries.rules.identity import Changes
 from youfeed.feeds.types import Feed, Health, Move, PastPoll
 from youfeed.polling.types import (
     Answered,
@@ -22,6 +25,8 @@ from youfeed.polling.types import (
 
 POLLS_KEPT = 10
 _LINGER = 0.02
+# A commit of more entries goes by itself, so that other feeds' commits do not wait for it.
+_MANY_ENTRIES = 300
 _HEALTHY = as_dict(Health())
 
 
@@ -45,16 +50,23 @@ class Committer:
                 (Pushed, _write_with_news),
             )
         }
+        self._large = Batcher(partial(_write_with_news, db.by_key), most=1)
+        self._after_gap = Batcher(partial(_write_with_news, db.by_key), linger=_LINGER)
 
     async def commit(self, feed: Feed, outcome: Outcome, poll: PastPoll | None = None) -> bool:
         """False if somebody has changed the feed since it was read, or taken its lease.
 
         A feed without a lease is written all the same, and whoever holds the lease keeps it.
         """
+        batcher = self._batchers[type(outcome)]
+        if isinstance(outcome, Updated | Pushed):
+            changes = outcome.news.changes
+            if len(changes.new) + len(changes.updates) + len(changes.departed) > _MANY_ENTRIES:
+                batcher = self._large
+        elif isinstance(outcome, NotModified) and outcome.unwatched:
+            batcher = self._after_gap
         try:
-            return await outlasting_outage(
-                self._batchers[type(outcome)], _Commit(feed, outcome, poll)
-            )
+            return await outlasting_outage(batcher, _Commit(feed, outcome, poll))
         except entries.Vanished:
             return False
 
@@ -67,7 +79,8 @@ def _columns(outcome: Outcome) -> dict[str, object]:
         case Updated():
             return _answered(outcome) | _after(outcome.news) | {"parts": outcome.parts}
         case Pushed():
-            return as_dict(outcome.pace) | _after(outcome.news)
+            limited = {"reason": outcome.reason, "left_out_at": outcome.left_out_at}
+            return as_dict(outcome.pace) | _after(outcome.news) | limited
         case Failed():
             return {
                 **_polled(outcome),
@@ -88,6 +101,7 @@ def _answered(outcome: Answered) -> dict[str, object]:
         **as_dict(outcome.validators),
         **as_dict(outcome.move),
         "reason": outcome.reason,
+        "left_out_at": outcome.left_out_at,
         "last_success_at": outcome.at,
         "due_at": outcome.plan.due_at,
         "interval_seconds": outcome.plan.interval,
@@ -101,11 +115,17 @@ def _polled(outcome: Answered | Failed) -> dict[str, object]:
         "last_status": outcome.status,
         "crawl_delay": outcome.crawl_delay,
         "queued_until": None,
+        "awaited_share": None,
+        "waiting_since": None,
     }
 
 
 def _after(news: News) -> dict[str, object]:
-    return {"last_entry_at": news.last_entry_at, "images_until": news.images_until}
+    return {
+        "last_entry_at": news.last_entry_at,
+        "intake": news.intake or None,
+        "images_until": news.images_until,
+    }
 
 
 async def _write_states(db: Pool | Connection, commits: Sequence[_Commit]) -> list[bool]:
@@ -124,21 +144,36 @@ async def _write_states(db: Pool | Connection, commits: Sequence[_Commit]) -> li
 async def _write_with_news(db: Pool, commits: Sequence[_Commit]) -> list[bool]:
     async def write(connection: Connection) -> list[bool]:
         won = await _write_states(connection, commits)
-        described, intakes = [], []
+        described, intakes, gaps = [], [], {}
         for (feed, outcome, _), has_won in zip(commits, won, strict=True):
+            if has_won and isinstance(outcome, Answered) and outcome.unwatched:
+                gaps[feed.id] = outcome.unwatched
             if has_won and isinstance(outcome, Updated | Pushed):
                 news = outcome.news
-                # A feed that was never read may have entries all the same, from a merge.
-                is_first = not (feed.poll.last_success_at or feed.poll.last_entry_at)
-                intakes.append(entries.Intake(feed.id, outcome.at, news.changes, is_first))
+                intakes += _intakes(feed, outcome.at, news.changes)
                 if news.description:
                     described.append(feeds.Described(feed.id, news.description, news.source))
         if described:
             await feeds.describe(connection, described)
+        if gaps:
+            await entries.postpone_expiry(connection, gaps)
         await entries.write(connection, intakes)
         return won
 
     return await db.transaction(write)
+
+
+def _intakes(feed: Feed, at: datetime, changes: Changes) -> list[entries.Intake]:
+    # A feed that was never read may have entries all the same, from a merge.
+    is_first = not (feed.poll.last_success_at or feed.poll.last_entry_at)
+    if not (left_out_at := feed.poll.left_out_at):
+        return [entries.Intake(feed.id, at, changes, is_first)]
+    # What may have been left out before is no news by now, and comes in as a first read does.
+    late, recent = Changes(ambiguous=changes.ambiguous), replace(changes, new=[])
+    for item in changes.new:
+        is_news = left_out_at < (item.keys.dated_at or left_out_at) <= at
+        (recent if is_news else late).new.append(item)
+    return [entries.Intake(feed.id, at, late, True), entries.Intake(feed.id, at, recent, False)]
 
 
 @cache

@@ -5,9 +5,9 @@ import re
 from youfeed import __version__, feeds, fetch
 from youfeed.db.database import Database
 from youfeed.feeds.rules import candidates
-from youfeed.fetch.gate import MAX_REDIRECTS
 from youfeed.fetch.rules import hosts, turns
 from youfeed.fetch.rules.failures import REMEMBERED
+from youfeed.fetch.rules.responses import MAX_REDIRECTS
 from youfeed.fetch.signer import DIRECTORY_PATH, load_signer
 from youfeed.polling import sitemaps
 from youfeed.polling.rules import health
