@@ -32,7 +32,7 @@ def looks_secret(url: str) -> bool:
     parts = urlsplit(url)
     segments = unquote(parts.path).split("/")
     for folder, segment in zip(["", *segments], segments, strict=False):
-        is_suspect = is_random(segment) or SECRET_FOLDER.fullmatch(folder)
+        is_suspect = is_random(segment) or bool(SECRET_FOLDER.fullmatch(folder))
         if segment and folder not in PUBLIC_IDS and is_suspect:
             return True
     for parameter in parts.query.split("&"):

@@ -1,9 +1,13 @@
 import re
 from itertools import product
 
+import aiohttp
 import pytest
 
-from tests.support.sites import item, rss
+from tests.server.greader.client import sign_in
+from tests.server.me.readers import Reader
+from tests.support.sites import alternate, html, item, rss
+from youfeed import feeds
 from youfeed.admin.types import Scope
 from youfeed.server.application import OPERATIONS
 
@@ -74,3 +78,37 @@ async def test_no_route_shows_a_private_feed_to_another_user(app, site):
     assert "arcano" in await all_that_is_shown_to("ada")
     shown = await all_that_is_shown_to("bea")
     assert "norcia" in shown and "arcano" not in shown
+
+
+async def test_readers_sites_are_suggested_and_reach_no_stranger(app, site):
+    site["/"] = html(alternate("/feed.xml"))
+    site["/feed.xml"] = rss(item("a", title="Cade il governo"), title="ANSA Ultima ora")
+    for host in ("a.test", "b.test", "c.test"):
+        await app.http.post("/v1/users/eva/subscriptions", json={"url": site.url("/", host)})
+    await app.services.group_new_entries()
+    assert (await (await app.http.get("/v1/users/eva/stories")).json())["stories"]
+    for name in ("feeds", "stories"):
+        assert (await (await app.http.get(f"/v1/{name}")).json())[name] == []
+    assert len(await app.feeds(suggested=True)) == 3
+
+
+@pytest.mark.parametrize("route", ["api", "me", "app"])
+async def test_a_reader_named_admin_lists_nothing_and_follows_no_sitemap(app, site, route):
+    site["/"], site["/feed.xml"] = html(alternate("/feed.xml")), rss("a")
+    outline = f'<outline type="sitemap" xmlUrl="{site.url("/sitemap.xml")}"/>'
+    opml = f"<opml><body>{outline}</body></opml>"
+    if route == "api":
+        await app.http.post("/v1/users/admin/subscriptions", json={"url": site.url("/")})
+        await app.http.post("/v1/users/admin/opml", data=opml)
+    elif route == "me":
+        reader = await Reader.signed_in(app, "admin")
+        await reader.post("/me/follow", site=site.url("/"))
+        form = aiohttp.FormData({"key": reader.key})
+        form.add_field("list", opml, filename="list.opml")
+        await reader.send("POST", "/me/import", data=form)
+    else:
+        client = await sign_in(app, "admin")
+        await client.post("subscription/edit", ac="subscribe", s=f"feed/{site.url('/')}")
+        await client.send("POST", "subscription/import", data=opml)
+    assert [feed["listed"] for feed in await app.feeds("admin")] == [False, False]
+    assert not await feeds.any_sitemap_followed(app.db)

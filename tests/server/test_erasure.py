@@ -168,6 +168,6 @@ async def test_adding_and_erasing_in_turn_multiplies_no_requests(app, site, is_i
 
 async def test_deleting_admin_deletes_no_feed_that_was_listed(app, site):
     site["/feed.xml"] = rss("a")
-    await app.add(site.url())
+    await app.add(site.url(), publish=True)
     await erase(app, "admin")
     assert await app.titles() == ["a"]

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.server.test_erasure import NAME, SECRET, erase, holding
-from tests.support.sites import alternate, html, item, redirect, rss
+from tests.support.sites import alternate, html, item, redirect, rss, status
 from youfeed import fetch
 from youfeed.errors import FetchError
 
@@ -82,3 +82,14 @@ async def test_erasure_leaves_the_requests_for_another_s_feed(app, site):
     before = await logged(app, "127.0.0.1")
     await erase(app)
     assert await logged(app, "127.0.0.1") == before
+
+
+@pytest.mark.parametrize("answer", [403, 429, 500])
+async def test_what_a_private_feed_s_trouble_leaves_behind_does_not_name_it(app, site, answer):
+    for path in (f"/{SECRET}/{n}" for n in range(3)):
+        site[path] = rss("a")
+        await app.add(site.url(path), NAME)
+        site[path] = status(answer)
+    await app.poll()
+    await erase(app)
+    assert await holding(app) == set()
