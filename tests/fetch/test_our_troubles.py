@@ -89,7 +89,12 @@ async def test_a_round_ends_although_a_shortage_lasts(app, site, failing_connect
 
 
 @pytest.mark.parametrize(
-    "step", ["youfeed.fetch.codings.Decoder.unpack", "youfeed.polling.reader.parse"]
+    "step",
+    [
+        "youfeed.fetch.tidying.Tidier.feed",
+        "youfeed.fetch.codings.Decoder.unpack",
+        "youfeed.polling.reader.parse",
+    ],
 )
 async def test_an_answer_lost_for_want_of_memory_is_not_asked_for_again_early(
     app, site, monkeypatch, step

@@ -29,7 +29,7 @@ class Connection(ResponseHandler):
         super().__init__(asyncio.get_running_loop())
         self.tidier = Tidier()
         # What was wrong with the response, which aiohttp only knows as a lost connection.
-        self._fault: Malformed | None = None
+        self._fault: BaseException | None = None
         self._is_asking = self._has_answer = False
         self._tcp: asyncio.Transport
 
@@ -79,10 +79,9 @@ class Connection(ResponseHandler):
                 return await session.request(
                     method, target, headers=headers, data=body, allow_redirects=False
                 )
-            except aiohttp.ClientError as error:
-                if self._has_answer:
-                    raise self._fault or Malformed("not valid HTTP") from None
-                raise error if isinstance(error, OSError) else ConnectionResetError() from None
+            except aiohttp.ClientError:
+                usual = Malformed("not valid HTTP") if self._has_answer else ConnectionResetError()
+                raise self._fault or usual from None
 
     async def receive(self, response: aiohttp.ClientResponse) -> bytes:
         """The next bytes of the body, or none at its end."""
@@ -128,10 +127,12 @@ class Connection(ResponseHandler):
         self.force_close()
 
     def connection_lost(self, exc: BaseException | None) -> None:
-        if self._is_asking and self._has_answer and not (self.tidier.is_complete or self._fault):
-            if exc:
+        if self._is_asking and not (self.tidier.is_complete or self._fault):
+            if exc and not isinstance(exc, ConnectionError | ssl.SSLError):
+                self._fault = exc  # Perhaps our own want of memory.
+            elif self._has_answer and exc:
                 self._fault = Malformed("cut off")
-            else:
+            elif self._has_answer:
                 self._pass_on(b"")
         super().connection_lost(exc)
 

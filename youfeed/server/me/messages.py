@@ -41,7 +41,7 @@ _CAUSES: dict[str, str] = {
     ),
     Cause.DNS: _("We cannot find a site of this name."),
     Cause.GONE: _("The publisher has closed this source."),
-    Cause.TLS: _("The site’s security certificate is not valid."),
+    Cause.TLS: _("We cannot make a secure connection to the site."),
     Cause.TOO_LARGE: _("The site’s list of headlines is too large for us."),
     Cause.ADDRESS: _("This address is not on the public internet."),
 }
