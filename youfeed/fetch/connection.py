@@ -21,7 +21,7 @@ from youfeed.fetch.tidying import MAX_FIELDS, MAX_HEAD, Malformed, Tidier
 
 _BUFFER = 32 * 1024
 # asyncio gives each TLS connection 256 KiB, which is 100 MB for a busy worker.
-asyncio.sslproto.SSLProtocol.max_size = _BUFFER  # type: ignore[misc]
+asyncio.sslproto.SSLProtocol.max_size = _BUFFER
 
 
 class Connection(ResponseHandler):
