@@ -44,7 +44,10 @@ def read(path: Path) -> list[tuple[Headline, str]]:
         rows = list(csv.DictReader(file))
     times = [datetime.fromisoformat(row["published_at"]) for row in rows]
     return [
-        (Headline(n, row["source"], row["title"], row["summary"], at, at), row["story"])
+        (
+            Headline(n, row["source"], row["title"], row["summary"], at, at, row["source"]),
+            row["story"],
+        )
         for n, (row, at) in enumerate(zip(rows, times, strict=True))
     ]
 

@@ -111,14 +111,11 @@ async def test_two_papers_on_one_event_make_one_alert(app, papers, receiver, in_
     assert receiver.alerts()[1:] == [("anna", OTHER_QUAKE)]
 
 
-async def test_stories_that_merge_a_moment_later_make_one_alert(
-    app, site, papers, receiver, monkeypatch
-):
+async def test_stories_that_merge_a_moment_later_make_one_alert(app, papers, receiver, monkeypatch):
     monkeypatch.setattr(matcher, "SETTLING", 60)
-    papers.append(await Paper(site, "messaggero").follow(app, "anna"))
     await alerts.add_alert(app.db, "anna", "traghetto OR nave")
     stories = []
-    for paper, title in zip(papers, FERRY, strict=True):
+    for paper, title in zip([*papers, papers[0]], FERRY, strict=True):
         paper.publish(title)
         await store(app)
         await app.services.matcher.keep_up()
@@ -130,11 +127,10 @@ async def test_stories_that_merge_a_moment_later_make_one_alert(
     assert receiver.alerts() == [("anna", FERRY[0])]
 
 
-async def test_a_story_that_fired_does_not_fire_again_under_its_new_id(app, site, papers, receiver):
-    papers.append(await Paper(site, "messaggero").follow(app, "anna"))
+async def test_a_story_that_fired_does_not_fire_again_under_its_new_id(app, papers, receiver):
     for word in ("traghetto", "nave"):  # Whichever of the two stories gives up its id.
         await alerts.add_alert(app.db, "anna", word)
-    for paper, title in zip(papers, FERRY, strict=True):
+    for paper, title in zip([*papers, papers[0]], FERRY, strict=True):
         paper.publish(title)
         await app.poll()
     assert receiver.alerts() == [("anna", FERRY[0]), ("anna", FERRY[1])]

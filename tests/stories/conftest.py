@@ -1,5 +1,6 @@
 import pytest
 
+from tests.alerts.conftest import make_receiver, receiver  # noqa: F401
 from tests.stories.support import Press
 
 

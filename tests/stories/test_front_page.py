@@ -51,10 +51,11 @@ async def test_a_story_shows_only_what_the_caller_may_see(press, app):
     with pytest.raises(NotFound):
         await users.story(app.db, Query(listed=True), 1)
     await press.publish("a.test", BRIDGE[0])
+    # The listed entry opens a story of its own, which takes in the private one.
     [annas] = await front(app, "anna")
-    assert (annas.id, annas.title, annas.image_url) == (1, secret, "https://private.test/foto.jpg")
+    assert (annas.id, annas.title, annas.image_url) == (2, secret, "https://private.test/foto.jpg")
     for [story] in (await front(app), await front(app, None, listed=True)):
-        assert (story.id, story.title, story.image_url, story.sources) == (1, BRIDGE[0], None, 1)
+        assert (story.id, story.title, story.image_url, story.sources) == (2, BRIDGE[0], None, 1)
     assert await front(app, "stranger") == []
 
 
@@ -87,7 +88,7 @@ async def test_a_story_is_unread_while_any_entry_is_and_marking_it_marks_them_al
 
 
 async def test_a_former_id_names_the_merged_story(press, app):
-    for host, title in zip(("a.test", "b.test", "c.test"), FERRY, strict=True):
+    for host, title in zip(("a.test", "b.test", "a.test"), FERRY, strict=True):
         await press.publish(host, title)
     await stories.sweep_merges(app.db)
     for story_id in (1, 2):
@@ -110,7 +111,7 @@ async def test_paging_holds_still_while_stories_grow_merge_and_are_read(
     query = Query("admin", read=False)
     seen, start = await users.front_page(app.db, query, order, seen_first)
 
-    await press.publish("c.test", FERRY[2], age=60)
+    await press.publish("a.test", FERRY[2], age=60)
     await press.publish("c.test", BRIDGE[1], age=60)
     await press.publish("c.test", "Nevica in collina", age=10 * HOUR)
     await users.mark(app.db, "admin", [seen[0].entries[0].entry.id], read=True)

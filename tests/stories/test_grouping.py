@@ -43,7 +43,7 @@ async def test_a_merge_sends_the_moved_entries_again_and_keeps_the_old_id(press,
     await press.publish("a.test", FERRY[0])
     await press.publish("b.test", FERRY[1])
     before, cursor = await story_ids(app), await changes.present(app.db)
-    await press.publish("c.test", FERRY[2])
+    await press.publish("a.test", FERRY[2])
     [story] = set((await story_ids(app)).values())
     [(moved, old_id)] = [(title, old) for title, old in before.items() if old != story]
     told = (await stream.read(app.db, cursor, 100)).entries
@@ -58,10 +58,11 @@ async def test_an_edited_entry_keeps_its_story(press):
     assert await story_ids(press.app) == {BRIDGE[0] + " (video)": 1}
 
 
-async def test_one_article_in_two_feeds_is_one_story_under_any_title(press):
+async def test_an_entry_is_grouped_by_its_own_words_though_another_feed_has_its_link(press):
     await press.publish("a.test", POOL, link="https://a.test/piscina")
     await press.publish("b.test", "Estate senza tuffi", link="https://a.test/piscina")
-    assert set((await story_ids(press.app)).values()) == {1}
+    await press.publish("c.test", POOL + " estiva", link="https://a.test/piscina")
+    assert await story_ids(press.app) == {POOL: 1, "Estate senza tuffi": 2, POOL + " estiva": 1}
 
 
 async def test_a_link_that_a_feed_gives_to_every_item_joins_nothing(press, app):
@@ -93,7 +94,8 @@ async def test_a_consumer_can_wait_for_entries_to_be_grouped(press, app):
 async def test_workers_that_take_turns_give_the_stories_of_one(press, app, make_app):
     workers = [app.services.grouping(), (await make_app()).services.grouping()]
     for number, title in enumerate((*BRIDGE, *FERRY)):
-        await press.store(f"paper{number}.test", title)
+        # The last is from the site of the first story that it merges.
+        await press.store(f"news{number}.paper{3 if number == 5 else number}.test", title)
         # The other takes the lock from under the first, as from a process that froze.
         await app.db.execute("DELETE FROM locks")
         for _ in range(2):

@@ -14,7 +14,6 @@ from youfeed.alerts.rules import messages
 from youfeed.alerts.store import firings, outbox
 from youfeed.alerts.store.firings import NewEntry
 from youfeed.alerts.types import Candidate
-from youfeed.changes import Change, Kind
 from youfeed.db.database import Connection, Database
 from youfeed.entries import Wording
 
@@ -51,14 +50,13 @@ class Matcher:
         return is_wanted
 
     async def _consume(self, older_than: float) -> None:
-        while await changes.consume(
+        while await changes.consume_entries(
             self._db, CONSUMER, self._work, _BATCH, after=self._after, older_than=older_than
         ):
             pass
 
-    async def _work(self, connection: Connection, batch: list[Change]) -> None:
-        added = [entry for change in batch if change.kind is Kind.ADDED for entry in change.ids]
-        if added and (news := await firings.news_among(connection, added)):
+    async def _work(self, connection: Connection, added: list[int]) -> None:
+        if news := await firings.news_among(connection, added):
             await self._fire(connection, news)
 
     async def _fire(self, connection: Connection, news: Sequence[NewEntry]) -> None:

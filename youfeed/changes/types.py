@@ -1,6 +1,6 @@
 """What happened, and positions in the log of it."""
 
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
 
@@ -12,6 +12,18 @@ class Kind(StrEnum):
     GROUPED = "grouped"
     DELETED = "deleted"
     FEED_CHANGED = "feed_changed"
+
+
+class Circle(IntEnum):
+    """Whose feed an entry is from, the most trusted first."""
+
+    LISTED = 0
+    # The others are unlisted.
+    OPERATORS = 1
+    # Several readers follow it.
+    SHARED = 2
+    # From here up, each number is the circle of one reader's own feeds.
+    PRIVATE = 3
 
 
 class Change(NamedTuple):

@@ -3,7 +3,7 @@
 The grouper is in `grouping`, and only a process that groups imports it.
 """
 
-from youfeed.stories.progress import grouped_present, lag
+from youfeed.stories.progress import grouped_present, lag, regroup
 from youfeed.stories.store.merges import current_id, every_id, moved_since, revision, sweep_merges
 from youfeed.stories.types import CONSUMER
 
@@ -14,6 +14,7 @@ __all__ = [
     "grouped_present",
     "lag",
     "moved_since",
+    "regroup",
     "revision",
     "sweep_merges",
 ]

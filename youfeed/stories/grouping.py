@@ -11,12 +11,12 @@ from contextlib import AsyncExitStack
 from functools import partial
 
 from youfeed import changes, log
-from youfeed.changes import Change, Kind
 from youfeed.db.database import Connection, Database
 from youfeed.db.locks import Locks
 from youfeed.errors import DatabaseUnavailable
 from youfeed.stories.rules.grouper import Grouper
 from youfeed.stories.store import grouping as store
+from youfeed.stories.store import merges
 from youfeed.stories.types import CONSUMER
 from youfeed.threads import compute
 
@@ -62,10 +62,12 @@ class StoryGrouping:
             while True:
                 await self.keep_up()
                 cursor = await changes.cursor_of(self._db, CONSUMER)
-                if cursor >= end or time.monotonic() < self._resting_until:
+                place = cursor, await merges.revision(self._db)
+                queued = await changes.queued_for(self._db, CONSUMER, end)
+                if (cursor >= end and queued is None) or time.monotonic() < self._resting_until:
                     return
-                if cursor != reached:
-                    reached, deadline = cursor, time.monotonic() + _PATIENCE
+                if place != reached:
+                    reached, deadline = place, time.monotonic() + _PATIENCE
                 elif time.monotonic() > deadline:
                     log.warning("grouping_stalled")
                     return
@@ -88,7 +90,7 @@ class StoryGrouping:
 
     async def _step(self) -> bool:
         try:
-            return await changes.consume(self._db, CONSUMER, self._group, _BATCH)
+            return await changes.consume_entries(self._db, CONSUMER, self._group, _BATCH)
         except _OutOfDate:
             if self._grouper is not None:
                 # Another process has been at work, so the lock may be that one's by now.
@@ -104,13 +106,12 @@ class StoryGrouping:
         """Outside any transaction, as it can take seconds."""
         state = await store.state(self._db)
         grouper = Grouper(state.next_story_id)
-        async for story, profile in store.open_stories(self._db):
-            grouper.restore(story, profile)
+        async for story, circle, profile in store.open_stories(self._db):
+            grouper.restore(story, circle, profile)
         self._grouper, self._revision = grouper, state.revision
 
-    async def _group(self, connection: Connection, batch: list[Change]) -> None:
-        added = [entry for change in batch if change.kind is Kind.ADDED for entry in change.ids]
-        if not added or not (headlines := await store.headlines(connection, added)):
+    async def _group(self, connection: Connection, added: list[int]) -> None:
+        if not (headlines := await store.headlines(connection, added)):
             return
         grouper, revision = self._grouper, (await store.state(connection)).revision
         if grouper is None or revision != self._revision:

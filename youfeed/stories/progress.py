@@ -1,11 +1,12 @@
 """How far the grouper has come in the change log."""
 
 import asyncio
+from collections.abc import Sequence
 
 from youfeed import changes
 from youfeed.changes import Cursor
 from youfeed.db import locks
-from youfeed.db.database import Database
+from youfeed.db.database import Connection, Database
 from youfeed.stories.types import CONSUMER
 
 _LONGEST_WAIT = 2
@@ -17,10 +18,24 @@ async def lag(db: Database) -> float:
     return round(dict(await changes.lags(db))[CONSUMER], 1)
 
 
+async def regroup(connection: Connection, feed_ids: Sequence[int]) -> None:
+    """For feeds that have gained a follower or been listed, and may so be in a more trusted circle.
+
+    Their latest entries are grouped again there. Else whoever followed a feed first would decide
+    what its entries are grouped with for those who come later.
+    """
+    which = """
+        f.id = ANY($2) AND e.circle > 0 AND e.circle > now_in
+        AND e.first_seen_at > now() - interval '2 days'
+    """
+    await changes.queue_again(connection, CONSUMER, which, feed_ids)
+
+
 async def grouped_present(db: Database) -> Cursor:
     """As `changes.present`, once a grouper that is keeping up has done all before it.
 
-    So the change stream tells of a new entry once, with its story, and not first without.
+    So the change stream tells of a new entry once, with its story, and not first without. The
+    entries of a burst that has been in the slow lane for a while are not waited for.
     """
     reached = await _reach(db, await changes.present(db))
     if reached:
@@ -31,8 +46,13 @@ async def grouped_present(db: Database) -> Cursor:
 
 async def _reach(db: Database, end: Cursor) -> Cursor | None:
     """The grouper's place when it is past `end`, or None if that is not worth waiting for."""
-    while (cursor := await changes.cursor_of(db, CONSUMER)) < end:
+    while (cursor := await changes.cursor_of(db, CONSUMER)) < end or await _is_due(db, end):
         if not await locks.is_held(db, CONSUMER) or await lag(db) > _LONGEST_WAIT:
             return None
         await asyncio.sleep(0.1)
     return Cursor(cursor.number)
+
+
+async def _is_due(db: Database, end: Cursor) -> bool:
+    queued = await changes.queued_for(db, CONSUMER, end)
+    return queued is not None and queued <= _LONGEST_WAIT

@@ -1,8 +1,9 @@
 """What the grouper is given, and what it decides."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+
+from youfeed.changes.types import Circle
 
 # The grouper's name among the change log's consumers.
 CONSUMER = "stories"
@@ -13,14 +14,16 @@ class Headline:
     """An entry, as far as grouping looks at it."""
 
     entry_id: int
+    # The site that it links to.
     site: str
     title: str
     excerpt: str
     published_at: datetime
     # The grouper's only clock, so that its result does not depend on when it runs.
     found_at: datetime
-    # The entries of other feeds that are the same article, each with its story if it has one.
-    copies: Mapping[int, int | None] = field(default_factory=dict)
+    # The site that serves its feed. Unlike the link, that is not the feed's to choose.
+    voice: str
+    circle: int = Circle.LISTED
 
 
 @dataclass(slots=True)
@@ -31,7 +34,7 @@ class Grouping:
     stories: dict[int, int] = field(default_factory=dict)
     # A story that is no more, to the one that took its entries.
     merges: dict[int, int] = field(default_factory=dict)
-    # What to store for a restart: the packed profile, or None where a story is no longer open.
-    profiles: dict[int, bytes | None] = field(default_factory=dict)
+    # What to store for a restart: a story's circle and packed profile, or None if it has closed.
+    profiles: dict[int, tuple[int, bytes] | None] = field(default_factory=dict)
     # Entries that the grouper failed to read and left alone, with the error.
     unread: dict[int, str] = field(default_factory=dict)

@@ -66,8 +66,14 @@ async def _stories(db: Database, selection: Selection, story_ids: Sequence[int])
     members: defaultdict[int, list[Member]] = defaultdict(list)
     for member in await store.members(db, selection, story_ids):
         members[member.story_id].append(member)
-    shown = [one.entry_id for own in members.values() for one in own if one.is_shown]
-    marked = await timelines.with_marks(db, selection.query.user, shown)
+    # An article's first copy stands for the others, but only in its own story: what a feed calls
+    # a link must not take the article out of the story that its own words belong to.
+    first_copies = {
+        (one.story_id, one.article): one.entry_id
+        for own in members.values()
+        for one in sorted(own, reverse=True)
+    }
+    marked = await timelines.with_marks(db, selection.query.user, list(first_copies.values()))
     by_id = {one.entry.id: one for one in marked}
     return [
         _story(own, entries)
@@ -84,7 +90,13 @@ def _story(members: list[Member], entries: list[MarkedEntry]) -> Story:
         id=members[0].story_id,
         title=best.title,
         image_url=next(filter(None, (marked.entry.image_url for marked in entries)), None),
-        sources=len({member.site_key for member in members}),
+        sources=_sources(members),
         published_at=members[0].published_at,
         entries=entries,
     )
+
+
+def _sources(members: list[Member]) -> int:
+    """As in the ranking, a feed stands for one site, however many it links to."""
+    by_site = sorted(members, key=lambda member: member.site_key, reverse=True)
+    return len(set({member.feed_id: member.site_key for member in by_site}.values()))

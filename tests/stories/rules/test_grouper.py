@@ -6,15 +6,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.stories.support import BRIDGE, FERRY
+from youfeed.changes.types import Circle
 from youfeed.stories.rules.grouper import Grouper
 from youfeed.stories.types import Headline
 
 MONDAY = datetime(2026, 3, 9, tzinfo=UTC)
 
 
-def headline(number, title, excerpt="", *, site=None, hour=8.0):
-    at = MONDAY + timedelta(hours=hour)
-    return Headline(number, site or f"site{number}.example", title, excerpt, at, at)
+def headline(number, title, excerpt="", *, site=None, hour=8.0, circle=Circle.LISTED):
+    at, site = MONDAY + timedelta(hours=hour), site or f"site{number}.example"
+    return Headline(number, site, title, excerpt, at, at, site, circle)
 
 
 def groups(headlines, grouper=None):
@@ -188,13 +190,6 @@ def test_headlines_with_little_or_no_text_stand_alone():
     assert len(groups_of("", "", "Editoriale", "Editoriale", "!!!", "e poi", "e poi")) == 7
 
 
-def test_copies_of_an_article_are_one_story_whatever_their_titles():
-    first = replace(headline(0, "Chiude la piscina comunale"), copies={1: None})
-    second = replace(headline(1, "Estate senza tuffi"), copies={0: None})
-    assert groups([first, second]) == [[0, 1]]
-    assert Grouper(next_id=50).group([replace(second, copies={0: 41})]).stories == {1: 41}
-
-
 def test_an_entry_that_cannot_be_read_stands_alone_and_holds_up_no_other():
     end_of_time = datetime.max.replace(tzinfo=UTC)
     bad = replace(headline(0, "Meteo di domani"), published_at=end_of_time)
@@ -212,11 +207,68 @@ def test_two_stories_merge_once_they_have_grown_together():
         ]
     )
     bridge = "Traghetto Aurora incagliato, la guardia costiera evacua i passeggeri della nave"
-    after = grouper.group([headline(2, bridge)])
+    after = grouper.group([headline(2, bridge), headline(3, bridge)])
     [(gone, kept)] = after.merges.items()
     assert {gone, kept} == set(before.stories.values())
-    assert after.stories == {2: kept}
+    assert after.stories == {2: kept, 3: kept}
     assert after.profiles[gone] is None
+
+
+@pytest.mark.parametrize("later", FERRY[:2])
+def test_one_site_cannot_merge_two_stories_of_others(later):
+    # Under whatever links, and however often it insists.
+    bridges = [replace(headline(n, FERRY[2]), voice="blog.example") for n in range(2, 22)]
+    told = [headline(0, FERRY[0]), headline(1, FERRY[1]), *bridges, headline(22, later)]
+    stories = Grouper().group(told).stories
+    assert stories[0] != stories[1]
+
+
+def test_a_site_can_merge_its_own_story_with_another():
+    sites = "a.example", "b.example", "a.example"
+    assert groups(headline(n, FERRY[n], site=sites[n]) for n in range(3)) == [[0, 1, 2]]
+
+
+CIRCLES = [*Circle, Circle.PRIVATE + 1]
+
+
+@pytest.mark.parametrize("first", CIRCLES)
+@pytest.mark.parametrize("second", CIRCLES)
+def test_circles_share_a_story_in_any_order_unless_they_are_two_readers_own(first, second):
+    told = [headline(0, BRIDGE[0], circle=first), headline(1, BRIDGE[1], circle=second)]
+    are_strangers = first != second and min(first, second) >= Circle.PRIVATE
+    assert groups(told) == ([[0], [1]] if are_strangers else [[0, 1]])
+
+
+def busy_day(seed, circles):
+    chance = random.Random(seed)
+    words = [f"{a}{b}{c}k" for a in "bcdfglmnp" for b in "aeiou" for c in "lmnrst"]
+    events = [chance.sample(words, 14) for _ in range(80)]
+    titles = (chance.sample(events[n // 8 + chance.randrange(5)], 5) for n in range(600))
+    return [
+        headline(n, " ".join(title), hour=n / 6, circle=chance.choice(circles))
+        for n, title in enumerate(titles)
+    ]
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("last", list(Circle))
+def test_entries_are_grouped_as_if_less_trusted_circles_and_other_readers_had_none(seed, last):
+    stream = busy_day(seed, CIRCLES)
+    alone = groups(one for one in stream if one.circle <= last)
+    amid = [[n for n in story if stream[n].circle <= last] for story in groups(stream)]
+    assert sorted(filter(None, amid)) == alone
+    assert max(map(len, alone)) > 1
+
+
+def test_a_flood_closes_only_its_own_stories():
+    grouper = Grouper(max_open=40)
+    grouper.group([headline(0, BRIDGE[0]), headline(1, FERRY[0], circle=Circle.PRIVATE)])
+    grouper.group(headline(n, f"parola{n}", circle=Circle.PRIVATE + 1) for n in range(2, 200))
+    assert len(grouper) <= 12
+    later = [headline(200, BRIDGE[1]), headline(201, FERRY[0], circle=Circle.PRIVATE)]
+    assert grouper.group(later).stories == {200: 1, 201: 2}
+    grouper.group([headline(202, "quinta", hour=8 + 73)])
+    assert len(grouper) == 1
 
 
 def test_stories_close_after_three_days_and_the_oldest_when_there_are_too_many():
@@ -228,20 +280,15 @@ def test_stories_close_after_three_days_and_the_oldest_when_there_are_too_many()
     assert len(grouper) == 1
 
 
-def test_restarts_and_the_size_of_batches_change_nothing():
-    chance = random.Random(1)
-    words = [f"{a}{b}{c}k" for a in "bcdfglmnp" for b in "aeiou" for c in "lmnrst"]
-    events = [chance.sample(words, 14) for _ in range(80)]
-    stream = [
-        headline(n, " ".join(chance.sample(events[n // 8 + chance.randrange(5)], 5)), hour=n / 6)
-        for n in range(600)
-    ]
+@pytest.mark.parametrize("circles", [[Circle.LISTED], CIRCLES])
+def test_restarts_and_the_size_of_batches_change_nothing(circles):
+    stream = busy_day(1, circles)
     stories, stored, next_id, merges = {}, {}, 1, 0
     for start in range(0, len(stream), 7):
         grouper = Grouper(next_id)
         for story, profile in stored.items():
             if profile:
-                grouper.restore(story, profile)
+                grouper.restore(story, *profile)
         batch = grouper.group(stream[start : start + 7])
         stories = {entry: batch.merges.get(old, old) for entry, old in stories.items()}
         stories |= batch.stories

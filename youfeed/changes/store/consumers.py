@@ -3,10 +3,58 @@
 from collections.abc import Awaitable, Callable
 
 from youfeed.changes.store import log
-from youfeed.changes.types import Change, Cursor, Lag
+from youfeed.changes.types import Change, Circle, Cursor, Kind, Lag
 from youfeed.db.database import Connection, Database
 
 Work = Callable[[Connection, list[Change]], Awaitable[object]]
+
+# Few, as this is what an entry of another feed may have to wait for.
+_SLOW_AT_ONCE = 25
+
+# SQL for the circle of the entry `e` in the feed `f`. A reader's is a hash of the name.
+CIRCLE = f"""CASE
+    WHEN e.audience IS NOT NULL THEN {Circle.PRIVATE} + 2 * e.audience
+    WHEN f.listed THEN {Circle.LISTED}
+    WHEN (SELECT true FROM subscriptions WHERE feed_id = f.id AND user_id = 'admin')
+        THEN {Circle.OPERATORS}
+    WHEN f.followers > 1 THEN {Circle.SHARED}
+    ELSE {Circle.PRIVATE} + coalesce((
+        SELECT ('x' || encode(sha256(convert_to(user_id, 'UTF8')), 'hex'))::bit(60)::bigint
+        FROM subscriptions WHERE feed_id = f.id LIMIT 1
+    ), 2 * f.id + 1)
+END"""
+
+# The consumer $3, which must do the entry `e` first, has it in its slow lane.
+_IS_AWAITED = """(
+    SELECT true FROM slow_lane WHERE consumer = $3 AND added_in = e.added_in AND entry_id = e.id
+) IS TRUE"""
+# Of the entries `e` for which the SQL in `which` holds, and whose circle is `now_in`.
+# A reader's own feeds share one lane, and a feed that several follow has its own. A lane's entries
+# get consecutive turns, from the turn that is now being served, so a long lane delays no other.
+_QUEUE = f"""
+    WITH slow AS MATERIALIZED (
+        SELECT e.id, added_in, CASE WHEN now_in > {Circle.SHARED} THEN now_in ELSE -f.id END AS lane
+        FROM entries e JOIN feeds f ON f.id = e.feed_id,
+             LATERAL (SELECT {CIRCLE} OFFSET 0) AS c (now_in)
+        WHERE {{which}}
+    )
+    INSERT INTO slow_lane (consumer, lane, turn, entry_id, added_in, number)
+    SELECT $1, lane, row_number() OVER (PARTITION BY lane ORDER BY id) + coalesce(
+        (SELECT max(turn) FROM slow_lane WHERE consumer = $1 AND lane = slow.lane),
+        (SELECT min(turn) - 1 FROM slow_lane WHERE consumer = $1), 0
+    ), id, added_in, (SELECT number FROM consumers WHERE name = $1)
+    FROM slow ON CONFLICT DO NOTHING
+"""
+_IS_SLOW = f"e.id = ANY($2) AND (now_in > {Circle.OPERATORS} OR {_IS_AWAITED})"
+_QUEUE_SLOW = _QUEUE.format(which=_IS_SLOW) + "RETURNING entry_id"
+_DEQUEUE = f"""
+    DELETE FROM slow_lane WHERE consumer = $1 AND (added_in, entry_id) IN (
+        SELECT added_in, id FROM (
+            SELECT added_in, entry_id AS id FROM slow_lane WHERE consumer = $1
+            ORDER BY turn, lane LIMIT $2
+        ) AS e WHERE NOT {_IS_AWAITED}
+    ) RETURNING entry_id
+"""
 
 
 async def register(db: Database, name: str) -> None:
@@ -39,10 +87,15 @@ async def consume(
     only the rows that this other consumer has done, and with `older_than` only those that are
     so many seconds old.
     """
-    end = Cursor((await cursor_of(db, after)).number) if after else await log.present(db)
-    if older_than:
-        end = min(end, await log.as_it_was(db, older_than))
+    return await _consume(db, name, work, most_ids, await _end(db, after, older_than))
 
+
+async def _end(db: Database, after: str | None, older_than: float) -> Cursor:
+    end = Cursor((await cursor_of(db, after)).number) if after else await log.present(db)
+    return min(end, await log.as_it_was(db, older_than)) if older_than else end
+
+
+async def _consume(db: Database, name: str, work: Work, most_ids: int, end: Cursor) -> bool:
     async def step(connection: Connection) -> bool:
         row = await connection.fetchrow(
             """
@@ -66,10 +119,68 @@ async def consume(
     return await db.by_key.transaction(step)
 
 
+async def consume_entries(
+    db: Database,
+    name: str,
+    work: Callable[[Connection, list[int]], Awaitable[object]],
+    most_ids: int,
+    *,
+    after: str | None = None,
+    older_than: float = 0,
+) -> bool:
+    """As `consume`, for the ids of new entries, but a reader's burst makes no other feed wait.
+
+    Entries of readers' unlisted feeds go from the log into the consumer's slow lane, which is
+    served in turns once the log is done. They enter and leave it in the transaction of the work.
+    """
+
+    async def sort_out(connection: Connection, batch: list[Change]) -> None:
+        if added := [i for change in batch if change.kind is Kind.ADDED for i in change.ids]:
+            slow = {row[0] for row in await connection.fetch(_QUEUE_SLOW, name, added, after)}
+            if quick := [entry for entry in added if entry not in slow]:
+                await work(connection, quick)
+
+    async def step(connection: Connection) -> bool:
+        sql = "SELECT true FROM consumers WHERE name = $1 FOR UPDATE SKIP LOCKED"
+        if not await connection.fetchval(sql, name):
+            return False
+        if due := await connection.fetch(_DEQUEUE, name, _SLOW_AT_ONCE, after):
+            await work(connection, sorted(row[0] for row in due))
+        return bool(due)
+
+    # Up to a fixed end, as a log that keeps growing would keep the lane waiting for ever.
+    end = await _end(db, after, older_than)
+    has_read = False
+    while await _consume(db, name, sort_out, most_ids, end):
+        has_read = True
+    is_queued = await db.by_key.value(
+        "SELECT true FROM slow_lane WHERE consumer = $1 LIMIT 1", name
+    )
+    return (bool(is_queued) and await db.by_key.transaction(step)) or has_read
+
+
+async def queue_again(connection: Connection, name: str, which: str, *arguments: object) -> None:
+    """Put entries into a slow lane. `which` is as in `_QUEUE`, with arguments from $2."""
+    await connection.execute(_QUEUE.format(which=which), name, *arguments)
+
+
+async def queued_for(db: Database, name: str, before: Cursor) -> float | None:
+    """For how many seconds the slow lane has held an entry from before that cursor, if it does."""
+    sql = """
+        SELECT extract(epoch FROM now() - at)::float8 FROM slow_lane
+        WHERE consumer = $1 AND number <= $2 ORDER BY added_in LIMIT 1
+    """
+    seconds: float | None = await db.by_key.value(sql, name, before.number)
+    return seconds
+
+
 async def skip(db: Database, name: str, end: Cursor) -> None:
     """Advance a consumer that has no use for the rows before `end`."""
     await db.by_key.execute(
-        'UPDATE consumers SET number = $2, "offset" = $3 WHERE name = $1 AND number < $2',
+        """
+        WITH emptied AS (DELETE FROM slow_lane WHERE consumer = $1 AND number < $2)
+        UPDATE consumers SET number = $2, "offset" = $3 WHERE name = $1 AND number < $2
+        """,
         name,
         *end,
     )

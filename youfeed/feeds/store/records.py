@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from youfeed import stories
 from youfeed.db.database import Connection, Database, as_json
 from youfeed.display import as_dict
 from youfeed.feeds.store.adjusting import REVISE
@@ -109,6 +110,8 @@ async def add_followers(connection: Connection, ids: Sequence[int], more: int) -
         ids,
         more,
     )
+    if more > 0 and ids:
+        await stories.regroup(connection, ids)
 
 
 async def describe(connection: Connection, feeds: Sequence[Described]) -> None:

@@ -1,11 +1,17 @@
 """Puts each headline in the open story that it is most like, or in a new one.
 
-All of its state follows from the open stories' packed profiles and the next id. So a grouper that
+Each circle has its own open stories and word weights, which only its own headlines shape. What is
+like a story of a more trusted circle goes into that story as a guest, and leaves no trace on it.
+So a circle is grouped as if the less trusted ones, and other readers' own, did not exist.
+
+All of the state follows from the open stories' packed profiles and the next id. So a grouper that
 is given those goes on exactly as the one that wrote them would, wherever batches begin and end.
 """
 
+from collections import Counter, deque
 from collections.abc import Iterable
 
+from youfeed.changes.types import Circle
 from youfeed.stories.rules.headlines import profile_of
 from youfeed.stories.rules.index import Index
 from youfeed.stories.rules.likeness import Side, apart_in_time, likeness, threshold
@@ -13,34 +19,84 @@ from youfeed.stories.rules.profile import Profile
 from youfeed.stories.types import Grouping, Headline
 
 OPEN_SECONDS = 3 * 24 * 3600
-# Keeps the grouper under 100 MB even if every entry stands alone.
+# For the listed feeds, and again for the operator's: about 100 MB if every entry stands alone.
+# Readers' feeds have a quarter of it between them.
 MAX_OPEN = 160_000
 _CANDIDATES = 5
+
+
+class _Stories:
+    """The open stories of one circle."""
+
+    def __init__(self, circle: int) -> None:
+        self.circle = circle
+        self.open: dict[int, bytes] = {}
+        # Oldest first. Some may have closed.
+        self.order: deque[int] = deque()
+        self.index = Index(is_small=circle >= Circle.PRIVATE)
+
+    def side(self, profile: Profile) -> Side:
+        return Side(profile, self.index.weigh(profile.terms))
+
+    def nearest(self, profile: Profile, itself: int | None = None) -> tuple[int, Profile] | None:
+        """With `itself`, a story to merge that one with."""
+        side, merging = self.side(profile), itself is not None
+        best, nearest = 0.0, None
+        for story in self.index.search(side.vector)[: _CANDIDATES + merging]:
+            if story == itself:
+                continue
+            other = Profile.unpack(self.open[story])
+            score = self.score(side, other, merging=merging)
+            if score > best and not (merging and self._is_bridged(profile, other)):
+                best, nearest = score, (story, other)
+        return nearest
+
+    def score(self, side: Side, other: Profile, *, merging: bool = False) -> float:
+        one = side.profile
+        if len(one.terms.keys() & other.terms) < 2 or apart_in_time(one, other):
+            return 0
+        needed = threshold(one, other, len(self.open), merging or min(one.size, other.size) > 1)
+        return likeness(side, self.side(other), needed)
+
+    def _is_bridged(self, a: Profile, b: Profile) -> bool:
+        """Whether two stories of other sites are alike only thanks to the words of one."""
+        ours, theirs = a.lone_voices(), b.lone_voices()
+        shared = a.terms.keys() & b.terms
+        return any(
+            not self.score(self.side(a.without(voice)), b.without(voice), merging=True)
+            for voice in {lone[term] for lone in (ours, theirs) for term in shared & lone.keys()}
+            if [voice] not in (a.voices, b.voices)
+        )
+
+    def oldest(self) -> int:
+        while self.order[0] not in self.open:
+            self.order.popleft()
+        return self.order[0]
 
 
 class Grouper:
     def __init__(self, next_id: int = 1, max_open: int = MAX_OPEN) -> None:
         self.next_id = next_id
-        self._oldest = next_id
         self._max_open = max_open
-        self._open: dict[int, bytes] = {}
-        self._index = Index()
+        # Only those that have an open story.
+        self._circles: dict[int, _Stories] = {}
+        # The stories that may yet become guests: an index of them, and each one's circle.
+        self._unlisted = Index()
+        self._homes: dict[int, _Stories] = {}
+        self._unlisted_order: deque[int] = deque()
         self._batch = Grouping()
 
     def __len__(self) -> int:
-        return len(self._open)
+        return self._count(Circle.LISTED) + len(self._homes)
 
-    def restore(self, story: int, packed: bytes) -> None:
-        self._open[story] = packed
-        self._index.replace(story, None, Profile.unpack(packed).terms)
-        self._oldest = min(self._oldest, story)
+    def restore(self, story: int, circle: int, packed: bytes) -> None:
+        """In the order of their ids."""
+        self._open(story, circle, Profile.unpack(packed), packed)
 
     def group(self, headlines: Iterable[Headline]) -> Grouping:
         batch = self._batch = Grouping()
         for headline in headlines:
-            of_copies = (batch.stories.get(copy, story) for copy, story in headline.copies.items())
-            story = next(filter(None, of_copies), None)
-            batch.stories[headline.entry_id] = story or self._place(headline)
+            batch.stories[headline.entry_id] = self._place(headline)
         batch.stories = {entry: self._survivor(story) for entry, story in batch.stories.items()}
         batch.merges = {story: self._survivor(story) for story in batch.merges}
         return batch
@@ -51,61 +107,113 @@ class Grouper:
         except Exception as error:  # One entry must not hold up all that come after it.
             self._batch.unread[headline.entry_id] = repr(error)
             return self._new_id()
-        self._close_old(now=profile.opened_at)
-        nearest = self._nearest(profile)
-        if nearest is None:
-            story = self._new_id()
-            self._write(story, None, profile)
-            return story
-        story, old = nearest
-        grown = old.joined_by(profile)
-        self._write(story, old, grown)
-        # One more headline hardly moves a big story, so that looks for its like less often.
-        if grown.size % (1 + grown.size // 8) == 0:
-            while nearest := self._nearest(grown, itself=story):
-                story, grown = self._merge((story, grown), nearest)
+        circle = headline.circle
+        self._close_old(circle, now=profile.opened_at)
+        if host := self._host(circle, profile):
+            return host
+        own = self._circles.get(circle)
+        if own and (nearest := own.nearest(profile)):
+            return self._join(own, *nearest, profile)
+        story, packed = self._new_id(), profile.pack()
+        self._batch.profiles[story] = circle, packed
+        self._take_guests(self._open(story, circle, profile, packed), story, profile)
         return story
 
-    def _nearest(self, profile: Profile, itself: int | None = None) -> tuple[int, Profile] | None:
-        side = Side(profile, self._index.weigh(profile.terms))
-        best, nearest = 0.0, None
-        for story in self._index.search(side.vector, _CANDIDATES + (itself is not None)):
-            if story == itself:
-                continue
-            other = Profile.unpack(self._open[story])
-            if len(profile.terms.keys() & other.terms) < 2 or apart_in_time(profile, other):
-                continue
-            needed = threshold(profile, other, len(self), merging=itself is not None)
-            score = likeness(side, Side(other, self._index.weigh(other.terms)), needed)
-            if score > best:
-                best, nearest = score, (story, other)
-        return nearest
+    def _join(self, own: _Stories, story: int, old: Profile, headline: Profile) -> int:
+        if not old.heeds(headline):
+            return story
+        grown = old.joined_by(headline)
+        self._rewrite(own, story, old, grown)
+        # One more headline hardly moves a big story, so that looks for its like less often.
+        if grown.size % (1 + grown.size // 8) == 0:
+            while nearest := own.nearest(grown, itself=story):
+                story, grown = self._merge(own, (story, grown), nearest)
+            self._take_guests(own, story, grown)
+            if host := self._host(own.circle, grown):
+                self._close(own, story, into=host)
+        return story
 
-    def _merge(self, *pair: tuple[int, Profile]) -> tuple[int, Profile]:
+    def _host(self, circle: int, profile: Profile) -> int | None:
+        """The story that it is like in the most trusted circle above its own."""
+        for above in range(min(circle, Circle.PRIVATE)):
+            if (stories := self._circles.get(above)) and (nearest := stories.nearest(profile)):
+                return nearest[0]
+        return None
+
+    def _take_guests(self, own: _Stories, story: int, profile: Profile) -> None:
+        """Takes in the stories that less trusted circles began on the same event."""
+        if own.circle >= Circle.PRIVATE or all(other <= own.circle for other in self._circles):
+            return
+        side, tried = own.side(profile), Counter[int]()
+        for guest in self._unlisted.search(side.vector):
+            home = self._homes[guest]
+            tried[home.circle] += 1
+            is_candidate = home.circle > own.circle and tried[home.circle] <= _CANDIDATES
+            if is_candidate and own.score(side, Profile.unpack(home.open[guest])):
+                self._close(home, guest, into=story)
+
+    def _merge(self, own: _Stories, *pair: tuple[int, Profile]) -> tuple[int, Profile]:
         # The larger keeps its id, so that fewer entries move.
         (story, kept), (gone, taken) = sorted(pair, key=lambda one: (-one[1].size, one[0]))
         merged = kept.joined_by(taken)
-        self._write(gone, taken, None)
-        self._write(story, kept, merged)
-        self._batch.merges[gone] = story
+        self._close(own, gone, into=story)
+        self._rewrite(own, story, kept, merged)
         return story, merged
 
-    def _close_old(self, now: int) -> None:
-        while self._oldest < self.next_id:
-            if packed := self._open.get(self._oldest):
-                profile = Profile.unpack(packed)
-                if now - profile.opened_at <= OPEN_SECONDS and len(self) < self._max_open:
-                    return
-                self._write(self._oldest, profile, None)
-            self._oldest += 1
+    def _close_old(self, circle: int, now: int) -> None:
+        """By age, and to make room for one more. Only a listed headline closes a listed story."""
 
-    def _write(self, story: int, old: Profile | None, new: Profile | None) -> None:
-        self._index.replace(story, old.terms if old else None, new.terms if new else None)
-        if new:
-            self._batch.profiles[story] = self._open[story] = new.pack()
-        else:
-            self._batch.profiles[story] = None
-            del self._open[story]
+        def is_old(stories: _Stories, story: int) -> bool:
+            return now - Profile.opening_of(stories.open[story]) > OPEN_SECONDS
+
+        while (own := self._circles.get(circle)) and (
+            len(own.open) >= self._max_open or is_old(own, own.oldest())
+        ):
+            self._close(own, own.oldest())
+        # A circle whose feeds have fallen silent would never close its own.
+        while self._unlisted_order:
+            if home := self._homes.get(story := self._unlisted_order[0]):
+                if not is_old(home, story):
+                    break
+                self._close(home, story)
+            self._unlisted_order.popleft()
+        of_readers = len(self._homes) - self._count(Circle.OPERATORS)
+        if circle > Circle.OPERATORS and of_readers > self._max_open // 4:
+            readers = (one for one in self._circles.values() if one.circle > Circle.OPERATORS)
+            largest = max(readers, key=lambda one: (len(one.open), one.circle))
+            self._close(largest, largest.oldest())
+
+    def _open(self, story: int, circle: int, profile: Profile, packed: bytes) -> _Stories:
+        own = self._circles.get(circle) or self._circles.setdefault(circle, _Stories(circle))
+        own.open[story] = packed
+        own.order.append(story)
+        if circle != Circle.LISTED:
+            self._homes[story] = own
+            self._unlisted_order.append(story)
+        self._reindex(own, story, None, profile.terms)
+        return own
+
+    def _rewrite(self, own: _Stories, story: int, old: Profile, new: Profile) -> None:
+        own.open[story] = new.pack()
+        self._batch.profiles[story] = own.circle, own.open[story]
+        self._reindex(own, story, old.terms, new.terms)
+
+    def _close(self, own: _Stories, story: int, into: int | None = None) -> None:
+        self._reindex(own, story, Profile.unpack(own.open.pop(story)).terms, None)
+        self._homes.pop(story, None)
+        self._batch.profiles[story] = None
+        if into:
+            self._batch.merges[story] = into
+        if not own.open:
+            del self._circles[own.circle]
+
+    def _reindex(self, own: _Stories, story: int, *old_and_new: dict[int, float] | None) -> None:
+        own.index.replace(story, *old_and_new)
+        if own.circle != Circle.LISTED:
+            self._unlisted.replace(story, *old_and_new)
+
+    def _count(self, circle: int) -> int:
+        return len(self._circles[circle].open) if circle in self._circles else 0
 
     def _new_id(self) -> int:
         self.next_id += 1

@@ -42,6 +42,8 @@ def profile_of(headline: Headline) -> Profile:
         places=[term for term in terms if term in places],
         sites={zlib.crc32(headline.site.encode())},
         dates=dates,
+        voices=[zlib.crc32(headline.voice.encode())],
+        speakers=bytes(len(terms)),
     )
 
 

@@ -10,10 +10,10 @@ from bisect import bisect_left, insort
 from collections.abc import Collection, Mapping
 from itertools import islice
 
-_SHARD_BITS = 12
-_SHARD = (1 << _SHARD_BITS) - 1
-_ID_BITS = 64 - (32 - _SHARD_BITS)
+_ID_BITS = 36
 _ID = (1 << _ID_BITS) - 1
+# A posting has no room for these, so every index has at least that many bits' worth of arrays.
+_LOW_BITS = 32 - (64 - _ID_BITS)
 _COUNTER = (1 << 20) - 1
 
 # These keep the cost of a search flat, however many stories are open.
@@ -25,10 +25,23 @@ _WORTH_COMPARING = 0.3
 _RARE = 10
 
 
+class _SparseCounts(dict[int, int]):
+    def __missing__(self, key: int) -> int:
+        return 0
+
+    def __setitem__(self, key: int, count: int) -> None:
+        if count:
+            super().__setitem__(key, count)
+        else:
+            del self[key]
+
+
 class Index:
-    def __init__(self) -> None:
-        self._shards = [array("Q") for _ in range(_SHARD + 1)]
-        self._counts = array("I", [0]) * (_COUNTER + 1)
+    def __init__(self, *, is_small: bool = False) -> None:
+        """A small one starts at 2 kB and not at 4 MB, but takes more for each story."""
+        self._shard = (1 << (_LOW_BITS if is_small else 12)) - 1
+        self._shards = [array("Q") for _ in range(self._shard + 1)]
+        self._counts = _SparseCounts() if is_small else array("I", [0]) * (_COUNTER + 1)
         self._stories = 0
 
     def replace(self, story: int, old: Collection[int] | None, new: Collection[int] | None) -> None:
@@ -42,10 +55,10 @@ class Index:
             counts[term & _COUNTER] += 1
         before, after = _leading(old), _leading(new)
         for term in before - after:
-            shard = self._shards[term & _SHARD]
-            del shard[bisect_left(shard, term >> _SHARD_BITS << _ID_BITS | story)]
+            shard = self._shards[term & self._shard]
+            del shard[bisect_left(shard, term >> _LOW_BITS << _ID_BITS | story)]
         for term in after - before:
-            insort(self._shards[term & _SHARD], term >> _SHARD_BITS << _ID_BITS | story)
+            insort(self._shards[term & self._shard], term >> _LOW_BITS << _ID_BITS | story)
 
     def weigh(self, terms: Mapping[int, float]) -> dict[int, float]:
         """The TF-IDF vector, of length 1.
@@ -61,8 +74,8 @@ class Index:
         length = math.hypot(*weights)
         return {term: weight / length for term, weight in zip(terms, weights, strict=True)}
 
-    def search(self, vector: Mapping[int, float], limit: int) -> list[int]:
-        """The stories that share the most with a vector: two terms, or a rare and heavy one."""
+    def search(self, vector: Mapping[int, float]) -> list[int]:
+        """The stories that share two terms with a vector, or a rare and heavy one, best first."""
         found: list[tuple[float, set[int]]] = []
         seen: set[int] = set()
         likely: set[int] = set()
@@ -78,11 +91,11 @@ class Index:
         for weight, stories in found:
             for story in stories & likely:
                 scores[story] += weight
-        best = sorted(zip(scores.values(), scores, strict=True), reverse=True)[:limit]
+        best = sorted(zip(scores.values(), scores, strict=True), reverse=True)
         return [story for score, story in best if score >= _WORTH_COMPARING]
 
     def _newest_with(self, term: int) -> set[int]:
-        shard, first = self._shards[term & _SHARD], term >> _SHARD_BITS << _ID_BITS
+        shard, first = self._shards[term & self._shard], term >> _LOW_BITS << _ID_BITS
         end = bisect_left(shard, first + _ID)
         start = bisect_left(shard, first, max(0, end - _STORIES_A_TERM), end)
         return set(map(first.__xor__, shard[start:end]))

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
 
 from youfeed import changes
-from youfeed.changes import Kind
+from youfeed.changes import Circle, Kind
 from youfeed.db.database import Connection, Database, Pool, Row
 from youfeed.hashing import digest
 from youfeed.stories.rules.sites import site_of
@@ -12,25 +12,22 @@ from youfeed.stories.types import Grouping, Headline
 
 _LOADED_AT_ONCE = 500
 
-# The same link in another feed is the same article, unless its feed gives that link to several.
-_HEADLINES = """
-    SELECT e.id, e.url, f.host, e.title, e.summary, e.published_at, e.first_seen_at, ARRAY(
-        SELECT ROW(copy.id, copy.story_id) FROM entries copy
-        WHERE copy.link_key = e.link_key AND copy.feed_id <> e.feed_id
-          AND copy.shares_link = false AND NOT e.shares_link
-          AND abs(extract(epoch FROM copy.published_at - e.published_at)) <= 36 * 3600
-        ORDER BY copy.id + 0 LIMIT 20
-    ) AS copies
+_HEADLINES = f"""
+    SELECT e.id, e.url, f.host, e.title, e.summary, e.published_at, e.first_seen_at,
+           {changes.CIRCLE}
     FROM unnest($1::bigint[]) WITH ORDINALITY AS added (id, position)
     JOIN entries e USING (id) JOIN feeds f ON f.id = e.feed_id
-    WHERE e.story_id IS NULL AND e.published_at >= e.first_seen_at - interval '7 days'
+    WHERE (e.story_id IS NULL OR e.circle > {changes.CIRCLE})
+      AND e.published_at >= e.first_seen_at - interval '7 days'
     ORDER BY position FOR NO KEY UPDATE OF e
 """
 _ASSIGN = f"""
     WITH grouped AS (
         UPDATE entries e SET story_id = given.story_id, site_key = given.site_key,
-            grouped_in = $4, change_id = {changes.NEXT_ID}
-        FROM unnest($1::bigint[], $2::bigint[], $3::bigint[]) AS given (id, story_id, site_key)
+            circle = least(given.circle, {Circle.PRIVATE}), grouped_in = $5,
+            change_id = {changes.NEXT_ID}
+        FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[])
+            AS given (id, story_id, site_key, circle)
         WHERE e.id = given.id RETURNING e.id, change_id
     ) {changes.recording(Kind.GROUPED, "grouped")}
 """
@@ -51,11 +48,11 @@ _MERGE = f"""
 """
 _KEEP = """
     WITH given AS (
-        SELECT * FROM unnest($1::bigint[], $2::bytea[]) AS given (id, profile)
+        SELECT * FROM unnest($1::bigint[], $2::bytea[], $3::bigint[]) AS given (id, profile, circle)
     ), closed AS (
         DELETE FROM open_stories WHERE id = ANY(ARRAY(SELECT id FROM given WHERE profile IS NULL))
     ), advanced AS (
-        UPDATE grouper SET revision = $3, next_story_id = $4
+        UPDATE grouper SET revision = $4, next_story_id = $5
     )
     INSERT INTO open_stories SELECT * FROM given WHERE profile IS NOT NULL
     ON CONFLICT (id) DO UPDATE SET profile = excluded.profile
@@ -73,14 +70,12 @@ async def state(db: Pool | Connection) -> State:
     return State(*row)
 
 
-async def open_stories(db: Database) -> AsyncIterator[tuple[int, bytes]]:
+async def open_stories(db: Database) -> AsyncIterator[tuple[int, int, bytes]]:
+    sql = "SELECT id, circle, profile FROM open_stories WHERE id > $1 ORDER BY id LIMIT $2"
     last = 0
-    while rows := await db.by_key.fetch(
-        f"SELECT id, profile FROM open_stories WHERE id > $1 ORDER BY id LIMIT {_LOADED_AT_ONCE}",
-        last,
-    ):
-        for last, profile in rows:
-            yield last, profile
+    while rows := await db.by_key.fetch(sql, last, _LOADED_AT_ONCE):
+        for last, circle, profile in rows:
+            yield last, circle, profile
 
 
 async def headlines(connection: Connection, entry_ids: Sequence[int]) -> list[Headline]:
@@ -93,14 +88,19 @@ async def save(
 ) -> None:
     if merges := grouping.merges:
         await connection.execute(_MERGE, list(merges), list(merges.values()), new.revision)
-    rows = [(one.entry_id, grouping.stories[one.entry_id], digest(one.site)) for one in grouped]
+    rows = [
+        (one.entry_id, grouping.stories[one.entry_id], digest(one.site), one.circle)
+        for one in grouped
+    ]
     await connection.execute(_ASSIGN, *zip(*rows, strict=True), new.revision)
-    await connection.execute(_KEEP, list(grouping.profiles), list(grouping.profiles.values()), *new)
+    kept = [one or (None, None) for one in grouping.profiles.values()]
+    circles, profiles = [circle for circle, _ in kept], [profile for _, profile in kept]
+    await connection.execute(_KEEP, list(grouping.profiles), profiles, circles, *new)
 
 
 def _headline(row: Row) -> Headline:
-    entry_id, url, host, title, summary, published_at, found_at, copies = row
-    site = site_of(url, host)
+    entry_id, url, host, title, summary, published_at, found_at, circle = row
+    site, voice = site_of(url, host), site_of(None, host)
     return Headline(
-        entry_id, site, title or "", summary or "", published_at, found_at, dict(copies)
+        entry_id, site, title or "", summary or "", published_at, found_at, voice, circle
     )

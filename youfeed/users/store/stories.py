@@ -8,6 +8,7 @@ from typing import NamedTuple
 from youfeed import stories
 from youfeed.db.arguments import Arguments
 from youfeed.db.database import Database
+from youfeed.users.store import articles
 from youfeed.users.store.candidates import above_watermarks, exceptions, is_not_marked_read
 from youfeed.users.store.selections import Selection
 from youfeed.users.types import StoryOrder, StoryPosition
@@ -23,10 +24,10 @@ _RANKS = {
 class Member(NamedTuple):
     entry_id: int
     story_id: int
+    feed_id: int
     site_key: int
     published_at: datetime
-    # False for a copy that is folded away.
-    is_shown: bool
+    article: int
 
 
 async def ranked(
@@ -55,12 +56,17 @@ async def ranked(
             WHERE e.story_id = ranked.story_id AND {selection.condition(arguments)} LIMIT 1
         )"""
     sql = f"""
-        WITH former AS (
-            SELECT story_id, coalesce(old_id, story_id) AS id, {_RANKS[start.order]} AS rank,
-                   bool_or(may_be_wanted) AS may_be_wanted
+        WITH of_feeds AS (
+            -- A feed stands for one site, however many it links to.
+            SELECT story_id, coalesce(old_id, story_id) AS id, min(site_key) AS site_key,
+                   max(published_at) AS published_at, bool_or(may_be_wanted) AS may_be_wanted
             FROM {_recent(selection, arguments, since, sieve)} AS recent
             LEFT JOIN {stories.moved_since(revision)} AS moved USING (entry_id)
-            WHERE grouped_in <= {revision} GROUP BY 1, 2
+            WHERE grouped_in <= {revision} GROUP BY 1, 2, feed_id
+        ), former AS (
+            SELECT story_id, id, {_RANKS[start.order]} AS rank,
+                   bool_or(may_be_wanted) AS may_be_wanted
+            FROM of_feeds GROUP BY 1, 2
         )
         SELECT story_id, place FROM (
             SELECT story_id, max(ARRAY[rank, id]) AS place FROM former GROUP BY story_id
@@ -82,8 +88,7 @@ async def members(db: Database, selection: Selection, story_ids: Sequence[int]) 
     """The selected entries, read or not, story by story and newest first. A former id will do."""
     arguments = Arguments([story_ids])
     sql = f"""
-        SELECT e.id, e.story_id, e.site_key, e.published_at,
-               {_loosened(selection, fold=True).condition(arguments)}
+        SELECT e.id, e.story_id, e.feed_id, e.site_key, e.published_at, {articles.article("e")}
         FROM unnest($1::bigint[]) WITH ORDINALITY AS asked (id, place), LATERAL (
             SELECT * FROM entries WHERE story_id = {stories.current_id("asked.id")} OFFSET 0
         ) AS e
@@ -108,12 +113,12 @@ def _recent(selection: Selection, arguments: Arguments, since: datetime, sieve: 
             OR e.id IN (SELECT id FROM {exceptions(selection, arguments)} AS unread)
         )"""
     return f"""(
-        SELECT e.id AS entry_id, story_id, site_key, grouped_in, published_at,
+        SELECT e.id AS entry_id, story_id, e.feed_id, site_key, grouped_in, published_at,
                {may_be_wanted} AS may_be_wanted
         FROM {source} WHERE {_loosened(selection).condition(arguments)}
     )"""
 
 
-def _loosened(selection: Selection, *, fold: bool = False) -> Selection:
+def _loosened(selection: Selection) -> Selection:
     """The same entries, whether read or not."""
-    return replace(selection, query=replace(selection.query, read=None, fold=fold))
+    return replace(selection, query=replace(selection.query, read=None, fold=False))
