@@ -8,14 +8,13 @@ from pathlib import Path
 from youfeed import alerts, entries, feeds, fetch
 from youfeed.admin.store import overviews, record
 from youfeed.admin.types import WITHOUT_NOTE, Action, Coverage, Operator
-from youfeed.alerts.rules.addresses import masked
 from youfeed.alerts.types import NewWebhook
 from youfeed.db.database import Database
 from youfeed.display import count
 from youfeed.errors import ROBOTS, UsageError
 from youfeed.feeds import Filter, Summary
 from youfeed.fetch.rules.hosts import is_public_suffix, opt_out
-from youfeed.urls import parse_host
+from youfeed.urls import masked, parse_host
 
 _ORIGIN = re.compile(r"(https?://)(?:[^/\s]*@)?([^/\s]+)")
 

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 from youfeed import changes
-from youfeed.alerts.rules.addresses import masked
 from youfeed.alerts.types import MAX_WEBHOOKS, Event, Receiver, Webhook
 from youfeed.changes import Cursor
 from youfeed.db.database import Connection, Database
 from youfeed.errors import OverLimit
-from youfeed.urls import Url
+from youfeed.urls import Url, masked
 
 # Of `webhooks w`: when the first change after its cursor happened. A row without a number yet
 # will get one after every cursor.
