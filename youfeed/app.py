@@ -121,7 +121,6 @@ async def open_app(settings: Settings) -> AsyncIterator[App]:
     async with open_database(settings) as db:
         app = App(settings, db, Random())
         try:
-            await app.mover.drop_trackers()
             yield app
         finally:
             await app.close()

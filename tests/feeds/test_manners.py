@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.support.sites import Reply, alternate, html, item, redirect, rss, status
+from tests.support.sites import Reply, alternate, html, redirect, rss, status
 from youfeed import feeds, fetch, users
 from youfeed.errors import Cause, FetchError, TooMany
 from youfeed.fetch.rules.failures import Remembered
@@ -234,19 +234,6 @@ async def test_urls_that_differ_only_in_tracking_parameters_are_one_feed(app, si
     }
     assert (await feeds.resolve(app.db, site.url("/f?cat=1&utm_id=9"))).id == 1
     assert site.paths() == ["/robots.txt", "/f?cat=1", "/"]
-
-
-async def test_feeds_stored_with_tracking_parameters_become_one(app, site):
-    for n in range(3):
-        site[f"/f{n}"] = rss("shared", item(f"own {n}"))
-        await app.add(site.url(f"/f{n}"), f"user {n}")
-    await app.db.execute(r"UPDATE feeds SET url = replace(url, '/f', '/f?utm_source=')")
-    await app.import_(site.url("/f"), user="ada")
-    await app.services.mover.drop_trackers()
-    assert [(feed["url"], feed["followers"]) for feed in await app.feeds()] == [(site.url("/f"), 4)]
-    assert await app.titles() == ["own 0", "own 1", "own 2", "shared"]
-    assert (await feeds.resolve(app.db, "1")).url == site.url("/f")
-    assert await app.poll(early=False) == []
 
 
 def test_the_command_line_tells_of_the_memory_and_asks_fresh(youfeed, site):

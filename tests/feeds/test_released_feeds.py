@@ -30,3 +30,26 @@ def test_trackers_update_periods_and_nested_sitemaps_heal(youfeed, environment, 
     assert intervals == {site.url("/f"): 900, site.url("/ttl"): 3600}
     titles = [entry["title"] for entry in youfeed.json("entries", "--limit", "0")]
     assert len(titles) == 21 and "Titolo mappa" in titles
+
+
+def test_feeds_stored_with_tracking_parameters_become_one(youfeed, environment, site, tmp_path):
+    (source := tmp_path / "release").mkdir()
+    old = Command(
+        source, environment | {"YOUFEED_DATABASE_URL": "", "YOUFEED_DATA_DIR": str(source)}
+    )
+    old.program = releases.install("0001", source)
+    for n in range(3):
+        site[f"/f?utm_source={n}"] = rss("shared", item(f"own {n}"))
+        old("add", site.url(f"/f?utm_source={n}"), "--user", f"user {n}")
+    old("import", "-", "--user", "ada", stdin=site.url("/f"))
+    old("backup", tmp_path / "backup")
+
+    youfeed("restore", tmp_path / "backup")
+    [feed] = youfeed.json("feeds")
+    assert (feed["url"], feed["followers"]) == (site.url("/f"), 4)
+    titles = sorted(entry["title"] for entry in youfeed.json("entries", "--user", "ada"))
+    assert titles == ["own 0", "own 1", "own 2", "shared"]
+    assert site.url("/f") in youfeed("show", "1").stdout
+    site.seen.clear()
+    youfeed("poll")
+    assert site.seen == []

@@ -9,7 +9,14 @@ from youfeed.entries.store.deleting import (
     prune_changes,
     purge,
 )
-from youfeed.entries.store.merging import doubles, merge, present_ids
+from youfeed.entries.store.merging import (
+    doubles,
+    is_visible,
+    leave_audiences,
+    merge,
+    present_ids,
+    restrict,
+)
 from youfeed.entries.store.rows import COLUMNS, count, to_entry, told_of
 from youfeed.entries.store.searching import STEMS, matches
 from youfeed.entries.store.takedowns import copies_of, lift_takedown, take_down, takedowns
@@ -32,6 +39,8 @@ __all__ = [
     "doubles",
     "erase",
     "expire",
+    "is_visible",
+    "leave_audiences",
     "lift_takedown",
     "matches",
     "merge",
@@ -40,6 +49,7 @@ __all__ = [
     "present_ids",
     "prune_changes",
     "purge",
+    "restrict",
     "take_down",
     "takedowns",
     "to_entry",

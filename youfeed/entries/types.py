@@ -5,6 +5,8 @@ from datetime import datetime, timedelta
 
 # An article that is this old when we find it is no news.
 BACKLOG_AGE = timedelta(days=2)
+# The fingerprint of an entry from its feed's old address. No item has it, so each is read anew.
+UNCONFIRMED = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,8 @@ class Entry:
     edited_at: datetime | None
     # It came with its feed's first read, or was old when we found it.
     backlog: bool
+    # Only an old address of its feed served it, and only those who followed that may see it.
+    restricted: bool
     categories: tuple[str, ...]
     enclosures: tuple[Enclosure, ...]
 

@@ -43,9 +43,11 @@ class Ingest:
             room=intake.room(feed, self._db.now()),
         )
 
-    async def commit(self, feed: Feed, outcome: Outcome) -> bool:
+    async def commit(self, feed: Feed, outcome: Outcome, *, is_poll: bool = True) -> bool:
         """False if the feed is no longer as `feed` has it."""
-        if not await self._committer.commit(feed, outcome, history_of(outcome)):
+        if not await self._committer.commit(
+            feed, outcome, history_of(outcome) if is_poll else None
+        ):
             return False
         if isinstance(outcome, Updated | Pushed):
             self._count(outcome, is_backlog=feed.poll.last_success_at is None)

@@ -17,6 +17,7 @@ from youfeed.fetch.gate import Gate
 from youfeed.fetch.rules.validators import conditions
 from youfeed.fetch.types import Purpose, Request, Validators
 from youfeed.fetch.visit import PolledFeed, Visit
+from youfeed.formats.links import feed_address
 from youfeed.formats.types import Kind
 from youfeed.polling import sitemaps
 from youfeed.polling.ingest import Ingest
@@ -88,6 +89,9 @@ class Poller:
 
             # Fetch and read.
             if answer is None:
+                if moves.may_settle_next(feed.poll.move):
+                    # Only a whole document shows which entries the new address serves.
+                    feed = replace(feed, poll=replace(feed.poll, validators=Validators()))
                 try:
                     async with self.shares.charging(visit, feed):
                         fetching = self._gate.fetch(self._request(feed), visit)
@@ -152,6 +156,26 @@ class Poller:
             return current.without_lease()
         return None
 
+    async def _move(self, feed: Feed, url: Url, reading: Reading) -> int:
+        """What was read at `url` also counts for the feed there, so that it need not ask again."""
+        there = await feeds.by_url(self._db, url)
+        if is_merge := there is not None and there.id != feed.id:
+            await self._store_as_read(url, reading)
+        moved = await self._mover.follow_redirect(feed.id, feed.url, url)
+        if not is_merge:
+            await self._store_as_read(url, reading)
+        return moved
+
+    async def _store_as_read(self, url: Url, reading: Reading) -> None:
+        feed = await feeds.by_url(self._db, url)
+        is_there = feed and feed.url == feed_address(url).full and feed.kind is Kind.FEED
+        if feed and is_there and None in reading.documents and reading.parts is None:
+            changes, now = await self._ingest.compare(feed, reading), self._db.now()
+            outcome = self._decider.after_reading(
+                feed, reading, changes, feed.poll.crawl_delay, now
+            )
+            await self._ingest.commit(feed.without_lease(), outcome, is_poll=False)
+
     async def _follow_up(self, feed: Feed, answer: Reading | Failure, outcome: Outcome) -> Result:
         result = result_of(feed, outcome)
         if isinstance(outcome, Updated) and hubs.has_missed(feed, outcome.news.changes, outcome.at):
@@ -159,7 +183,7 @@ class Poller:
         if isinstance(answer, Reading):
             settled = isinstance(outcome, Answered) and moves.is_settled(outcome.move)
             if url := answer.found_at or (answer.response.url if settled else None):
-                moved = await self._mover.follow_redirect(feed.id, feed.url, url)
+                moved = await self._move(feed, url, replace(answer, found_at=None))
                 return replace(result, feed_id=moved, url=url.full)
         elif isinstance(outcome, Deferred) and answer.error.cause in HOLDS:
             # The feed lacked a copy of the hold, or it would not have been claimed.

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from youfeed import feeds, fetch
+from youfeed import entries, feeds, fetch
 from youfeed.db import keyvalue
 from youfeed.db.database import Connection, Database
 from youfeed.errors import NotFound
@@ -49,10 +49,11 @@ class UserData:
             private = await feeds.lock_unlisted(
                 connection, await traces.feeds_known_to(connection, user)
             )
+            left = await entries.leave_audiences(connection, user)
             await state.delete_state(connection, user)
             for holding in self._holdings:
                 await holding.erase(connection, user)
-            typed = await traces.delete(connection, user)
+            typed = [*await traces.delete(connection, user), *map(Url.parse, left)]
             await _forget(connection, private, typed, self._db.now())
 
         await self._db.transaction(erase)

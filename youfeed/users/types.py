@@ -84,6 +84,8 @@ class Query:
     with_muted: bool = False
     # Only of the feeds that anyone may see.
     listed: bool = False
+    # With `listed`, also of those that `admin` follows.
+    or_admins: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +112,8 @@ class Counts:
     unread: int
     feeds: dict[int, int]
     folders: dict[str, int]
+    # Some feed has more than were counted, so every sum that has it is only a floor.
+    capped: bool = False
 
 
 class StoryOrder(StrEnum):

@@ -33,6 +33,7 @@ _CANDIDATES = f"""
     ) AS listed, LATERAL (
         SELECT folders FROM subscriptions
         WHERE user_id = listed.user_id AND feed_id = e.feed_id AND followed_at <= e.first_seen_at
+          AND {entries.is_visible("e", "listed.user_id")}
         OFFSET 0
     ) AS followed, LATERAL (
         SELECT * FROM alerts WHERE id = alert_id AND made_in < e.added_in OFFSET 0

@@ -41,7 +41,7 @@ async def present(db: Database) -> Cursor:
         await db.by_key.execute(
             """
             SELECT pg_advisory_xact_lock(hashtext('youfeed sequencer'));
-            UPDATE changes SET number = numbered.number
+            UPDATE changes SET number = numbered.number, numbered_at = clock_timestamp()
             FROM (
                 SELECT id, nextval('change_numbers') AS number
                 FROM (SELECT id FROM changes WHERE number IS NULL ORDER BY id + 0) AS waiting

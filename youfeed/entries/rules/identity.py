@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from youfeed.entries.rules.keys import Fresh, Keys, Stored
 from youfeed.entries.rules.matching import Matcher
+from youfeed.entries.types import UNCONFIRMED
 
 __all__ = ["Changes", "Fresh", "Keys", "Stored", "Update", "doubtful", "reconcile"]
 
@@ -61,7 +62,8 @@ def reconcile(
     changes.updates = [u for item, entry in matcher.pairs if (u := _update(item, entry))]
     changes.departed = [e.id for e in matcher.stored.values() if matcher.has_just_left(e)]
     # A link that has led to two articles stands for neither, or reading one would mark both.
-    old_links = {entry.keys.link_key for entry in matcher.stored.values()} - {*changes.ambiguous}
+    left = (entry for entry in matcher.stored.values() if entry.fingerprint != UNCONFIRMED)
+    old_links = {entry.keys.link_key for entry in left} - {*changes.ambiguous}
     new_links = {item.keys.link_key for item in changes.new}
     changes.ambiguous += filter(None, old_links & new_links)
     return changes
@@ -108,10 +110,12 @@ def _without_doubles(fresh: Iterable[Fresh], listed: Iterable[Keys]) -> list[Fre
 def _update(item: Fresh, entry: Stored) -> Update | None:
     # A corrected date counts. One bumped past our first sight would only shuffle timelines.
     date = item.keys.dated_at
-    published_at = date if date and date <= entry.first_seen_at else entry.published_at
+    is_unconfirmed = entry.fingerprint == UNCONFIRMED
+    known_date = entry.first_seen_at if is_unconfirmed else entry.published_at
+    published_at = date if date and date <= entry.first_seen_at else known_date
     is_edited = (item.content_key, item.details_key) != (entry.content_key, entry.details_key)
     is_visible = is_edited or published_at != entry.published_at
     is_as_stored = (item.keys, item.part) == (entry.keys, entry.part)
-    if is_visible or not is_as_stored or not entry.is_listed:
+    if is_visible or not is_as_stored or not entry.is_listed or is_unconfirmed:
         return Update(entry.id, item, published_at, is_visible)
     return None

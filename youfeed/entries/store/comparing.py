@@ -34,7 +34,7 @@ async def listed(db: Database, feed_ids: list[int]) -> list[list[Stored]]:
 
 
 async def departed(db: Database, searches: list[Search]) -> list[list[Stored]]:
-    """Entries that have left their feed, and may be coming back."""
+    """Entries that have left their feed, and may be coming back. A restricted one cannot."""
     branches = []
     arguments: list[list[int]] = []
     for position, column in enumerate(("guid_key", "link_key", "title_key"), 1):
@@ -47,7 +47,8 @@ async def departed(db: Database, searches: list[Search]) -> list[list[Stored]]:
             FROM unnest(${2 * position - 1}::bigint[], ${2 * position}::bigint[]) AS w (feed, key),
             LATERAL (
                 SELECT * FROM entries
-                WHERE {column} = key AND feed_id + 0 = feed AND missing_since IS NOT NULL OFFSET 0
+                WHERE {column} = key AND feed_id + 0 = feed AND missing_since IS NOT NULL
+                  AND audience IS NULL OFFSET 0
             ) AS e
             """
         )

@@ -1,14 +1,51 @@
-"""The entries of a feed that is merged into another."""
+"""The entries of a feed that moves, or is merged into another.
+
+An entry with an `audience` is restricted: only users who have that id in `audiences` see it.
+"""
 
 from collections.abc import Sequence
 
 from youfeed import changes
 from youfeed.db.database import Connection, Pool
 from youfeed.entries.store.deleting import delete
+from youfeed.entries.types import UNCONFIRMED
+
+
+def is_visible(entry: str, user: str) -> str:
+    """SQL for whether the row `entry` is not kept from `user`. Most cost no look-up."""
+    return f"""(
+        {entry}.audience IS NULL
+        OR {entry}.audience IN (SELECT id FROM audiences WHERE audiences.user_id = {user})
+    )"""
+
+
+async def restrict(
+    connection: Connection, feed_id: int, audience: int, *, until_read: bool
+) -> None:
+    """All the feed's entries, but for those that an earlier move has given to fewer users.
+
+    They have left their feed. With `until_read`, those of its last document wait for the first
+    read of the new address, which makes public again, in its own words, the ones that it lists.
+    """
+    await connection.execute("DELETE FROM takedown_sightings WHERE feed_id = $1", feed_id)
+    await connection.execute(
+        f"""
+        WITH restricted AS (
+            UPDATE entries SET audience = coalesce(audience, $2), fingerprint = {UNCONFIRMED},
+                missing_since = coalesce(missing_since, CASE WHEN NOT $3 THEN now() END),
+                change_id = {changes.NEXT_ID}
+            WHERE feed_id = $1 AND (audience IS NULL OR missing_since IS NULL)
+            RETURNING id, change_id
+        ) {changes.recording(changes.Kind.EDITED, "restricted")}
+        """,
+        feed_id,
+        audience,
+        until_read,
+    )
 
 
 async def doubles(connection: Connection, feed_id: int, survivor: int) -> dict[int, int]:
-    """For each entry of the feed that the survivor has too, the survivor's."""
+    """For each entry of the feed that the survivor has too, for all to see, the survivor's."""
     rows = await connection.fetch(
         """
         WITH both_feeds AS MATERIALIZED (
@@ -20,7 +57,8 @@ async def doubles(connection: Connection, feed_id: int, survivor: int) -> dict[i
                 (3, ARRAY[guid_key, title_key]),
                 (4, ARRAY[content_key])
             ) AS evidence (strength, key)
-            WHERE feed_id IN ($1, $2) AND array_position(key, NULL) IS NULL
+            WHERE (feed_id = $1 OR feed_id = $2 AND audience IS NULL)
+              AND array_position(key, NULL) IS NULL
         ), paired AS (
             SELECT id, is_kept, strength,
                    min(id) FILTER (WHERE is_kept) OVER (PARTITION BY strength, key) AS kept
@@ -35,18 +73,25 @@ async def doubles(connection: Connection, feed_id: int, survivor: int) -> dict[i
     return {row[0]: row[1] for row in rows}
 
 
-async def merge(connection: Connection, feed_id: int, survivor: int) -> None:
-    """Those that the survivor has too are deleted, and their ids name the survivor's."""
+async def merge(connection: Connection, feed_id: int, survivor: int, audience: int) -> None:
+    """Those that the survivor has too are deleted, and their ids name the survivor's.
+
+    `audience` is the feed's followers, to whom the survivor's copy is then no news.
+    """
     kept = await doubles(connection, feed_id, survivor)
     await connection.execute(
         """
-        INSERT INTO old_entry_ids
-        SELECT name, kept FROM unnest($1::bigint[], $2::bigint[]) AS double (id, kept),
-            unnest(ARRAY(SELECT id FROM old_entry_ids WHERE entry_id = double.id) || id) AS name
-        ON CONFLICT (id) DO UPDATE SET entry_id = excluded.entry_id
+        WITH double AS (SELECT * FROM unnest($1::bigint[], $2::bigint[]) AS double (id, kept)),
+        earlier AS (
+            UPDATE old_entry_ids SET entry_id = kept FROM double WHERE entry_id = double.id
+        )
+        INSERT INTO old_entry_ids (id, entry_id, audience, added_as)
+        SELECT e.id, kept, $3, CASE WHEN added.id IS NULL THEN 0 ELSE added.number END
+        FROM double JOIN entries e USING (id) LEFT JOIN changes added ON added.id = e.added_in
         """,
         list(kept),
         list(kept.values()),
+        audience,
     )
     await delete(connection, list(kept))
     await connection.execute(
@@ -68,6 +113,41 @@ async def merge(connection: Connection, feed_id: int, survivor: int) -> None:
         feed_id,
         survivor,
     )
+
+
+async def leave_audiences(connection: Connection, user: str) -> list[str]:
+    """Delete what only this user could see, and return the private addresses that only they knew.
+
+    Before their saved list is deleted, as it may be all that keeps an entry.
+    """
+    # Two erasures at once would each leave the entries to the other.
+    await connection.execute("SELECT pg_advisory_xact_lock(hashtext('youfeed audiences'))")
+    left = await connection.fetch(
+        "DELETE FROM audiences WHERE user_id = $1 RETURNING id, private_url", user
+    )
+    unseen = await connection.fetch(
+        """
+        SELECT id FROM entries e WHERE audience = ANY($2::bigint[] || ARRAY(
+            SELECT DISTINCT audience FROM saved JOIN entries ON id = entry_id WHERE user_id = $1
+        ))
+          AND NOT EXISTS (SELECT FROM audiences WHERE id = e.audience)
+          AND NOT EXISTS (SELECT FROM saved WHERE entry_id = e.id AND user_id <> $1)
+        """,
+        user,
+        [row["id"] for row in left],
+    )
+    await delete(connection, [row[0] for row in unseen])
+    forgotten = await connection.fetch(
+        """
+        DELETE FROM old_urls WHERE url IN (
+            SELECT url FROM unnest($1::bigint[], $2::text[]) AS own (id, url)
+            WHERE NOT EXISTS (SELECT FROM audiences WHERE id = own.id)
+        ) RETURNING url
+        """,
+        [row["id"] for row in left],
+        [row["private_url"] for row in left],
+    )
+    return [row[0] for row in forgotten]
 
 
 async def present_ids(db: Pool | Connection, ids: Sequence[int]) -> list[int]:

@@ -10,7 +10,9 @@ from youfeed.db.database import Database
 from youfeed.entries.types import Enclosure, Entry
 
 # Of `entries e`, for `to_entry`.
-COLUMNS = ", ".join(f"e.{f.name}" for f in fields(Entry))
+COLUMNS = ", ".join(
+    "e.audience IS NOT NULL" if f.name == "restricted" else f"e.{f.name}" for f in fields(Entry)
+)
 _EXACT_UP_TO = 1_000_000
 
 

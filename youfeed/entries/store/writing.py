@@ -61,16 +61,22 @@ _ADD = f"""
         RETURNING id, change_id
     ) {changes.recording(Kind.ADDED, "added")}
 """
+# A restricted entry is updated only when its feed's new address lists it, and is then for all. A
+# picture that was looked up stays behind, unless the entry has never changed.
 _UPDATE = f"""
-    WITH updated AS (
-        UPDATE entries SET ({_COPIED}) = ({_GIVEN}), missing_since = NULL,
-            image_url = coalesce(e.image_url, CASE WHEN image_looked_up THEN entries.image_url END),
-            change_id = CASE WHEN is_visible THEN {changes.NEXT_ID} ELSE change_id END,
+    WITH change AS MATERIALIZED (SELECT {changes.NEXT_ID} AS id), updated AS (
+        UPDATE entries SET ({_COPIED}) = ({_GIVEN}), missing_since = NULL, audience = NULL,
+            image_url = coalesce(e.image_url, CASE
+                WHEN image_looked_up AND (audience IS NULL OR edited_at IS NULL AND NOT is_visible)
+                THEN entries.image_url
+            END),
+            change_id = CASE WHEN is_visible OR audience IS NOT NULL THEN (TABLE change)
+                             ELSE change_id END,
             edited_at = CASE WHEN is_visible THEN at ELSE edited_at END
         FROM {_given(id="bigint", at="timestamptz", is_visible="boolean")}
         WHERE entries.id = e.id AND {_IS_ALLOWED}
-        RETURNING entries.id, change_id, is_visible
-    ), told AS ({changes.recording(Kind.EDITED, "updated WHERE is_visible")})
+        RETURNING entries.id, change_id, change_id = (TABLE change) AS is_told
+    ), told AS ({changes.recording(Kind.EDITED, "updated WHERE is_told")})
     SELECT count(*) FROM updated
 """
 _DEPART = """
@@ -81,7 +87,7 @@ _DEPART = """
 _SHARE = """
     UPDATE entries SET shares_link = true
     FROM unnest($1::bigint[], $2::bigint[]) AS shared (feed, link)
-    WHERE link_key = link AND shares_link = false AND feed_id + 0 = feed
+    WHERE link_key = link AND shares_link = false AND feed_id + 0 = feed AND audience IS NULL
 """
 
 

@@ -13,5 +13,9 @@ def after_poll(move: Move, permanently_at: str | None) -> Move:
     return Move(permanently_at, before + 1)
 
 
+def may_settle_next(move: Move) -> bool:
+    return move.move_sightings == SIGHTINGS - 1
+
+
 def is_settled(move: Move) -> bool:
     return move.move_sightings >= SIGHTINGS

@@ -86,24 +86,6 @@ async def list_if_discovered(connection: Connection, urls: Sequence[str]) -> Non
     )
 
 
-async def carry_listing(
-    connection: Connection, feed_id: int, survivor: int, *, stays_public: bool
-) -> None:
-    """Before a move, where `survivor` is the feed itself, or a merge. `--unlisted` always holds."""
-    await connection.execute(
-        """
-        UPDATE feeds f SET
-            kept_out = old.kept_out OR f.kept_out,
-            listed = (old.listed AND $3 OR f.listed AND $1 <> $2)
-                     AND NOT (old.kept_out OR f.kept_out)
-        FROM feeds old WHERE old.id = $1::bigint AND f.id = $2::bigint
-        """,
-        feed_id,
-        survivor,
-        stays_public,
-    )
-
-
 async def forget_old_discoveries(db: Database) -> None:
     """A feed that was suggested by one stays so."""
     await db.execute(

@@ -1,23 +1,26 @@
-"""Gives a feed a new address, merging it into the feed that is there already."""
+"""Gives a feed a new address, merging it into the feed that is there already.
+
+Any site can redirect to any other, and any address may have been a secret. So what the old
+address served stays with those who followed it, and the feed at the new one owes it nothing. Only
+a listed feed is trusted: when it moves to an address that we did not have, or by the operator.
+"""
 
 from collections.abc import Awaitable, Callable, Sequence
-from datetime import UTC, datetime
-from functools import partial
 
 from youfeed import changes, entries
-from youfeed.db import keyvalue
 from youfeed.db.database import Connection, Database
-from youfeed.feeds.rules import privacy
 from youfeed.feeds.store.adjusting import FORGET_RESPONSE, RESTART, REVISE, replan
-from youfeed.feeds.store.catalogue import carry_listing, list_if_discovered
+from youfeed.feeds.store.catalogue import list_if_discovered
 from youfeed.feeds.store.holds import show_holds_on
+from youfeed.feeds.store.records import Described, describe
 from youfeed.feeds.store.rows import FEED_AT, by_ids, lock, lock_one
-from youfeed.feeds.types import Feed
+from youfeed.feeds.types import Description, Feed
 from youfeed.formats.links import feed_address
-from youfeed.urls import Url
+from youfeed.urls import Url, looks_secret
 
-_TRACKERS_DROPPED = "trackers dropped"
-_NEVER = datetime.min.replace(tzinfo=UTC)
+# Every reader of a feed steps over the entries in it that are for others. A redirect that would
+# leave more of them is followed at each poll, but merges nothing.
+MAX_RESTRICTED = 10_000
 
 # Carries another feature's rows from a feed to its survivor, in the merge's transaction and
 # before the entries are merged.
@@ -37,7 +40,7 @@ class Mover:
 
         async def apply(connection: Connection) -> int:
             feed, other = await _lock_both(connection, feed_id, url)
-            survivor = await self._move(connection, feed, other, url)
+            survivor = await self._move(connection, feed, other, url, by_operator=True)
             await connection.execute(
                 f"""
                 UPDATE poll_states SET {RESTART}, {FORGET_RESPONSE}, {REVISE}
@@ -51,17 +54,14 @@ class Mover:
         return await self._db.transaction(apply)
 
     async def follow_redirect(self, feed_id: int, old_url: str, url: Url) -> int:
-        """A site's move. It is void if the feed has left `old_url` meanwhile.
-
-        It waits while it would show a private feed's entries to the readers of a public address.
-        """
+        """A site's move. It is void if the feed has left `old_url` meanwhile."""
         url = feed_address(url)
 
         async def apply(connection: Connection) -> int:
             feed, other = await _lock_both(connection, feed_id, url)
-            if feed.url != old_url or await _would_disclose(connection, feed, url):
+            if feed.url != old_url or (other and await _would_crowd(connection, feed, other)):
                 return feed.id
-            return await self._move(connection, feed, other, url)
+            return await self._move(connection, feed, other, url, by_operator=False)
 
         return await self._db.transaction(apply)
 
@@ -81,57 +81,36 @@ class Mover:
                     url.full,
                 )
 
-    async def drop_trackers(self) -> None:
-        """Make one feed of those that an earlier version told apart by tracking parameters."""
-        if await keyvalue.get(self._db, _TRACKERS_DROPPED):
-            return
-        twins: dict[Url, list[str]] = {}
-        for [stored] in await self._db.fetch("SELECT url FROM feeds WHERE url LIKE '%?%'"):
-            if (plain := feed_address(url := Url.parse(stored))) != url:
-                twins.setdefault(plain, []).append(stored)
-        for plain, addresses in twins.items():
-            await self._db.transaction(partial(self._unite, url=plain, addresses=addresses))
-        await keyvalue.put(self._db, _TRACKERS_DROPPED, True)
-
-    async def _unite(self, connection: Connection, url: Url, addresses: list[str]) -> None:
-        ids = await connection.fetchval(
-            f"""
-            SELECT ARRAY(SELECT id FROM feeds WHERE url = ANY($2)) || {FEED_AT.format(url="$1")}
-            """,
-            url.full,
-            addresses,
-        )
-        present = await lock(connection, list(filter(None, ids)))
-        twins = await by_ids(connection, list(present.values()))
-        # The site's latest word stands, be it a refusal.
-        survivor = max(twins, key=lambda f: (f.poll.last_polled_at or _NEVER, -f.id), default=None)
-        if not survivor:
-            return
-        # Where the plain address has moved on, the feed's address is the one that it moved to.
-        home = next((Url.parse(feed.url) for feed in twins if feed.url not in addresses), url)
-        for feed in twins:
-            if feed is not survivor:
-                await self._move(connection, feed, survivor, Url.parse(survivor.url))
-        if survivor.url != home.full:
-            await self._move(connection, survivor, None, home)
-
-    async def _move(self, connection: Connection, feed: Feed, other: Feed | None, url: Url) -> int:
-        stays_public = privacy.stays_public(Url.parse(feed.url), url)
-        await carry_listing(connection, feed.id, (other or feed).id, stays_public=stays_public)
-        if other:
-            for hook in self._on_merge:
-                await hook(connection, feed.id, other.id)
-            await _merge(connection, feed, other)
-        else:
-            await _rename(connection, feed.id, url)
+    async def _move(
+        self, connection: Connection, feed: Feed, other: Feed | None, url: Url, *, by_operator: bool
+    ) -> int:
+        if feed.url == url.full:
+            return feed.id
         survivor = (other or feed).id
-        if feed.url != url.full:
-            await connection.execute(
-                "INSERT INTO old_urls VALUES ($1, $2) ON CONFLICT (url) DO UPDATE SET feed_id = $2",
-                feed.url,
-                survivor,
-            )
-            await changes.record(connection, changes.Kind.FEED_CHANGED, sorted({feed.id, survivor}))
+        is_listed = await connection.fetchval("SELECT listed FROM feeds WHERE id = $1", feed.id)
+        is_trusted = is_listed and (by_operator or not other)
+        is_shared = other is not None and await _is_shared(connection, feed, other)
+        audience = await _new_audience(connection, feed.id, None if is_listed else feed.url)
+        if not is_trusted:
+            is_unread = not other or not (is_shared or other.poll.last_success_at)
+            await entries.restrict(connection, feed.id, audience, until_read=is_unread)
+        if not other:
+            await _rename(connection, feed, url, is_listed=is_listed)
+        else:
+            if by_operator or not is_shared:
+                await _carry_settings(connection, feed, other)
+            if by_operator:
+                await _carry_listing(connection, feed, other)
+            for hook in self._on_merge:
+                await hook(connection, feed.id, survivor)
+            await entries.merge(connection, feed.id, survivor, audience)
+            await _replace(connection, feed.id, survivor)
+        await connection.execute(
+            "INSERT INTO old_urls VALUES ($1, $2) ON CONFLICT (url) DO UPDATE SET feed_id = $2",
+            feed.url,
+            survivor,
+        )
+        await changes.record(connection, changes.Kind.FEED_CHANGED, sorted({feed.id, survivor}))
         return survivor
 
 
@@ -144,82 +123,119 @@ async def _lock_both(connection: Connection, feed_id: int, url: Url) -> tuple[Fe
     return feed, next(iter(feeds.values()), None)
 
 
-async def _would_disclose(connection: Connection, feed: Feed, url: Url) -> bool:
-    if not privacy.loses_its_secret(Url.parse(feed.url), url):
-        return False
-    # Once the feed has been read there, only the entries that have left it are its own.
-    was_read_there = feed.poll.move.moving_to == url.full
-    return bool(
-        await connection.fetchval(
-            """
-            SELECT NOT listed AND EXISTS (
-                SELECT FROM entries WHERE feed_id = $1 AND (missing_since IS NOT NULL OR NOT $2)
-            )
-            FROM feeds WHERE id = $1
-            """,
-            feed.id,
-            was_read_there or feed.source is not None,
-        )
+async def _is_shared(connection: Connection, feed: Feed, survivor: Feed) -> bool:
+    """Whether the survivor matters to anybody who does not follow the feed."""
+    sql = """
+        SELECT listed OR EXISTS (
+            SELECT user_id FROM subscriptions WHERE feed_id = $2
+            EXCEPT SELECT user_id FROM subscriptions WHERE feed_id = $1
+        ) FROM feeds WHERE id = $2
+    """
+    return bool(await connection.fetchval(sql, feed.id, survivor.id))
+
+
+async def _would_crowd(connection: Connection, feed: Feed, survivor: Feed) -> bool:
+    sql = """
+        SELECT count(*) FROM entries WHERE feed_id = $1 OR feed_id = $2 AND audience IS NOT NULL
+    """
+    room = MAX_RESTRICTED - await connection.fetchval(sql, feed.id, survivor.id)
+    return room < 0 and room + len(await entries.doubles(connection, feed.id, survivor.id)) < 0
+
+
+async def _new_audience(connection: Connection, feed_id: int, private_url: str | None) -> int:
+    """Those who follow the feed, or have known its address while it was private."""
+    audience: int = await connection.fetchval("SELECT nextval('audience_ids')")
+    await connection.execute(
+        """
+        INSERT INTO audiences (id, user_id, private_url) SELECT $2, user_id, $3 FROM (
+            SELECT user_id FROM subscriptions WHERE feed_id = $1
+            UNION SELECT user_id FROM former_subscriptions WHERE feed_id = $1
+        ) AS followers
+        """,
+        feed_id,
+        audience,
+        private_url,
     )
+    return audience
 
 
-async def _rename(connection: Connection, feed_id: int, url: Url) -> None:
+async def _rename(connection: Connection, feed: Feed, url: Url, *, is_listed: bool) -> None:
     await connection.execute("DELETE FROM old_urls WHERE url = $1", url.full)
     await connection.execute(
-        "UPDATE feeds SET url = $2, host = $3, source = NULL WHERE id = $1",
-        feed_id,
+        """
+        UPDATE feeds SET url = $2, host = $3, source = NULL, listed = listed AND NOT $4,
+            is_discovered = false, page_icon_url = CASE WHEN listed THEN page_icon_url END
+        WHERE id = $1
+        """,
+        feed.id,
         url.full,
         url.host,
+        _only_the_operator_may_list(url, feed),
     )
+    if not is_listed:
+        await describe(connection, [Described(feed.id, Description(), None)])
     # Without its lease, a poll of the old address that is under way cannot commit.
     await connection.execute(
         f"""
         UPDATE poll_states SET {REVISE}, lease = NULL, lease_until = NULL, queued_until = NULL,
             moving_to = NULL, move_sightings = 0,
             held_until = NULL, hold_cause = NULL, hold_reason = NULL
+            {"" if is_listed else f", {FORGET_RESPONSE}"}
         WHERE feed_id = $1
         """,
-        feed_id,
+        feed.id,
     )
-    await show_holds_on(connection, [feed_id])
+    await show_holds_on(connection, [feed.id])
     await list_if_discovered(connection, [url.full])
 
 
-async def _merge(connection: Connection, feed: Feed, survivor: Feed) -> None:
-    await entries.merge(connection, feed.id, survivor.id)
-    for statement in (
-        # Where both have a value, the survivor's stands.
+def _only_the_operator_may_list(url: Url, listed: Feed) -> bool:
+    """As when it is added, unless they have listed the same path and query already."""
+    return looks_secret(url) and bool(url.userinfo or url.target != Url.parse(listed.url).target)
+
+
+async def _carry_settings(connection: Connection, feed: Feed, survivor: Feed) -> None:
+    """What the operator has set. Where both have a value, the survivor's stands."""
+    await connection.execute(
         """
-        UPDATE feeds SET title = coalesce(feeds.title, old.title),
-            own_title = coalesce(feeds.own_title, old.own_title),
-            page_icon_url = coalesce(feeds.page_icon_url, old.page_icon_url),
+        UPDATE feeds SET own_title = coalesce(feeds.own_title, old.own_title),
             own_interval = coalesce(feeds.own_interval, old.own_interval),
-            user_agent = coalesce(feeds.user_agent, old.user_agent),
-            ambiguous = feeds.ambiguous || old.ambiguous
+            user_agent = coalesce(feeds.user_agent, old.user_agent)
         FROM feeds AS old WHERE old.id = $1 AND feeds.id = $2
         """,
-        # The old feed has just been read at this address, so whatever stopped it there is over.
+        feed.id,
+        survivor.id,
+    )
+    if feed.own_interval and not survivor.own_interval:
+        await replan(connection, survivor.id, feed.own_interval)
+
+
+async def _carry_listing(connection: Connection, feed: Feed, survivor: Feed) -> None:
+    """`--unlisted` holds, on whichever of the two it was set."""
+    await connection.execute(
         """
-        UPDATE poll_states SET (state, cause, reason, failures, refusals, throttled_since, due_at)
-                             = ('active', NULL, NULL, 0, 0, NULL, old.due_at)
-        FROM poll_states AS old
-        WHERE old.feed_id = $1 AND poll_states.feed_id = $2 AND poll_states.state <> 'active'
-          AND old.moving_to = (SELECT url FROM feeds WHERE id = $2)
+        UPDATE feeds f SET kept_out = old.kept_out OR f.kept_out,
+            listed = (f.listed OR old.listed AND NOT $3) AND NOT (old.kept_out OR f.kept_out),
+            title = coalesce(f.title, CASE WHEN old.listed THEN old.title END),
+            ambiguous = CASE WHEN old.listed THEN f.ambiguous || old.ambiguous ELSE f.ambiguous END
+        FROM feeds old WHERE old.id = $1 AND f.id = $2
         """,
-        # A feed that was only listed until now must not be fetched again at once.
-        f"""
-        UPDATE poll_states SET {REVISE}, body_hash = NULL,
-            last_entry_at = greatest(poll_states.last_entry_at, old.last_entry_at),
-            due_at = CASE WHEN poll_states.polls = 0 AND old.last_success_at IS NOT NULL
-                          THEN greatest(poll_states.due_at, old.due_at) ELSE poll_states.due_at END
-        FROM poll_states AS old WHERE old.feed_id = $1 AND poll_states.feed_id = $2
-        """,
+        feed.id,
+        survivor.id,
+        _only_the_operator_may_list(Url.parse(survivor.url), feed),
+    )
+
+
+async def _replace(connection: Connection, feed_id: int, survivor: int) -> None:
+    """Delete the feed. Its addresses and ids name the survivor from now on."""
+    await connection.execute(
+        f"UPDATE poll_states SET {REVISE}, body_hash = NULL WHERE feed_id = $1", survivor
+    )
+    for statement in (
         "UPDATE old_urls SET feed_id = $2 WHERE feed_id = $1",
         "UPDATE old_ids SET feed_id = $2 WHERE feed_id = $1",
         "INSERT INTO old_ids VALUES ($1, $2)",
     ):
-        await connection.execute(statement, feed.id, survivor.id)
-    if feed.own_interval and not survivor.own_interval:
-        await replan(connection, survivor.id, feed.own_interval)
-    await connection.execute("DELETE FROM polls WHERE feed_id = $1", feed.id)
-    await connection.execute("DELETE FROM feeds WHERE id = $1", feed.id)
+        await connection.execute(statement, feed_id, survivor)
+    await connection.execute("DELETE FROM polls WHERE feed_id = $1", feed_id)
+    await connection.execute("DELETE FROM feeds WHERE id = $1", feed_id)

@@ -38,9 +38,7 @@ _SELECT = f"""
 
 
 async def by_url(db: Database, url: Url) -> Feed | None:
-    plain, at = feed_address(url), FEED_AT.format(url="$1")
-    feed = await _one(db, at, plain.full)
-    return feed or (await _one(db, at, url.full) if url != plain else None)
+    return await _one(db, FEED_AT.format(url="$1"), feed_address(url).full)
 
 
 async def by_id(db: Database, feed_id: int) -> Feed | None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from youfeed.entries.rules.identity import Stored
+from youfeed.entries.types import UNCONFIRMED
 from youfeed.errors import Cause, FetchError
 from youfeed.fetch.rules import validators
 from youfeed.fetch.types import Response, Validators
@@ -40,6 +41,6 @@ def coverage(reading: Reading) -> Callable[[Stored], bool]:
     """An entry has left its feed only if a complete document should have listed it."""
     whole = {part for part, document in reading.documents.items() if document.raw.complete}
     if None in reading.documents:
-        return lambda _: None in whole
+        return lambda entry: None in whole or entry.fingerprint == UNCONFIRMED
     watched = {digest(url) for url in reading.parts or ()}
     return lambda entry: entry.part in whole or entry.part not in watched

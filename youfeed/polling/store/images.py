@@ -11,7 +11,7 @@ async def next_wanted(db: Database, feed_id: int, since: datetime) -> tuple[int,
         """
         SELECT id, url FROM entries
         WHERE feed_id = $1 AND published_at > $2
-          AND image_url IS NULL AND url IS NOT NULL AND NOT image_looked_up
+          AND image_url IS NULL AND url IS NOT NULL AND NOT image_looked_up AND audience IS NULL
           AND (SELECT state = 'active' FROM feed_states WHERE id = $1)
         ORDER BY published_at DESC, id DESC LIMIT 1
         """,

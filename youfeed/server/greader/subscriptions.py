@@ -70,7 +70,9 @@ async def tag_list(request: web.Request) -> web.Response:
 @reads.call(f"{API}/unread-count")
 async def unread_count(request: web.Request) -> web.Response:
     db, user = request.app[DB], request[SESSION].user
-    counts, followed = await users.counts(db, user), await users.subscriptions(db, user)
+    # An app has no way to show that a figure is only a floor.
+    counts = await users.counts(db, user, most=None)
+    followed = await users.subscriptions(db, user)
     arrivals = await users.latest_arrivals(db, user)
     newest: dict[ids.Stream, int] = {}
     for own in followed:

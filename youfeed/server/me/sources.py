@@ -31,7 +31,7 @@ async def catalogue(visit: Visit) -> web.Response:
 async def preview(visit: Visit) -> web.Response:
     db = visit.db
     source = await feeds.listed_feed(db, visit.number("feed"))
-    page = await users.page(db, users.Query(feed_id=source.id), _PAGE)
+    page = await users.page(db, users.Query(feed_id=source.id, listed=True), _PAGE)
     shown = await cards.of_entries(db, visit.user, page.entries)
     return await visit.page("preview.html", source=source, cards=shown)
 

@@ -71,7 +71,8 @@ async def list_feed_entries(request: web.Request, asked: FeedEntriesQuery) -> we
     db = request.app[DB]
     feed = await feeds.listed_feed(db, asked.feed_id)
     before = cursors.to_position(asked.cursor) if asked.cursor else None
-    page, position = await users.timeline(db, users.Query(feed_id=feed.id), asked.limit, before)
+    query = users.Query(feed_id=feed.id, listed=True)
+    page, position = await users.timeline(db, query, asked.limit, before)
     return json_response(
         {"entries": page, "next_cursor": position and cursors.of_position(position)}
     )

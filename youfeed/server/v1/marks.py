@@ -50,6 +50,7 @@ class Counts(BaseModel):
     unread: int
     feeds: dict[str, int] = Field(description="By id. A feed's count stops at 1,000.")
     folders: dict[str, int] = Field(description="By name, with the folders nested in each.")
+    capped: bool = Field(description="A feed's count stopped, so the sums with it are too low.")
 
 
 class Mutes(Body):

@@ -87,6 +87,7 @@ class Entry(BaseModel):
     backlog: bool = Field(
         description="It came with its feed's first read, or was two days old when found."
     )
+    restricted: bool = Field(description="Only for those who followed an old address of its feed.")
     categories: list[str]
     enclosures: list[Enclosure]
 

@@ -4,10 +4,14 @@
 which the planner cannot turn into a scan of the table.
 """
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from youfeed.db.arguments import Arguments
+from youfeed.entries import is_visible
 from youfeed.users.types import AsOf
+
+# Far longer than it takes to commit an entry once its `first_seen_at` has been set.
+LONGEST_COMMIT = timedelta(minutes=5)
 
 
 def article(entry: str) -> str:
@@ -37,7 +41,7 @@ def is_read(entry: str, user: str) -> str:
 
     def is_passed(row: str) -> str:
         return f"""(
-            SELECT {is_under("w", row)} FROM watermarks w
+            SELECT {is_under("w", row)} AND {is_visible(row, user)} FROM watermarks w
             WHERE w.user_id = {user} AND w.feed_id = {row}.feed_id
         )"""
 
@@ -57,7 +61,8 @@ def passed(user: str) -> str:
     return f"""
         SELECT passed.* FROM watermarks w, LATERAL (
             SELECT {article("e")} FROM entries e
-            WHERE e.feed_id = w.feed_id AND {is_under("w", "e")} OFFSET 0
+            WHERE e.feed_id = w.feed_id AND {is_under("w", "e")} AND {is_visible("e", user)}
+            OFFSET 0
         ) AS passed WHERE w.user_id = {user}
     """
 
@@ -79,7 +84,8 @@ def is_followed(entry: str, user: str) -> str:
 
 def is_known(entry: str, user: str) -> str:
     """Whether the user may see and mark it."""
-    return f"({is_followed(entry, user)} OR {is_on_saved_list(entry, user)})"
+    is_served = f"{is_followed(entry, user)} AND {is_visible(entry, user)}"
+    return f"({is_served} OR {is_on_saved_list(entry, user)})"
 
 
 def came_after(entry: str, moment: AsOf | datetime, arguments: Arguments) -> str:
@@ -90,6 +96,33 @@ def came_after(entry: str, moment: AsOf | datetime, arguments: Arguments) -> str
         SELECT number IS NULL OR number > {arguments.bind(moment.number, "bigint")}
         FROM changes WHERE id = {entry}.added_in
     ) IS TRUE"""
+
+
+def is_news(entry: str, user: str, since: AsOf, arguments: Arguments) -> str:
+    """Whether the user got it after that moment, be it as a double that a merge has deleted."""
+    number, at = arguments.bind(since.number, "bigint"), arguments.bind(since.at, "timestamptz")
+    return f"""coalesce((
+        SELECT CASE WHEN bool_or(added_as <= {number}) THEN false
+                    WHEN count(*) > 0 AND {has_gained(f"{entry}.feed_id", user, at)} THEN true END
+        FROM old_entry_ids double
+        WHERE entry_id = {entry}.id AND audience IS NOT NULL AND {is_visible("double", user)}
+    ), {came_after(entry, since, arguments)})"""
+
+
+def arrived_from(entry: str, start: datetime, arguments: Arguments) -> str:
+    """Also if it was stamped before that time and could be seen only later."""
+    at = arguments.bind(start, "timestamptz")
+    earliest = arguments.bind(start - LONGEST_COMMIT, "timestamptz")
+    return f"""({entry}.first_seen_at >= {at} OR {entry}.first_seen_at >= {earliest} AND (
+        SELECT number IS NULL OR numbered_at >= {at} FROM changes WHERE id = {entry}.added_in
+    ) IS TRUE)"""
+
+
+def has_gained(feed: str, user: str, since: str, how: str = "merged_at") -> str:
+    """Whether the user got the feed's earlier entries all at once, since that time."""
+    return f"""({feed} IN (
+        SELECT feed_id FROM subscriptions WHERE user_id = {user} AND {how} >= {since}
+    )) IS TRUE"""
 
 
 def reached(feed: str, moment: AsOf | datetime, arguments: Arguments) -> str:

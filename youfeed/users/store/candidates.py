@@ -5,7 +5,7 @@ No selected entry is missed, but not every candidate is selected: `Selection.con
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from youfeed import entries
 from youfeed.db.arguments import Arguments
@@ -18,7 +18,6 @@ from youfeed.users.types import Position
 LATEST = 3000
 # For a row `f` of `above_watermarks`. Written as a range, so that it is the way into the index.
 IS_ABOVE_FLOOR = "(e.feed_id, e.id) > (f.feed_id, f.floor) AND e.feed_id <= f.feed_id"
-_INSTANT = timedelta(microseconds=1)
 
 
 @dataclass(frozen=True)
@@ -71,11 +70,13 @@ def above_watermarks(selection: Selection, arguments: Arguments) -> str:
     if query.read is False:
         user = arguments.bind(query.user, "text")
         floors.append(f"(SELECT read_to FROM watermarks WHERE user_id = {user} AND feed_id = feed)")
-    if moment := query.since or (query.arrived_from and query.arrived_from - _INSTANT):
+    if moment := query.since or (
+        query.arrived_from and query.arrived_from - articles.LONGEST_COMMIT
+    ):
         floors.append(f"""(
             SELECT least(read_to, (SELECT min(id) - 1 FROM unnest(spared) AS id))
             FROM {articles.reached("feed", moment, arguments)} AS reached
-            WHERE NOT {"false" if query.since else selection.is_newly_followed(arguments, "feed")}
+            WHERE NOT {selection.has_gained(arguments, "feed")}
         )""")
     return f"""(
         SELECT feed AS feed_id, greatest({", ".join(floors)}) AS floor
@@ -127,6 +128,7 @@ async def _first_of_each(db: Database, walk: _Walk, share: int) -> list[Row]:
     selection, arguments = walk.selection, Arguments()
     query, in_order = selection.query, walk.first(arguments)
     tests = f"{walk.within(arguments)} AND {walk.has_words(arguments)}"
+    tests += f" AND {selection.is_visible(arguments)}"
     if query.read is False:
         tests += f" AND {is_not_marked_read(selection, arguments)}"
     elif query.read:

@@ -2,9 +2,11 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Collection
 from functools import cache
 from itertools import filterfalse, islice
 
+from youfeed import entries
 from youfeed.db.arguments import Arguments
 from youfeed.db.database import Database
 from youfeed.users.rules import names
@@ -16,21 +18,25 @@ from youfeed.users.types import MAX_COUNT, Counts, Query
 # Up to this many candidates are judged one by one. For more, whole sets are cheaper.
 ONE_BY_ONE = MAX_COUNT
 
-# For each feed, its unread articles.
-Unread = dict[int, set[int]]
+# For each feed, its unread articles. Newest first, if there are more than `MAX_COUNT`.
+Unread = dict[int, Collection[int]]
 _ARTICLE = articles.article("e")
 
 
-async def counts(db: Database, user: str) -> Counts:
-    """Every feed and folder has its count, which is that of its list of unread entries."""
+async def counts(db: Database, user: str, most: int | None = MAX_COUNT) -> Counts:
+    """Every feed and folder has its count, which is that of its list of unread entries.
+
+    A feed's count stops at `most`.
+    """
     selection = await select(db.by_key, Query(user, read=False))
     unread = await _one_by_one(db, selection)
     if unread is None:
         unread = await _by_sets(db, selection)
+    is_capped = most is not None and any(len(found) > most for found in unread.values())
     by_feed: dict[int, set[int]] = {}
     by_folder: defaultdict[str, list[int]] = defaultdict(list)
     for feed_id, folders in (await subscriptions.folders_by_feed(db.by_key, user)).items():
-        by_feed[feed_id] = unread.get(feed_id, set())
+        by_feed[feed_id] = set(islice(unread.get(feed_id, ()), most))
         for folder in names.with_parents(folders):
             by_folder[folder].append(feed_id)
 
@@ -42,6 +48,7 @@ async def counts(db: Database, user: str) -> Counts:
         distinct(*by_feed),
         {feed_id: len(found) for feed_id, found in by_feed.items()},
         {folder: distinct(*feed_ids) for folder, feed_ids in sorted(by_folder.items())},
+        is_capped,
     )
 
 
@@ -52,7 +59,7 @@ async def _one_by_one(db: Database, selection: Selection) -> Unread | None:
         SELECT ARRAY(
             SELECT above.id FROM {candidates.above_watermarks(selection, arguments)} AS f, LATERAL (
                 SELECT id FROM entries e
-                WHERE {candidates.IS_ABOVE_FLOOR}
+                WHERE {candidates.IS_ABOVE_FLOOR} AND {selection.is_visible(arguments)}
                   AND {candidates.is_not_marked_read(selection, arguments)}
                 ORDER BY feed_id, id OFFSET 0
             ) AS above
@@ -76,27 +83,29 @@ async def _by_sets(db: Database, selection: Selection) -> Unread:
     """The rule of `articles.is_read` and the mutes, on lists that come straight from indexes."""
     sql = f"""
         SELECT feed, ARRAY(
-            SELECT {_ARTICLE} FROM entries e WHERE feed_id BETWEEN feed AND feed
+            SELECT {_ARTICLE} FROM entries e
+            WHERE feed_id BETWEEN feed AND feed AND {entries.is_visible("e", "$2")}
             ORDER BY feed_id DESC, id DESC
         ) FROM unnest($1::bigint[]) AS feed
     """
 
     async def not_read() -> dict[int, tuple[list[int], set[int]]]:
         read = await _read(db, selection.query.user)
-        rows = await db.by_key.fetch(sql, selection.feed_ids)
+        rows = await db.by_key.fetch(sql, selection.feed_ids, selection.query.user)
         return {feed: (found, set(filterfalse(read.__contains__, found))) for feed, found in rows}
 
     found, muted, saved = await asyncio.gather(
         not_read(),
-        muted_articles(db, selection.muted, selection.feed_ids or []),
+        muted_articles(db, selection.query.user, selection.muted, selection.feed_ids or []),
         _saved(db, selection),
     )
-    unread = {}
+    unread: Unread = {}
     for feed_id, (newest_first, left) in found.items():
         left -= set(muted.get(feed_id, ())) - saved
-        if len(left) > MAX_COUNT:
-            left = set(islice(filter(left.__contains__, newest_first), MAX_COUNT))
-        unread[feed_id] = left
+        is_long = len(left) > MAX_COUNT
+        unread[feed_id] = (
+            dict.fromkeys(filter(left.__contains__, newest_first)) if is_long else left
+        )
     return unread
 
 

@@ -119,7 +119,8 @@ async def mark_all_read(
         UPDATE marks SET is_read = true, marked_at = clock_timestamp()
         WHERE user_id = $1 AND NOT is_read AND (
             SELECT true FROM {articles.copies_of("article")} AS copy JOIN reached USING (feed_id)
-            WHERE {articles.is_under("reached", "copy")} LIMIT 1
+            WHERE {articles.is_under("reached", "copy")} AND {entries.is_visible("copy", "$1")}
+            LIMIT 1
         )
     """
 

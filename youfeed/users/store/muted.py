@@ -25,22 +25,24 @@ class _Found(NamedTuple):
 
 
 async def muted_articles(
-    db: Database, muted: Search, feed_ids: Sequence[int]
+    db: Database, user: str | None, muted: Search, feed_ids: Sequence[int]
 ) -> dict[int, Sequence[int]]:
     """For each feed, the articles whose entry there matches, saved or not."""
     if not muted.alternatives:
         return {}
-    known = _remembered(db, muted)
+    known = _remembered(db, user, muted)
     # Read first, so that an answer is never older than the revision that it is kept under.
     rows = await db.by_key.fetch(
         "SELECT feed_id, revision FROM poll_states WHERE feed_id = ANY($1)", feed_ids
     )
     stale = {feed: now for feed, now in rows if feed not in known or known[feed].revision != now}
     if stale:
-        arguments = Arguments([list(stale)])
+        arguments = Arguments([list(stale), user])
         sql = f"""
             SELECT feed_id, array_agg({articles.article("e")}) FROM entries e
-            WHERE feed_id = ANY($1) AND {entries.matches(muted, arguments)} GROUP BY feed_id
+            WHERE feed_id = ANY($1) AND {entries.matches(muted, arguments)}
+              AND {entries.is_visible("e", "$2")}
+            GROUP BY feed_id
         """
         found = {row[0]: row[1] for row in await fetch_as_planned(db, sql, arguments)}
         for feed, revision in stale.items():
@@ -49,5 +51,5 @@ async def muted_articles(
 
 
 @lru_cache(maxsize=_READERS_REMEMBERED)
-def _remembered(_: Database, __: Search) -> dict[int, _Found]:
+def _remembered(_: Database, __: str | None, ___: Search) -> dict[int, _Found]:
     return {}

@@ -8,7 +8,7 @@ from youfeed.db.database import Pool
 from youfeed.entries import Search
 from youfeed.users.rules import names
 from youfeed.users.store import articles, mutes, subscriptions
-from youfeed.users.types import Query
+from youfeed.users.types import ADMIN, Query
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,10 @@ class Selection:
         if query.saved and not self.is_saved_list:
             tests.append(articles.is_saved(entry, self._user(arguments)))
         if query.since:
-            tests.append(articles.came_after(entry, query.since, arguments))
+            tests.append(articles.is_news(entry, self._user(arguments), query.since, arguments))
         if query.arrived_from:
-            start = arguments.bind(query.arrived_from, "timestamptz")
-            is_new = self.is_newly_followed(arguments, f"{entry}.feed_id")
-            tests.append(f"({entry}.first_seen_at >= {start} OR {is_new})")
+            has_arrived = articles.arrived_from(entry, query.arrived_from, arguments)
+            tests.append(f"({has_arrived} OR {self.has_gained(arguments, f'{entry}.feed_id')})")
         for comparison, moment in (
             ("first_seen_at <", query.arrived_before),
             ("published_at >=", query.published_from),
@@ -55,12 +54,25 @@ class Selection:
             ) IS NULL""")
         return " AND ".join(tests)
 
-    def is_newly_followed(self, arguments: Arguments, feed: str) -> str:
-        """Since `arrived_from`. All that such a feed had by then has arrived for this user."""
-        return f"""({feed} IN (
-            SELECT feed_id FROM subscriptions WHERE user_id = {self._user(arguments)}
-              AND followed_at >= {arguments.bind(self.query.arrived_from, "timestamptz")}
-        )) IS TRUE"""
+    def has_gained(self, arguments: Arguments, feed: str) -> str:
+        """Whether entries that the feed had before the range began have reached the user in it.
+
+        For `arrived_from` all of them then count. For `since` only a merge's doubles may.
+        """
+        since, user = self.query.since, self._user(arguments)
+        at = arguments.bind(since.at if since else self.query.arrived_from, "timestamptz")
+        how = "merged_at" if since else "greatest(followed_at, merged_at)"
+        return articles.has_gained(feed, user, at, how)
+
+    def is_visible(self, arguments: Arguments, entry: str = "e") -> str:
+        """The catalogue has no restricted entries. A query of no user is else the operator's."""
+        if self.query.or_admins:
+            return entries.is_visible(entry, f"'{ADMIN}'")
+        if self.query.listed:
+            return f"{entry}.audience IS NULL"
+        if self.query.user is None or self.is_saved_list:
+            return "true"
+        return entries.is_visible(entry, self._user(arguments))
 
     def _is_muted(self, arguments: Arguments, entry: str = "e") -> str:
         if not self.muted.alternatives:
@@ -70,7 +82,7 @@ class Selection:
 
     def _is_eligible(self, arguments: Arguments, entry: str) -> str:
         """What an article's copies may differ in. Folding keeps the first copy that passes it."""
-        tests = [f"NOT {self._is_muted(arguments, entry)}"]
+        tests = [self.is_visible(arguments, entry), f"NOT {self._is_muted(arguments, entry)}"]
         if self.is_saved_list:
             tests.append(articles.is_on_saved_list(entry, self._user(arguments)))
         elif self.feed_ids is not None:
@@ -78,7 +90,8 @@ class Selection:
             feed_ids = arguments.bind(self.feed_ids, "bigint[]")
             tests.append(f"({entry}.feed_id IN (SELECT unnest({feed_ids}))) IS TRUE")
         if self.query.listed:
-            tests.append(f"(SELECT listed FROM feeds WHERE id = {entry}.feed_id)")
+            is_shown = "listed OR admin_follows" if self.query.or_admins else "listed"
+            tests.append(f"(SELECT {is_shown} FROM feeds WHERE id = {entry}.feed_id)")
         if self.search:
             tests.append(f"{entries.matches(self.search, arguments, entry)} IS TRUE")
         return " AND ".join(tests)

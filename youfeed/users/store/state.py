@@ -14,7 +14,7 @@ async def state_of(db: Database, user: str) -> dict[str, Any]:
         return [dict(row.items()) for row in await db.by_key.fetch(sql, user)]
 
     since = await db.by_key.fetch(
-        "SELECT feed_id, nullif(followed_at, 'epoch') FROM subscriptions WHERE user_id = $1", user
+        "SELECT feed_id, followed_at FROM subscriptions WHERE user_id = $1", user
     )
     followed_at = {row[0]: row[1] for row in since}
     return {

@@ -51,9 +51,10 @@ async def entries_by_id(db: Database, user: str, ids: Sequence[int]) -> list[Mar
 async def latest_arrivals(db: Database, user: str) -> dict[int, datetime]:
     """When each followed feed's last entry was stored, if it has any."""
     rows = await db.by_key.fetch(
-        """
+        f"""
         SELECT s.feed_id, first_seen_at FROM subscriptions s, LATERAL (
-            SELECT first_seen_at FROM entries e WHERE e.feed_id BETWEEN s.feed_id AND s.feed_id
+            SELECT first_seen_at FROM entries e
+            WHERE e.feed_id BETWEEN s.feed_id AND s.feed_id AND {entries.is_visible("e", "$1")}
             ORDER BY e.feed_id DESC, id DESC LIMIT 1
         ) AS latest WHERE user_id = $1
         """,
