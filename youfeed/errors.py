@@ -146,8 +146,9 @@ class FetchError(YoufeedError):
 class Busy(FetchError):
     """The turn is too far off to wait for. Nothing was sent, and it is nobody's error."""
 
-    def __init__(self, message: str, retry_at: datetime) -> None:
-        super().__init__(Cause.BUSY, message, retry_at=retry_at)
+    def __init__(self, obstacle: str, retry_at: datetime) -> None:
+        super().__init__(Cause.BUSY, f"{obstacle}: try again later.", retry_at=retry_at)
+        self.obstacle = obstacle
 
 
 class Shortage(StrEnum):

@@ -67,7 +67,9 @@ async def undo(db: Database, address: str, by: Operator = WITHOUT_NOTE) -> Undon
 
     async def lift(connection: Connection) -> Undone:
         if (feed_ids := await entries.lift_takedown(connection, url)) is None:
-            raise NotFound(f"{url} is not taken down: `youfeed takedown` lists what is.")
+            raise NotFound(f"{url} is not taken down.").with_hint(
+                "`youfeed takedown` lists what is."
+            )
         # A feed that has not changed since would answer 304, and the article would stay out.
         await feeds.read_again(connection, feed_ids)
         await record.add(connection, by, Action.UNDO_TAKEDOWN, url, Url.parse(url).host)

@@ -120,7 +120,7 @@ def _tell_of(followed: Followed) -> None:
     if feed.reason:
         output.say(f"  It is {feed.state}: {feed.reason}")
     if delay:
-        output.say(f"  It is unchecked until its first poll. {delay.partition(': try')[0]}.")
+        output.say(f"  It is unchecked until its first poll. {delay}.")
     for other in followed.others:
         output.say(f"  Also found: {other.url} ({other.title or 'no title'})")
 

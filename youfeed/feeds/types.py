@@ -28,6 +28,8 @@ class Health:
     failures: int = 0
     refusals: int = 0
     throttled_since: datetime | None = None
+    # Where the last poll failed. After a redirect it is not the feed's own.
+    failed_origin: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -78,7 +78,11 @@ class Gate:
         if request.purpose is not Purpose.ROBOTS:
             visit.redirects, visit.hops = redirects, []
         while True:
-            response = await self._hop(request, visit)
+            try:
+                response = await self._hop(request, visit)
+            except FetchError as error:
+                error.origin = error.origin or request.url.origin
+                raise
             is_redirect = response.status in REDIRECTS and "location" in response.headers
             # A POST goes on to a hub's new address, but 303 points to a page about it.
             if not is_redirect or (request.form and response.status == 303):

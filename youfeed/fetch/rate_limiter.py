@@ -98,9 +98,9 @@ class RateLimiter:
                 Hold(host.name, Cause.PAUSED, soon, f"{host.name} wants a pause."), host.name
             )
         if not visit.is_wanted():
-            raise Busy("The feed's lease ran out before its turn.", self._db.now())
+            raise Busy("The feed's lease ran out before its turn", self._db.now())
         if locks.is_lost():
-            raise Busy("Another process has taken this work over: try again.", self._db.now())
+            raise Busy("Another process has taken this work over", self._db.now())
         if not is_open():
             raise WentStale
 

@@ -72,7 +72,7 @@ class RobotsCache:
                         copy = (await self._gate.standing(url)).robots
                         return copy if will_do(copy) else await self._fetch(url, copy, visit)
                 if not visit.sent and time.monotonic() - started > visit.patience:
-                    message = f"Another process is reading {url.origin}{_PATH}: try again."
+                    message = f"Another process is reading {url.origin}{_PATH}"
                     raise Busy(message, self._db.now() + timedelta(seconds=1))
                 await self._slots.nap(0.1)
             return copy

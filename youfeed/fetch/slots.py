@@ -84,7 +84,7 @@ class Slots:
                 async with asyncio.timeout(seconds):
                     await self._closing.wait()
         if self._closing.is_set():
-            raise Busy("youfeed is shutting down: try again in a moment.", self._now())
+            raise Busy("youfeed is shutting down", self._now())
 
     @contextmanager
     def join(self, name: str, concurrency: int, visit: Visit) -> Iterator[Slot]:
@@ -116,7 +116,7 @@ class Slots:
             comeback = slot.book(comeback, gives_way=gives_way)
         raise Busy(
             f"The next turn at {slot.name.lstrip('@')} is {duration(round(wait))} away, because "
-            "of its rate limit, Crawl-delay or slow answers: try again then.",
+            "of its rate limit, Crawl-delay or slow answers",
             self._now() + timedelta(seconds=comeback - now),
         )
 
@@ -150,7 +150,7 @@ class Slots:
         give_up = time.monotonic() + visit.patience
         while slot.members > slot.in_background or slot.until_next_start() > _LEAD:
             if time.monotonic() > give_up:
-                raise Busy(f"{slot.name} is busy with polls.", self._now())
+                raise Busy(f"{slot.name} is busy with polls", self._now())
             await self.nap(0.05)
 
     def _forget_if_idle(self, name: str) -> None:

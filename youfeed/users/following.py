@@ -88,7 +88,9 @@ class Following:
                 async with self._poller.shares.charging(visit):  # Its answer is the first poll.
                     best, others = await self._discovery.find(source, visit, fresh=fresh)
             except Busy as busy:
-                return replace(await self._follow_unchecked(user, source, most), delay=str(busy))
+                return replace(
+                    await self._follow_unchecked(user, source, most), delay=busy.obstacle
+                )
             if best.known:
                 feed_id, new_entries = best.known.id, 0
                 is_new = await subscriptions.follow(self._db, user, feed_id, most)

@@ -13,7 +13,7 @@ from youfeed.feeds.store.rows import lock, lock_one
 REVISE = "revision = poll_states.revision + 1"
 RESTART = """
     state = 'active', cause = NULL, reason = NULL, failures = 0, refusals = 0,
-    throttled_since = NULL, due_at = now()
+    throttled_since = NULL, failed_origin = NULL, due_at = now()
 """
 # The next poll reads the whole feed again.
 FORGET_RESPONSE = "etag = NULL, last_modified = NULL, body_hash = NULL, parts = NULL"
@@ -40,11 +40,11 @@ async def restart_host(db: Database, host: str) -> int:
         f"""
         UPDATE poll_states SET {RESTART}, {REVISE}
         WHERE state IN ('backoff', 'blocked') AND hold_cause IS DISTINCT FROM '{Cause.OPTED_OUT}'
-          AND ({_OF_HOST} OR cause = ANY($2) AND reason ~ $3)
+          AND ({_OF_HOST} OR cause = ANY($2) AND failed_origin ~ $3)
         """,
         host,
         [Cause.OPTED_OUT, Cause.HOST_REFUSED, Cause.PAUSED, Cause.THROTTLED],
-        rf"(^|[ .]){re.escape(host)}[ ,]",  # A hold's reason names its host.
+        rf"[/.[]{re.escape(host)}]?(:[0-9]+)?$",  # The host or one under it, on any port.
     )
 
 

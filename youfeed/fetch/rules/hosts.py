@@ -111,7 +111,7 @@ def after_refusal(
         until, outlook = FOREVER, "is stopped"
     reason = (
         f"{host.name} refused {REFUSED_FEEDS} feeds in a row, so the whole host {outlook}; "
-        f"once its webmaster lets us in, run `youfeed unblock {host.name}`."
+        f"once its webmaster lets us in, unblock {host.name}."
     )
     host = replace(host, refused_feeds=(), rests=host.rests + 1, resting_until=until)
     return host, Hold(host.name, Cause.HOST_REFUSED, until, reason)
@@ -127,7 +127,7 @@ def after_success(host: HostRecord, now: datetime, *, of_a_feed: bool) -> Decisi
 
 
 def opt_out(host: str) -> Hold:
-    reason = f"{host} has opted out; `youfeed unblock {host}` lifts that."
+    reason = f"{host} has opted out."
     return Hold(host, Cause.OPTED_OUT, FOREVER, reason, subdomains=True)
 
 

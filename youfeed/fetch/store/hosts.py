@@ -74,9 +74,7 @@ async def lift_holds(db: Database, host: str) -> None:
             host,
         )
         if covering:
-            raise NotFound(
-                f"{host} is held as part of {covering}: run `youfeed unblock {covering}`."
-            )
+            raise NotFound(f"{host} is held as part of {covering}: unblock {covering}.")
         await connection.execute(
             f"DELETE FROM holds WHERE {under_host('host', '$1')} AND (host = $1 OR cause <> $2)",
             host,

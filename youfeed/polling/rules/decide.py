@@ -95,7 +95,8 @@ class Decider:
             queued_until = None if error.retry_at == FOREVER else error.retry_at
             return Deferred(queued_until, due_at, crawl_delay, _reason(feed, None))
         usual = feed.own_interval or self.band.clamp(poll.interval_seconds or 0)
-        trouble = Trouble(error.cause, without_tokens(str(error)), error.retry_at, failure.is_ours)
+        reason = without_tokens(error.message)
+        trouble = Trouble(error.cause, reason, error.retry_at, failure.is_ours, error.origin)
         health, due_at = after_trouble(poll.health, trouble, usual, now, self.random)
         kept = validators.after_failure(poll.validators, now) if error.status else poll.validators
         return Failed(now, error.status, health, due_at, kept.read_whole_at, crawl_delay)

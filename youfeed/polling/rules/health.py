@@ -23,6 +23,7 @@ class Trouble(NamedTuple):
     until: datetime | None = None
     # Whether most hosts are failing, so that the fault is likely our own network's.
     ours: bool = False
+    origin: str | None = None
 
 
 class Verdict(NamedTuple):
@@ -36,7 +37,9 @@ def after_trouble(
     """`interval` is the feed's usual one: no trouble brings its next poll closer than that."""
     cause = trouble.cause
     throttled_since = (health.throttled_since or now) if cause is Cause.THROTTLED else None
-    health = replace(health, cause=cause, throttled_since=throttled_since)
+    health = replace(
+        health, cause=cause, throttled_since=throttled_since, failed_origin=trouble.origin
+    )
 
     def verdict(state: State, wait: float | None, outlook: str = "", **counts: int) -> Verdict:
         reason = f"{trouble.message} {outlook}".strip()

@@ -47,7 +47,7 @@ async def add(view: View) -> web.Response:
     notice = f"{user} {'now' if followed.is_new else 'already'} follows it: {entries}."
     notice += " It is listed." if followed.feed.listed else " It is unlisted."
     if followed.delay:
-        notice += f" It is unchecked until its first poll. {followed.delay.partition(': try')[0]}."
+        notice += f" It is unchecked until its first poll. {followed.delay}."
     if followed.others:
         return _page(view, followed.others, added=followed.feed, remark=notice)
     return view.done(f"/feeds/{followed.feed.id}", notice)
