@@ -34,6 +34,11 @@ commands = typer.main.get_command(youfeed.cli.app).commands.items()
 flags = [f"{n} {o}" for n, c in commands for p in c.params for o in p.opts if "-" in o]
 print(json.dumps([flag for flag in flags if flag != "entries --FEED"]))  # Never documented.
 """
+LIST = """
+import sys, youfeed.cli
+for listing in sys.argv[1:]:
+    youfeed.cli.app([*listing.split(), "--json"], standalone_mode=False)
+"""
 
 
 class Client:
@@ -78,9 +83,21 @@ class Client:
         return {*metrics, *(f"{method} {path}" for path, methods in routes for method in methods)}
 
 
+def run_script(script, *arguments, source="", settings=None):
+    own = {name: value for name, value in os.environ.items() if not name.startswith("YOUFEED_")}
+    own |= (settings or {}) | ({"PYTHONPATH": str(source)} if source else {})
+    output = subprocess.check_output([sys.executable, "-Pc", script, *arguments], env=own)
+    return [json.loads(line) for line in output.splitlines()]
+
+
 def flags(source=""):
-    environment = os.environ | ({"PYTHONPATH": str(source)} if source else {})
-    return set(json.loads(subprocess.check_output([sys.executable, "-Pc", FLAGS], env=environment)))
+    return set(*run_script(FLAGS, source=source))
+
+
+def listed(youfeed, listings, source=""):
+    """All in one process, as its start takes longer than a listing."""
+    answers = run_script(LIST, *listings, source=source, settings=youfeed.environment)
+    return dict(zip(listings, answers, strict=True))
 
 
 def as_released(new, old):
@@ -158,7 +175,7 @@ def released(request, tmp_path, make_site):
             token=token,
             cursors=cursors,
             answers=client.answers(*cursors),
-            listings={listing: old.json(*listing.split()) for listing in listings},
+            listings=listed(old, listings, source),
             names=client.names() | flags(source),
             backup=tmp_path / "backup",
         )
@@ -180,8 +197,9 @@ def assert_whole(youfeed, released):
     answers = client.answers(*released.cursors)
     assert answers["timeline"] and answers["changes"]["deleted"]
     assert as_released(answers, released.answers) == released.answers
+    after = listed(youfeed, released.listings)
     for listing, before in released.listings.items():
-        assert before and as_released(youfeed.json(*listing.split()), before) == before, listing
+        assert before and as_released(after[listing], before) == before, listing
 
     if released.reader:
         assert_readers_whole(client, released.reader)
