@@ -60,7 +60,7 @@ class App:
         self._tls = tls
         self.auditor = Auditor(settings, db, gate)
 
-        ingest, sitemaps = Ingest(db, self.metrics), Sitemaps(db, gate, settings.excerpt_length)
+        ingest, sitemaps = Ingest(db, self.metrics), Sitemaps(db, gate, settings)
         reader = Reader(settings, db, self.discovery, sitemaps)
         decider = Decider(Band.of(settings), random, settings.retention)
         shares = Shares(settings, db)

@@ -3,6 +3,7 @@
 from functools import partial
 
 from youfeed.errors import Cause, FetchError, FormatError, LimitExceeded
+from youfeed.fetch.rules.addresses import may_embed
 from youfeed.formats.feeds import read_feed
 from youfeed.formats.feeds.document import Document
 from youfeed.settings import Settings
@@ -24,6 +25,7 @@ async def parse(settings: Settings, body: bytes, url: Url, content_type: str | N
         content_type,
         excerpt_length=settings.excerpt_length,
         max_body=settings.max_body,
+        may_embed=partial(may_embed, allowed=settings.allow_networks),
     )
     try:
         return await compute(read, is_heavy=is_heavy(body))

@@ -11,6 +11,7 @@ from youfeed.feeds.rules import candidates, privacy
 from youfeed.feeds.store.catalogue import note_discovered
 from youfeed.fetch.gate import Gate
 from youfeed.fetch.robots_cache import rules_of
+from youfeed.fetch.rules.addresses import may_embed
 from youfeed.fetch.rules.failures import INTERRUPTIONS, REMEMBERED, PastFailure, Remembered
 from youfeed.fetch.types import Response
 from youfeed.fetch.visit import Visit
@@ -130,8 +131,9 @@ class Search:
             lambda: read_page(response.body, str(response.url), response.content_type),
             is_heavy=True,
         )
-        if page.icon_url and self._settings.excerpt_length:
-            self._icons[response.url] = page.icon_url
+        icon = page.icon_url if self._settings.excerpt_length else None
+        if icon and may_embed(icon, self._settings.allow_networks):
+            self._icons[response.url] = icon
         header = read_link_header(response.headers.get("link", ""), str(response.url))
         announced = [link for link in (*header, *page.links) if link.announces_a_feed]
         await self._try_links(announced, response.url, is_index=is_index)

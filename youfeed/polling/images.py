@@ -11,6 +11,7 @@ from youfeed.errors import HOLDS, REFUSALS, BadUrl, Cause, DatabaseUnavailable, 
 from youfeed.feeds import Feed
 from youfeed.fetch.gate import Gate
 from youfeed.fetch.rules import hosts
+from youfeed.fetch.rules.addresses import may_embed
 from youfeed.fetch.types import Purpose, Request
 from youfeed.fetch.visit import Visit
 from youfeed.formats.pages import read_page
@@ -32,6 +33,7 @@ class ImageLookups:
     def __init__(self, settings: Settings, db: Database, gate: Gate) -> None:
         self._db = db
         self._gate = gate
+        self._allowed = settings.allow_networks
         self._a_poll = settings.image_lookups if settings.excerpt_length else 0
         self._waiting: dict[int, datetime] = {}
         self._workers: set[asyncio.Task[None]] = set()
@@ -100,7 +102,8 @@ class _Lookup:
                 Url.parse(link), Purpose.IMAGE, first_bytes=_HEAD_BYTES, stop_at=_END_OF_HEAD
             )
             page = (await self._gate.fetch(request, self._visit)).checked()
-            image_url = read_page(page.body, str(page.url), page.content_type).image_url
+            named = read_page(page.body, str(page.url), page.content_type).image_url
+            image_url = named if named and may_embed(named, self._allowed) else None
         except BadUrl:
             return True
         except FetchError as error:

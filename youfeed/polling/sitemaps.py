@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from youfeed.db.database import Database
@@ -12,6 +13,7 @@ from youfeed.feeds.known import known_feed
 from youfeed.feeds.parsing import is_heavy, unreadable
 from youfeed.feeds.types import Feed, PollState
 from youfeed.fetch.gate import Gate
+from youfeed.fetch.rules.addresses import may_embed
 from youfeed.fetch.rules.validators import conditions
 from youfeed.fetch.types import Purpose, Request, Response, Validators
 from youfeed.fetch.verdicts import first_answering, verdict
@@ -23,6 +25,7 @@ from youfeed.formats.links import comparable
 from youfeed.hashing import digest
 from youfeed.polling.rules import readings
 from youfeed.polling.types import Reading
+from youfeed.settings import Settings
 from youfeed.threads import compute
 from youfeed.urls import Url, redact
 
@@ -41,10 +44,10 @@ _NEVER = datetime.min.replace(tzinfo=UTC)
 
 
 class Sitemaps:
-    def __init__(self, db: Database, gate: Gate, excerpt_length: int) -> None:
+    def __init__(self, db: Database, gate: Gate, settings: Settings) -> None:
         self._db = db
         self._gate = gate
-        self._excerpt_length = excerpt_length
+        self._settings = settings
 
     async def find(self, source: str, visit: Visit) -> tuple[Url, Reading] | Feed:
         """A site's best sitemap, freshly read, or the feed that follows it already."""
@@ -77,7 +80,7 @@ class Sitemaps:
         if not result:
             sitemap = await parse(response)
             if not sitemap.is_index:
-                document = await _document(self._excerpt_length, sitemap, response, set())
+                document = await _document(self._settings, sitemap, response, set())
                 return replace(readings.of_document(response, document), parts={})
             result = Reading(response, digest(response.body) if sitemap.pages.complete else None)
             listed = _watched(sitemap, response.url)
@@ -87,7 +90,7 @@ class Sitemaps:
             listed = _listed_by(None, parts)
             if not listed:
                 return result
-        children = _Children(self._gate, visit, self._db.now(), self._excerpt_length, parts)
+        children = _Children(self._gate, visit, self._db.now(), self._settings, parts)
         await children.read(response.url, listed, None)
         if children.failures and not children.has_pages:
             raise children.failures[0]
@@ -101,12 +104,12 @@ class _Children:
     """
 
     def __init__(
-        self, gate: Gate, visit: Visit, now: datetime, excerpt_length: int, before: Parts
+        self, gate: Gate, visit: Visit, now: datetime, settings: Settings, before: Parts
     ) -> None:
         self._gate = gate
         self._visit = visit
         self._now = now
-        self._excerpt_length = excerpt_length
+        self._settings = settings
         self._before = before
         self._links: set[str] = set()
         self.parts: Parts = {}
@@ -142,7 +145,7 @@ class _Children:
         has_worked = before.read_whole_at is not None
         if not (result := readings.unchanged(response, before.body_hash, has_worked=has_worked)):
             sitemap = await parse(response)
-            document = await _document(self._excerpt_length, sitemap, response, self._links)
+            document = await _document(self._settings, sitemap, response, self._links)
             self.documents[digest(address)] = document
             result, nested = readings.of_document(response, document), _watched(sitemap, url)
         after = readings.validators_after(before, result, self._now)
@@ -175,10 +178,11 @@ async def parse(response: Response) -> sitemaps.Sitemap:
 
 
 async def _document(
-    excerpt_length: int, sitemap: sitemaps.Sitemap, response: Response, links: set[str]
+    settings: Settings, sitemap: sitemaps.Sitemap, response: Response, links: set[str]
 ) -> Document:
     """The newest pages, without those in `links`: a page listed twice is one page."""
-    document = Document(sitemap.pages, str(response.url), excerpt_length)
+    is_safe = partial(may_embed, allowed=settings.allow_networks)
+    document = Document(sitemap.pages, str(response.url), settings.excerpt_length, is_safe)
 
     def date(item: Item) -> datetime:
         return next(filter(None, map(document.date, item.read().dates)), _NEVER)

@@ -83,3 +83,12 @@ async def test_a_source_in_trouble_says_why_in_the_readers_language(app, site, a
         "L’editore ha chiuso questa fonte. Non arrivano nuovi titoli.",
         "Il sito al momento non risponde. Continuiamo a provare, e i nuovi titoli possono tardare.",
     ]
+
+
+async def test_pictures_are_loaded_over_https_alone(app, serve, site):
+    site["/feed.xml"] = rss(article("a.test", "a", "Titolo", picture="http://foto.test/a.png"))
+    await app.add(site.url(), "anna")
+    anna = await Reader.signed_in(await serve(allow_networks="none"), "anna")
+    page = await anna.get("/me/latest")
+    assert 'src="https://foto.test/a.png"' in page.text
+    assert page.headers["Content-Security-Policy"].endswith("img-src 'self' https:")

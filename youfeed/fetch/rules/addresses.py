@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
+from youfeed.errors import BadUrl
 from youfeed.settings import Network
+from youfeed.urls import Url, is_address
 
 # IANA's special-purpose registries. Listed here because `is_global` differs between Python's
 # patch releases.
@@ -18,11 +20,35 @@ _SPECIAL = [
 ]
 _GLOBAL_UNICAST = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
+# The endings that are reserved for a machine or its network, or that routers hand out.
+_LOCAL_NAMES = tuple(
+    f".{name}"
+    for name in (
+        "localhost localdomain local internal intranet private arpa lan home corp domain router "
+        "station fritz.box"
+    ).split()
+)
 
 
 def may_fetch(address: str, allowed: Iterable[Network] = ()) -> bool:
     literal, is_public = _judge(address)
     return is_public or any(literal in network for network in allowed)
+
+
+def may_embed(url: str, allowed: tuple[Network, ...] = ()) -> bool:
+    """Whether a browser or an app may load this unasked, from inside its reader's network."""
+    return _may_embed_from("/".join(url.split("/", 3)[:3]), allowed)
+
+
+@lru_cache(maxsize=1024)
+def _may_embed_from(origin: str, allowed: tuple[Network, ...]) -> bool:
+    try:
+        host = Url.parse(origin).host
+    except BadUrl:
+        return False
+    if is_address(host):
+        return may_fetch(host, allowed)
+    return "." in host and not f".{host}".endswith(_LOCAL_NAMES)
 
 
 @lru_cache(maxsize=1024)

@@ -1,6 +1,7 @@
 """Reads RSS, Atom and JSON Feed: decode, repair, lxml, and feedparser behind it."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from youfeed.display import size
@@ -39,6 +40,7 @@ def read_feed(
     *,
     excerpt_length: int = 300,
     max_body: int = MAX_BODY,
+    may_embed: Callable[[str], bool] = bool,
 ) -> Document:
     """As `parse_feed`, but no entry is cleaned yet, and an error's message is a clause."""
     if len(body) > max_body:
@@ -49,7 +51,7 @@ def read_feed(
         raise LimitExceeded(f"it has more than {MAX_ITEMS:,} entries")
     if decoded.repaired:
         raw.repairs = (*raw.repairs, f"a wrongly declared encoding (read as {decoded.encoding})")
-    return Document(raw, url, excerpt_length)
+    return Document(raw, url, excerpt_length, may_embed)
 
 
 def _read_text(text: str, url: str) -> RawFeed:

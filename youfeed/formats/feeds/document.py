@@ -1,7 +1,7 @@
 """The one clean-up that every reader's raw fields go through."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import cached_property
 
@@ -32,13 +32,17 @@ _HEADLINE_CLEANERS = {
 class Document:
     """A feed that has been read. Entries are cleaned on demand, as most are known already."""
 
-    def __init__(self, raw: RawFeed, url: str, excerpt_length: int) -> None:
+    def __init__(
+        self, raw: RawFeed, url: str, excerpt_length: int, may_embed: Callable[[str], bool] = bool
+    ) -> None:
+        """`may_embed` judges the addresses of pictures, icons and recordings."""
         self.raw = raw
         self.title = _headline(raw.title) if raw.title else None
         self.site_url = links.absolute(raw.site_url, url)
         self.hub_url = links.absolute(raw.hub_url, url)
         self.self_url = links.absolute(raw.self_url, url)
         self._url = url
+        self._may_embed = may_embed
         self._pictures_judged = 0
         # The items that were read in search of a logo, so that cleaning need not read them again.
         self._sample_read: dict[int, RawEntry] = {}
@@ -67,7 +71,7 @@ class Document:
     @cached_property
     def icon_url(self) -> str | None:
         icons = (links.absolute(icon, self._url) for icon in self.raw.icons)
-        return next(filter(None, icons), None) if self._excerpt_length else None
+        return self._first_embeddable(icons) if self._excerpt_length else None
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -96,7 +100,7 @@ class Document:
             published_at=published_at,
             guid=guid,
             categories=labels.categories(raw.categories),
-            enclosures=recordings,
+            enclosures=tuple(file for file in recordings if self._may_embed(file.url)),
         )
 
     def published_at(self, raw: RawEntry) -> datetime | None:
@@ -109,7 +113,10 @@ class Document:
         own = (picture for picture in _pictures(raw, url) if not self._is_logo(picture.url))
         # A podcast's cover is its episodes' picture too.
         covers = raw.pictures if is_episode else ()
-        return images.first_real(own, raw.base) or images.first_real(covers, raw.base)
+        return self._first_embeddable(images.first_real(some, raw.base) for some in (own, covers))
+
+    def _first_embeddable(self, urls: Iterator[str | None]) -> str | None:
+        return next((url for url in urls if url and self._may_embed(url)), None)
 
     def _is_logo(self, url: str) -> bool:
         return url in self.raw.icons or (self._may_be_repeated(url) and url in self._logos)
