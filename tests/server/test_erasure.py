@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.app import eventually
 from tests.support.sites import Reply, alternate, html, item, redirect, rss, status
-from youfeed import changes, fetch, users
+from youfeed import alerts, changes, fetch, users
 from youfeed.errors import FetchError
 from youfeed.feeds import stream
 from youfeed.server import tasks
@@ -65,6 +65,14 @@ async def use_every_feature(app, site):
 
 async def test_no_table_holds_anything_of_a_deleted_user(app, site):
     await use_every_feature(app, site)
+    await alerts.add_webhook(app.db, site.url("/hook"), ["alert"])
+    await app.db.execute(
+        """
+        UPDATE webhooks SET retry_at = now() + interval '1 day';
+        INSERT INTO outbox (webhook_id, since, alert_id, user_id, event, body)
+        SELECT w.id, now(), a.id, user_id, 'alert', '{}' FROM webhooks w, alerts a
+        """
+    )
     assert await holding(app, NAME) >= await tables(app, "column_name = 'user_id'")
     cursor, logged = await changes.present(app.db), len(site.seen)
     await erase(app)
