@@ -174,7 +174,9 @@ async def get(downloader, server, host="a.test", *, keep=True, headers=None, sha
     url = Url.parse(f"{server.scheme}://{host}:{server.port}/feed")
     call = Call(url, "127.0.0.1", headers or {}, None, 10, 10, clearance)
     async with downloader.exchange(call) as reply:
-        return reply, await reply.read(Request(url, "feed"), CAP, share or Share(BodyBudget()))
+        return reply, await reply.read(
+            Request(url, "feed"), CAP, share or Share(BodyBudget(), None)
+        )
 
 
 @pytest.mark.parametrize("name", TIDY)
@@ -357,9 +359,8 @@ async def test_a_body_is_whole_although_the_server_hung_up_while_we_waited(
             OK + CHUNKED + b"\r\n" + chunks(big)[:-2],
             OK + b"\r\n" + big,
         ):
-            assert (await get(downloader, server, keep=False, share=Crowded(BodyBudget())))[
-                1
-            ] == big
+            _, body = await get(downloader, server, keep=False, share=Crowded(BodyBudget(), None))
+            assert body == big
 
 
 async def test_a_tls_connection_is_kept_and_has_a_small_buffer(downloader, listen, authority):

@@ -15,6 +15,7 @@ from typing import Any, cast
 
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
+from aiohttp.http import StreamWriter
 from yarl import URL
 
 from youfeed.fetch.tidying import MAX_FIELDS, MAX_HEAD, Malformed, Tidier
@@ -171,8 +172,9 @@ class _Request(aiohttp.ClientRequest):
             self.headers.pop("Content-Length", None)
         if self.body or not transport:
             response = await super().send(conn)
-            # A task writes the body, perhaps after the turn is over. The head must not wait.
-            cast(Any, response)._stream_writer.send_headers()
+            # On Python 3.11 a task writes later, perhaps after the turn. The head must not wait.
+            if writer := response._stream_writer:
+                cast(StreamWriter, writer).send_headers()
             return response
         # aiohttp writes UTF-8. We read Latin-1, and a validator goes back byte for byte.
         in_latin_1 = SimpleNamespace(
