@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.command import until
-from tests.support.sites import conditional, html, item, rss, status
+from tests.support.sites import conditional, html, item, redirect, rss, status
 from youfeed import admin, feeds
 from youfeed.admin import actions, housekeeping, moves, reports
 from youfeed.admin.types import Coverage, Operator, Spread
@@ -125,6 +125,27 @@ def test_the_command_line_records_notes_lists_users_and_hides_tokens(youfeed, si
     youfeed("resume", private, "--note", "Allow-listed")
     [row] = youfeed.json("record", "--feed", "1")
     assert (row["action"], row["via"], row["note"]) == ("resume", "command line", "Allow-listed")
+
+
+async def test_resume_reads_the_robots_txt_that_forbade_a_redirect(app, site):
+    site["a.test/feed.xml"] = redirect(site.url(host="b.test"), 302)
+    site["b.test/robots.txt"], site["b.test/feed.xml"] = FORBIDDING, rss("a")
+    await app.import_(site.url(host="a.test"))
+    assert await app.poll() == ["disallowed"]
+    site["b.test/robots.txt"] = ""
+    await app.db.execute("UPDATE poll_states SET reason = 'Other words.'")
+    await app.let_pass(601)  # For the failure to be forgotten.
+    await actions.resume(app.db, feeds.Filter(ids=[1]))
+    assert await app.poll(early=False) == ["updated"]
+
+
+async def test_unblock_restarts_feeds_that_redirect_to_the_host_or_under_it(app, site):
+    site["a.test/feed.xml"] = redirect(site.url(host="www.b.test"), 302)
+    await app.import_(site.url(host="a.test"))
+    await actions.block(app.db, "b.test")
+    assert await app.poll() == ["opted_out"]
+    await app.db.execute("UPDATE poll_states SET reason = 'Other words.'")
+    assert [(await actions.unblock(app.db, host)).feeds for host in ("bb.test", "b.test")] == [0, 1]
 
 
 async def test_counts_by_state_agree_with_the_listings(app, site):

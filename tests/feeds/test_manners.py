@@ -9,7 +9,7 @@ import pytest
 from tests.support.sites import Reply, alternate, html, redirect, rss, status
 from youfeed import feeds, fetch, users
 from youfeed.errors import Cause, FetchError, TooMany
-from youfeed.fetch.rules.failures import Remembered
+from youfeed.fetch.rules.failures import PastFailure, Remembered
 from youfeed.server import problems
 from youfeed.units import FOREVER
 from youfeed.urls import Url
@@ -122,9 +122,8 @@ async def test_the_memory_holds_no_private_path(app, site):
 
 async def test_a_refusal_of_an_erased_feed_is_remembered_by_its_hash(app, site):
     site["/feed.xml"] = FEED
-    await fetch.remember_refusal(
-        app.db, [Url.parse(site.url())], Cause.FORBIDDEN, status=403, at=app.db.now(), until=FOREVER
-    )
+    refusal = PastFailure(Cause.FORBIDDEN, 403, app.db.now(), FOREVER)
+    await fetch.remember_failure(app.db, [Url.parse(site.url())], refusal)
     await app.let_pass(30 * 86400)
     assert "only an operator" in str(await failure_of(app.add(site.url())))
     await app.import_(site.url())

@@ -14,9 +14,7 @@ from youfeed.display import count
 from youfeed.errors import ROBOTS, UsageError
 from youfeed.feeds import Filter, Summary
 from youfeed.fetch.rules.hosts import is_public_suffix, opt_out
-from youfeed.urls import masked, parse_host
-
-_ORIGIN = re.compile(r"(https?://)(?:[^/\s]*@)?([^/\s]+)")
+from youfeed.urls import Url, masked, parse_host
 
 
 @dataclass(frozen=True)
@@ -82,9 +80,10 @@ async def unblock(db: Database, host: str, by: Operator = WITHOUT_NOTE) -> Unblo
 async def resume(db: Database, which: Filter, by: Operator = WITHOUT_NOTE) -> list[Summary]:
     """Returns the chosen feeds as they are afterwards: a hold on the host outlasts this."""
     before = await feeds.listing(db, which)
-    # Or our copy would forbid them again at once. After a redirect, the reason names the origin.
-    kept_out = " ".join(f"{feed.url} {feed.reason}" for feed in before if feed.cause in ROBOTS)
-    await fetch.outdate_robots(db, list({"".join(parts) for parts in _ORIGIN.findall(kept_out)}))
+    # Or our copy would forbid them again at once.
+    kept_out = await feeds.by_ids(db, [feed.id for feed in before if feed.cause in ROBOTS])
+    urls = {url for feed in kept_out for url in (feed.url, feed.poll.health.failed_origin) if url}
+    await fetch.outdate_robots(db, list({Url.parse(url).origin for url in urls}))
     ids = [feed.id for feed in before]
     await feeds.restart(db, ids)
     after = await feeds.listing(db, Filter(ids=ids))

@@ -46,7 +46,7 @@ async def _known_failure(db: Database, url: Url) -> Cause | None:
     there = await feeds.by_url(db, url)
     if there and there.url == url.full and there.poll.last_polled_at:
         return there.poll.health.cause
-    [past] = await fetch.recall_failures(db, [fetch.failure_key(url)])
+    [past] = await fetch.recall_failures(db, [url])
     if past:
         return past.cause
     if (status := await fetch.last_status(db, url) or 0) >= 400:

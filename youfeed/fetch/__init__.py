@@ -1,12 +1,6 @@
 """The gate, through which every request to a site passes, and what it remembers of hosts."""
 
-from youfeed.fetch.store.failures import (
-    failure_key,
-    forget_failures,
-    recall_failures,
-    remember_failure,
-    remember_refusal,
-)
+from youfeed.fetch.failures import forget_failures, recall_failures, remember_failure
 from youfeed.fetch.store.hosts import (
     count_holds,
     lift_holds,
@@ -35,7 +29,6 @@ __all__ = [
     "count_holds",
     "erase_logged_paths",
     "expire_log",
-    "failure_key",
     "forget_failures",
     "hosts_asked_for",
     "last_status",
@@ -46,7 +39,6 @@ __all__ = [
     "place_hold",
     "recall_failures",
     "remember_failure",
-    "remember_refusal",
     "rewind_slots",
     "sweep_holds",
     "sweep_slots",

@@ -1,19 +1,24 @@
-"""Keeps users from having a URL asked for again soon after it failed, whatever their route."""
+"""Keeps users from having a URL asked for again soon after it failed, whatever their route.
 
+Failures are kept among the key-values, under a hash of the URL or a key of the caller's own.
+"""
+
+import json
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 
 from youfeed.db.batcher import Batcher
-from youfeed.db.database import Database
+from youfeed.db.database import Connection, Database, Pool, as_json
 from youfeed.db.locks import Locks
 from youfeed.errors import Cause, DatabaseUnavailable, FetchError
 from youfeed.fetch.rules.failures import INTERRUPTIONS, PastFailure, Remembered
 from youfeed.fetch.rules.responses import MAX_REDIRECTS
-from youfeed.fetch.store import failures
-from youfeed.fetch.store.failures import failure_key
 from youfeed.fetch.types import Purpose, Request, Response
 from youfeed.fetch.visit import Visit
+from youfeed.formats.links import feed_address
+from youfeed.hashing import digest
 from youfeed.urls import Url
 
 # No user decides when these are sent, and each has a memory of its own.
@@ -26,7 +31,7 @@ class FailureMemory:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._locks = Locks(db)
-        self._recall = Batcher(partial(failures.recall_failures, db))
+        self._recall = Batcher(partial(recall_failures, db))
 
     async def watch(
         self, request: Request, visit: Visit, fetch: Callable[[], Awaitable[Response]]
@@ -34,7 +39,7 @@ class FailureMemory:
         """Remember a failure for each address of its chain. Those who want one URL take turns."""
         if not _is_watched(request, visit):
             return await fetch()
-        async with self._locks.hold(failure_key(request.url)):
+        async with self._locks.hold(_key(request.url)):
             sent_before = len(visit.sent)
             try:
                 response = await fetch()
@@ -54,13 +59,13 @@ class FailureMemory:
             if response.problem:
                 await self.remember(visit.hops, response.problem)
             elif visit.recalls_since:
-                await failures.forget_failures(self._db, list(map(failure_key, visit.hops)))
+                await forget_failures(self._db, visit.hops)
             return response
 
     async def check(self, request: Request, visit: Visit) -> None:
         """Before each hop: raises `Remembered` in place of a request that failed lately."""
         if _is_watched(request, visit):
-            past = await self._recall(failure_key(request.url))
+            past = await self._recall(request.url)
             if past and past.bears_on(request.purpose) and visit.recalls(past.at):
                 raise Remembered(f"{request.url} {past.in_words}", past, self._db.now())
 
@@ -71,7 +76,46 @@ class FailureMemory:
     async def _keep(self, urls: Sequence[Url], past: PastFailure) -> None:
         if urls:
             with suppress(DatabaseUnavailable):  # Or a poll would lose the site's answer.
-                await failures.remember_failure(self._db, list(map(failure_key, urls)), past)
+                await remember_failure(self._db, urls, past)
+
+
+async def recall_failures(db: Database, what: Sequence[Url | str]) -> list[PastFailure | None]:
+    keys = list(map(_key, what))
+    rows = await db.by_key.fetch(
+        """
+        SELECT name, value, expires_at FROM key_values WHERE name = ANY($1) AND expires_at > now()
+        """,
+        keys,
+    )
+    found = {}
+    for name, value, until in rows:
+        cause, status, at = json.loads(value)
+        found[name] = PastFailure(Cause(cause), status, datetime.fromisoformat(at), until)
+    return [found.get(key) for key in keys]
+
+
+async def remember_failure(
+    db: Pool | Connection, what: Sequence[Url | str], past: PastFailure
+) -> None:
+    """One that is to be remembered for longer stands."""
+    await db.execute(
+        """
+        INSERT INTO key_values SELECT name, $2, $3 FROM unnest($1::text[]) AS name ORDER BY name
+        ON CONFLICT (name) DO UPDATE SET value = $2, expires_at = $3
+        WHERE key_values.expires_at < $3
+        """,
+        list(set(map(_key, what))),
+        as_json([past.cause, past.status, past.at.isoformat()]),
+        past.until,
+    )
+
+
+async def forget_failures(db: Database, what: Sequence[Url | str]) -> None:
+    await db.execute("DELETE FROM key_values WHERE name = ANY($1)", list(map(_key, what)))
+
+
+def _key(what: Url | str) -> str:
+    return what if isinstance(what, str) else f"failure {digest(feed_address(what).full)}"
 
 
 def _is_watched(request: Request, visit: Visit) -> bool:

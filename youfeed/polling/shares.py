@@ -132,7 +132,7 @@ class Shares:
         step = (now - under_way.starts[0]) / self._at_once
         under_way.booked_until = max(under_way.booked_until, now + 0.2) + step
         wait = timedelta(seconds=under_way.booked_until - now)
-        raise Busy("Many of this user's feeds are being read.", self._db.now() + wait)
+        raise Busy("Many of this user's feeds are being read", self._db.now() + wait)
 
     def _why(self) -> str:
         return (

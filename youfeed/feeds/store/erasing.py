@@ -34,9 +34,7 @@ async def erase(connection: Connection, ids: Sequence[int], now: datetime) -> li
         urls = [Url.parse(url) for url in (feed.url, *old_urls.get(feed.id, ()))]
         # Or deleting a user would be a way to have a site that refused us asked again.
         if past := standing_failure(feed, now) or await _erased_again(connection, feed, now):
-            await fetch.remember_refusal(
-                connection, urls, past.cause, status=past.status, at=past.at, until=past.until
-            )
+            await fetch.remember_failure(connection, urls, past)
         addresses += urls
     for statement in (
         "DELETE FROM old_ids WHERE feed_id = ANY($1)",

@@ -64,7 +64,9 @@ async def resolve(db: Database, name: str) -> Feed:
             if feed := await by_url(db, url):
                 return feed
     given = printable(redact(name)[:200])
-    raise NotFound(f"There is no feed '{given}': `youfeed feeds` lists their ids and addresses.")
+    raise NotFound(f"There is no feed '{given}'.").with_hint(
+        "`youfeed feeds` lists their ids and addresses."
+    )
 
 
 async def lock(connection: Connection, ids: Sequence[int]) -> dict[int, int]:
