@@ -77,6 +77,15 @@ async def test_who_followed_a_feed_first_does_not_decide_a_later_followers_stori
     assert (await users.story(app.db, Query("bruno"), 1)).title == BRIDGE[0]
 
 
+async def test_feeds_that_get_listed_are_grouped_with_each_other(press, app):
+    await press.publish("a.test", BRIDGE[0], user="bruno")
+    await press.publish("b.test", BRIDGE[1], user="anna")
+    for feed in press.feeds.values():
+        await feeds.set_listed(app.db, feed, True)
+    await app.services.group_new_entries()
+    assert await page(app, None) == [sorted(BRIDGE[:2])]
+
+
 @pytest.fixture
 async def burst(app, site):
     """One reader's two feeds bring 200 entries, and then another's brings one."""

@@ -6,6 +6,7 @@ than a suggestion, which only the operator sees.
 
 from collections.abc import Mapping, Sequence
 
+from youfeed import stories
 from youfeed.db.database import Connection, Database
 from youfeed.errors import Cause, NotFound
 from youfeed.feeds.store.listing import Filter, listing
@@ -108,6 +109,7 @@ async def publish(connection: Connection, ids: Sequence[int], *, insists: bool) 
         [row["id"] for row in rows if not looks_secret(Url.parse(row["url"]))],
         insists,
     )
+    await stories.regroup(connection, [row["id"] for row in newly])
     return [row["id"] for row in rows if row["listed"]] + [row["id"] for row in newly]
 
 
@@ -137,6 +139,7 @@ async def _set(db: Database, feed_id: int, assignments: str, value: object) -> N
     async def apply(connection: Connection) -> None:
         present = await lock_one(connection, feed_id)
         await connection.execute(f"UPDATE feeds SET {assignments} WHERE id = $1", present, value)
+        await stories.regroup(connection, [present])
 
     await db.transaction(apply)
 
