@@ -1,5 +1,7 @@
 import codecs
 import gzip
+import subprocess
+import sys
 
 import pytest
 
@@ -60,10 +62,25 @@ def test_stray_bytes_leave_the_rest_in_utf8(rss, entries, written, expected):
     assert [entry.title for entry in entries(body)] == ["Più così", expected]
 
 
-@pytest.mark.parametrize("title", ["Città più “bella” d’Europa", "LA CITTÀ È SUA", "Œuvre™ 😀"])
+@pytest.mark.parametrize(
+    "title",
+    [
+        *("Città più “bella” d’Europa", "LA CITTÀ È SUA", "Œuvre™ 😀"),
+        *("Žluťoučký kůň", "Новости дня в России", "日本語のニュース"),
+    ],
+)
 def test_utf8_that_was_encoded_twice_is_mended(item, title):
     garbled = "".join(bytes([b]).decode("cp1252", "ignore") or chr(b) for b in title.encode())
     assert item(f"<title>{garbled}</title>").title == title
+
+
+def test_twice_encoded_letters_are_mended_among_sound_ones(item):
+    assert item("<title>Perché lâ€™ora è così</title>").title == "Perché l’ora è così"
+
+
+def test_sound_text_does_not_load_ftfy():
+    code = "import sys, youfeed.formats.text as t; t.tidy('È «così»…'); print(*sys.modules)"
+    assert b"ftfy" not in subprocess.check_output([sys.executable, "-c", code])
 
 
 def test_twice_encoded_letter_is_mended_without_its_no_break_space(item):
@@ -82,3 +99,11 @@ def test_marks_and_blank_lines_may_precede_the_declaration(rss, entries):
 
 def test_gzip_file_is_unpacked(rss, entries):
     assert entries(gzip.compress(rss("<title>Sì</title>").encode()))[0].title == "Sì"
+
+
+@pytest.mark.parametrize("after", [b"", b"\n<!-- cached -->"])
+def test_gzip_file_of_several_members_loses_nothing(rss, entries, after):
+    body = rss("<title>Uno</title>", "<title>Due</title>").encode()
+    cut = body.index(b"Due")
+    packed = b"".join(map(gzip.compress, (body[:cut], b"", body[cut:]))) + after
+    assert [entry.title for entry in entries(packed)] == ["Uno", "Due"]

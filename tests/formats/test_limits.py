@@ -9,6 +9,7 @@ QUOTED = '"b"'
 EXCESSES = {
     "larger than 15 MiB": lambda rss: b" " * (15 * 2**20 + 1),
     "unpacks to more": lambda rss: gzip.compress(b" " * 2**24, 1),
+    "to more than 15": lambda rss: gzip.compress(b" " * 2**23, 1) * 2,
     "20,000 entries": lambda rss: rss(*[""] * 20_001),
     "500,000 elements": lambda rss: rss("<a></a>" * 500_001),
     "nested more than 256": lambda rss: rss("<a>" * 300 + "</a>" * 300),

@@ -30,7 +30,15 @@ _SUPERSETS = {
 }
 # The ISO family has only control codes where its Windows relatives have their quotes.
 _WINDOWS_RELATIVES = {"iso8859-2": "cp1250", "iso8859-7": "cp1253", "iso8859-15": "cp1252"}
-_CUT_MARK = pattern(rb"\.\.\.|\xe2\x80\xa6|<|\]\]| \[|&#8230;|&hellip;|\"")
+# "surrogateescape" reads the stray byte 0xXY as the character U+DCXY.
+_STRAY = pattern(r"[\udc80-\udcff]")
+_CUT_CHARACTER = pattern(
+    r"[\udcc2\udcc3](?![A-Z])"  # "SÃO" is whole.
+    r"|[\udce2\udcf0][\udc80-\udcbf]{1,2}"
+    # In another script, or a lone first byte of a quote or an emoji, where a text ends.
+    r"|(?:[\udce2\udcf0]|(?<=[\x80-\udcbf\ue000-\U0010ffff])[\udcc4-\udcff][\udc80-\udcbf]{0,2})"
+    r'(?=\.\.\.|…|<|\]\]| \[|&#8230;|&hellip;|")'
+)
 # Java and MySQL write an emoji as two surrogates of three bytes each.
 _SURROGATE_PAIR = pattern(rb"\xed[\xa0-\xaf][\x80-\xbf]\xed[\xb0-\xbf][\x80-\xbf]")
 _WESTERN_UTF8 = pattern(
@@ -63,16 +71,23 @@ def decode(body: bytes, content_type: str | None = None) -> Decoded:
 
 
 def gunzip(body: bytes, limit: int) -> bytes:
-    """Unpack a body that is a gzip file in itself; pass any other through."""
-    if not body.startswith(b"\x1f\x8b"):
-        return body
-    try:
-        unpacked = zlib.decompressobj(wbits=31).decompress(body, limit + 1)
-    except zlib.error:
-        raise FormatError("it is a damaged gzip file") from None
-    if len(unpacked) > limit:
-        raise LimitExceeded(f"it unpacks to more than {size(limit)}")
-    return unpacked
+    """Unpack a body that is a gzip file in itself; pass any other through.
+
+    The gzip module would refuse a file that is cut short, or has a stray line after its end.
+    """
+    unpacked, at = bytearray(), 0
+    while body.startswith(b"\x1f\x8b", at):
+        member = zlib.decompressobj(wbits=31)
+        # In pieces, as zlib copies all that follows a member.
+        while not member.eof and (piece := body[at : at + 4096]):
+            try:
+                unpacked += member.decompress(piece, limit + 1 - len(unpacked))
+            except zlib.error:
+                raise FormatError("it is a damaged gzip file") from None
+            if len(unpacked) > limit:
+                raise LimitExceeded(f"it unpacks to more than {size(limit)}")
+            at += len(piece) - len(member.unused_data)
+    return bytes(unpacked) if at else body
 
 
 def _wide_encoding(body: bytes) -> str | None:
@@ -120,26 +135,17 @@ def _decode_legacy(body: bytes, declared: list[str]) -> Decoded:
         if not is_mixed and not _SURROGATE_PAIR.search(body):
             honest = bool(declared) and set(declared) <= {"cp1252", "iso8859-1"}
             return Decoded(codecs.charmap_decode(body, "strict", CP1252)[0], "cp1252", not honest)
-    errors = "youfeed-stray-bytes" if stray_bytes <= MAX_STRAY_BYTES else "ignore"
-    return Decoded(body.decode("utf-8", errors), "utf-8", True)
+    if stray_bytes > MAX_STRAY_BYTES:
+        return Decoded(valid, "utf-8", True)
+    return Decoded(_with_stray_bytes(body), "utf-8", True)
 
 
-def _stray_bytes(error: UnicodeError) -> tuple[str, int]:
+def _with_stray_bytes(body: bytes) -> str:
     """In UTF-8 text, a stray byte is either half of a cut character or pasted Windows-1252."""
-    assert isinstance(error, UnicodeDecodeError)
-    body, start, end = error.object, error.start, error.end
-    if pair := _SURROGATE_PAIR.match(body, start):
-        halves = pair[0].decode("utf-8", "surrogatepass")
-        return halves.encode("utf-16", "surrogatepass").decode("utf-16"), pair.end()
-    lead = body[start]
-    if lead in b"\xc2\xc3":
-        cut = not body[end : end + 1].isupper()  # "SÃO" is whole.
-    elif lead in b"\xe2\xf0" and end - start > 1:
-        cut = True
-    else:
-        in_another_script = start > 0 and 0x80 <= body[start - 1] < 0xC0 <= lead
-        cut = (in_another_script or lead in b"\xe2\xf0") and bool(_CUT_MARK.match(body, end))
-    return "" if cut else "".join(CP1252[byte] for byte in body[start:end]), end
+    text = _SURROGATE_PAIR.sub(_emoji, body).decode("utf-8", "surrogateescape")
+    return _STRAY.sub(lambda byte: CP1252[ord(byte[0]) & 0xFF], _CUT_CHARACTER.sub("", text))
 
 
-codecs.register_error("youfeed-stray-bytes", _stray_bytes)
+def _emoji(pair: re.Match[bytes]) -> bytes:
+    halves = pair[0].decode("utf-8", "surrogatepass")
+    return halves.encode("utf-16", "surrogatepass").decode("utf-16").encode()

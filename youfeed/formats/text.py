@@ -28,11 +28,12 @@ _INVISIBLE = pattern(
 )
 _TRAIL = re.escape(CP1252[0x80:0xC0]) + "\x80-\x9f"
 # UTF-8 that was once read as Windows-1252: "cittÃ ", "lâ€™ora".
-# "IRMÃ”" is Portuguese, and the no-break space that ends "à" has often become a plain one.
-_MOJIBAKE = pattern(
-    f"Ã[€ˆ‰]|[ÂÃ](?<![A-Z]{{2}}.)[{_TRAIL}]|Ã(?<=[a-z].)(?: (?= )|(?![^\\s.,]))"
-    f"|â[€‚„\x80\x82\x84][{_TRAIL}]|ð[Ÿ\x9f][{_TRAIL}]{{2}}|Å[“’](?=[a-z])"
-)
+# "IRMÃ”" is Portuguese and "così…»" is Italian, so ftfy is not asked about those.
+_MOJIBAKE = pattern(f"Ã[€ˆ‰]|[Â-ß](?<![A-Z]{{2}}.)[{_TRAIL}]|[à-ô](?<![a-z][àèéìò])[{_TRAIL}]{{2}}")
+# The no-break space that ends such an "à" has often become a plain one, or been trimmed.
+_BROKEN_A = pattern(r"Ã(?<=[a-z].)(?: (?= )|(?![^ \t\r\n.,]))")
+# Among sound letters ftfy mends each one apart, which is slow.
+_MOST_MENDED_APART = 10
 
 
 class Paragraph(NamedTuple):
@@ -135,8 +136,7 @@ def unescape(text: str, times: int = 2) -> str:
 
 def tidy(text: str) -> str:
     if not text.isascii():
-        if "Ã" in text or "Â" in text or "â" in text or "ð" in text or "Å" in text:
-            text = _MOJIBAKE.sub(_reread, text)
+        text = _mended(text)
         if not unicodedata.is_normalized("NFC", text):
             # In short runs, as sorting combining marks takes the square of their number.
             text = _MARKS.sub(lambda run: unicodedata.normalize("NFC", run[0]), text)
@@ -192,11 +192,14 @@ def _character(match: re.Match[str]) -> str:
     return html.unescape(match[0]) if match[1][0] == "#" else html5.get(f"{match[1]};", match[0])
 
 
-def _reread(match: re.Match[str]) -> str:
-    if match[0] in ("Ã", "Ã "):
-        return "à"
-    raw = bytes(ord(c) if ord(c) < 256 else CP1252.index(c) for c in match[0])
-    return raw.decode("utf-8", "ignore")
+def _mended(text: str) -> str:
+    if "Ã" in text:
+        text = _BROKEN_A.sub("Ã\xa0", text)
+    if not (signs := len(_MOJIBAKE.findall(text))):
+        return text
+    from ftfy import fix_encoding  # Slow to import and seldom needed.
+
+    return fix_encoding(text, decode_inconsistent_utf8=signs <= _MOST_MENDED_APART)
 
 
 def _visible(match: re.Match[str]) -> str:
