@@ -7,7 +7,7 @@ from tests.stories.support import FERRY
 from tests.support.app import eventually
 from tests.support.sites import item, rss
 from youfeed import alerts, changes, users
-from youfeed.admin import takedowns
+from youfeed.admin import housekeeping, takedowns
 from youfeed.alerts import matcher
 from youfeed.alerts.rules.messages import LONGEST_BACK_OFF
 from youfeed.entries import Search
@@ -374,6 +374,23 @@ async def test_without_alerts_the_log_is_passed_over(app, papers):
     papers[0].publish(QUAKE)
     await app.poll()
     assert await changes.cursor_of(app.db, matcher.CONSUMER) == await changes.present(app.db)
+
+
+async def test_time_off_neither_loses_a_waiting_alert_nor_repeats_one(app, papers, receiver):
+    await alerts.add_alert(app.db, "anna", "terremoto")
+    receiver.answer(500)
+    papers[0].publish(QUAKE, key="norcia")
+    await app.poll()
+    del papers[0].items["norcia"]
+    papers[0].publish("Piscina chiusa")
+    papers[1].publish(SAME_QUAKE)
+    await store(app)
+    await app.let_pass(100 * 86400)
+    await housekeeping.expire(app.db, 90 * 86400)
+    await housekeeping.tidy(app.db)
+    await app.poll()
+    await recover(app, receiver)
+    assert receiver.alerts() == [("anna", QUAKE)]
 
 
 async def test_what_an_alert_fired_for_is_forgotten_after_a_month(app, papers):

@@ -40,7 +40,7 @@ async def test_children_are_watched_even_while_their_index_stays_the_same(app, s
     site["/2.xml"] = urlset("c")
     for _ in range(2):
         await app.poll()
-        await app.let_pass(100 * 86400)
+        await app.watch_for(100 * 86400)
     assert await app.titles() == ["Titolo a", "Titolo c"]
 
 

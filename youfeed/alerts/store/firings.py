@@ -119,12 +119,22 @@ async def sweep_firings(db: Database) -> None:
         WHERE NOT awaits_alerts((SELECT added_in FROM entries WHERE id = entry_id))
         """
     )
+    # Counted back from the oldest entry that is yet to be matched, as we may have been off since.
+    matched_until = await db.value(
+        """
+        SELECT least(now(), min(at)) FROM changes WHERE kind = 'added' AND (
+            number IS NULL OR number >= (SELECT number FROM consumers WHERE name = 'alerts')
+            OR id = ANY(ARRAY(SELECT added_in FROM slow_lane WHERE consumer = 'alerts'))
+        )
+        """
+    )
     while await db.by_key.execute(
         f"""
         DELETE FROM firings WHERE (alert_id, article) IN (
             SELECT alert_id, article FROM firings
-            WHERE fired_at < now() - interval '{_REMEMBERED_FOR}' LIMIT 5000
+            WHERE fired_at < $1::timestamptz - interval '{_REMEMBERED_FOR}' LIMIT 5000
         )
-        """
+        """,
+        matched_until,
     ):
         pass
