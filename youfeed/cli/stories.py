@@ -27,10 +27,15 @@ def list_stories(
     limit: Annotated[int, typer.Option(min=0, metavar="N", help="At most N; 0 is all.")] = 20,
     as_json: Json = False,
 ) -> None:
-    """Show each event once, with the headlines that report it: of the listed feeds, or a user's."""
+    """Show each event once, with the headlines that report it.
+
+    Without --user, of the listed feeds and those that admin follows.
+    """
 
     async def work(db: Database, settings: Settings) -> None:
-        found = await _first(db, users.Query(user, listed=user is None), order, limit)
+        found = await _first(
+            db, users.Query(user, listed=user is None, or_admins=user is None), order, limit
+        )
         if as_json:
             output.print_json([story.as_json(with_marks=user is not None) for story in found])
         elif found:
@@ -39,7 +44,7 @@ def list_stories(
         elif not settings.stories:
             output.say("No stories, as YOUFEED_STORIES is off.")
         elif user is None:
-            output.say("No recent stories in the listed feeds: --user U shows a user's.")
+            output.say("No recent stories in the listed feeds or admin's: --user U shows a user's.")
         else:
             output.say("No recent stories in this user's feeds.")
 
