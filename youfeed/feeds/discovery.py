@@ -90,7 +90,7 @@ class Discovery:
         key = _key("no feed", source)
         [past] = await fetch.recall_failures(self._db, [key])
         if past and not fresh:
-            raise Remembered(await self._no_feed(source, past), past, self._db.now())
+            raise await self._no_feed(source, past)
         try:
             found = await search.run(likely)
         except NoFeedFound as failure:
@@ -120,15 +120,18 @@ class Discovery:
         until = past.until if is_news else min(max(p.until for p in failure.recalled), past.until)
         oldest = min(recalled.at for recalled in failure.recalled)
         past = past._replace(at=oldest, until=max(until, failure.retry_at or until))
-        return Remembered(str(failure), past, now)
+        known = Remembered(failure.message, past, now)
+        known.origin = failure.origin
+        return known.offering_sitemap() if failure.has_sitemap else known
 
-    async def _no_feed(self, source: str, past: PastFailure) -> str:
+    async def _no_feed(self, source: str, past: PastFailure) -> Remembered:
         message = f"No feed found for {redact(source)}"
         if past.cause is not Cause.NOT_A_FEED:
             message += f": an address on the way {past.in_words}"
         if await names_a_sitemap(self._gate, readings(source)):
             message += f"; {SITEMAP_ADVICE}"
-        return message
+            return Remembered(message, past, self._db.now()).offering_sitemap()
+        return Remembered(message, past, self._db.now())
 
     async def _remember(self, key: str, answer: dict[str, object], lifetime: timedelta) -> None:
         now = self._db.now()

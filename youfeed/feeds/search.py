@@ -25,7 +25,7 @@ _LINKS_TRIED = 6
 _INDEX_PAGES = 2
 _REFRESHES = 3
 _STANDS_IN_THE_WAY = {*REFUSALS, *INTERRUPTIONS, Cause.DISALLOWED}
-SITEMAP_ADVICE = "it has a sitemap, which `youfeed add --sitemap` can follow instead"
+SITEMAP_ADVICE = "it has a sitemap, which can be followed instead"
 
 
 class NoFeedFound(FetchError):
@@ -203,9 +203,10 @@ class Search:
         # A page that is only remembered does not tell whether its feed's trouble may pass.
         is_hearsay = isinstance(errors[0], Remembered) and errors[0].cause is Cause.NOT_A_FEED
         may_pass = is_hearsay or any(map(_may_pass, errors)) or bool(others and others.may_pass)
+        has_sitemap = await names_a_sitemap(self._gate, self._probes.seen)
         failure = NoFeedFound(
             obstacle.cause if obstacle else Cause.NOT_A_FEED,
-            await self._in_words(obstacle),
+            self._in_words(obstacle, has_sitemap=has_sitemap),
             has_searched=self.has_searched,
             is_final=self.has_searched and not may_pass,
         )
@@ -215,9 +216,10 @@ class Search:
             failure.recalled.append(guesses)
         if obstacle:
             failure.retry_at, failure.status = obstacle.retry_at, obstacle.status
-        return failure
+            failure.origin = obstacle.origin
+        return failure.offering_sitemap() if has_sitemap else failure
 
-    async def _in_words(self, obstacle: FetchError | None) -> str:
+    def _in_words(self, obstacle: FetchError | None, *, has_sitemap: bool) -> str:
         first = self._probes.failed[0][0]
         tried = [
             f"{url.target if url.origin == first.origin and url != first else url} "
@@ -228,8 +230,8 @@ class Search:
             tried.append("its usual paths (a few minutes ago)")
         parts = [f"No feed found for {redact(self._source)}: tried {', '.join(tried)}"]
         if obstacle and not isinstance(obstacle, Remembered):
-            parts.append(str(obstacle).rstrip("."))
-        if await names_a_sitemap(self._gate, self._probes.seen):
+            parts.append(obstacle.message.rstrip("."))
+        if has_sitemap:
             parts.append(SITEMAP_ADVICE)
         elif not obstacle:
             parts.append("if you know the feed's own address, give that")
