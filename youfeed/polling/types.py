@@ -24,6 +24,7 @@ class OverShare(Busy):
 
     def __init__(self, message: str, retry_at: datetime, share: int) -> None:
         super().__init__(message, retry_at)
+        self.args = (message,)  # It is a feed's reason, and there is nobody to try again.
         self.share = share
 
 
