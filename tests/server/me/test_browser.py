@@ -66,7 +66,7 @@ async def test_every_page_passes_axe_and_fits_the_screen(
 async def test_a_newcomer_follows_from_the_catalogue_and_by_address(app, site, browse):
     site["a.test/feed.xml"] = rss("Prima notizia", title="Il Mattino")
     site["b.test/feed.xml"] = rss("Seconda notizia", title="La Sera")
-    await app.add(site.url(host="a.test"))
+    await app.add(site.url(host="a.test"), publish=True)
     page = await browse(locale="it-IT")
     await page.get_by_role("button", name="Segui Il Mattino").click()
     await expect(page.get_by_role("button", name="Non seguire più Il Mattino")).to_be_focused()
