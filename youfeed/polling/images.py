@@ -17,7 +17,7 @@ from youfeed.fetch.visit import Visit
 from youfeed.formats.pages import read_page
 from youfeed.polling.rules.decide import IMAGE_AGE
 from youfeed.polling.store import images
-from youfeed.settings import Settings
+from youfeed.settings import Network, Settings
 from youfeed.urls import Url
 
 _AT_ONCE = 16
@@ -75,14 +75,16 @@ class ImageLookups:
                 return await images.none_left(db, feed_id, wanted_until)
             entry_id, link = wanted
             is_ours = await images.mark(db, entry_id, looked_up=True)
-            if is_ours and not await _Lookup(db, self._gate, feed).run(entry_id, link):
+            lookup = _Lookup(db, self._gate, feed, self._allowed)
+            if is_ours and not await lookup.run(entry_id, link):
                 await images.mark(db, entry_id, looked_up=False)
                 break
         return None
 
 
 class _Lookup:
-    def __init__(self, db: Database, gate: Gate, feed: Feed) -> None:
+    def __init__(self, db: Database, gate: Gate, feed: Feed, allowed: tuple[Network, ...]) -> None:
+        self._allowed = allowed
         self._feed = feed
         self._db = db
         self._gate = gate
