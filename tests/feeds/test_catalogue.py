@@ -162,9 +162,11 @@ async def test_a_user_s_own_title_is_not_in_the_catalogue(app):
     assert (await feeds.listed_feed(app.db, 1)).title is None
 
 
-@pytest.mark.parametrize("merges", [False, True], ids=["move", "merge"])
-@pytest.mark.parametrize(("target", "is_listed"), [("/new", True), ("/new?member=7", False)])
-async def test_a_feed_stays_listed_unless_it_gains_a_query(app, site, merges, target, is_listed):
+@pytest.mark.parametrize(
+    ("merges", "target", "is_listed"),
+    [(False, "/new", True), (False, "/new?token=7", False), (True, "/new", False)],
+)
+async def test_a_feed_stays_listed_at_a_new_plain_address(app, site, merges, target, is_listed):
     site["/"], site["/feed.xml"], site[target] = html(alternate("/feed.xml")), rss("a"), rss("a")
     await app.add(site.url("/"))
     if merges:
@@ -175,14 +177,14 @@ async def test_a_feed_stays_listed_unless_it_gains_a_query(app, site, merges, ta
     ]
 
 
-@pytest.mark.parametrize(("entries", "feeds_left"), [(["public"], 1), (["public", "paid"], 2)])
-async def test_a_redirect_takes_no_private_entry_to_a_public_feed(app, site, entries, feeds_left):
+@pytest.mark.parametrize("entries", [["public"], ["public", "paid"]])
+async def test_a_redirect_takes_no_private_entry_to_a_public_feed(app, site, entries):
     site["/feed.xml"], site["/members?token=7"] = rss("public"), rss(*entries)
-    await app.add(site.url())
+    await app.add(site.url(), "bea")
     await app.add(site.url("/members?token=7"), "ada")
     await redirect_for_good(app, site, "/members?token=7", "/feed.xml")
-    assert len(await app.feeds()) == feeds_left
-    assert await app.titles(feed_id=1) == ["public"]
+    assert len(await app.feeds()) == 1
+    assert await app.titles(user="bea") == ["public"]
     assert await app.titles(user="ada") == sorted(entries)
 
 

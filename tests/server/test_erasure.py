@@ -43,8 +43,13 @@ async def use_every_feature(app, site):
     """A feature that keeps rows by `user_id` must be used here."""
     site[PRIVATE], site[f"/{SECRET}/old"] = PRIVATE_FEED, rss("old")
     site["/"], site["/feed.xml"] = html(alternate("/feed.xml")), rss("public")
-    await app.add(site.url("/"), NAME)
-    feed_id = await app.add(site.url(PRIVATE), NAME)
+    for user in ("admin", NAME):
+        await app.add(site.url("/"), user)
+    site[f"/{SECRET}/moved"] = PRIVATE_FEED
+    feed_id = await app.add(site.url(f"/{SECRET}/moved"), NAME)
+    site[f"/{SECRET}/moved"] = redirect(PRIVATE)
+    for _ in range(3):
+        await app.poll(feed_id)
     await users.unfollow(app.db, NAME, await app.add(site.url(f"/{SECRET}/old"), NAME))
     with pytest.raises(FetchError):
         await app.add(site.url(f"/mistyped/{SECRET}.xml"), NAME)

@@ -78,6 +78,7 @@ async def test_marking_all_read_spares_what_came_later_with_an_older_date(app, s
         "unread": 3,
         "feeds": {"1": 2, "2": 2},
         "folders": {"Italia": 3, "Italia / Nord": 2},
+        "capped": False,
     }
     moment = await as_of(app)
     site["/1"] = rss("a", "b", item("d", age=90_000))

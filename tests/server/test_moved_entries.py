@@ -105,6 +105,13 @@ async def test_a_listed_feed_takes_its_entries_to_a_new_address(app, site):
     assert await app.titles(feed_id=paper, listed=True) == ["earlier", "later"]
 
 
+async def test_a_move_seen_when_adding_renames_the_feed(app, site):
+    await app.import_(site.url("/old"), publish=True)
+    site["/old"], site["/new"] = redirect("/new"), rss("a")
+    assert await app.add(site.url("/old"), "ada") == 1
+    assert await app.titles(feed_id=1, listed=True) == ["a"]
+
+
 async def test_a_planted_entry_does_not_hide_the_real_one(app, site):
     site["/own"] = rss(item("next", title="false"))
     await app.add(site.url("/own"), "ada")
@@ -119,6 +126,21 @@ async def test_a_planted_entry_does_not_hide_the_real_one(app, site):
     assert (await feeds.by_id(app.db, paper)).description.ambiguous == ()
     assert await entries.expire(app.db, app.db.now()) == 1
     assert await app.titles(user="bea", read=False) == ["next"]
+
+
+async def test_a_restricted_entry_gives_way_when_the_feed_publishes_it(app, site):
+    await newspaper(app, site, "public")
+    site["/own"] = rss("early")
+    old = await app.add(site.url("/own"), "ada")
+    early = (await ids(app, "ada"))["early"]
+    await app.move(old, site.url("/paper"))
+    await users.mark_all_read(app.db, "ada", as_of := await users.present(app.db))
+    site["/paper"] = rss("early", "public")
+    await app.poll()
+    assert await app.titles(user="ada", read=True) == ["early", "public"]
+    assert await app.titles(user="ada", since=as_of) == []
+    assert await app.titles(user="bea", since=as_of) == ["early"]
+    assert len(await users.entries_by_id(app.db, "ada", [early])) == 1
 
 
 async def test_too_many_entries_are_not_merged_into_a_feed(app, site, monkeypatch):
@@ -137,6 +159,9 @@ async def test_erasing_the_last_of_its_readers_deletes_an_entry_and_its_address(
     for user in ("ada", "eva"):
         await app.add(site.url("/arcano"), user)
     await redirect_for_good(app, site, "/arcano", "/paper")
+    assert (await (await app.http.get("/v1/users/ada")).json())["old_addresses"] == [
+        site.url("/arcano")
+    ]
     await app.http.delete("/v1/users/ada")
     await app.add(site.url("/paper"), "ada")
     assert await app.titles(user="ada") == ["public"]
@@ -297,7 +322,8 @@ class Strangers:
         shown += [await client.get("subscription/list")]
         shown += [await client.post("stream/items/contents", i=known["entry_id"] or [1])]
         reader = await Reader.signed_in(app, user)
-        pages = ["", "/latest", "/saved", "/sources", "/catalogue"]
+        pages = ["", "/latest", "/saved", "/sources", "/catalogue", "/data.json"]
+        pages += ["/search?q=terremoto"]
         pages += [f"/catalogue/{feed_id}" for feed_id in known["feed_id"]]
         pages += [f"/stories/{story_id}" for story_id in known["story_id"]]
         shown += [(await reader.get(f"/me{page}")).text for page in pages]

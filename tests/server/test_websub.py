@@ -123,3 +123,15 @@ async def test_a_hub_that_grants_no_time_is_asked_ever_less_often(app, hub):
     await app.db.execute("UPDATE websub SET failures = 8")
     await hub.challenge(lease_seconds=0)
     assert await app.db.value("SELECT due_at > now() + interval '100 seconds' FROM websub")
+
+
+async def test_the_hub_of_an_old_address_cannot_push_to_the_new_one(app, hub, site):
+    assert await hub.challenge()
+    site["/new"] = rss("a", channel=f'<atom:link rel="hub" href="{site.url("/other")}"/>')
+    former = await app.services.websub.subscription_at(hub.callback.rpartition("/")[2])
+    await app.move(1, site.url("/new"))
+    await eventually(lambda: site.requests("/other"))
+    body = rss("planted").encode()
+    signature = hmac.new(former.secret.encode(), body, "sha256").hexdigest()
+    await app.services.websub.receive(former, body, f"sha256={signature}", None)
+    assert await app.titles() == ["a", "b"]

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from tests.support.sites import item, rss
-from youfeed import users
+from youfeed import feeds, users
 from youfeed.users.store import candidates, counts
 
 USERS = ("ada", "bea")
@@ -61,6 +61,7 @@ class World:
             path = f"/{number}"
             self.site[path] = rss()
             feed = await self.app.add(self.site.url(path))
+            await feeds.set_listed(self.db, feed, True)
             self.paths[feed], self.items[feed] = path, []
             await self.publish(feed)
         for user in USERS * 3:

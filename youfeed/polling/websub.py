@@ -87,6 +87,9 @@ class WebSub:
         document = None
         # Asked anew whenever the feed has changed under us, as its host may have opted out.
         while feed := await self._wanting_pushes(subscription.feed_id):
+            if not _is_current(subscription, feed):
+                log.warning("push_ignored", feed=feed.id, reason="former hub or topic")
+                return
             try:
                 url = Url.parse(feed.url)
                 document = document or await parse(self._settings, body, url, content_type)
@@ -108,7 +111,7 @@ class WebSub:
         feed = await self._wanting_pushes(subscription.feed_id)
         if feed and (hub_url := feed.description.hub_url):
             topic_url = feed.description.topic_url
-            if (subscription.hub_url, subscription.topic_url) != (hub_url, topic_url):
+            if not _is_current(subscription, feed):
                 # A former hub finds its callback gone, and its lease runs out.
                 await websub.stop_trusting(db, feed.id)
                 callback, secret = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
@@ -176,6 +179,12 @@ class WebSub:
 
     def _in(self, seconds: float) -> datetime:
         return self._db.now() + timedelta(seconds=seconds)
+
+
+def _is_current(subscription: Subscription, feed: Feed) -> bool:
+    """The hub of a feed's old address has no say in what the new one publishes."""
+    named = feed.description
+    return (subscription.hub_url, subscription.topic_url) == (named.hub_url, named.topic_url)
 
 
 def _is_signed(subscription: Subscription, body: bytes, signature: str) -> bool:

@@ -96,6 +96,8 @@ class Following:
                 is_new = await subscriptions.follow(self._db, user, feed_id, most)
             else:
                 assert best.response and best.document
+                # First, so that a feed at an old address is renamed, and not merged into a new one.
+                await self._mover.point_at(best.url, best.old_urls)
                 reading = of_document(best.response, best.document)
                 feed_id, is_new, new_entries = await self._adopt(
                     user, best.url, Kind.FEED, reading, most
@@ -125,6 +127,7 @@ class Following:
             is_new = await subscriptions.follow(self._db, user, found.id)
             return Followed(await self._summary(user, found.id), is_new)
         url, first = found
+        await self._mover.point_at(url, moved_from(first.response.redirects))
         feed_id, is_new, new_entries = await self._adopt(user, url, Kind.SITEMAP, first, None)
         await self._mover.point_at(url, moved_from(first.response.redirects))
         return Followed(await self._summary(user, feed_id), is_new, new_entries)

@@ -79,21 +79,7 @@ async def merge(connection: Connection, feed_id: int, survivor: int, audience: i
     `audience` is the feed's followers, to whom the survivor's copy is then no news.
     """
     kept = await doubles(connection, feed_id, survivor)
-    await connection.execute(
-        """
-        WITH double AS (SELECT * FROM unnest($1::bigint[], $2::bigint[]) AS double (id, kept)),
-        earlier AS (
-            UPDATE old_entry_ids SET entry_id = kept FROM double WHERE entry_id = double.id
-        )
-        INSERT INTO old_entry_ids (id, entry_id, audience, added_as)
-        SELECT e.id, kept, $3, CASE WHEN added.id IS NULL THEN 0 ELSE added.number END
-        FROM double JOIN entries e USING (id) LEFT JOIN changes added ON added.id = e.added_in
-        """,
-        list(kept),
-        list(kept.values()),
-        audience,
-    )
-    await delete(connection, list(kept))
+    await _give_way(connection, kept, audience)
     await connection.execute(
         """
         WITH moved AS (DELETE FROM takedown_sightings WHERE feed_id = $1 RETURNING *)
@@ -113,6 +99,56 @@ async def merge(connection: Connection, feed_id: int, survivor: int, audience: i
         feed_id,
         survivor,
     )
+
+
+async def drop_superseded(connection: Connection, feed_ids: Sequence[int]) -> None:
+    """A restricted entry gives way once its feed publishes the same for all, as in a merge.
+
+    One that is saved, or that an alert waits to tell of, stays beside it.
+    """
+    rows = await connection.fetch(
+        """
+        SELECT old.id, new.id, carry_marks(old.whole, new) FROM (
+            SELECT feed FROM unnest($1::bigint[]) AS feed
+            WHERE (SELECT true FROM old_urls WHERE feed_id = feed LIMIT 1) OFFSET 0
+        ) AS moved
+        JOIN entries new ON feed_id = feed AND missing_since IS NULL AND audience IS NULL,
+        LATERAL (
+            SELECT id, e AS whole FROM entries e
+            WHERE title_key = new.title_key AND missing_since IS NOT NULL
+              AND feed_id + 0 = feed AND audience + 0 IS NOT NULL
+              AND link_key IS NOT DISTINCT FROM new.link_key
+              AND (guid_key + 0 = new.guid_key
+                   OR content_key = new.content_key AND dated_at IS NOT DISTINCT FROM new.dated_at)
+              AND (SELECT true FROM saved WHERE entry_id = e.id LIMIT 1) IS NULL
+              AND (SELECT true FROM outbox WHERE entry_id = e.id LIMIT 1) IS NULL
+            FOR UPDATE
+        ) AS old
+        """,
+        feed_ids,
+    )
+    if rows:
+        await _give_way(connection, {row[0]: row[1] for row in rows}, None)
+
+
+async def _give_way(connection: Connection, kept: dict[int, int], audience: int | None) -> None:
+    """Delete the keys of `kept`, whose ids name its values from now on."""
+    await connection.execute(
+        """
+        WITH double AS (SELECT * FROM unnest($1::bigint[], $2::bigint[]) AS double (id, kept)),
+        earlier AS (
+            UPDATE old_entry_ids SET entry_id = kept FROM double WHERE entry_id = double.id
+        )
+        INSERT INTO old_entry_ids (id, entry_id, audience, added_as)
+        SELECT e.id, kept, coalesce(e.audience, $3),
+               CASE WHEN added.id IS NULL THEN 0 ELSE added.number END
+        FROM double JOIN entries e USING (id) LEFT JOIN changes added ON added.id = e.added_in
+        """,
+        list(kept),
+        list(kept.values()),
+        audience,
+    )
+    await delete(connection, list(kept))
 
 
 async def leave_audiences(connection: Connection, user: str) -> list[str]:

@@ -9,6 +9,7 @@ from youfeed.changes import Kind
 from youfeed.db.database import Connection, Database, as_json
 from youfeed.entries.rules.identity import Changes, Fresh
 from youfeed.entries.rules.search import Wording
+from youfeed.entries.store.merging import drop_superseded
 from youfeed.entries.types import BACKLOG_AGE
 from youfeed.formats.types import Entry
 
@@ -119,6 +120,8 @@ async def write(connection: Connection, intakes: Sequence[Intake]) -> None:
     for statement, rows in ((_ADD, new), (_DEPART, departed), (_SHARE, shared)):
         if rows:
             await connection.execute(statement, *zip(*rows, strict=True))
+    if new:
+        await drop_superseded(connection, [one.feed_id for one in intakes if one.changes.new])
 
 
 async def add_image(db: Database, entry_id: int, image_url: str) -> None:

@@ -101,6 +101,9 @@ class Mover:
                 await _carry_settings(connection, feed, other)
             if by_operator:
                 await _carry_listing(connection, feed, other)
+            elif is_listed:  # The survivor may be somebody's own, so it is only suggested.
+                sql = "UPDATE feeds SET is_discovered = true WHERE id = $1"
+                await connection.execute(sql, survivor)
             for hook in self._on_merge:
                 await hook(connection, feed.id, survivor)
             await entries.merge(connection, feed.id, survivor, audience)

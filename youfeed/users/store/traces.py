@@ -83,7 +83,11 @@ async def export(connection: Connection, user: str) -> dict[str, Any]:
     typed = await connection.fetch(
         "SELECT url, typed_at FROM typed_addresses WHERE user_id = $1 ORDER BY id", user
     )
+    moved = await connection.fetch(
+        "SELECT private_url FROM audiences WHERE user_id = $1 AND private_url IS NOT NULL", user
+    )
     return {
+        "old_addresses": [shown(row[0]) for row in moved],
         "former_subscriptions": [{"feed_id": row[0], "url": shown(row[1])} for row in former],
         "typed_addresses": [dict(row) for row in typed],
     }
