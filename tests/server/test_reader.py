@@ -11,6 +11,7 @@ from youfeed.admin import actions
 from youfeed.server import tasks
 from youfeed.server.application import OPERATIONS
 from youfeed.server.v1 import subscriptions
+from youfeed.users import lists
 
 ADA = "/v1/users/ada"
 
@@ -100,7 +101,8 @@ async def test_a_slow_site_gets_202_and_too_many_get_429(app, site, monkeypatch)
 
 
 async def test_a_user_has_a_limit_of_subscriptions(app, site, monkeypatch):
-    monkeypatch.setattr(subscriptions, "MAX_SUBSCRIPTIONS", 1)
+    for module in (subscriptions, lists):
+        monkeypatch.setattr(module, "MAX_SUBSCRIPTIONS", 1)
     site["*"] = rss("a")
     await app.add(site.url("/1"), "ada")
     await problem(app.http.post(f"{ADA}/subscriptions", json={"url": site.url("/2")}), 422)

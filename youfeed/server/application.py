@@ -5,27 +5,26 @@ import errno
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import cache
+from functools import cache, partial
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from youfeed import log
-from youfeed.admin.keys import KeyChecker
 from youfeed.app import App
 from youfeed.db import keyvalue
 from youfeed.errors import UsageError, YoufeedError
 from youfeed.scheduler import Scheduler
-from youfeed.server import access, assets, greader, problems, services
-from youfeed.server.clients import Doorway
+from youfeed.server import assets, greader, problems
+from youfeed.server.context import Call, Guard, Server
 from youfeed.server.dashboard import routes as dashboard
 from youfeed.server.me import routes as me
-from youfeed.server.overload import LoadShedder
+from youfeed.server.overload import to_the_end
 from youfeed.server.problems import Refusal
 from youfeed.server.public import routes as public
-from youfeed.server.routing import Guard, Mount, Operation, anyone
-from youfeed.server.tasks import TASKS, BackgroundTasks
+from youfeed.server.routing import Route, Routes
 from youfeed.server.v1 import (
+    access,
     accounts,
     alerts,
     catalogue,
@@ -43,65 +42,44 @@ from youfeed.server.v1 import (
 from youfeed.settings import Settings
 
 OPERATIONS = [
-    *accounts.operations,
-    *alerts.operations,
-    *catalogue.operations,
-    *changes.operations,
-    *discovery.operations,
-    *marks.operations,
-    *monitoring.operations,
-    *passwords.operations,
-    *stories.operations,
-    *subscriptions.operations,
-    *takedowns.operations,
-    *timelines.operations,
-    *webhooks.operations,
-]
-MOUNTS = [
-    Mount(assets.routes, anyone),
-    Mount(dashboard.routes, dashboard.guard),
-    Mount(me.routes, me.guard),
-    Mount(public.routes, anyone),
-    *greader.MOUNTS,
+    *accounts.routes,
+    *alerts.routes,
+    *catalogue.routes,
+    *changes.routes,
+    *discovery.routes,
+    *marks.routes,
+    *monitoring.routes,
+    *passwords.routes,
+    *stories.routes,
+    *subscriptions.routes,
+    *takedowns.routes,
+    *timelines.routes,
+    *webhooks.routes,
 ]
 _SHORTEST_TOKEN = 16
-_GUARDS = web.AppKey("guards", dict[web.AbstractRoute, Guard])
+
+routes = Routes()
 
 
 @asynccontextmanager
-async def listening(built: App, scheduler: Scheduler) -> AsyncIterator[str]:
+async def listening(app: App, scheduler: Scheduler) -> AsyncIterator[str]:
     """Yields the server's address."""
-    app, settings, db = _application(), built.settings, built.db
+    settings = app.settings
     _check_token(settings)
-    app[services.SETTINGS] = settings
-    app[services.DB] = db
-    app[services.METRICS] = built.metrics
-    app[services.SCHEDULER] = scheduler
-    app[services.FOLLOWING] = built.following
-    app[services.USER_DATA] = built.user_data
-    app[services.DISCOVERY] = built.discovery
-    app[services.AUDITOR] = built.auditor
-    app[services.MOVER] = built.mover
-    app[services.POLL_FEED] = built.poll_feed
-    app[services.WEBSUB] = built.websub
-    app[services.SIGNER] = built.gate.signer
-    app[services.TOKEN] = settings.api_token or await keyvalue.api_token(db)
-    app[services.SHEDDER] = LoadShedder(built.metrics)
-    app[services.DOORWAY] = Doorway()
-    app[services.KEYS] = KeyChecker(db)
-    app[TASKS] = BackgroundTasks(db)
-    app[changes.WATCHER] = watcher = changes.Watcher(db)
+    server = Server(app, scheduler, settings.api_token or await keyvalue.api_token(app.db))
     # It logs a traceback for each malformed request, which is no news on the open internet.
     logging.getLogger("aiohttp.server").setLevel(logging.CRITICAL)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2, handler_cancellation=True)
+    runner = web.AppRunner(
+        _application(server), access_log=None, shutdown_timeout=2, handler_cancellation=True
+    )
     await runner.setup()
-    watching = asyncio.create_task(watcher.watch())
+    watching = asyncio.create_task(server.watcher.watch())
     try:
         yield await _bind(runner, *settings.listen)
     finally:
         watching.cancel()
-        await watcher.close()
-        await app[TASKS].finish(grace=settings.timeout)
+        await server.watcher.close()
+        await server.tasks.finish(grace=settings.timeout)
         await runner.cleanup()
 
 
@@ -131,42 +109,49 @@ async def _bind(runner: web.AppRunner, host: str, port: int) -> str:
     return f"http://{name}:{runner.addresses[0][1]}/"
 
 
-def _application() -> web.Application:
-    app = web.Application(middlewares=[_as_problems, _admit])
+def _application(server: Server) -> web.Application:
+    doors: list[tuple[Guard, list[Route]]] = [
+        (_anyone, [*assets.routes, *public.routes, *greader.access.login, *routes]),
+        (dashboard.guard, dashboard.routes),
+        (me.guard, me.routes),
+        (greader.access.guard, greader.routes),
+        (access.guard, OPERATIONS),
+    ]
+    app = web.Application(middlewares=[web.middleware(partial(_as_problems, server))])
     app.on_response_prepare.append(_harden)
-    app[_GUARDS] = {}
-    document = Mount([web.get("/openapi.json", _openapi)], anyone)
-    for mount in (*MOUNTS, document, *map(_mount_of, OPERATIONS)):
-        known = set(app.router.routes())
-        app.add_routes(mount.routes)
-        # What `add_routes` returns lacks the HEAD route that comes with each GET.
-        app[_GUARDS] |= dict.fromkeys(set(app.router.routes()) - known, mount.guard)
+    for guard, table in doors:
+        for route in table:
+            # aiohttp's own pattern would turn away a user's name with a brace in it.
+            path = route.path.replace("{user}", "{user:[^/]+}")
+            handle = partial(_admit, server, guard, route)
+            if route.method == "GET":
+                app.router.add_get(path, handle, allow_head=route.allow_head)
+            else:
+                app.router.add_route(route.method, path, handle)
     return app
 
 
-def _mount_of(operation: Operation) -> Mount:
-    # aiohttp's own pattern would turn away a user's name with a brace in it.
-    path = operation.path.replace("{user}", "{user:[^/]+}")
-    guard = access.guard(operation.scope) if operation.scope else anyone
-    return Mount([web.route(operation.method, path, operation.handle)], guard)
+async def _admit(
+    server: Server, guard: Guard, route: Route, request: web.Request
+) -> web.StreamResponse:
+    return await guard(Call(server, request, route))
 
 
-@web.middleware
-async def _admit(request: web.Request, handler: Handler) -> web.StreamResponse:
-    if request.match_info.http_exception:
-        if dashboard.is_browsing(request):
-            return await dashboard.elsewhere(request)
-        # A stranger does not learn which routes exist.
-        await access.authenticate(request)
-        return await handler(request)
-    return await request.app[_GUARDS][request.match_info.route](request, handler)
+async def _anyone(call: Call) -> web.StreamResponse:
+    return await to_the_end(call.route.handler(call))
 
 
-@web.middleware
-async def _as_problems(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def _as_problems(
+    server: Server, request: web.Request, handler: Handler
+) -> web.StreamResponse:
     error: YoufeedError
     headers = {}
     try:
+        if request.match_info.http_exception:
+            call = Call(server, request, dashboard.NOWHERE)
+            if dashboard.is_browsing(request):
+                return await dashboard.elsewhere(call)
+            await access.authenticate(call)  # A stranger does not learn which routes exist.
         return await handler(request)
     except YoufeedError as expected:
         error = expected
@@ -177,7 +162,7 @@ async def _as_problems(request: web.Request, handler: Handler) -> web.StreamResp
     except Exception:
         log.bug("request_crashed", method=request.method, route=str(request.match_info.route))
         error = problems.crash()
-    response = problems.response(problems.document(error, request.app[services.DB].now()))
+    response = problems.response(problems.document(error, server.app.db.now()))
     response.headers.update(headers)
     return response
 
@@ -188,7 +173,8 @@ async def _harden(_: web.Request, response: web.StreamResponse) -> None:
     response.headers["Server"] = "youfeed"
 
 
-async def _openapi(_: web.Request) -> web.Response:
+@routes.add("GET", "/openapi.json")
+async def _openapi(_: Call) -> web.Response:
     return web.json_response(text=await asyncio.to_thread(_openapi_document))
 
 

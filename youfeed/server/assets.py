@@ -9,10 +9,12 @@ from typing import NamedTuple
 from aiohttp import web
 
 from youfeed.errors import NotFound
+from youfeed.server.context import Call
+from youfeed.server.routing import Routes
 
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
-routes = web.RouteTableDef()
+routes = Routes()
 
 
 class _Asset(NamedTuple):
@@ -26,12 +28,12 @@ def url(name: str) -> str:
     return f"/static/{name}?v={_assets()[name].version}"
 
 
-@routes.get("/static/{name}")
-async def serve(request: web.Request) -> web.Response:
-    if not (asset := _assets().get(request.match_info["name"])):
+@routes.add("GET", "/static/{name}")
+async def serve(call: Call) -> web.Response:
+    if not (asset := _assets().get(call.request.match_info["name"])):
         raise NotFound("There is no such file.")
     # During an upgrade, a page of one release may ask a process of another.
-    is_wanted = request.query.get("v") == asset.version
+    is_wanted = call.request.query.get("v") == asset.version
     return web.Response(
         body=asset.body,
         content_type=asset.content_type,

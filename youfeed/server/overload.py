@@ -36,6 +36,7 @@ class Traffic(Enum):
     # An RSS app's read: large and in the background, and it fails the whole sync if turned away.
     SYNC = auto()
     WRITE = auto()
+    UNQUEUED = auto()
 
     @staticmethod
     def of(request: web.Request) -> "Traffic":
@@ -114,6 +115,8 @@ class LoadShedder:
         is_timed: bool = True,
     ) -> T:
         """When its client goes, a request is cancelled, unless it is a write that has begun."""
+        if traffic is Traffic.UNQUEUED:
+            return await to_the_end(work())
         share = None
         if user and not (share := self._shares.get(user)):
             share = self._shares[user] = Share()
@@ -124,9 +127,9 @@ class LoadShedder:
                 raise self._refusal("Too many requests are waiting")
             is_write = traffic is Traffic.WRITE
             seconds = LONGEST_STATEMENT if is_timed and not is_write else None
-            context.enter_context(within(Allowance(share and share.connections, seconds)))
+            context.enter_context(within(Allowance(share.connections if share else None, seconds)))
             context.callback(_HELD.reset, _HELD.set((share, places)))
-            context.callback(threads.TURN.reset, threads.TURN.set(share and share.thread))
+            context.callback(threads.TURN.reset, threads.TURN.set(share.thread if share else None))
             return await (to_the_end(work()) if is_write else work())
 
     def _refusal(self, cause: str) -> Refusal:
@@ -141,7 +144,7 @@ def waiting_for_a_site() -> Iterator[Share | None]:
     places.close()
     # Apart from the user's other requests and with no time limit, as what a site says to us
     # must be written down at once, and others may be waiting for the same answer.
-    with within(Allowance(share and share.connections_for_sites)):
+    with within(Allowance(share.connections_for_sites if share else None)):
         yield share
 
 

@@ -1,44 +1,29 @@
-"""Two ways to add routes, and neither works without saying who may use them.
+"""The one way to declare a route, for the API, the apps and the pages alike.
 
-The JSON API is a table of operations, from which come both its routes and the OpenAPI document.
-Pages and other protocols are mounts: a group of routes behind a guard of their own.
-
-aiohttp-pydantic does not do this job. It cannot refuse an unknown parameter, it refuses an empty
-one such as `limit=`, and it answers 500 to a body that is not UTF-8 or is nested too deep.
+A module has a table of `Routes`, and `application.py` puts each table behind a guard. The OpenAPI
+document is written from the API's tables.
 """
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
-from aiohttp import typedefs, web
-from pydantic import BaseModel, ConfigDict, ValidationError
+from aiohttp import web
+from pydantic import BaseModel, ConfigDict
 
 from youfeed.admin.types import Scope
-from youfeed.display import printable, size, to_json
-from youfeed.server.overload import to_the_end
+from youfeed.display import size, to_json
+from youfeed.server.overload import Traffic
 from youfeed.server.problems import Refusal
 
 MAX_JSON_BODY = 16 * 1024
 
+# It is given the `Call`. One of the API also gets its parameters, and then its JSON body.
 Handler = Callable[..., Awaitable[web.StreamResponse]]
 H = TypeVar("H", bound=Handler)
 # A model for JSON, a media type for anything else, or None for no body.
 Content = type[BaseModel] | str | None
-# Calls the handler for a request that may come in, and answers or raises for any other.
-Guard = Callable[[web.Request, typedefs.Handler], Awaitable[web.StreamResponse]]
-
-
-@dataclass(frozen=True)
-class Mount:
-    routes: Iterable[web.AbstractRouteDef]
-    guard: Guard
-
-
-async def anyone(request: web.Request, handler: typedefs.Handler) -> web.StreamResponse:
-    """The guard of public routes."""
-    return await to_the_end(handler(request))
 
 
 class Body(BaseModel):
@@ -48,14 +33,19 @@ class Body(BaseModel):
 
 
 @dataclass(frozen=True)
-class Operation:
+class Route:
     method: str
     path: str
     handler: Handler
-    responses: Mapping[int, Content]
-    # None opens it to anyone.
-    scope: Scope | None
-    # Path and query parameters. The handler gets them, and then a JSON body, after the request.
+    # Where the method and the query do not tell.
+    traffic: Traffic | None = None
+    allow_head: bool = True
+    # For the dashboard: the page that shows the form again, with what was typed, after a failure.
+    form_on: Handler | None = None
+    # The rest is for the API. A scope of None opens it to anyone.
+    scope: Scope | None = Scope.ADMIN
+    responses: Mapping[int, Content] = field(default_factory=dict)
+    # Of the path and the query.
     parameters: type[BaseModel] | None = None
     body: Content = None
     max_body: int = MAX_JSON_BODY
@@ -69,67 +59,24 @@ class Operation:
         names = self.parameters.model_fields if self.parameters else ()
         return [name for name in names if f"{{{name}}}" not in self.path]
 
-    async def handle(self, request: web.Request) -> web.StreamResponse:
-        self._refuse_unknown(name for name, _ in request.query.items())
-        if not self.body and request.body_exists:
-            await _refuse_body(request)
-        arguments = []
-        try:
-            if self.parameters:
-                query = {name: value for name, value in request.query.items() if value}
-                arguments.append(self.parameters.model_validate(query | dict(request.match_info)))
-            if isinstance(self.body, type):
-                arguments.append(
-                    self.body.model_validate_json(await read_body(request, self.max_body))
-                )
-        except ValidationError as error:
-            raise _refusal(error) from None
-        return await self.handler(request, *arguments)
 
-    def _refuse_unknown(self, names: Iterable[str]) -> None:
-        seen = set()
-        for name in names:
-            if name not in self.query_names:
-                known = ", ".join(self.query_names) or "none"
-                detail = f"{name[:50]} is not a parameter of this route, which takes {known}."
-                raise Refusal(422, "bad_request", printable(detail))
-            if name in seen:
-                raise Refusal(422, "bad_request", f"{name} may be given only once.")
-            seen.add(name)
+class Routes(list[Route]):
+    """Options are the fields of `Route`. Those that are given here hold for the whole table."""
 
+    def __init__(self, prefix: str = "", **options: Any) -> None:
+        self._prefix = prefix
+        self._options = options
 
-class Operations(list[Operation]):
     def add(
-        self,
-        method: str,
-        path: str,
-        responses: Mapping[int, Content],
-        *,
-        scope: Scope | None,
-        **more: Any,
+        self, methods: str, path: str, responses: Mapping[int, Content] = {}, **options: Any
     ) -> Callable[[H], H]:
+        options = self._options | options | {"responses": responses}
+
         def register(handler: H) -> H:
-            self.append(Operation(method, path, handler, responses, scope, **more))
+            self.extend(Route(m, self._prefix + path, handler, **options) for m in methods.split())
             return handler
 
         return register
-
-
-async def _refuse_body(request: web.Request) -> None:
-    # Some clients send an empty object with every POST, and it says nothing.
-    if (await read_body(request, MAX_JSON_BODY)).strip() not in (b"", b"{}"):
-        raise Refusal(422, "bad_request", "This route takes no body: see /openapi.json.")
-
-
-def _refusal(error: ValidationError) -> Refusal:
-    first = error.errors()[0]
-    subject = ".".join(map(str, first["loc"]))[:100] or "The body"
-    if first["type"] == "extra_forbidden":
-        detail = f"{subject} is not a field of this route: see /openapi.json."
-    else:
-        detail = f"{subject} is not valid: {first['msg'].removeprefix('Value error, ')}."
-    status = 400 if first["type"] == "json_invalid" else 422
-    return Refusal(status, "bad_request", printable(detail))
 
 
 async def read_body(request: web.Request, limit: int) -> bytes:

@@ -1,4 +1,4 @@
-"""Sessions as browsers hold them, and forms that only our own pages can send."""
+"""Who is calling, by a session, a key or the token, and forms that only our own pages can send."""
 
 import hmac
 from collections.abc import Awaitable
@@ -9,14 +9,14 @@ from urllib.parse import parse_qsl
 from aiohttp import web
 from multidict import MultiDict
 
+from youfeed.admin.types import Scope
 from youfeed.display import size
 from youfeed.errors import FormatError
-from youfeed.server.clients import Client
+from youfeed.server.context import Call
 from youfeed.server.problems import Refusal
 from youfeed.server.routing import MAX_JSON_BODY, read_body
-from youfeed.server.services import DB, DOORWAY, SETTINGS, TOKEN
 from youfeed.units import DAY
-from youfeed.users import accounts
+from youfeed.users import accounts, lists
 from youfeed.users.accounts import Kind, Session, WrongPassword
 
 
@@ -27,12 +27,12 @@ class Cookie:
     path: str
     same_site: str
 
-    async def session(self, request: web.Request) -> Session | None:
-        if not (token := request.cookies.get(self.name)):
+    async def session(self, call: Call) -> Session | None:
+        if not (token := call.request.cookies.get(self.name)):
             return None
-        return await find(request, self.kind, token)
+        return await find(call, self.kind, token)
 
-    def give(self, request: web.Request, response: web.StreamResponse, session: Session) -> None:
+    def give(self, call: Call, response: web.StreamResponse, session: Session) -> None:
         response.set_cookie(
             self.name,
             session.token,
@@ -40,12 +40,12 @@ class Cookie:
             path=self.path,
             httponly=True,
             samesite=self.same_site,
-            secure=client_of(request).is_https,
+            secure=call.client.is_https,
         )
 
-    async def end(self, request: web.Request, response: web.StreamResponse) -> None:
-        if session := await self.session(request):
-            await accounts.sign_out(request.app[DB], session, request.app[TOKEN])
+    async def end(self, call: Call, response: web.StreamResponse) -> None:
+        if session := await self.session(call):
+            await accounts.sign_out(call.db, session, call.server.token)
         response.del_cookie(self.name, path=self.path)
 
 
@@ -54,36 +54,30 @@ OPERATOR = Cookie(Kind.OPERATOR, "youfeed_session", "/", "Strict")
 READER = Cookie(Kind.READER, "youfeed_reader", "/me", "Lax")
 
 
-def client_of(request: web.Request) -> Client:
-    return Client.of(request, request.app[SETTINGS].trusted_proxies)
-
-
-async def find(request: web.Request, kind: Kind, token: str) -> Session | None:
+async def find(call: Call, kind: Kind, token: str) -> Session | None:
     """An unknown token counts as no guess: its holder must get the 401 that asks to sign in."""
-    app = request.app
-    with app[DOORWAY].line_of(client_of(request)):
-        return await accounts.find_session(app[DB], kind, token, app[TOKEN])
+    with call.server.doorway.line_of(call.client):
+        return await accounts.find_session(call.db, kind, token, call.server.token)
 
 
-async def sign_in(request: web.Request, kind: Kind, user: str, password: str) -> Session:
+async def sign_in(call: Call, kind: Kind, user: str, password: str) -> Session:
     """A reader's or an app's. Raises WrongPassword, or a refusal after many of those."""
 
     async def as_trimmed_or_typed() -> Session:
         if user != user.strip():  # A slip, unless the API has named a user so.
             with suppress(WrongPassword):
-                return await accounts.sign_in(request.app[DB], kind, user.strip(), password)
-        return await accounts.sign_in(request.app[DB], kind, user, password)
+                return await accounts.sign_in(call.db, kind, user.strip(), password)
+        return await accounts.sign_in(call.db, kind, user, password)
 
-    return await _attempt(request, as_trimmed_or_typed())
-
-
-async def sign_in_operator(request: web.Request, given: str) -> Session:
-    app = request.app
-    return await _attempt(request, accounts.sign_in_operator(app[DB], given, app[TOKEN]))
+    return await _attempt(call, as_trimmed_or_typed())
 
 
-async def _attempt(request: web.Request, signing_in: Awaitable[Session]) -> Session:
-    doorway, client = request.app[DOORWAY], client_of(request)
+async def sign_in_operator(call: Call, given: str) -> Session:
+    return await _attempt(call, accounts.sign_in_operator(call.db, given, call.server.token))
+
+
+async def _attempt(call: Call, signing_in: Awaitable[Session]) -> Session:
+    doorway, client = call.server.doorway, call.client
     try:
         with doorway.line_of(client):
             return await signing_in
@@ -92,20 +86,41 @@ async def _attempt(request: web.Request, signing_in: Awaitable[Session]) -> Sess
         raise
 
 
-def has_bearer(request: web.Request) -> bool:
-    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    return scheme.lower() == "bearer" and _same(given.strip(), request.app[TOKEN])
+async def scope_of(call: Call, *, is_guess: bool = True) -> Scope | None:
+    """Of the operator's token or the key that a request bears. A wrong one is counted."""
+    scheme, _, given = call.request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        return None
+    if _same(given.strip(), call.server.token):
+        return Scope.ADMIN
+    with call.server.doorway.line_of(call.client):
+        scope = await call.server.keys.scope_of(given.strip())
+    if not scope and is_guess:
+        await call.server.doorway.tokens.count(call.client, given)
+    return scope
 
 
-async def read_form(request: web.Request, limit: int = MAX_JSON_BODY) -> MultiDict[str]:
-    refuse_cross_site(request)
-    body = await read_body(request, limit)
-    return MultiDict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
+def require(needed: Scope, held: Scope) -> None:
+    if held not in (needed, Scope.ADMIN):
+        detail = f"This key has the scope {held}, and this route needs one with {needed}."
+        raise Refusal(403, "forbidden_scope", detail)
 
 
-async def read_upload(request: web.Request, limit: int) -> tuple[MultiDict[str], bytes]:
-    """A form with a file, and that file. Only for one who is signed in, as it may be large."""
-    refuse_cross_site(request)
+async def read_form(call: Call, limit: int = MAX_JSON_BODY, *, is_signing_in: bool) -> None:
+    """Into the call. Only one who is signed in may send a file, as it may be large."""
+    request = call.request
+    _refuse_cross_site(request)
+    if request.content_type == "multipart/form-data" and not is_signing_in:
+        call.form, call.upload = await _read_upload(request, lists.MAX_BODY)
+    else:
+        body = await read_body(request, limit)
+        call.form = MultiDict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
+    key = call.form.get("key", "")
+    if call.session and not is_signing_in and not _same(key, form_key(call.session)):
+        raise Refusal(403, "cross_site", "This form has expired: load its page again.")
+
+
+async def _read_upload(request: web.Request, limit: int) -> tuple[MultiDict[str], bytes]:
     try:
         parts = await request.clone(client_max_size=limit).post()
     except web.HTTPRequestEntityTooLarge:
@@ -122,7 +137,7 @@ async def read_upload(request: web.Request, limit: int) -> tuple[MultiDict[str],
     return form, upload
 
 
-def refuse_cross_site(request: web.Request) -> None:
+def _refuse_cross_site(request: web.Request) -> None:
     """This covers the sign-in form too, which has no session and so no key."""
     if site := request.headers.get("Sec-Fetch-Site"):
         is_ours = site in ("same-origin", "none")
@@ -136,11 +151,6 @@ def refuse_cross_site(request: web.Request) -> None:
 def form_key(session: Session) -> str:
     """A value for a session's forms that another site cannot know."""
     return hmac.new(session.token.encode(), b"form", "sha256").hexdigest()
-
-
-def check_form_key(session: Session, given: str) -> None:
-    if not _same(given, form_key(session)):
-        raise Refusal(403, "cross_site", "This form has expired: load its page again.")
 
 
 def _same(given: str, expected: str) -> bool:

@@ -133,9 +133,6 @@ class BackgroundTasks:
         task.add_done_callback(self._tasks.discard)
 
 
-TASKS = web.AppKey("tasks", BackgroundTasks)
-
-
 def _response(status: int, body: Document) -> web.Response:
     return json_response(body, status) if status < 400 else problems.response(body)
 

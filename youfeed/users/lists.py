@@ -9,14 +9,18 @@ from typing import Any
 
 from youfeed import feeds
 from youfeed.db.database import Connection, Database
-from youfeed.errors import FormatError
+from youfeed.errors import FormatError, TooMany
 from youfeed.formats.lists import read_list
 from youfeed.formats.lists.rows import Subscriptions
 from youfeed.formats.types import Kind
 from youfeed.polling.rules.schedule import Band
 from youfeed.settings import Settings
+from youfeed.threads import compute
 from youfeed.users.store import subscriptions
+from youfeed.users.types import MAX_SUBSCRIPTIONS
 
+# Of a list that comes over HTTP.
+MAX_BODY = 5 * 2**20
 _CHUNK = 5000
 # Up to this many feeds are due at once. More are spread over the shortest interval, and a huge
 # list over up to the longest, at this many seconds a feed.
@@ -29,6 +33,17 @@ def read(body: bytes, name: str, most_rows: int | None = None) -> Subscriptions:
         return read_list(body, most_rows)
     except FormatError as error:
         raise type(error)(f"{name} cannot be imported: {error}.") from None
+
+
+async def import_own(db: Database, settings: Settings, user: str, body: bytes) -> dict[str, Any]:
+    """A reader's import, all or nothing."""
+    most_rows = 4 * MAX_SUBSCRIPTIONS  # A feed has a row in each of its folders.
+    listed = await compute(lambda: read(body, "The body", most_rows), is_heavy=True)
+    if not listed.found:
+        raise FormatError("The body lists no feed: send OPML, CSV or one URL a line.")
+    if len(listed.found) > MAX_SUBSCRIPTIONS:
+        raise TooMany(MAX_SUBSCRIPTIONS)
+    return await store(db, settings, user, listed, most=MAX_SUBSCRIPTIONS)
 
 
 async def store(

@@ -22,7 +22,7 @@ from youfeed.server.greader.calls import MAX_BODY, MAX_IDS, MAX_ITEMS
 from youfeed.users import accounts
 
 LOGIN = "/accounts/ClientLogin"
-CALLS = sorted({route.path for mount in greader.MOUNTS[1:] for route in mount.routes})
+CALLS = sorted({route.path for route in greader.routes})
 PATHS = [path.replace("{stream:.*}", "feed/1").replace("{rest:.*}", "other") for path in CALLS]
 
 

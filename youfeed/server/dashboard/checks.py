@@ -6,35 +6,36 @@ from aiohttp import web
 
 from youfeed import feeds
 from youfeed.errors import FetchError
+from youfeed.server.context import Call
+from youfeed.server.dashboard import render
 from youfeed.server.dashboard.feeds import source_of
-from youfeed.server.dashboard.view import Routes, View
-from youfeed.server.services import AUDITOR
-from youfeed.server.tasks import TASKS
+from youfeed.server.routing import Routes
 from youfeed.urls import Url, readings
 
 routes = Routes()
 
 
-@routes.get("/check")
-async def check_page(view: View) -> web.Response:
-    return view.page("check.html", result=None)
+@routes.add("GET", "/check")
+async def check_page(call: Call) -> web.Response:
+    return render.page(call, "check.html", result=None)
 
 
-@routes.post("/check", form_on=check_page)
-async def check(view: View) -> web.Response:
-    auditor, source = view.app[AUDITOR], await source_of(view)
-    with view.app[TASKS].place_for(source):
-        if view.value("refresh"):
+@routes.add("POST", "/check", form_on=check_page)
+async def check(call: Call) -> web.Response:
+    auditor, source = call.app.auditor, await source_of(call)
+    with call.server.tasks.place_for(source):
+        if call.text("refresh"):
             with suppress(FetchError):  # The check meets it too, and makes a finding of it.
                 await auditor.robots([source], refresh=True)
-        ignore_robots = bool(view.value("ignore_robots"))
+        ignore_robots = bool(call.text("ignore_robots"))
         result = await auditor.check(source, ignore_robots=ignore_robots, fresh=True)
     url = Url.parse(result["url"])
-    known = await feeds.by_url(view.db, readings(source)[0])
-    return view.page(
+    known = await feeds.by_url(call.db, readings(source)[0])
+    return render.page(
+        call,
         "check.html",
         result=result,
         host=url.host,
-        holds=await feeds.held_hosts(view.db, url.host),
+        holds=await feeds.held_hosts(call.db, url.host),
         feed_id=known and known.id,
     )

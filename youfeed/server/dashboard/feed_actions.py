@@ -10,10 +10,11 @@ from youfeed.display import count
 from youfeed.errors import ROBOTS, NotFound, UsageError
 from youfeed.feeds import Feed, Filter
 from youfeed.server import pages
+from youfeed.server.context import Call
+from youfeed.server.dashboard import render
 from youfeed.server.dashboard.feeds import chosen, feed_page
-from youfeed.server.dashboard.view import Routes, View
-from youfeed.server.services import MOVER, POLL_FEED
-from youfeed.server.tasks import TASKS, Answer
+from youfeed.server.routing import Routes
+from youfeed.server.tasks import Answer
 from youfeed.urls import readings
 
 _WAIT_FOR_A_POLL = 15
@@ -21,66 +22,68 @@ _WAIT_FOR_A_POLL = 15
 routes = Routes()
 
 
-@routes.post("/resume")
-async def resume(view: View) -> web.Response:
-    if not view.value("feed"):
-        return await _resume_many(view)
-    feed = await feeds.resolve(view.db, view.value("feed"))
+@routes.add("POST", "/resume")
+async def resume(call: Call) -> web.Response:
+    if not call.text("feed"):
+        return await _resume_many(call)
+    feed = await feeds.resolve(call.db, call.text("feed"))
     path, cause = f"/feeds/{feed.id}", feed.poll.health.cause
-    [after] = await actions.resume(view.db, Filter(ids=[feed.id]), view.operator)
+    [after] = await actions.resume(call.db, Filter(ids=[feed.id]), render.operator(call))
     if after.cause or not after.followers:
-        return view.done(path, f"It cannot be resumed yet. {after.reason}", warning=True)
+        return render.done(call, path, f"It cannot be resumed yet. {after.reason}", warning=True)
     if not cause:
-        return view.done(path, "It was not stopped, so there was nothing to resume.")
+        return render.done(call, path, "It was not stopped, so there was nothing to resume.")
     if cause in ROBOTS:
-        return await _poll(view, feed, "Resumed, with robots.txt to be read again.")
-    return view.done(path, f"Resumed. {await outlook(view)}")
+        return await _poll(call, feed, "Resumed, with robots.txt to be read again.")
+    return render.done(call, path, f"Resumed. {await outlook(call)}")
 
 
-async def _resume_many(view: View) -> web.Response:
-    if (which := chosen(view)) == Filter():
+async def _resume_many(call: Call) -> web.Response:
+    if (which := chosen(call)) == Filter():
         raise UsageError("Choose the feeds to resume, by a state, a cause or a host.")
-    after = await actions.resume(view.db, replace(which, troubled=True), view.operator)
+    after = await actions.resume(call.db, replace(which, troubled=True), render.operator(call))
     held = [feed for feed in after if feed.cause]
     notice = f"Resumed {count(len(after) - len(held), 'feed')}."
     if len(after) > len(held):
-        notice += f" {await outlook(view)}"
+        notice += f" {await outlook(call)}"
     if held:
         notice += f" Still held with their hosts: {count(len(held), 'feed')}. {held[0].reason}"
-    return view.done("/hosts" if held else "/attention", notice, warning=bool(held))
+    return render.done(call, "/hosts" if held else "/attention", notice, warning=bool(held))
 
 
-@routes.post("/feeds/{feed}/poll")
-async def poll(view: View) -> web.Response:
-    return await _poll(view, await _feed(view), "")
+@routes.add("POST", "/feeds/{feed}/poll")
+async def poll(call: Call) -> web.Response:
+    return await _poll(call, await _feed(call), "")
 
 
-async def _poll(view: View, feed: Feed, preface: str) -> web.Response:
+async def _poll(call: Call, feed: Feed, preface: str) -> web.Response:
     async def work() -> Answer:
-        result = await view.app[POLL_FEED](feed.id)
+        result = await call.app.poll_feed(feed.id)
         return 200, {"new": result.new} if result else {}
 
     path = f"/feeds/{feed.id}"
-    if not (answer := await view.app[TASKS].within(_WAIT_FOR_A_POLL, feed.url, work)):
-        return view.done(path, f"{preface} The poll is still under way: look again shortly.")
+    if not (answer := await call.server.tasks.within(_WAIT_FOR_A_POLL, feed.url, work)):
+        return render.done(
+            call, path, f"{preface} The poll is still under way: look again shortly."
+        )
     _, outcome = answer
-    after = await feeds.by_id(view.db, feed.id) or feed
+    after = await feeds.by_id(call.db, feed.id) or feed
     if after.poll.polls == feed.poll.polls:
-        why = outcome.get("detail") or (await reports.show(view.db, str(feed.id)))["explanation"]
-        return view.done(path, f"{preface} It was not polled. {why}", warning=True)
+        why = outcome.get("detail") or (await reports.show(call.db, str(feed.id)))["explanation"]
+        return render.done(call, path, f"{preface} It was not polled. {why}", warning=True)
     if after.poll.health.cause:
-        return view.done(path, f"{preface} {after.poll.health.reason}", warning=True)
-    new = (await feeds.recent_polls(view.db, after.id))[0].new_entries
-    return view.done(path, f"{preface} Polled: {count(new, 'new entry', 'new entries')}.")
+        return render.done(call, path, f"{preface} {after.poll.health.reason}", warning=True)
+    new = (await feeds.recent_polls(call.db, after.id))[0].new_entries
+    return render.done(call, path, f"{preface} Polled: {count(new, 'new entry', 'new entries')}.")
 
 
-@routes.post("/feeds/{feed}/set", form_on=feed_page)
-async def set_options(view: View) -> web.Response:
-    feed = await _feed(view)
+@routes.add("POST", "/feeds/{feed}/set", form_on=feed_page)
+async def set_options(call: Call) -> web.Response:
+    feed = await _feed(call)
 
     def changed(name: str, when_empty: str) -> str | None:
-        typed = view.value(name).strip()
-        return None if typed == view.value(f"former_{name}") else typed or when_empty
+        typed = call.text(name)
+        return None if typed == call.text(f"former_{name}") else typed or when_empty
 
     wanted = options.Options(
         interval=changed("interval", "auto"),
@@ -89,60 +92,61 @@ async def set_options(view: View) -> web.Response:
         listed=None if (listed := changed("listed", "")) is None else listed == "yes",
     )
     if wanted == options.Options():
-        return view.done(f"/feeds/{feed.id}", "Nothing was changed.")
-    await options.apply(view.db, view.settings, [feed], wanted, view.operator)
-    return view.done(f"/feeds/{feed.id}", "Its settings are saved.")
+        return render.done(call, f"/feeds/{feed.id}", "Nothing was changed.")
+    await options.apply(call.db, call.settings, [feed], wanted, render.operator(call))
+    return render.done(call, f"/feeds/{feed.id}", "Its settings are saved.")
 
 
-@routes.get("/feeds/{feed}/move", form_on=feed_page)
-async def ask_before_moving(view: View) -> web.Response:
-    feed = await _feed(view)
-    if not view.value("url"):
+@routes.add("GET", "/feeds/{feed}/move", form_on=feed_page)
+async def ask_before_moving(call: Call) -> web.Response:
+    feed = await _feed(call)
+    if not call.text("url"):
         return pages.go_to(f"/feeds/{feed.id}")
-    url = readings(view.value("url"))[0]
-    there = await feeds.by_url(view.db, url)
-    return view.page(
+    url = readings(call.text("url"))[0]
+    there = await feeds.by_url(call.db, url)
+    return render.page(
+        call,
         "move.html",
-        feed=await feeds.summary(view.db, feed.id),
+        feed=await feeds.summary(call.db, feed.id),
         url=url,
-        other=await feeds.summary(view.db, there.id) if there and there.id != feed.id else None,
-        warning=await moves.warning_for(view.db, url),
+        other=await feeds.summary(call.db, there.id) if there and there.id != feed.id else None,
+        warning=await moves.warning_for(call.db, url),
     )
 
 
-@routes.post("/feeds/{feed}/move", form_on=feed_page)
-async def move(view: View) -> web.Response:
-    name = view.request.match_info["feed"]
-    moved = await moves.move(view.db, view.app[MOVER], name, view.value("url"), view.operator)
+@routes.add("POST", "/feeds/{feed}/move", form_on=feed_page)
+async def move(call: Call) -> web.Response:
+    name = call.exact("feed")
+    moved = await moves.move(call.db, call.app.mover, name, call.text("url"), render.operator(call))
     merged = f", and merged with feed {moved.feed.id}" if moved.was_merged else ""
     notice = f"Moved to {moved.feed.url}{merged}. {moved.warning or ''}"
-    return view.done(f"/feeds/{moved.feed.id}", notice, warning=bool(moved.warning))
+    return render.done(call, f"/feeds/{moved.feed.id}", notice, warning=bool(moved.warning))
 
 
-@routes.get("/feeds/{feed}/remove")
-async def ask_before_removing(view: View) -> web.Response:
-    feed = await feeds.summary(view.db, (await _feed(view)).id)
-    stored = await admin.count_entries(view.db, feed.id)
-    return view.page(
-        "remove.html", feed=feed, user=view.value("user") or users.ADMIN, stored=stored
+@routes.add("GET", "/feeds/{feed}/remove")
+async def ask_before_removing(call: Call) -> web.Response:
+    feed = await feeds.summary(call.db, (await _feed(call)).id)
+    stored = await admin.count_entries(call.db, feed.id)
+    return render.page(
+        call, "remove.html", feed=feed, user=call.name("user") or users.ADMIN, stored=stored
     )
 
 
-@routes.post("/feeds/{feed}/remove", form_on=feed_page)
-async def remove(view: View) -> web.Response:
-    feed, user = await _feed(view), view.value("user") or users.ADMIN
-    if not await users.unfollow(view.db, user, feed.id):
+@routes.add("POST", "/feeds/{feed}/remove", form_on=feed_page)
+async def remove(call: Call) -> web.Response:
+    feed, user = await _feed(call), call.name("user") or users.ADMIN
+    if not await users.unfollow(call.db, user, feed.id):
         raise NotFound(f"{user} does not follow this feed.")
-    left = (await feeds.summary(view.db, feed.id)).followers
+    left = (await feeds.summary(call.db, feed.id)).followers
     outcome = f"{count(left, 'follower')} left" if left else "it is polled no more"
-    return view.done(f"/feeds/{feed.id}", f"Removed for {user}: {outcome}.")
+    return render.done(call, f"/feeds/{feed.id}", f"Removed for {user}: {outcome}.")
 
 
-async def outlook(view: View) -> str:
-    if await metrics.workers(view.db):
+async def outlook(call: Call) -> str:
+    if await metrics.workers(call.db):
         return "A worker polls what is due within seconds, as each host's rate allows."
     return "No worker is running, so nothing is polled until one starts."
 
 
-async def _feed(view: View) -> Feed:
-    return await feeds.resolve(view.db, view.request.match_info["feed"])
+async def _feed(call: Call) -> Feed:
+    return await feeds.resolve(call.db, call.exact("feed"))

@@ -9,7 +9,10 @@ from youfeed.admin import reports
 from youfeed.db.paging import Paged, Window
 from youfeed.errors import Cause, UsageError
 from youfeed.feeds import Filter, Order, State, Summary
-from youfeed.server.dashboard.view import ROWS, Routes, View
+from youfeed.server.context import Call
+from youfeed.server.dashboard import render
+from youfeed.server.dashboard.render import ROWS
+from youfeed.server.routing import Routes
 from youfeed.units import parse_duration
 from youfeed.urls import Url, parse_host
 
@@ -20,26 +23,30 @@ _TROUBLED = "troubled"
 routes = Routes()
 
 
-@routes.get("/feeds")
-async def feed_list(view: View) -> web.Response:
-    order = next((order for order in Order if order == view.value("order")), Order.OLDEST)
-    which = chosen(view)
-    return view.page(
+@routes.add("GET", "/feeds")
+async def feed_list(call: Call) -> web.Response:
+    order = next((order for order in Order if order == call.text("order")), Order.OLDEST)
+    which = chosen(call)
+    return render.page(
+        call,
         "feeds.html",
-        feeds=await browse(view, which, order, ROWS, view.window.offset, view.number("after")),
+        feeds=await browse(
+            call, which, order, ROWS, render.window(call).offset, call.number("after")
+        ),
         can_resume=which.is_for_trouble,
         states=[_TROUBLED, *State],
         causes=sorted(Cause),
     )
 
 
-@routes.get("/feeds/{feed}")
-async def feed_page(view: View) -> web.Response:
-    db = view.db
-    report = await reports.show(db, view.request.match_info["feed"])
+@routes.add("GET", "/feeds/{feed}")
+async def feed_page(call: Call) -> web.Response:
+    db = call.db
+    report = await reports.show(db, call.exact("feed"))
     feed_id, host = report["id"], Url.parse(report["url"]).host
     latest, _ = await users.timeline(db, users.Query(feed_id=feed_id), GLIMPSE.limit or ROWS)
-    return view.page(
+    return render.page(
+        call,
         "feed.html",
         feed=report,
         host=host,
@@ -51,35 +58,35 @@ async def feed_page(view: View) -> web.Response:
     )
 
 
-async def source_of(view: View) -> str:
+async def source_of(call: Call) -> str:
     """A known feed goes by its id, so that its page need not hold its token or password."""
-    name = view.value("feed")
-    return (await feeds.resolve(view.db, name)).url if name else view.value("url")
+    name = call.text("feed")
+    return (await feeds.resolve(call.db, name)).url if name else call.text("url")
 
 
-def chosen(view: View) -> Filter:
+def chosen(call: Call) -> Filter:
     """The feeds that a list shows, and that its one action then takes."""
-    state, host = view.value("state"), view.value("host").strip()
+    state, host = call.text("state"), call.text("host")
     try:
-        stale = parse_duration(view.value("stale")) if view.value("stale") else None
+        stale = parse_duration(call.text("stale")) if call.text("stale") else None
     except ValueError as error:
         raise UsageError(f"The time without a successful poll is not valid: {error}.") from None
     return Filter(
         state=state if state in list(State) else None,
         troubled=state == _TROUBLED,
-        cause=view.value("cause") or None,
+        cause=call.text("cause") or None,
         host=parse_host(host) if host else None,
-        exact_host=view.value("on") or None,
-        follower=view.value("user") or None,
-        listed={"yes": True, "no": False}.get(view.value("listed")),
-        suggested=view.value("listed") == "suggested",
+        exact_host=call.text("on") or None,
+        follower=call.name("user") or None,
+        listed={"yes": True, "no": False}.get(call.text("listed")),
+        suggested=call.text("listed") == "suggested",
         stale=stale,
-        search=view.value("q").strip() or None,
+        search=call.text("q") or None,
     )
 
 
 async def browse(
-    view: View, which: Filter, order: Order, limit: int, offset: int = 0, after: int = 0
+    call: Call, which: Filter, order: Order, limit: int, offset: int = 0, after: int = 0
 ) -> Paged[Summary]:
-    found = await feeds.browse(view.db, which, order, limit, offset, after)
-    return replace(found, rows=await users.named(view.db, None, found.rows))
+    found = await feeds.browse(call.db, which, order, limit, offset, after)
+    return replace(found, rows=await users.named(call.db, None, found.rows))

@@ -5,8 +5,11 @@ from aiohttp import web
 from youfeed import admin, entries, feeds, users
 from youfeed.admin import takedowns
 from youfeed.db.paging import Paged, page_of
+from youfeed.server.context import Call
+from youfeed.server.dashboard import render
 from youfeed.server.dashboard.overview import feeds_by_id
-from youfeed.server.dashboard.view import ROWS, Routes, View, link
+from youfeed.server.dashboard.render import ROWS, link
+from youfeed.server.routing import Routes
 
 # Entries have no cheap count, so the list ends here. A search reaches older ones.
 _MOST_LISTED = 500
@@ -14,53 +17,56 @@ _MOST_LISTED = 500
 routes = Routes()
 
 
-@routes.get("/entries")
-async def entry_list(view: View) -> web.Response:
-    feed = await feeds.resolve(view.db, view.value("feed")) if view.value("feed") else None
+@routes.add("GET", "/entries")
+async def entry_list(call: Call) -> web.Response:
+    feed = await feeds.resolve(call.db, call.text("feed")) if call.text("feed") else None
     query = users.Query(
-        view.value("user") or None,
+        call.name("user") or None,
         feed.id if feed else None,
-        view.value("q") or None,
+        call.text("q") or None,
         with_muted=True,
     )
-    found, more = await users.timeline(view.db, query, _MOST_LISTED)
-    shown = found[view.window.offset :][:ROWS]
-    return view.page(
+    found, more = await users.timeline(call.db, query, _MOST_LISTED)
+    shown = found[render.window(call).offset :][:ROWS]
+    return render.page(
+        call,
         "entries.html",
         entries=Paged(shown, len(found), is_exact=not more),
-        feeds=await feeds_by_id(view, [entry.feed_id for entry in shown]),
+        feeds=await feeds_by_id(call, [entry.feed_id for entry in shown]),
     )
 
 
-@routes.get("/takedowns")
-async def takedown_list(view: View) -> web.Response:
-    listed = (await entries.takedowns(view.db))[::-1]
-    return view.page("takedowns.html", takedowns=page_of(listed, lambda t: t.url, view.window))
-
-
-@routes.get("/takedown", form_on=takedown_list)
-async def ask_before_taking_down(view: View) -> web.Response:
-    return view.page(
-        "takedown.html", preview=await takedowns.preview(view.db, await _article(view))
+@routes.add("GET", "/takedowns")
+async def takedown_list(call: Call) -> web.Response:
+    listed = (await entries.takedowns(call.db))[::-1]
+    return render.page(
+        call, "takedowns.html", takedowns=page_of(listed, lambda t: t.url, render.window(call))
     )
 
 
-@routes.post("/takedowns", form_on=takedown_list)
-async def take_down(view: View) -> web.Response:
-    done = await takedowns.take_down(view.db, await _article(view), view.operator)
+@routes.add("GET", "/takedown", form_on=takedown_list)
+async def ask_before_taking_down(call: Call) -> web.Response:
+    return render.page(
+        call, "takedown.html", preview=await takedowns.preview(call.db, await _article(call))
+    )
+
+
+@routes.add("POST", "/takedowns", form_on=takedown_list)
+async def take_down(call: Call) -> web.Response:
+    done = await takedowns.take_down(call.db, await _article(call), render.operator(call))
     if done.deleted_entries:
-        return view.done("/takedowns", done.sentence)
-    return view.done(link("/takedown", url=done.url), done.sentence, warning=True)
+        return render.done(call, "/takedowns", done.sentence)
+    return render.done(call, link("/takedown", url=done.url), done.sentence, warning=True)
 
 
-@routes.post("/takedowns/undo")
-async def undo(view: View) -> web.Response:
-    done = await takedowns.undo(view.db, view.value("url"), view.operator)
+@routes.add("POST", "/takedowns/undo")
+async def undo(call: Call) -> web.Response:
+    done = await takedowns.undo(call.db, call.text("url"), render.operator(call))
     notice = f"{done.url} comes back with the next poll of any feed that lists it."
-    return view.done("/takedowns", notice)
+    return render.done(call, "/takedowns", notice)
 
 
-async def _article(view: View) -> str:
+async def _article(call: Call) -> str:
     """A listed entry goes by its id, as its link may hold a token."""
-    entry_id = view.number("entry")
-    return await admin.link_of(view.db, entry_id) if entry_id else view.value("url")
+    entry_id = call.number("entry")
+    return await admin.link_of(call.db, entry_id) if entry_id else call.text("url")

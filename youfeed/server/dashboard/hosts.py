@@ -15,9 +15,12 @@ from youfeed.display import as_dict
 from youfeed.errors import NotFound, UsageError
 from youfeed.fetch.types import LoggedRequest
 from youfeed.server import pages
+from youfeed.server.context import Call
+from youfeed.server.dashboard import render
 from youfeed.server.dashboard.feeds import GLIMPSE, browse
 from youfeed.server.dashboard.periods import Period, zone_names
-from youfeed.server.dashboard.view import Routes, View, link
+from youfeed.server.dashboard.render import link
+from youfeed.server.routing import Routes
 from youfeed.urls import parse_host
 
 _FEEDS_SHOWN = 5
@@ -33,48 +36,51 @@ def path_of(host: str) -> str:
     return f"/hosts/{quote(host)}"
 
 
-@routes.get("/hosts")
-async def held_hosts(view: View) -> web.Response:
-    return view.page("hosts.html", holds=await feeds.browse_holds(view.db, view.window), choices=[])
+@routes.add("GET", "/hosts")
+async def held_hosts(call: Call) -> web.Response:
+    return render.page(
+        call, "hosts.html", holds=await feeds.browse_holds(call.db, render.window(call)), choices=[]
+    )
 
 
-@routes.get("/host", form_on=held_hosts)
-@routes.post("/host", form_on=held_hosts)
-async def open_host(view: View) -> web.Response:
-    host, time, target = clues.read(view.value("pasted"))
+@routes.add("GET", "/host", form_on=held_hosts)
+@routes.add("POST", "/host", form_on=held_hosts)
+async def open_host(call: Call) -> web.Response:
+    host, time, target = clues.read(call.text("pasted"))
     hosts = [host] if host else []
     if not host and time and target:
-        hosts = await fetch.hosts_asked_for(view.db, target, time)
+        hosts = await fetch.hosts_asked_for(call.db, target, time)
     if not hosts:
         raise NotFound("That names no host, and our log has no request at its time and path.")
     period = {}
-    if time and abs(view.db.now() - time) < fetch.LOG_KEPT:
+    if time and abs(call.db.now() - time) < fetch.LOG_KEPT:
         period = Period(time - _AROUND_A_LINE, time + _AROUND_A_LINE, UTC).as_query()
     choices = [(host, link(path_of(host), **period)) for host in hosts]
     if len(choices) > 1:
-        holds = await feeds.browse_holds(view.db, view.window)
-        return view.page("hosts.html", holds=holds, choices=choices)
+        holds = await feeds.browse_holds(call.db, render.window(call))
+        return render.page(call, "hosts.html", holds=holds, choices=choices)
     if "." not in hosts[0] and ":" not in hosts[0]:
         return pages.go_to(link("/feeds", q=hosts[0]))
     return pages.go_to(choices[0][1])
 
 
-@routes.get("/hosts/{host}")
-async def host_page(view: View) -> web.Response:
-    db, host = view.db, parse_host(view.request.match_info["host"])
+@routes.add("GET", "/hosts/{host}")
+async def host_page(call: Call) -> web.Response:
+    db, host = call.db, parse_host(call.exact("host"))
     try:
-        period = _period(view)
+        period = _period(call)
     except UsageError as error:
-        view.problem, period = error, Period.read("", "", "", db.now())
+        call.problem, period = error, Period.read("", "", "", db.now())
     traffic, requests = await asyncio.gather(
         fetch.traffic(db, host, period.since, period.until),
-        fetch.browse_requests(db, host, period.since, period.until, view.window),
+        fetch.browse_requests(db, host, period.since, period.until, render.window(call)),
     )
-    return view.page(
+    return render.page(
+        call,
         "host.html",
         host=host,
         holds=await feeds.held_hosts(db, host),
-        feeds=await browse(view, feeds.Filter(host=host), feeds.Order.FOLLOWERS, _FEEDS_SHOWN),
+        feeds=await browse(call, feeds.Filter(host=host), feeds.Order.FOLLOWERS, _FEEDS_SHOWN),
         record=await admin.browse_record(db, GLIMPSE, host),
         period=period,
         zones=zone_names(),
@@ -84,24 +90,24 @@ async def host_page(view: View) -> web.Response:
     )
 
 
-@routes.get("/hosts/{host}/requests.csv")
-async def requests_as_csv(view: View) -> web.StreamResponse:
-    host, period = parse_host(view.request.match_info["host"]), _period(view)
+@routes.add("GET", "/hosts/{host}/requests.csv")
+async def requests_as_csv(call: Call) -> web.StreamResponse:
+    host, period = parse_host(call.exact("host")), _period(call)
     response = web.StreamResponse()
     response.headers["Content-Type"] = "text/csv; charset=utf-8"
     response.headers["Content-Disposition"] = f'attachment; filename="{quote(host)}-requests.csv"'
-    await response.prepare(view.request)
+    await response.prepare(call.request)
     await response.write(_as_csv([list(LoggedRequest.__dataclass_fields__)]))
     for start, end in period.steps(_CSV_STEP):
-        requests = await fetch.logged_requests(view.db, host, start, end)
+        requests = await fetch.logged_requests(call.db, host, start, end)
         await response.write(_as_csv([_cells(request, period) for request in requests]))
     await response.write_eof()
     return response
 
 
-def _period(view: View) -> Period:
-    since, until, zone = (view.value(name).strip() for name in ("since", "until", "tz"))
-    return Period.read(since, until, zone, view.db.now())
+def _period(call: Call) -> Period:
+    since, until, zone = (call.text(name) for name in ("since", "until", "tz"))
+    return Period.read(since, until, zone, call.db.now())
 
 
 def _cells(request: LoggedRequest, period: Period) -> list[object]:

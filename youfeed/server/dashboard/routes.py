@@ -1,14 +1,13 @@
 """All the dashboard's routes, and the guard that lets an operator at them."""
 
 import re
-from functools import partial
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
 from youfeed.admin.types import Scope
 from youfeed.errors import DatabaseUnavailable, NotFound, YoufeedError
-from youfeed.server import access, pages, sessions
+from youfeed.server import pages, sessions
+from youfeed.server.context import Call
 from youfeed.server.dashboard import (
     blocking,
     checks,
@@ -18,14 +17,12 @@ from youfeed.server.dashboard import (
     hosts,
     integrations,
     overview,
+    render,
     sources,
     users,
 )
-from youfeed.server.dashboard.view import VIEW, Routes, View
-from youfeed.server.overload import Traffic
 from youfeed.server.problems import Refusal
-from youfeed.server.services import SHEDDER
-from youfeed.server.v1.subscriptions import MAX_LIST_BODY
+from youfeed.server.routing import Route, Routes
 from youfeed.users.accounts import WrongPassword
 
 _TOPICS = (
@@ -36,33 +33,45 @@ _TOPICS = (
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 _OF_PROGRAMS = ("/v1/", "/reader/", "/accounts/", "/.well-known/")
 
-routes = Routes(route for topic in _TOPICS for route in topic.routes)
+routes = Routes()
+routes += [route for topic in _TOPICS for route in topic.routes]
 
 
-async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def guard(call: Call) -> web.StreamResponse:
     """Lets in those who are signed in or bear the token, and shows errors as pages."""
-    view = request[VIEW] = View(request)
+    request = call.request
     is_signing_in = request.path == "/sign-in"
     try:
-        if scope := await access.scope_of(request):
-            access.require(Scope.ADMIN, scope)
+        if scope := await sessions.scope_of(call):
+            sessions.require(Scope.ADMIN, scope)
         elif not is_signing_in:
-            view.session = await sessions.OPERATOR.session(request)
-            if not view.session:
-                return _sign_in_form(view, _destination(request))
+            call.session = await sessions.OPERATOR.session(call)
+            if not call.session:
+                return _sign_in_form(call, _destination(request))
         if request.method == "POST":
-            if request.content_type == "multipart/form-data" and not is_signing_in:
-                view.form, view.upload = await sessions.read_upload(request, MAX_LIST_BODY)
-            else:
-                view.form = await sessions.read_form(request)
-            if view.session:
-                sessions.check_form_key(view.session, view.form.get("key", ""))
-        work = partial(handler, request)
-        return await request.app[SHEDDER].serve(work, Traffic.of(request), is_timed=False)
+            await sessions.read_form(call, is_signing_in=is_signing_in)
+        return await call.in_turn(_handle, is_timed=False)
     except YoufeedError as error:
-        view.problem = error
+        call.problem = error
         is_outage = isinstance(error, DatabaseUnavailable)
-        return view.page("error.html", is_outage=is_outage, back=_destination(request))
+        return render.page(call, "error.html", is_outage=is_outage, back=_destination(request))
+
+
+async def _handle(call: Call) -> web.StreamResponse:
+    try:
+        return await call.route.handler(call)
+    except YoufeedError as error:
+        if not call.route.form_on or isinstance(error, DatabaseUnavailable):
+            raise
+        call.problem = error
+        return await call.route.form_on(call)
+
+
+async def _not_found(_: Call) -> web.StreamResponse:
+    raise NotFound("There is no such page.")
+
+
+NOWHERE = Route("GET", "", _not_found)
 
 
 def is_browsing(request: web.Request) -> bool:
@@ -70,41 +79,37 @@ def is_browsing(request: web.Request) -> bool:
     return wants_a_page and not request.path.startswith(_OF_PROGRAMS)
 
 
-async def elsewhere(request: web.Request) -> web.StreamResponse:
+async def elsewhere(call: Call) -> web.StreamResponse:
     """For a browser at an address that no route has."""
-    url = request.rel_url
+    url = call.request.rel_url
     if url.raw_path.endswith("/"):
         return pages.go_to(_own(str(url.with_path(url.path.rstrip("/"), keep_query=True))))
-
-    async def not_found(_: web.Request) -> web.StreamResponse:
-        raise NotFound("There is no such page.")
-
-    return await guard(request, not_found)
+    return await guard(call)
 
 
-@routes.get("/sign-in")
-async def sign_in_page(view: View) -> web.Response:
-    return _sign_in_form(view, _own(view.value("next")), status=200)
+@routes.add("GET", "/sign-in")
+async def sign_in_page(call: Call) -> web.Response:
+    return _sign_in_form(call, _own(call.text("next")), status=200)
 
 
-@routes.post("/sign-in")
-async def sign_in(view: View) -> web.Response:
-    destination = _own(view.value("next"))
+@routes.add("POST", "/sign-in")
+async def sign_in(call: Call) -> web.Response:
+    destination = _own(call.text("next"))
     try:
-        session = await sessions.sign_in_operator(view.request, view.form.get("token", ""))
+        session = await sessions.sign_in_operator(call, call.form.get("token", ""))
     except WrongPassword:
-        return _sign_in_form(view, destination, "That is not the token.")
+        return _sign_in_form(call, destination, "That is not the token.")
     except Refusal as error:
-        return _sign_in_form(view, destination, str(error), 429)
+        return _sign_in_form(call, destination, str(error), 429)
     response = pages.go_to(destination)
-    sessions.OPERATOR.give(view.request, response, session)
+    sessions.OPERATOR.give(call, response, session)
     return response
 
 
-@routes.post("/sign-out")
-async def sign_out(view: View) -> web.Response:
+@routes.add("POST", "/sign-out")
+async def sign_out(call: Call) -> web.Response:
     response = pages.go_to("/")
-    await sessions.OPERATOR.end(view.request, response)
+    await sessions.OPERATOR.end(call, response)
     return response
 
 
@@ -120,8 +125,10 @@ def _own(path: str) -> str:
 
 
 def _sign_in_form(
-    view: View, destination: str, complaint: str = "", status: int = 401
+    call: Call, destination: str, complaint: str = "", status: int = 401
 ) -> web.Response:
-    response = view.page("sign_in.html", status, destination=destination, complaint=complaint)
+    response = render.page(
+        call, "sign_in.html", status, destination=destination, complaint=complaint
+    )
     response.headers["WWW-Authenticate"] = "Bearer"
     return response

@@ -4,11 +4,6 @@ It has no specification. Where FreshRSS and Miniflux differ, we take what either
 """
 
 from youfeed.server.greader import access, marks, streams, subscriptions
-from youfeed.server.overload import Traffic
-from youfeed.server.routing import Mount, anyone
 
-MOUNTS = [
-    Mount(access.login_routes, anyone),
-    Mount([*access.reads, *streams.reads, *subscriptions.reads], access.guard(Traffic.SYNC)),
-    Mount([*marks.writes, *subscriptions.writes, *access.unknown], access.guard(Traffic.WRITE)),
-]
+# The last of `access.routes` takes whatever is left.
+routes = [*streams.routes, *marks.routes, *subscriptions.routes, *access.routes]

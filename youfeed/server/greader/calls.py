@@ -1,7 +1,6 @@
 """What an app sends with a call, and the plain text that it gets for an answer."""
 
 import re
-from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 from urllib.parse import parse_qsl
@@ -10,13 +9,15 @@ from aiohttp import web
 from multidict import MultiDict
 
 from youfeed.errors import OverLimit, UsageError
+from youfeed.server.context import Call
 from youfeed.server.greader import ids
 from youfeed.server.problems import Document
-from youfeed.server.routing import H, read_body
+from youfeed.server.routing import read_body
 from youfeed.threads import compute
-from youfeed.users.accounts import Session
 
 API = "/reader/api/0"
+# Apps disagree on which calls are a GET and which a POST.
+EITHER = "GET POST"
 # In one request or answer: bare ids, and items with their contents.
 MAX_IDS = 50_000
 MAX_ITEMS = 10_000
@@ -26,63 +27,41 @@ _MAX_FIELDS = 2 * MAX_IDS
 _LARGE_BODY = 128 * 1024
 
 
-class Routes(web.RouteTableDef):
-    def call(self, path: str) -> Callable[[H], H]:
-        """Apps disagree on which calls are a GET and which a POST, so each is both."""
-
-        def register(handler: H) -> H:
-            for method in ("GET", "POST"):
-                self.route(method, path)(handler)
-            return handler
-
-        return register
-
-
-class Form:
+async def read(call: Call, limit: int) -> None:
     """The fields of the body and of the query, as one. Apps send many that mean nothing here."""
-
-    def __init__(self, fields: MultiDict[str], body: bytes) -> None:
-        self._fields = fields
-        # For the one call whose body is a file.
-        self.body = body
-
-    @classmethod
-    async def read(cls, request: web.Request, limit: int) -> "Form":
-        body = await read_body(request, limit)
-        query = request.rel_url.raw_query_string.encode(errors="replace")
-        fields = await compute(partial(_parse, body, query), is_heavy=len(body) > _LARGE_BODY)
-        return cls(fields, body)
-
-    def get(self, name: str) -> str:
-        return self._fields.get(name, "")
-
-    def required(self, name: str) -> str:
-        if not (value := self.get(name)):
-            raise UsageError(f"The field {name} is missing.")
-        return value
-
-    def all(self, name: str, most: int) -> list[str]:
-        values = self._fields.getall(name, [])
-        if len(values) > most:
-            message = f"The field {name} may be given at most {most:,} times in this call."
-            raise OverLimit("too_many_values", message)
-        return values
-
-    def number(self, name: str) -> int | None:
-        """Zero and less are how apps say "none"."""
-        if not (whole := re.fullmatch(r"(-?[0-9]{1,20})(?:\.[0-9]*)?", self.get(name) or "0")):
-            raise UsageError(f"The field {name} must be a number of at most 20 digits.")
-        return max(int(whole[1]), 0) or None
-
-    def time(self, name: str) -> datetime | None:
-        return ids.to_time(number) if (number := self.number(name)) else None
-
-    def entry_ids(self, most: int) -> list[int]:
-        return [ids.to_entry_id(text) for text in self.all("i", most)]
+    # For the one call whose body is a file.
+    call.upload = body = await read_body(call.request, limit)
+    query = call.request.rel_url.raw_query_string.encode(errors="replace")
+    call.form = await compute(partial(_parse, body, query), is_heavy=len(body) > _LARGE_BODY)
 
 
-FORM = web.RequestKey("form", Form)
-SESSION = web.RequestKey("session", Session)
+def required(call: Call, name: str) -> str:
+    if not (value := call.exact(name)):
+        raise UsageError(f"The field {name} is missing.")
+    return value
+
+
+def values(call: Call, name: str, most: int) -> list[str]:
+    given = call.form.getall(name, [])
+    if len(given) > most:
+        message = f"The field {name} may be given at most {most:,} times in this call."
+        raise OverLimit("too_many_values", message)
+    return given
+
+
+def number(call: Call, name: str) -> int | None:
+    """Zero and less are how apps say "none"."""
+    if not (whole := re.fullmatch(r"(-?[0-9]{1,20})(?:\.[0-9]*)?", call.exact(name) or "0")):
+        raise UsageError(f"The field {name} must be a number of at most 20 digits.")
+    return max(int(whole[1]), 0) or None
+
+
+def time(call: Call, name: str) -> datetime | None:
+    return ids.to_time(given) if (given := number(call, name)) else None
+
+
+def entry_ids(call: Call, most: int) -> list[int]:
+    return [ids.to_entry_id(text) for text in values(call, "i", most)]
 
 
 def ok(status: int = 200) -> web.Response:

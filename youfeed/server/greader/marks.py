@@ -8,22 +8,23 @@ from aiohttp import web
 from youfeed import users
 from youfeed.db.database import Database
 from youfeed.errors import UsageError
-from youfeed.server.greader import ids, queries
-from youfeed.server.greader.calls import API, FORM, MAX_IDS, SESSION, Routes, ok
+from youfeed.server.context import Call
+from youfeed.server.greader import calls, ids, queries
+from youfeed.server.greader.calls import API, EITHER, MAX_IDS, ok
 from youfeed.server.greader.ids import State
-from youfeed.server.services import DB
+from youfeed.server.overload import Traffic
+from youfeed.server.routing import Routes
 from youfeed.users.types import MAX_MARKED_AT_ONCE, MAX_SAVED
 
 _MAX_TAGS = 100
 
-writes = Routes()
+routes = Routes(traffic=Traffic.WRITE)
 
 
-@writes.call(f"{API}/edit-tag")
-async def edit_tag(request: web.Request) -> web.Response:
+@routes.add(EITHER, f"{API}/edit-tag")
+async def edit_tag(call: Call) -> web.Response:
     """Other tags are passed over: an app would send a refused call again, and never get on."""
-    form = request[FORM]
-    added, removed = ({*map(ids.to_stream, form.all(field, _MAX_TAGS))} for field in "ar")
+    added, removed = ({*map(ids.to_stream, calls.values(call, field, _MAX_TAGS))} for field in "ar")
     if not (added or removed):
         raise UsageError("The field a or r is missing.")
     read = _either(
@@ -31,15 +32,15 @@ async def edit_tag(request: web.Request) -> web.Response:
         State.READ in removed or State.UNREAD in added,
     )
     saved = _either(State.STARRED in added, State.STARRED in removed)
-    await _mark(request.app[DB], request[SESSION].user, form.entry_ids(MAX_IDS), read, saved)
+    await _mark(call.db, call.user, calls.entry_ids(call, MAX_IDS), read, saved)
     return ok()
 
 
-@writes.call(f"{API}/mark-all-as-read")
-async def mark_all_as_read(request: web.Request) -> web.Response:
+@routes.add(EITHER, f"{API}/mark-all-as-read")
+async def mark_all_as_read(call: Call) -> web.Response:
     """What had arrived by `ts`, so that an entry which the app has yet to see stays unread."""
-    db, form, user = request.app[DB], request[FORM], request[SESSION].user
-    stream, until = ids.to_stream(form.required("s")), form.time("ts")
+    db, user = call.db, call.user
+    stream, until = ids.to_stream(calls.required(call, "s")), calls.time(call, "ts")
     if until and until.microsecond % 1000 == 0:
         # It may be the newest item's `crawlTimeMsec`, which is rounded down.
         until += timedelta(microseconds=999)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from youfeed import feeds, users
 from youfeed.db.database import Database
 from youfeed.errors import BadUrl
-from youfeed.server.greader import ids
-from youfeed.server.greader.calls import Form
+from youfeed.server.context import Call
+from youfeed.server.greader import calls, ids
 from youfeed.server.greader.ids import FeedStream, Label, State, Stream
 from youfeed.urls import readings
 from youfeed.users import Position, Query
@@ -40,18 +40,19 @@ class Listing:
         return found, start
 
 
-async def listing(db: Database, user: str, stream: Stream, form: Form) -> Listing:
+async def listing(call: Call, stream: Stream) -> Listing:
     """Times are those of arrival, or a sync "since last time" would miss a late entry."""
+    db, user = call.db, call.user
     query = replace(
         await of_stream(db, user, stream),
         fold=True,
-        arrived_from=form.time("ot"),
-        arrived_before=form.time("nt"),
-        oldest_first=form.get("r") == "o",
+        arrived_from=calls.time(call, "ot"),
+        arrived_before=calls.time(call, "nt"),
+        oldest_first=call.exact("r") == "o",
     )
     targets = []
     for field, is_wanted in (("it", True), ("xt", False)):
-        for text in form.all(field, MAX_TARGETS):
+        for text in calls.values(call, field, MAX_TARGETS):
             target = await of_stream(db, user, ids.to_stream(text))
             if target.read is not None and query.read is None:
                 query = replace(query, read=target.read == is_wanted)

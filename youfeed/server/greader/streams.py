@@ -7,13 +7,14 @@ from urllib.parse import unquote, unquote_plus
 from aiohttp import web
 
 from youfeed import feeds, users
-from youfeed.server.greader import atom, ids, items, queries
-from youfeed.server.greader.calls import API, FORM, MAX_IDS, MAX_ITEMS, SESSION, Routes
+from youfeed.server import cursors
+from youfeed.server.context import Call
+from youfeed.server.greader import atom, calls, ids, items, queries
+from youfeed.server.greader.calls import API, EITHER, MAX_IDS, MAX_ITEMS
 from youfeed.server.greader.ids import FeedStream, Label, State, Stream
 from youfeed.server.greader.items import Contents
-from youfeed.server.routing import json_response
-from youfeed.server.services import DB
-from youfeed.server.v1 import cursors
+from youfeed.server.overload import Traffic
+from youfeed.server.routing import Routes, json_response
 from youfeed.threads import compute
 
 _CONTENTS = f"{API}/stream/contents"
@@ -21,62 +22,62 @@ _ATOM = "/reader/atom"
 _USUAL_PAGE = 20
 _LARGE_PAGE = 500
 
-reads = Routes()
+routes = Routes(traffic=Traffic.SYNC)
 
 
-@reads.call(f"{API}/stream/items/ids")
-async def item_ids(request: web.Request) -> web.Response:
-    limit = min(request[FORM].number("n") or MAX_IDS, MAX_IDS)
-    found, continuation = await _page(request, _stream(request), limit)
+@routes.add(EITHER, f"{API}/stream/items/ids")
+async def item_ids(call: Call) -> web.Response:
+    limit = min(calls.number(call, "n") or MAX_IDS, MAX_IDS)
+    found, continuation = await _page(call, _stream(call), limit)
     references = {"itemRefs": [{"id": str(entry_id)} for entry_id in found]}
     return json_response(references | ({"continuation": continuation} if continuation else {}))
 
 
-@reads.call(f"{API}/stream/items/contents")
-async def item_contents(request: web.Request) -> web.Response:
+@routes.add(EITHER, f"{API}/stream/items/contents")
+async def item_contents(call: Call) -> web.Response:
     """In the order asked for. An item that is gone, or is not the user's, is left out."""
-    contents = await _contents(request, State.READING_LIST, request[FORM].entry_ids(MAX_ITEMS))
-    return await _answer(contents, as_atom=request[FORM].get("output") == "atom")
+    contents = await _contents(call, State.READING_LIST, calls.entry_ids(call, MAX_ITEMS))
+    return await _answer(contents, as_atom=call.exact("output") == "atom")
 
 
-@reads.call(_CONTENTS)
-@reads.call(f"{_CONTENTS}/{{stream:.*}}")
-async def stream_contents(request: web.Request) -> web.Response:
-    contents = await _stream_contents(request, _stream(request, _CONTENTS))
-    return await _answer(contents, as_atom=request[FORM].get("output") == "atom")
+@routes.add(EITHER, _CONTENTS)
+@routes.add(EITHER, f"{_CONTENTS}/{{stream:.*}}")
+async def stream_contents(call: Call) -> web.Response:
+    contents = await _stream_contents(call, _stream(call, _CONTENTS))
+    return await _answer(contents, as_atom=call.exact("output") == "atom")
 
 
-@reads.call(_ATOM)
-@reads.call(f"{_ATOM}/{{stream:.*}}")
-async def atom_stream(request: web.Request) -> web.Response:
-    return await _answer(await _stream_contents(request, _stream(request, _ATOM)), as_atom=True)
+@routes.add(EITHER, _ATOM)
+@routes.add(EITHER, f"{_ATOM}/{{stream:.*}}")
+async def atom_stream(call: Call) -> web.Response:
+    return await _answer(await _stream_contents(call, _stream(call, _ATOM)), as_atom=True)
 
 
-def _stream(request: web.Request, after: str | None = None) -> Stream:
+def _stream(call: Call, after: str | None = None) -> Stream:
     """Named by the rest of the path, or by the field `s`."""
-    rest = request.rel_url.raw_path.partition(f"{after}/")[2] if after else ""
+    rest = call.request.rel_url.raw_path.partition(f"{after}/")[2] if after else ""
     # An app that escapes even slashes has escaped plus signs, so one that is left is a space.
     named = (unquote if "/" in rest else unquote_plus)(rest.encode(errors="replace").decode())
-    return ids.to_stream(named or request[FORM].get("s") or State.READING_LIST.id)
+    return ids.to_stream(named or call.exact("s") or State.READING_LIST.id)
 
 
-async def _page(request: web.Request, stream: Stream, limit: int) -> tuple[list[int], str | None]:
-    db, form = request.app[DB], request[FORM]
-    start = cursors.to_position(form.get("c")) if form.get("c") else None
-    listing = await queries.listing(db, request[SESSION].user, stream, form)
+async def _page(call: Call, stream: Stream, limit: int) -> tuple[list[int], str | None]:
+    db = call.db
+    start = cursors.to_position(call.exact("c")) if call.exact("c") else None
+    listing = await queries.listing(call, stream)
     found, following = await listing.entry_ids(db, limit, start)
     return found, cursors.of_position(following) if following else None
 
 
-async def _stream_contents(request: web.Request, stream: Stream) -> Contents:
-    limit = min(request[FORM].number("n") or _USUAL_PAGE, MAX_ITEMS)
-    return await _contents(request, stream, *await _page(request, stream, limit))
+async def _stream_contents(call: Call, stream: Stream) -> Contents:
+    limit = min(calls.number(call, "n") or _USUAL_PAGE, MAX_ITEMS)
+    return await _contents(call, stream, *await _page(call, stream, limit))
 
 
 async def _contents(
-    request: web.Request, stream: Stream, entry_ids: Sequence[int], continuation: str | None = None
+    call: Call, stream: Stream, entry_ids: Sequence[int], continuation: str | None = None
 ) -> Contents:
-    db, user = request.app[DB], request[SESSION].user
+    db, user = call.db, call.user
     entries = await users.entries_by_id(db, user, entry_ids)
     if isinstance(stream, FeedStream):
         feed_ids = {await queries.feed_id(db, stream)}

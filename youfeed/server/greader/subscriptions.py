@@ -14,15 +14,15 @@ from youfeed.db.database import Database
 from youfeed.errors import NotFound, UsageError
 from youfeed.formats.lists import opml
 from youfeed.formats.lists.rows import MAX_FOLDERS
-from youfeed.server.greader import ids, queries
-from youfeed.server.greader.calls import API, FORM, SESSION, Routes, failure, ok
+from youfeed.server.context import Call
+from youfeed.server.greader import calls, ids, queries
+from youfeed.server.greader.calls import API, EITHER, failure, ok
 from youfeed.server.greader.ids import FeedStream, Label, State
 from youfeed.server.greader.items import title_of
-from youfeed.server.routing import json_response
-from youfeed.server.services import DB, FOLLOWING
-from youfeed.server.tasks import TASKS, Answer
-from youfeed.server.v1.subscriptions import import_list
-from youfeed.users import MAX_SUBSCRIPTIONS, Subscription
+from youfeed.server.overload import Traffic
+from youfeed.server.routing import Routes, json_response
+from youfeed.server.tasks import Answer
+from youfeed.users import MAX_SUBSCRIPTIONS, Subscription, lists
 from youfeed.users.rules import names
 
 MAX_EDITED = 1000
@@ -31,7 +31,7 @@ MAX_FOLLOWED = 20
 FOLLOWED_WITHIN = 25.0
 _STILL_LOOKING = "The site is slow to answer. If it has a feed, a later sync will show it."
 
-reads, writes = Routes(), Routes()
+routes = Routes(traffic=Traffic.SYNC)
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,9 @@ class _Edit:
     removed: Sequence[str] = ()
 
 
-@reads.call(f"{API}/subscription/list")
-async def subscription_list(request: web.Request) -> web.Response:
-    followed = await users.subscriptions(request.app[DB], request[SESSION].user)
+@routes.add(EITHER, f"{API}/subscription/list")
+async def subscription_list(call: Call) -> web.Response:
+    followed = await users.subscriptions(call.db, call.user)
     listed = [
         {
             "id": FeedStream(own.feed.id).id,
@@ -59,17 +59,17 @@ async def subscription_list(request: web.Request) -> web.Response:
     return json_response({"subscriptions": listed})
 
 
-@reads.call(f"{API}/tag/list")
-async def tag_list(request: web.Request) -> web.Response:
+@routes.add(EITHER, f"{API}/tag/list")
+async def tag_list(call: Call) -> web.Response:
     """Labels are flat, so a folder that holds only other folders would show as an empty one."""
-    followed = await users.subscriptions(request.app[DB], request[SESSION].user)
+    followed = await users.subscriptions(call.db, call.user)
     folders = sorted({folder for own in followed for folder in own.folders})
     return json_response({"tags": [{"id": State.STARRED.id}, *map(_label, folders)]})
 
 
-@reads.call(f"{API}/unread-count")
-async def unread_count(request: web.Request) -> web.Response:
-    db, user = request.app[DB], request[SESSION].user
+@routes.add(EITHER, f"{API}/unread-count")
+async def unread_count(call: Call) -> web.Response:
+    db, user = call.db, call.user
     # An app has no way to show that a figure is only a floor.
     counts = await users.counts(db, user, most=None)
     followed = await users.subscriptions(db, user)
@@ -93,22 +93,22 @@ async def unread_count(request: web.Request) -> web.Response:
     return json_response({"max": counts.unread, "unreadcounts": listed})
 
 
-@reads.call(f"{API}/subscription/export")
-async def subscription_export(request: web.Request) -> web.Response:
-    followed = await users.export(request.app[DB], request[SESSION].user)
+@routes.add(EITHER, f"{API}/subscription/export")
+async def subscription_export(call: Call) -> web.Response:
+    followed = await users.export(call.db, call.user)
     return web.Response(body=opml.write(followed), content_type="text/x-opml", charset="utf-8")
 
 
-@writes.call(f"{API}/subscription/import")
-async def subscription_import(request: web.Request) -> web.Response:
-    await import_list(request.app, request[SESSION].user, request[FORM].body)
+@routes.add(EITHER, f"{API}/subscription/import", traffic=Traffic.WRITE)
+async def subscription_import(call: Call) -> web.Response:
+    await lists.import_own(call.db, call.settings, call.user, call.upload)
     return ok()
 
 
-@writes.call(f"{API}/subscription/quickadd")
-async def quickadd(request: web.Request) -> web.Response:
-    source = request[FORM].required("quickadd").removeprefix("feed/")
-    status, result = await _follow(request, FeedStream(source), _Edit())
+@routes.add(EITHER, f"{API}/subscription/quickadd", traffic=Traffic.WRITE)
+async def quickadd(call: Call) -> web.Response:
+    source = calls.required(call, "quickadd").removeprefix("feed/")
+    status, result = await _follow(call, FeedStream(source), _Edit())
     if status == 200:
         return json_response({"numResults": 1, "query": source} | result)
     if status in (202, 422):
@@ -116,21 +116,23 @@ async def quickadd(request: web.Request) -> web.Response:
     return failure(result)
 
 
-@writes.call(f"{API}/subscription/edit")
-async def subscription_edit(request: web.Request) -> web.Response:
-    db, form, user = request.app[DB], request[FORM], request[SESSION].user
-    action = form.required("ac")
+@routes.add(EITHER, f"{API}/subscription/edit", traffic=Traffic.WRITE)
+async def subscription_edit(call: Call) -> web.Response:
+    db, user = call.db, call.user
+    action = calls.required(call, "ac")
     most = MAX_FOLLOWED if action == "subscribe" else MAX_EDITED
-    added, removed = ([*map(ids.to_folder, form.all(field, MAX_FOLDERS))] for field in "ar")
-    streams = [*map(ids.to_feed, form.all("s", most))]
+    added, removed = (
+        [*map(ids.to_folder, calls.values(call, field, MAX_FOLDERS))] for field in "ar"
+    )
+    streams = [*map(ids.to_feed, calls.values(call, "s", most))]
     # Read You announces a new folder with no feed. Ours begins when the first is put in it.
     if not streams and not (action == "edit" and added):
         raise UsageError("The field s is missing.")
-    titles = form.all("t", most)[: len(streams)]
+    titles = calls.values(call, "t", most)[: len(streams)]
     edits = [(s, _Edit(title or "", added, removed)) for s, title in zip_longest(streams, titles)]
     match action:
         case "subscribe":
-            answers = await asyncio.gather(*(_follow(request, *edit) for edit in edits))
+            answers = await asyncio.gather(*(_follow(call, *edit) for edit in edits))
             status, result = max(answers, key=lambda answer: answer[0])
             return ok(status) if status < 400 else failure(result)
         case "unsubscribe":
@@ -144,19 +146,20 @@ async def subscription_edit(request: web.Request) -> web.Response:
     return ok()
 
 
-@writes.call(f"{API}/rename-tag")
-async def rename_tag(request: web.Request) -> web.Response:
+@routes.add(EITHER, f"{API}/rename-tag", traffic=Traffic.WRITE)
+async def rename_tag(call: Call) -> web.Response:
     """An unknown folder is no error: an app keeps an empty one to itself until its next sync."""
-    old, new = (ids.to_folder(request[FORM].required(field)) for field in ("s", "dest"))
-    await alerts.rename_folder(request.app[DB], request[SESSION].user, old, new)
+    old, new = (ids.to_folder(calls.required(call, field)) for field in ("s", "dest"))
+    await alerts.rename_folder(call.db, call.user, old, new)
     return ok()
 
 
-@writes.call(f"{API}/disable-tag")
-async def disable_tag(request: web.Request) -> web.Response:
-    form = request[FORM]
-    for folder in [*map(ids.to_folder, form.all("s", MAX_FOLDERS) or [form.required("s")])]:
-        await users.remove_folder(request.app[DB], request[SESSION].user, folder)
+@routes.add(EITHER, f"{API}/disable-tag", traffic=Traffic.WRITE)
+async def disable_tag(call: Call) -> web.Response:
+    for folder in [
+        *map(ids.to_folder, calls.values(call, "s", MAX_FOLDERS) or [calls.required(call, "s")])
+    ]:
+        await users.remove_folder(call.db, call.user, folder)
     return ok()
 
 
@@ -164,9 +167,9 @@ def _label(folder: str) -> dict[str, str]:
     return {"id": Label(folder).id, "label": folder, "type": "folder"}
 
 
-async def _follow(request: web.Request, stream: FeedStream, edit: _Edit) -> Answer:
+async def _follow(call: Call, stream: FeedStream, edit: _Edit) -> Answer:
     """202 if the site is slow. The feed is then followed, named and filed once it is found."""
-    db, user = request.app[DB], request[SESSION].user
+    db, user = call.db, call.user
     await users.check_names(db, user, edit.title, edit.added)
 
     async def filed(feed_id: int) -> Answer:
@@ -174,13 +177,13 @@ async def _follow(request: web.Request, stream: FeedStream, edit: _Edit) -> Answ
         return 200, {"streamId": FeedStream(own.feed.id).id, "streamName": title_of(own)}
 
     async def discover(source: str) -> Answer:
-        followed = await request.app[FOLLOWING].follow(user, source, most=MAX_SUBSCRIPTIONS)
+        followed = await call.app.following.follow(user, source, most=MAX_SUBSCRIPTIONS)
         return await filed(followed.feed.id)
 
     if isinstance(stream.feed, int):
         return await filed((await users.follow_listed(db, user, stream.feed)).feed.id)
     work = partial(discover, stream.feed)
-    answer = await request.app[TASKS].within(FOLLOWED_WITHIN, stream.feed, work)
+    answer = await call.server.tasks.within(FOLLOWED_WITHIN, stream.feed, work)
     return answer or (202, {"detail": _STILL_LOOKING})
 
 

@@ -7,11 +7,12 @@ from aiohttp import web
 
 from youfeed import feeds, users
 from youfeed.errors import NotFound, OverLimit
-from youfeed.server import pages
-from youfeed.server.me import cards
+from youfeed.server import cursors, pages
+from youfeed.server.context import Call
+from youfeed.server.me import cards, render
 from youfeed.server.me.languages import link
-from youfeed.server.me.visit import HOME, Routes, Visit
-from youfeed.server.v1 import cursors
+from youfeed.server.me.render import HOME
+from youfeed.server.routing import Routes
 from youfeed.users import MarkedEntry, Query, StoryOrder
 
 # A lead, a row of three, and rows of two.
@@ -19,7 +20,7 @@ _TOP = 12
 _JUST_IN = 12
 _PAGE = 30
 
-routes = Routes()
+routes = Routes(HOME)
 
 
 @dataclass(frozen=True)
@@ -39,16 +40,16 @@ class View:
         return link(path, **vars(self), cursor=cursor)
 
 
-def _view(visit: Visit) -> View:
-    return View(folder=visit.text("folder") or None, unread=visit.text("unread") == "1")
+def _view(call: Call) -> View:
+    return View(folder=call.text("folder") or None, unread=call.text("unread") == "1")
 
 
-@routes.get("")
-async def front_page(visit: Visit) -> web.Response:
-    if not (await visit.counts()).feeds:
+@routes.add("GET", "")
+async def front_page(call: Call) -> web.Response:
+    if not (counts := await users.counts(call.db, call.user)).feeds:
         return pages.go_to(f"{HOME}/catalogue")
-    db, user, view = visit.db, visit.user, _view(visit)
-    cursor = visit.text("cursor")
+    db, user, view = call.db, call.user, _view(call)
+    cursor = call.text("cursor")
     start = cursors.to_story_position(cursor, StoryOrder.TOP) if cursor else None
     # Before the stories, so that "mark all as read" cannot cover more than they do.
     newest = await users.page(db, view.query(user), 1 if start else 3 * (_TOP + _JUST_IN))
@@ -58,8 +59,10 @@ async def front_page(visit: Visit) -> web.Response:
     # On a quiet day, or with stories turned off, the newest entries fill the page.
     shown = await cards.of_groups(db, user, [*top, *spare][: _TOP + _JUST_IN])
     troubled = await users.followed(db, user, feeds.Filter(troubled=True))
-    return await visit.page(
+    return await render.page(
+        call,
         "front.html",
+        counts=counts,
         view=view,
         top=shown[:_TOP],
         latest=shown[_TOP:],
@@ -70,53 +73,54 @@ async def front_page(visit: Visit) -> web.Response:
     )
 
 
-@routes.get("/latest")
-async def latest(visit: Visit) -> web.Response:
-    view, source = _view(visit), None
-    if visit.text("feed"):
-        feed_id = visit.number("feed")
-        own = await users.subscriptions(visit.db, visit.user, feeds.Filter(ids=[feed_id]))
+@routes.add("GET", "/latest")
+async def latest(call: Call) -> web.Response:
+    view, source = _view(call), None
+    if call.text("feed"):
+        feed_id = call.id("feed")
+        own = await users.subscriptions(call.db, call.user, feeds.Filter(ids=[feed_id]))
         if not own:
             return pages.go_to(f"{HOME}/catalogue/{feed_id}")  # A saved entry's, perhaps.
         view, source = replace(view, feed=feed_id), cards.as_named(own[0])
-    return await _list(visit, "latest.html", view, view.query(visit.user), source=source)
+    return await _list(call, "latest.html", view, view.query(call.user), source=source)
 
 
-@routes.get("/saved")
-async def saved(visit: Visit) -> web.Response:
-    return await _list(visit, "saved.html", View(), Query(visit.user, saved=True, fold=True))
+@routes.add("GET", "/saved")
+async def saved(call: Call) -> web.Response:
+    return await _list(call, "saved.html", View(), Query(call.user, saved=True, fold=True))
 
 
-@routes.get("/search")
-async def search(visit: Visit) -> web.Response:
-    view = replace(_view(visit), q=visit.text("q") or None)
+@routes.add("GET", "/search")
+async def search(call: Call) -> web.Response:
+    view = replace(_view(call), q=call.text("q") or None)
     if not view.q:
-        return await visit.page("search.html", view=view)
+        return await render.page(call, "search.html", view=view)
     try:
-        return await _list(visit, "search.html", view, view.query(visit.user))
+        return await _list(call, "search.html", view, view.query(call.user))
     except OverLimit as error:
-        return await visit.page("search.html", error, view=view)
+        return await render.page(call, "search.html", error, view=view)
 
 
-@routes.get("/stories/{story}")
-async def story(visit: Visit) -> web.Response:
-    found = await users.story(visit.db, Query(visit.user), visit.number("story"))
-    if not (shown := await cards.of_entries(visit.db, visit.user, found.entries)):
+@routes.add("GET", "/stories/{story}")
+async def story(call: Call) -> web.Response:
+    found = await users.story(call.db, Query(call.user), call.id("story"))
+    if not (shown := await cards.of_entries(call.db, call.user, found.entries)):
         raise NotFound("There is no such story.")
-    return await visit.page("story.html", cards=shown)
+    return await render.page(call, "story.html", cards=shown)
 
 
 async def _list(
-    visit: Visit, template: str, view: View, query: Query, **values: object
+    call: Call, template: str, view: View, query: Query, **values: object
 ) -> web.Response:
-    cursor = visit.text("cursor")
-    page = await users.page(visit.db, query, _PAGE, cursors.to_position(cursor) if cursor else None)
-    return await visit.page(
+    cursor = call.text("cursor")
+    page = await users.page(call.db, query, _PAGE, cursors.to_position(cursor) if cursor else None)
+    return await render.page(
+        call,
         template,
         None,
         view=view,
-        cards=await cards.of_entries(visit.db, visit.user, page.entries),
-        next=page.next and view.link(visit.request.path, cursors.of_position(page.next)),
+        cards=await cards.of_entries(call.db, call.user, page.entries),
+        next=page.next and view.link(call.request.path, cursors.of_position(page.next)),
         as_of=cursors.of_as_of(page.as_of),
         **values,
     )

@@ -1,60 +1,42 @@
 """All the page's routes, and the guard that lets a signed-in reader at them."""
 
-from functools import partial
-
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
 from youfeed.errors import NotFound, YoufeedError
 from youfeed.server import pages, sessions
-from youfeed.server.me import account, marking, reading, settings, sources
-from youfeed.server.me.visit import HOME, VISIT, Routes, Visit
-from youfeed.server.overload import Traffic
-from youfeed.server.services import SHEDDER
-from youfeed.server.v1.subscriptions import MAX_LIST_BODY
+from youfeed.server.context import Call
+from youfeed.server.me import account, marking, reading, render, settings, sources
+from youfeed.server.me.render import HOME
+from youfeed.server.routing import Routes
 
 _MAX_FORM = 128 * 1024
 
-routes = Routes(
-    [*account.routes, *reading.routes, *marking.routes, *sources.routes, *settings.routes]
-)
+routes = Routes(HOME)
+routes += [*account.routes, *reading.routes, *marking.routes, *sources.routes, *settings.routes]
 
 
-@routes.get("/{rest:.*}")
-async def elsewhere(visit: Visit) -> web.Response:
+@routes.add("GET", "/{rest:.*}")
+async def elsewhere(call: Call) -> web.Response:
     """A stray slash, or a form's address opened from the history."""
-    if visit.request.path in (f"{HOME}/", *(r.path for r in routes if r.method == "POST")):
+    if call.request.path in (f"{HOME}/", *(r.path for r in routes if r.method == "POST")):
         return pages.go_to(HOME)
     raise NotFound("There is no such page.")
 
 
-async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def guard(call: Call) -> web.StreamResponse:
     """Only a reader's cookie opens the page: neither the API's token nor an app's does."""
-    visit = request[VISIT] = Visit(request)
     try:
-        visit.session = await sessions.READER.session(request)
-        is_signing_in = request.method == "POST" and request.path == f"{HOME}/sign-in"
-        if not visit.session and not is_signing_in:
-            return visit.bare_page("sign_in.html", 401, typed="")
-        work = partial(_handle, visit, handler, is_signing_in)
-        user = visit.session and visit.session.user
-        return await request.app[SHEDDER].serve(work, Traffic.of(request), user)
+        call.session = await sessions.READER.session(call)
+        if not call.session and call.route.handler is not account.sign_in:
+            return render.bare_page(call, "sign_in.html", 401, typed="")
+        return await call.in_turn(_handle, call.user if call.session else None)
     except YoufeedError as error:
-        back = visit.here if request.method == "POST" else HOME
-        return visit.bare_page("problem.html", error=error, here=back)
+        back = render.here(call) if call.request.method == "POST" else HOME
+        return render.bare_page(call, "problem.html", error=error, here=back)
 
 
-async def _handle(visit: Visit, handler: Handler, is_signing_in: bool) -> web.StreamResponse:
-    if visit.request.method == "POST":
-        await _read_form(visit)
-        if visit.session and not is_signing_in:
-            sessions.check_form_key(visit.session, visit.text("key"))
-    return await handler(visit.request)
-
-
-async def _read_form(visit: Visit) -> None:
-    request = visit.request
-    if visit.session and request.content_type == "multipart/form-data":
-        visit.form, visit.upload = await sessions.read_upload(request, MAX_LIST_BODY)
-    else:
-        visit.form = await sessions.read_form(request, _MAX_FORM)
+async def _handle(call: Call) -> web.StreamResponse:
+    if call.request.method == "POST":
+        is_signing_in = call.route.handler is account.sign_in
+        await sessions.read_form(call, _MAX_FORM, is_signing_in=is_signing_in)
+    return await call.route.handler(call)

@@ -5,18 +5,22 @@ from aiohttp import web
 from youfeed import alerts, users
 from youfeed.formats.lists import opml
 from youfeed.server import pages
-from youfeed.server.me.visit import HOME, Routes, Visit
-from youfeed.server.v1.subscriptions import import_list
+from youfeed.server.context import Call
+from youfeed.server.me import render
+from youfeed.server.me.render import HOME
+from youfeed.server.routing import Routes
+from youfeed.users import lists
 
 _SETTINGS = f"{HOME}/settings"
 
-routes = Routes()
+routes = Routes(HOME)
 
 
-@routes.get("/settings")
-async def show(visit: Visit) -> web.Response:
-    db, user = visit.db, visit.user
-    return await visit.page(
+@routes.add("GET", "/settings")
+async def show(call: Call) -> web.Response:
+    db, user = call.db, call.user
+    return await render.page(
+        call,
         "settings.html",
         user=user,
         mutes=await users.mutes(db, user),
@@ -24,43 +28,43 @@ async def show(visit: Visit) -> web.Response:
     )
 
 
-@routes.post("/mutes")
-async def mute(visit: Visit) -> web.Response:
-    muted = await users.mutes(visit.db, visit.user)
-    await users.set_mutes(visit.db, visit.user, [*muted, visit.text("q")])
+@routes.add("POST", "/mutes")
+async def mute(call: Call) -> web.Response:
+    muted = await users.mutes(call.db, call.user)
+    await users.set_mutes(call.db, call.user, [*muted, call.text("q")])
     return pages.go_to(f"{_SETTINGS}?done=muted")
 
 
-@routes.post("/mutes/remove")
-async def unmute(visit: Visit) -> web.Response:
-    muted = await users.mutes(visit.db, visit.user)
-    await users.set_mutes(visit.db, visit.user, [q for q in muted if q != visit.text("q")])
+@routes.add("POST", "/mutes/remove")
+async def unmute(call: Call) -> web.Response:
+    muted = await users.mutes(call.db, call.user)
+    await users.set_mutes(call.db, call.user, [q for q in muted if q != call.text("q")])
     return pages.go_to(f"{_SETTINGS}#mutes")
 
 
-@routes.post("/alerts")
-async def add_alert(visit: Visit) -> web.Response:
-    await alerts.add_alert(visit.db, visit.user, visit.text("q"), visit.text("folder") or None)
+@routes.add("POST", "/alerts")
+async def add_alert(call: Call) -> web.Response:
+    await alerts.add_alert(call.db, call.user, call.text("q"), call.text("folder") or None)
     return pages.go_to(f"{_SETTINGS}?done=alert")
 
 
-@routes.post("/alerts/remove")
-async def remove_alert(visit: Visit) -> web.Response:
-    await alerts.remove_alert(visit.db, visit.user, visit.number("alert"))
+@routes.add("POST", "/alerts/remove")
+async def remove_alert(call: Call) -> web.Response:
+    await alerts.remove_alert(call.db, call.user, call.id("alert"))
     return pages.go_to(f"{_SETTINGS}#alerts")
 
 
-@routes.post("/import")
-async def import_sources(visit: Visit) -> web.Response:
-    result = await import_list(visit.request.app, visit.user, visit.upload)
+@routes.add("POST", "/import")
+async def import_sources(call: Call) -> web.Response:
+    result = await lists.import_own(call.db, call.settings, call.user, call.upload)
     done = "partly-imported" if result["skipped"] else "imported"
     return pages.go_to(f"{HOME}/sources?done={done}")
 
 
-@routes.get("/sources.opml")
-async def export_sources(visit: Visit) -> web.Response:
+@routes.add("GET", "/sources.opml")
+async def export_sources(call: Call) -> web.Response:
     return web.Response(
-        body=opml.write(await users.export(visit.db, visit.user)),
+        body=opml.write(await users.export(call.db, call.user)),
         content_type="text/x-opml",
         charset="utf-8",
         headers={"Content-Disposition": 'attachment; filename="youfeed.opml"'},

@@ -4,11 +4,11 @@ from aiohttp import web
 from pydantic import BaseModel, ConfigDict
 
 from youfeed.admin.types import Scope
-from youfeed.server.routing import Operations, json_response
-from youfeed.server.services import USER_DATA
+from youfeed.server.context import Call
+from youfeed.server.routing import Routes, json_response
 from youfeed.server.v1.models import USER, OfUser
 
-operations = Operations()
+routes = Routes()
 
 
 class UserDocument(BaseModel):
@@ -19,17 +19,17 @@ class UserDocument(BaseModel):
     user: str
 
 
-@operations.add("GET", USER, {200: UserDocument}, parameters=OfUser, scope=Scope.READER)
-async def export_user(request: web.Request, of: OfUser) -> web.Response:
+@routes.add("GET", USER, {200: UserDocument}, parameters=OfUser, scope=Scope.READER)
+async def export_user(call: Call, of: OfUser) -> web.Response:
     """Give everything that is held about a user."""
-    return json_response(await request.app[USER_DATA].export(of.user))
+    return json_response(await call.app.user_data.export(of.user))
 
 
-@operations.add("DELETE", USER, {204: None}, parameters=OfUser, scope=Scope.READER)
-async def forget_user(request: web.Request, of: OfUser) -> web.Response:
+@routes.add("DELETE", USER, {204: None}, parameters=OfUser, scope=Scope.READER)
+async def forget_user(call: Call, of: OfUser) -> web.Response:
     """Delete everything that is held about a user.
 
     The unlisted feeds that only this user had go too, with their entries.
     """
-    await request.app[USER_DATA].erase(of.user)
+    await call.app.user_data.erase(of.user)
     return web.Response(status=204)

@@ -6,13 +6,13 @@ from pydantic import BaseModel, Field
 from youfeed import alerts
 from youfeed.admin.types import Scope
 from youfeed.entries.rules import search
-from youfeed.server.routing import Body, Operations, json_response
-from youfeed.server.services import DB
+from youfeed.server.context import Call
+from youfeed.server.routing import Body, Routes, json_response
 from youfeed.server.v1 import short_lists
 from youfeed.server.v1.models import USER, Id, OfUser
 from youfeed.server.v1.short_lists import Paging
 
-operations = Operations()
+routes = Routes()
 
 
 class WantedAlert(Body):
@@ -44,28 +44,26 @@ class Alerts(BaseModel):
     next_cursor: str | None
 
 
-@operations.add(
+@routes.add(
     "POST", f"{USER}/alerts", {201: Alert}, parameters=OfUser, body=WantedAlert, scope=Scope.READER
 )
-async def add_alert(request: web.Request, of: OfUser, wanted: WantedAlert) -> web.Response:
+async def add_alert(call: Call, of: OfUser, wanted: WantedAlert) -> web.Response:
     """Save a query as an alert.
 
     It fires once a story, for new entries of the user's feeds, to the webhooks that take alerts.
     """
-    alert = await alerts.add_alert(request.app[DB], of.user, wanted.q, wanted.folder)
+    alert = await alerts.add_alert(call.db, of.user, wanted.q, wanted.folder)
     return json_response(alert, 201)
 
 
-@operations.add("GET", f"{USER}/alerts", {200: Alerts}, parameters=AlertsQuery, scope=Scope.READER)
-async def list_alerts(request: web.Request, asked: AlertsQuery) -> web.Response:
+@routes.add("GET", f"{USER}/alerts", {200: Alerts}, parameters=AlertsQuery, scope=Scope.READER)
+async def list_alerts(call: Call, asked: AlertsQuery) -> web.Response:
     """List a user's alerts, oldest first."""
-    return short_lists.page("alerts", await alerts.list_alerts(request.app[DB], asked.user), asked)
+    return short_lists.page("alerts", await alerts.list_alerts(call.db, asked.user), asked)
 
 
-@operations.add(
-    "DELETE", f"{USER}/alerts/{{id}}", {204: None}, parameters=OfAlert, scope=Scope.READER
-)
-async def remove_alert(request: web.Request, of: OfAlert) -> web.Response:
+@routes.add("DELETE", f"{USER}/alerts/{{id}}", {204: None}, parameters=OfAlert, scope=Scope.READER)
+async def remove_alert(call: Call, of: OfAlert) -> web.Response:
     """Remove an alert, with what it has fired that is not delivered yet."""
-    await alerts.remove_alert(request.app[DB], of.user, of.id)
+    await alerts.remove_alert(call.db, of.user, of.id)
     return web.Response(status=204)

@@ -5,12 +5,12 @@ from pydantic import BaseModel, Field
 
 from youfeed import feeds, users
 from youfeed.admin.types import Scope
-from youfeed.server.routing import Operations, json_response
-from youfeed.server.services import DB
-from youfeed.server.v1 import cursors
+from youfeed.server import cursors
+from youfeed.server.context import Call
+from youfeed.server.routing import Routes, json_response
 from youfeed.server.v1.models import MAX_PAGE, Cursor, Entry, Feed, Id
 
-operations = Operations()
+routes = Routes()
 
 
 class Paged(BaseModel):
@@ -42,33 +42,33 @@ class FeedEntries(BaseModel):
     next_cursor: str | None
 
 
-@operations.add("GET", "/v1/feeds", {200: Catalogue}, parameters=CatalogueQuery, scope=Scope.READER)
-async def search_catalogue(request: web.Request, asked: CatalogueQuery) -> web.Response:
+@routes.add("GET", "/v1/feeds", {200: Catalogue}, parameters=CatalogueQuery, scope=Scope.READER)
+async def search_catalogue(call: Call, asked: CatalogueQuery) -> web.Response:
     """Search the listed feeds, most followed first."""
     after = cursors.to_rank(asked.cursor) if asked.cursor else None
-    page, rank = await feeds.search_catalogue(request.app[DB], asked.q, asked.limit, after)
+    page, rank = await feeds.search_catalogue(call.db, asked.q, asked.limit, after)
     return json_response({"feeds": page, "next_cursor": rank and cursors.of_rank(rank)})
 
 
-@operations.add("GET", "/v1/feeds/{feed_id}", {200: Feed}, parameters=OfFeed, scope=Scope.READER)
-async def get_feed(request: web.Request, of: OfFeed) -> web.Response:
+@routes.add("GET", "/v1/feeds/{feed_id}", {200: Feed}, parameters=OfFeed, scope=Scope.READER)
+async def get_feed(call: Call, of: OfFeed) -> web.Response:
     """Describe a listed feed.
 
     Any other id is 404, whether or not there is such a feed.
     """
-    return json_response(await feeds.listed_feed(request.app[DB], of.feed_id))
+    return json_response(await feeds.listed_feed(call.db, of.feed_id))
 
 
-@operations.add(
+@routes.add(
     "GET",
     "/v1/feeds/{feed_id}/entries",
     {200: FeedEntries},
     parameters=FeedEntriesQuery,
     scope=Scope.READER,
 )
-async def list_feed_entries(request: web.Request, asked: FeedEntriesQuery) -> web.Response:
+async def list_feed_entries(call: Call, asked: FeedEntriesQuery) -> web.Response:
     """Page through a listed feed's entries, newest first."""
-    db = request.app[DB]
+    db = call.db
     feed = await feeds.listed_feed(db, asked.feed_id)
     before = cursors.to_position(asked.cursor) if asked.cursor else None
     query = users.Query(feed_id=feed.id, listed=True)

@@ -1,13 +1,11 @@
 """The change stream, by the page and as server-sent events."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 
 from aiohttp import web
 from pydantic import BaseModel, Field
 
-from youfeed import changes, stories
+from youfeed import stories
 from youfeed.admin.types import Scope
 from youfeed.changes import Cursor
 from youfeed.db.database import Database
@@ -15,20 +13,19 @@ from youfeed.display import to_json
 from youfeed.errors import DatabaseUnavailable
 from youfeed.feeds import stream
 from youfeed.feeds.stream import Page
-from youfeed.server import access
-from youfeed.server.problems import Refusal
-from youfeed.server.routing import Operations, json_response
-from youfeed.server.services import DB
-from youfeed.server.v1 import cursors, models
+from youfeed.server import cursors
+from youfeed.server.context import Call
+from youfeed.server.overload import Traffic
+from youfeed.server.routing import Routes, json_response
+from youfeed.server.v1 import access, models
+from youfeed.server.watcher import Watcher
 
-MOST_STREAMS = 200
 _HEARTBEAT = 5
-_LOOK_EVERY = 0.2
 # A stream holds one such page at a time, however far behind its client is.
 _EVENT_SIZE = 100
 _STALLED_AFTER = 60
 
-operations = Operations()
+routes = Routes()
 
 
 class StreamQuery(BaseModel):
@@ -52,95 +49,47 @@ class Changes(BaseModel):
     next_cursor: str
 
 
-class Watcher:
-    """Watches the end of the stream on behalf of all this process's listeners."""
-
-    def __init__(self, db: Database) -> None:
-        self.is_closing = False
-        self._listeners = 0
-        self._db = db
-        self._end = Cursor()
-        self._moved = asyncio.Condition()
-        self._is_wanted = asyncio.Event()
-
-    @contextmanager
-    def listener(self) -> Iterator[None]:
-        if self._listeners >= MOST_STREAMS:
-            raise Refusal(429, "too_many_streams", f"{MOST_STREAMS} streams are open already.", 30)
-        self._listeners += 1
-        self._is_wanted.set()
-        try:
-            yield
-        finally:
-            self._listeners -= 1
-            if not self._listeners:
-                self._is_wanted.clear()
-
-    async def watch(self) -> None:
-        while await self._is_wanted.wait():
-            with suppress(DatabaseUnavailable):
-                if (end := await changes.present(self._db)) != self._end:
-                    self._end = end
-                    await self._notify()
-            await asyncio.sleep(_LOOK_EVERY)
-
-    async def wait_beyond(self, cursor: Cursor, timeout: float) -> bool:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout), self._moved:
-                return await self._moved.wait_for(lambda: self._end > cursor or self.is_closing)
-        return False
-
-    async def close(self) -> None:
-        self.is_closing = True
-        await self._notify()
-
-    async def _notify(self) -> None:
-        async with self._moved:
-            self._moved.notify_all()
-
-
-WATCHER = web.AppKey("watcher", Watcher)
-
-
-@operations.add("GET", "/v1/changes", {200: Changes}, parameters=ChangesQuery, scope=Scope.CHANGES)
-async def read_changes(request: web.Request, asked: ChangesQuery) -> web.Response:
+@routes.add("GET", "/v1/changes", {200: Changes}, parameters=ChangesQuery, scope=Scope.CHANGES)
+async def read_changes(call: Call, asked: ChangesQuery) -> web.Response:
     """Read what has changed since a cursor.
 
     There is always a next cursor, and following it misses nothing. An empty page is the end.
     """
-    db = request.app[DB]
+    db = call.db
     page = await stream.read(db, await _start(db, asked.cursor), asked.limit)
     return json_response(page.document())
 
 
-@operations.add(
+@routes.add(
     "GET",
     "/v1/changes/stream",
     {200: "text/event-stream"},
     parameters=StreamQuery,
+    # A stream has a limit of its own.
+    traffic=Traffic.UNQUEUED,
     scope=Scope.CHANGES,
 )
-async def stream_changes(request: web.Request, asked: StreamQuery) -> web.StreamResponse:
+async def stream_changes(call: Call, asked: StreamQuery) -> web.StreamResponse:
     """Receive changes as server-sent events.
 
     An event's data is a page of /v1/changes, and its id that page's next cursor. Last-Event-ID
     resumes the stream.
     """
-    db, watcher = request.app[DB], request.app[WATCHER]
+    db, watcher = call.db, call.server.watcher
     with watcher.listener():
-        start = await _start(db, request.headers.get("Last-Event-ID") or asked.cursor)
+        start = await _start(db, call.request.headers.get("Last-Event-ID") or asked.cursor)
         first = await stream.read(db, start, _EVENT_SIZE)
         headers = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
         response = web.StreamResponse(headers=headers)
         try:
-            await response.prepare(request)
+            await response.prepare(call.request)
             # The id lets a client that began at "now" reconnect without a gap.
             await _send(response, f": connected\nid: {stream.as_text(start)}\n\n")
-            with access.until_revoked(request):
+            with access.until_revoked(call):
                 await _relay(db, watcher, response, first)
         except (ConnectionError, TimeoutError):
-            if request.transport:
-                request.transport.abort()
+            if call.request.transport:
+                call.request.transport.abort()
         return response
 
 

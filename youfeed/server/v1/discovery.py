@@ -6,12 +6,12 @@ from aiohttp import web
 from pydantic import BaseModel, Field
 
 from youfeed.admin.types import Scope
-from youfeed.server.routing import Operations
-from youfeed.server.services import AUDITOR, DB, DISCOVERY
-from youfeed.server.tasks import TASKS, Answer
+from youfeed.server.context import Call
+from youfeed.server.routing import Routes
+from youfeed.server.tasks import Answer
 from youfeed.server.v1.models import Address, Candidate, Pending
 
-operations = Operations()
+routes = Routes()
 
 
 class CheckRequest(Address):
@@ -50,51 +50,51 @@ class Check(MaybeRemembered):
     findings: list[Finding]
 
 
-@operations.add(
+@routes.add(
     "POST",
     "/v1/discover",
     {200: Candidates, 202: Pending},
     body=Address,
     scope=Scope.READER,
 )
-async def discover(request: web.Request, body: Address) -> web.Response:
+async def discover(call: Call, body: Address) -> web.Response:
     """List a site's feeds, best first, and follow nothing."""
 
     async def work() -> Answer:
-        found, memory = await request.app[DISCOVERY].discover(body.url)
-        return 200, {"feeds": found} | (memory.in_seconds(request.app[DB].now()) if memory else {})
+        found, memory = await call.app.discovery.discover(body.url)
+        return 200, {"feeds": found} | (memory.in_seconds(call.db.now()) if memory else {})
 
-    return await request.app[TASKS].answer(body.url, work)
+    return await call.server.tasks.answer(body.url, work)
 
 
-@operations.add(
+@routes.add(
     "POST",
     "/v1/check",
     {200: Check, 202: Pending},
     body=CheckRequest,
     scope=Scope.ADMIN,
 )
-async def check_url(request: web.Request, body: CheckRequest) -> web.Response:
+async def check_url(call: Call, body: CheckRequest) -> web.Response:
     """Audit a feed or a page once."""
 
     async def work() -> Answer:
-        check = request.app[AUDITOR].check
+        check = call.app.auditor.check
         return 200, await check(body.url, ignore_robots=body.ignore_robots, fresh=body.fresh)
 
-    return await request.app[TASKS].answer(body.url, work)
+    return await call.server.tasks.answer(body.url, work)
 
 
-@operations.add(
+@routes.add(
     "GET",
     "/v1/jobs/{job_id}",
     {200: "application/json", 202: Pending},
     parameters=OfJob,
     scope=Scope.READER,
 )
-async def job_result(request: web.Request, of: OfJob) -> web.Response:
+async def job_result(call: Call, of: OfJob) -> web.Response:
     """Ask for the result of a request that was answered with 202.
 
     202 while it is under way; then 200 with that request's answer, or its problem. 410 if
     the process that worked on it has stopped.
     """
-    return await request.app[TASKS].result(of.job_id)
+    return await call.server.tasks.result(of.job_id)

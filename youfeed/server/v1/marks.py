@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field, model_validator
 from youfeed import users
 from youfeed.admin.types import Scope
 from youfeed.entries.rules import search
-from youfeed.server.routing import Body, Operations, json_response
-from youfeed.server.services import DB
-from youfeed.server.v1 import cursors
+from youfeed.server import cursors
+from youfeed.server.context import Call
+from youfeed.server.routing import Body, Routes, json_response
 from youfeed.server.v1.models import USER, Cursor, Id, OfUser
 from youfeed.server.v1.timelines import Folder, present_feed_id
 from youfeed.users.types import MAX_MARKED_AT_ONCE, MAX_MUTES
@@ -18,7 +18,7 @@ from youfeed.users.types import MAX_MARKED_AT_ONCE, MAX_MUTES
 # Enough for the most that is allowed, written with JSON's escapes.
 _MAX_BODY = 512 * 1024
 
-operations = Operations()
+routes = Routes()
 
 
 class Marks(Body):
@@ -57,7 +57,7 @@ class Mutes(Body):
     queries: list[Annotated[str, Field(max_length=search.MAX_LENGTH)]] = Field(max_length=MAX_MUTES)
 
 
-@operations.add(
+@routes.add(
     "POST",
     f"{USER}/marks",
     {204: None},
@@ -66,13 +66,13 @@ class Mutes(Body):
     max_body=_MAX_BODY,
     scope=Scope.READER,
 )
-async def mark(request: web.Request, of: OfUser, body: Marks) -> web.Response:
+async def mark(call: Call, of: OfUser, body: Marks) -> web.Response:
     """Mark entries read or saved, or take that back.
 
     A mark holds in every feed that carries the article. An entry that is gone, or that the user
     cannot see, is passed over.
     """
-    db = request.app[DB]
+    db = call.db
     if body.as_of is not None:
         as_of, feed_id = cursors.to_as_of(body.as_of), await present_feed_id(db, body.feed)
         await users.mark_all_read(db, of.user, as_of, feed_id=feed_id, folder=body.folder)
@@ -83,19 +83,19 @@ async def mark(request: web.Request, of: OfUser, body: Marks) -> web.Response:
     return web.Response(status=204)
 
 
-@operations.add("GET", f"{USER}/counts", {200: Counts}, parameters=OfUser, scope=Scope.READER)
-async def count_unread(request: web.Request, of: OfUser) -> web.Response:
+@routes.add("GET", f"{USER}/counts", {200: Counts}, parameters=OfUser, scope=Scope.READER)
+async def count_unread(call: Call, of: OfUser) -> web.Response:
     """Count a user's unread entries, in all and for each feed and folder."""
-    return json_response(await users.counts(request.app[DB], of.user))
+    return json_response(await users.counts(call.db, of.user))
 
 
-@operations.add("GET", f"{USER}/mutes", {200: Mutes}, parameters=OfUser, scope=Scope.READER)
-async def list_mutes(request: web.Request, of: OfUser) -> web.Response:
+@routes.add("GET", f"{USER}/mutes", {200: Mutes}, parameters=OfUser, scope=Scope.READER)
+async def list_mutes(call: Call, of: OfUser) -> web.Response:
     """List a user's mutes."""
-    return json_response({"queries": await users.mutes(request.app[DB], of.user)})
+    return json_response({"queries": await users.mutes(call.db, of.user)})
 
 
-@operations.add(
+@routes.add(
     "PUT",
     f"{USER}/mutes",
     {200: Mutes},
@@ -104,10 +104,10 @@ async def list_mutes(request: web.Request, of: OfUser) -> web.Response:
     max_body=_MAX_BODY,
     scope=Scope.READER,
 )
-async def set_mutes(request: web.Request, of: OfUser, body: Mutes) -> web.Response:
+async def set_mutes(call: Call, of: OfUser, body: Mutes) -> web.Response:
     """Replace a user's mutes.
 
     An entry that matches any of these queries is left out of the user's lists, counts, stories
     and alerts, unless it is saved.
     """
-    return json_response({"queries": await users.set_mutes(request.app[DB], of.user, body.queries)})
+    return json_response({"queries": await users.set_mutes(call.db, of.user, body.queries)})

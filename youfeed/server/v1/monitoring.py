@@ -25,9 +25,10 @@ from youfeed.errors import DatabaseUnavailable
 from youfeed.feeds import State
 from youfeed.feeds.types import StateCount
 from youfeed.fetch.types import HoldCounts
+from youfeed.server.context import Call
+from youfeed.server.overload import Traffic
 from youfeed.server.problems import Refusal
-from youfeed.server.routing import Operations, json_response
-from youfeed.server.services import DB, METRICS, SCHEDULER, SETTINGS
+from youfeed.server.routing import Routes, json_response
 from youfeed.server.v1.webhooks import WebhookMetrics
 
 _DATABASE_ANSWERS_WITHIN = 3
@@ -48,46 +49,47 @@ _HISTOGRAMS = {
     "turn_wait": "From a request being ready to its turn, connecting included.",
 }
 
-operations = Operations()
+routes = Routes()
 
 
 class Health(BaseModel):
     status: Literal["ok"]
 
 
-@operations.add("GET", "/healthz", {200: Health}, scope=None)
-async def healthz(_: web.Request) -> web.Response:
+@routes.add("GET", "/healthz", {200: Health}, scope=None)
+async def healthz(_: Call) -> web.Response:
     """Tell that the process answers."""
     return json_response({"status": "ok"})
 
 
-@operations.add("GET", "/readyz", {200: Health}, scope=None)
-async def readyz(request: web.Request) -> web.Response:
+@routes.add("GET", "/readyz", {200: Health}, scope=None)
+async def readyz(call: Call) -> web.Response:
     """Tell that the database answers and can store, and that the scheduler is alive."""
     try:
         async with asyncio.timeout(_DATABASE_ANSWERS_WITHIN):
-            trouble = await request.app[DB].trouble()
+            trouble = await call.db.trouble()
     except TimeoutError:
         trouble = Trouble.UNREACHABLE
     if trouble:
         raise DatabaseTrouble(trouble)
-    if not request.app[SCHEDULER].is_alive:
+    if not call.server.scheduler.is_alive:
         raise Refusal(503, "scheduler_stopped", "The scheduler is not running.", retry_after=5)
     return json_response({"status": "ok"})
 
 
-@operations.add("GET", "/metrics", {200: "text/plain"}, scope=Scope.METRICS)
-async def metrics(request: web.Request) -> web.Response:
+# An overload must still be seen.
+@routes.add("GET", "/metrics", {200: "text/plain"}, scope=Scope.METRICS, traffic=Traffic.UNQUEUED)
+async def metrics(call: Call) -> web.Response:
     """Give metrics in Prometheus's text format."""
-    trouble = await request.app[DB].trouble()
+    trouble = await call.db.trouble()
     if trouble is Trouble.UNREACHABLE:
         raise DatabaseTrouble(trouble)
     body = generate_latest(_DatabaseTrouble(trouble))
     try:
         if not trouble:
-            await request.app[METRICS].save()
-        body += generate_latest(await _take_snapshot(request))
-        body += generate_latest(WebhookMetrics(await alerts.list_webhooks(request.app[DB])))
+            await call.app.metrics.save()
+        body += generate_latest(await _take_snapshot(call))
+        body += generate_latest(WebhookMetrics(await alerts.list_webhooks(call.db)))
     except DatabaseUnavailable:
         if not trouble:  # A full disk may have stopped the server, and must still be named.
             raise
@@ -95,14 +97,14 @@ async def metrics(request: web.Request) -> web.Response:
     return web.Response(body=body, headers=headers)
 
 
-async def _take_snapshot(request: web.Request) -> "_Snapshot":
-    db = request.app[DB]
+async def _take_snapshot(call: Call) -> "_Snapshot":
+    db = call.db
     return _Snapshot(
         await counters.totals(db),
         await feeds.count_by_state(db),
         await fetch.count_holds(db),
         await counters.workers(db),
-        await stories.lag(db) if request.app[SETTINGS].stories else 0,
+        await stories.lag(db) if call.settings.stories else 0,
     )
 
 

@@ -11,7 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from youfeed import __version__
 from youfeed.server import problems
-from youfeed.server.routing import Content, Operation
+from youfeed.server.routing import Content, Route
 from youfeed.server.v1.models import Problem
 
 Json = dict[str, Any]
@@ -32,7 +32,7 @@ class _WithoutFieldTitles(GenerateJsonSchema):
         return False
 
 
-def build(operations: Sequence[Operation]) -> str:
+def build(operations: Sequence[Route]) -> str:
     contents = (content for op in operations for content in (op.body, *op.responses.values()))
     models = dict.fromkeys(c for c in (Problem, *contents) if isinstance(c, type))
     references, definitions = models_json_schema(
@@ -53,7 +53,7 @@ def build(operations: Sequence[Operation]) -> str:
     return json.dumps(document, ensure_ascii=False)
 
 
-def _describe(operation: Operation, schemas: Schemas) -> Json:
+def _describe(operation: Route, schemas: Schemas) -> Json:
     summary, _, details = (inspect.getdoc(operation.handler) or "").partition("\n\n")
     admission = f"Scope: `{operation.scope}`." if operation.scope else "It needs no key."
     responses = {
@@ -77,7 +77,7 @@ def _describe(operation: Operation, schemas: Schemas) -> Json:
     return described
 
 
-def _parameters(operation: Operation) -> list[Json]:
+def _parameters(operation: Route) -> list[Json]:
     if not operation.parameters:
         return []
     model = operation.parameters.model_json_schema(schema_generator=_WithoutFieldTitles)

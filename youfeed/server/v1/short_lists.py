@@ -6,8 +6,9 @@ from typing import Protocol
 from aiohttp import web
 from pydantic import BaseModel, Field
 
+from youfeed.server import cursors
 from youfeed.server.routing import json_response
-from youfeed.server.v1 import cursors, models
+from youfeed.server.v1 import models
 
 
 class Paging(BaseModel):

@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field
 
 from youfeed import users
 from youfeed.admin.types import Scope
-from youfeed.server.routing import Operations, json_response
-from youfeed.server.services import DB
-from youfeed.server.v1 import cursors
+from youfeed.server import cursors
+from youfeed.server.context import Call
+from youfeed.server.routing import Routes, json_response
 from youfeed.server.v1.models import USER, Cursor, Entry, Id, OfUser
 from youfeed.server.v1.timelines import Folder, MarkedEntry
 from youfeed.users import StoryOrder
@@ -18,7 +18,7 @@ from youfeed.users.types import STORIES_A_PAGE
 
 MAX_STORIES = 200
 
-operations = Operations()
+routes = Routes()
 
 
 class StoriesQuery(BaseModel):
@@ -65,49 +65,47 @@ class OwnStories(Stories):
     stories: Sequence[OwnStory]
 
 
-@operations.add("GET", "/v1/stories", {200: Stories}, parameters=StoriesQuery, scope=Scope.READER)
-async def list_stories(request: web.Request, asked: StoriesQuery) -> web.Response:
+@routes.add("GET", "/v1/stories", {200: Stories}, parameters=StoriesQuery, scope=Scope.READER)
+async def list_stories(call: Call, asked: StoriesQuery) -> web.Response:
     """Page through the stories of the listed feeds."""
-    return await _page(request, users.Query(listed=True), asked)
+    return await _page(call, users.Query(listed=True), asked)
 
 
-@operations.add(
-    "GET", "/v1/stories/{story_id}", {200: Story}, parameters=OfStory, scope=Scope.READER
-)
-async def get_story(request: web.Request, of: OfStory) -> web.Response:
+@routes.add("GET", "/v1/stories/{story_id}", {200: Story}, parameters=OfStory, scope=Scope.READER)
+async def get_story(call: Call, of: OfStory) -> web.Response:
     """Give a story, as the listed feeds report it.
 
     The id of a story that was merged into another gives that other.
     """
-    story = await users.story(request.app[DB], users.Query(listed=True), of.story_id)
+    story = await users.story(call.db, users.Query(listed=True), of.story_id)
     return json_response(story.as_json(with_marks=False))
 
 
-@operations.add(
+@routes.add(
     "GET", f"{USER}/stories", {200: OwnStories}, parameters=OwnStoriesQuery, scope=Scope.READER
 )
-async def list_own_stories(request: web.Request, asked: OwnStoriesQuery) -> web.Response:
+async def list_own_stories(call: Call, asked: OwnStoriesQuery) -> web.Response:
     """Page through the stories of a user's feeds."""
     query = users.Query(asked.user, folder=asked.folder, read=False if asked.unread else None)
-    return await _page(request, query, asked)
+    return await _page(call, query, asked)
 
 
-@operations.add(
+@routes.add(
     "GET",
     f"{USER}/stories/{{story_id}}",
     {200: OwnStory},
     parameters=OfOwnStory,
     scope=Scope.READER,
 )
-async def get_own_story(request: web.Request, of: OfOwnStory) -> web.Response:
+async def get_own_story(call: Call, of: OfOwnStory) -> web.Response:
     """Give a story, as a user's feeds report it."""
-    story = await users.story(request.app[DB], users.Query(of.user), of.story_id)
+    story = await users.story(call.db, users.Query(of.user), of.story_id)
     return json_response(story.as_json(with_marks=True))
 
 
-async def _page(request: web.Request, query: users.Query, asked: StoriesQuery) -> web.Response:
+async def _page(call: Call, query: users.Query, asked: StoriesQuery) -> web.Response:
     start = cursors.to_story_position(asked.cursor, asked.order) if asked.cursor else None
-    page = await users.front_page(request.app[DB], query, asked.order, asked.limit, start)
+    page = await users.front_page(call.db, query, asked.order, asked.limit, start)
     return json_response(
         {
             "stories": [story.as_json(with_marks=bool(query.user)) for story in page.stories],

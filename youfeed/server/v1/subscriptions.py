@@ -7,24 +7,19 @@ from pydantic import BaseModel, Field, model_validator
 
 from youfeed import feeds, users
 from youfeed.admin.types import Scope
-from youfeed.errors import FormatError, TooMany
 from youfeed.formats.lists import opml
-from youfeed.server.routing import Body, Operations, json_response, read_body
-from youfeed.server.services import DB, FOLLOWING, SETTINGS
-from youfeed.server.tasks import TASKS, Answer
+from youfeed.server.context import Call
+from youfeed.server.routing import Body, Routes, json_response, read_body
+from youfeed.server.tasks import Answer
 from youfeed.server.v1.models import USER, Candidate, Feed, Id, OfUser, Pending, Source
 from youfeed.server.v1.timelines import Folder
-from youfeed.threads import compute
 from youfeed.users import MAX_SUBSCRIPTIONS, lists
 from youfeed.users.types import Followed
 
-MAX_LIST_BODY = 5 * 2**20
-# A feed has a row in each of its folders.
-_MAX_LIST_ROWS = 4 * MAX_SUBSCRIPTIONS
 _MAX_NAMES_BODY = 128 * 1024
 _OPML = "text/x-opml"
 
-operations = Operations()
+routes = Routes()
 
 
 class OfSubscription(OfUser):
@@ -81,7 +76,7 @@ class Imported(BaseModel):
     skipped: list[SkippedLine]
 
 
-@operations.add(
+@routes.add(
     "POST",
     f"{USER}/subscriptions",
     {201: FollowedFeed, 200: FollowedFeed, 202: Pending},
@@ -89,13 +84,13 @@ class Imported(BaseModel):
     body=NewSubscription,
     scope=Scope.READER,
 )
-async def subscribe(request: web.Request, of: OfUser, body: NewSubscription) -> web.Response:
+async def subscribe(call: Call, of: OfUser, body: NewSubscription) -> web.Response:
     """Follow a site or a feed.
 
     201 for a new subscription, 200 for one that exists, and 422 if no feed can be had. After 10
     seconds, 202 with a Location to ask for the result.
     """
-    db, url = request.app[DB], body.url or ""
+    db, url = call.db, body.url or ""
     await users.check_names(db, of.user, body.custom_title, body.folders or [])
 
     async def answer(followed: Followed) -> Answer:
@@ -103,29 +98,29 @@ async def subscribe(request: web.Request, of: OfUser, body: NewSubscription) -> 
         return 201 if followed.is_new else 200, own.as_dict() | {"others": followed.others}
 
     async def work() -> Answer:
-        following = request.app[FOLLOWING]
+        following = call.app.following
         return await answer(await following.follow(of.user, url, most=MAX_SUBSCRIPTIONS))
 
     if body.feed_id is None:
-        return await request.app[TASKS].answer(url, work, of.user)
+        return await call.server.tasks.answer(url, work, of.user)
     status, document = await answer(await users.follow_listed(db, of.user, body.feed_id))
     return json_response(document, status)
 
 
-@operations.add(
+@routes.add(
     "GET",
     f"{USER}/subscriptions",
     {200: Feeds},
     parameters=OfUser,
     scope=Scope.READER,
 )
-async def list_subscriptions(request: web.Request, of: OfUser) -> web.Response:
+async def list_subscriptions(call: Call, of: OfUser) -> web.Response:
     """List the feeds that a user follows."""
-    followed = await users.subscriptions(request.app[DB], of.user)
+    followed = await users.subscriptions(call.db, of.user)
     return json_response({"feeds": [subscription.as_dict() for subscription in followed]})
 
 
-@operations.add(
+@routes.add(
     "PATCH",
     f"{USER}/subscriptions/{{feed_id}}",
     {200: Subscription},
@@ -135,36 +130,36 @@ async def list_subscriptions(request: web.Request, of: OfUser) -> web.Response:
     scope=Scope.READER,
 )
 async def change_subscription(
-    request: web.Request, of: OfSubscription, body: SubscriptionChange
+    call: Call, of: OfSubscription, body: SubscriptionChange
 ) -> web.Response:
     """Give a followed feed the user's own title, or other folders."""
-    changed = await users.arrange(request.app[DB], of.user, of.feed_id, **body.given())
+    changed = await users.arrange(call.db, of.user, of.feed_id, **body.given())
     return json_response(changed.as_dict())
 
 
-@operations.add(
+@routes.add(
     "DELETE",
     f"{USER}/subscriptions/{{feed_id}}",
     {204: None},
     parameters=OfSubscription,
     scope=Scope.READER,
 )
-async def unsubscribe(request: web.Request, of: OfSubscription) -> web.Response:
+async def unsubscribe(call: Call, of: OfSubscription) -> web.Response:
     """Unfollow a feed, if the user follows it."""
-    db = request.app[DB]
+    db = call.db
     if feed := await feeds.by_id(db, of.feed_id):
         await users.unfollow(db, of.user, feed.id)
     return web.Response(status=204)
 
 
-@operations.add("GET", f"{USER}/opml", {200: _OPML}, parameters=OfUser, scope=Scope.READER)
-async def export_opml(request: web.Request, of: OfUser) -> web.Response:
+@routes.add("GET", f"{USER}/opml", {200: _OPML}, parameters=OfUser, scope=Scope.READER)
+async def export_opml(call: Call, of: OfUser) -> web.Response:
     """Export a user's subscriptions as OPML."""
-    followed = await users.export(request.app[DB], of.user)
+    followed = await users.export(call.db, of.user)
     return web.Response(body=opml.write(followed), content_type=_OPML, charset="utf-8")
 
 
-@operations.add(
+@routes.add(
     "POST",
     f"{USER}/opml",
     {200: Imported},
@@ -172,16 +167,7 @@ async def export_opml(request: web.Request, of: OfUser) -> web.Response:
     body=_OPML,
     scope=Scope.READER,
 )
-async def import_opml(request: web.Request, of: OfUser) -> web.Response:
+async def import_opml(call: Call, of: OfUser) -> web.Response:
     """Follow the feeds of an OPML file, a CSV file or a list of URLs, all or none."""
-    body = await read_body(request, MAX_LIST_BODY)
-    return json_response(await import_list(request.app, of.user, body))
-
-
-async def import_list(app: web.Application, user: str, body: bytes) -> dict[str, Any]:
-    listed = await compute(lambda: lists.read(body, "The body", _MAX_LIST_ROWS), is_heavy=True)
-    if not listed.found:
-        raise FormatError("The body lists no feed: send OPML, CSV or one URL a line.")
-    if len(listed.found) > MAX_SUBSCRIPTIONS:
-        raise TooMany(MAX_SUBSCRIPTIONS)
-    return await lists.store(app[DB], app[SETTINGS], user, listed, most=MAX_SUBSCRIPTIONS)
+    body = await read_body(call.request, lists.MAX_BODY)
+    return json_response(await lists.import_own(call.db, call.settings, of.user, body))

@@ -7,11 +7,11 @@ from pydantic import BaseModel, Field
 
 from youfeed.admin import takedowns
 from youfeed.admin.types import MAX_NOTE, Operator, Scope, Via
-from youfeed.server.routing import Body, Operations, json_response
-from youfeed.server.services import DB
+from youfeed.server.context import Call
+from youfeed.server.routing import Body, Routes, json_response
 from youfeed.urls import MAX_URL_LENGTH
 
-operations = Operations()
+routes = Routes()
 
 ArticleUrl = Annotated[
     str,
@@ -42,15 +42,15 @@ class TakenDown(BaseModel):
     deleted_entries: int
 
 
-@operations.add("POST", "/v1/takedowns", {200: TakenDown}, body=Article, scope=Scope.ADMIN)
-async def take_down(request: web.Request, body: Article) -> web.Response:
+@routes.add("POST", "/v1/takedowns", {200: TakenDown}, body=Article, scope=Scope.ADMIN)
+async def take_down(call: Call, body: Article) -> web.Response:
     """Delete an article from every feed and every saved list, and keep it out."""
     by = Operator(Via.API, body.note)
-    return json_response(await takedowns.take_down(request.app[DB], body.url, by))
+    return json_response(await takedowns.take_down(call.db, body.url, by))
 
 
-@operations.add("DELETE", "/v1/takedowns", {204: None}, parameters=OfArticle, scope=Scope.ADMIN)
-async def undo_takedown(request: web.Request, of: OfArticle) -> web.Response:
+@routes.add("DELETE", "/v1/takedowns", {204: None}, parameters=OfArticle, scope=Scope.ADMIN)
+async def undo_takedown(call: Call, of: OfArticle) -> web.Response:
     """Let an article back, with the next poll of each feed that still lists it."""
-    await takedowns.undo(request.app[DB], of.url, Operator(Via.API, of.note))
+    await takedowns.undo(call.db, of.url, Operator(Via.API, of.note))
     return web.Response(status=204)

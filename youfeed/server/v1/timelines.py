@@ -10,12 +10,12 @@ from youfeed.admin.types import Scope
 from youfeed.db.database import Database
 from youfeed.entries.rules import search
 from youfeed.errors import NotFound
-from youfeed.server.routing import Operations, json_response
-from youfeed.server.services import DB
-from youfeed.server.v1 import cursors
+from youfeed.server import cursors
+from youfeed.server.context import Call
+from youfeed.server.routing import Routes, json_response
 from youfeed.server.v1.models import MAX_PAGE, USER, Cursor, Entry, Id, OfUser
 
-operations = Operations()
+routes = Routes()
 
 Folder = Annotated[str, Field(min_length=1, examples=["Italia / Nord"])]
 
@@ -50,19 +50,19 @@ class Timeline(BaseModel):
     as_of: str = Field(description="This moment, for `since` and for marking all read.")
 
 
-@operations.add(
+@routes.add(
     "GET",
     f"{USER}/entries",
     {200: Timeline},
     parameters=TimelineQuery,
     scope=Scope.READER,
 )
-async def timeline(request: web.Request, asked: TimelineQuery) -> web.Response:
+async def timeline(call: Call, asked: TimelineQuery) -> web.Response:
     """Page through a user's entries, newest first.
 
     An article that two followed feeds carry is shown once, and muted ones are left out.
     """
-    db = request.app[DB]
+    db = call.db
     start = cursors.to_position(asked.cursor) if asked.cursor else None
     query = users.Query(
         asked.user,
@@ -84,16 +84,16 @@ async def timeline(request: web.Request, asked: TimelineQuery) -> web.Response:
     )
 
 
-@operations.add(
+@routes.add(
     "GET",
     f"{USER}/entries/{{entry_id}}",
     {200: MarkedEntry},
     parameters=OfEntry,
     scope=Scope.READER,
 )
-async def get_entry(request: web.Request, of: OfEntry) -> web.Response:
+async def get_entry(call: Call, of: OfEntry) -> web.Response:
     """Give an entry of a feed that the user follows, or one that they saved."""
-    found = await users.entries_by_id(request.app[DB], of.user, [of.entry_id])
+    found = await users.entries_by_id(call.db, of.user, [of.entry_id])
     if not found:
         raise NotFound("The user has no such entry.")
     return json_response(found[0].as_dict())

@@ -12,13 +12,13 @@ from youfeed import alerts
 from youfeed.admin import actions
 from youfeed.admin.types import Operator, Scope, Via
 from youfeed.alerts import Event
-from youfeed.server.routing import Body, Operations, json_response
-from youfeed.server.services import DB
+from youfeed.server.context import Call
+from youfeed.server.routing import Body, Routes, json_response
 from youfeed.server.v1 import models, short_lists
 from youfeed.server.v1.short_lists import Paging
 from youfeed.urls import MAX_URL_LENGTH
 
-operations = Operations()
+routes = Routes()
 
 
 class WantedWebhook(Body):
@@ -59,26 +59,26 @@ class Webhooks(BaseModel):
     next_cursor: str | None
 
 
-@operations.add("POST", "/v1/webhooks", {201: NewWebhook}, body=WantedWebhook, scope=Scope.ADMIN)
-async def add_webhook(request: web.Request, wanted: WantedWebhook) -> web.Response:
+@routes.add("POST", "/v1/webhooks", {201: NewWebhook}, body=WantedWebhook, scope=Scope.ADMIN)
+async def add_webhook(call: Call, wanted: WantedWebhook) -> web.Response:
     """Have changes or alerts posted to a URL from now on.
 
     Messages are signed by the Standard Webhooks specification, and come at least once and in order.
     """
-    new = await actions.add_webhook(request.app[DB], wanted.url, wanted.events, Operator(Via.API))
+    new = await actions.add_webhook(call.db, wanted.url, wanted.events, Operator(Via.API))
     return json_response(new, 201)
 
 
-@operations.add("GET", "/v1/webhooks", {200: Webhooks}, parameters=Paging, scope=Scope.ADMIN)
-async def list_webhooks(request: web.Request, asked: Paging) -> web.Response:
+@routes.add("GET", "/v1/webhooks", {200: Webhooks}, parameters=Paging, scope=Scope.ADMIN)
+async def list_webhooks(call: Call, asked: Paging) -> web.Response:
     """List the webhooks, each with its lag and last error."""
-    return short_lists.page("webhooks", await alerts.list_webhooks(request.app[DB]), asked)
+    return short_lists.page("webhooks", await alerts.list_webhooks(call.db), asked)
 
 
-@operations.add("DELETE", "/v1/webhooks/{id}", {204: None}, parameters=OfWebhook, scope=Scope.ADMIN)
-async def remove_webhook(request: web.Request, of: OfWebhook) -> web.Response:
+@routes.add("DELETE", "/v1/webhooks/{id}", {204: None}, parameters=OfWebhook, scope=Scope.ADMIN)
+async def remove_webhook(call: Call, of: OfWebhook) -> web.Response:
     """Remove a webhook, with all that it has yet to be sent."""
-    await actions.remove_webhook(request.app[DB], of.id, Operator(Via.API))
+    await actions.remove_webhook(call.db, of.id, Operator(Via.API))
     return web.Response(status=204)
 
 
