@@ -212,10 +212,11 @@ async def test_discovering_and_checking_a_sound_feed_are_answered_from_memory(ap
 
 async def test_a_user_at_the_limit_causes_no_request(app, site):
     site["*"] = FEED
-    await app.add(site.url(), "ada", most=1)
-    assert await app.add(site.url(), "ada", most=1) == 1
+    follow = app.services.following.follow
+    await follow("ada", site.url(), most=1)
+    assert (await follow("ada", site.url(), most=1)).feed.id == 1
     with pytest.raises(TooMany):
-        await app.add(site.url("/other"), "ada", most=1)
+        await follow("ada", site.url("/other"), most=1)
     assert site.paths() == ["/robots.txt", "/feed.xml"]
 
 
