@@ -40,7 +40,7 @@ _ENVIRONMENT = {"TZ": "UTC"}
 # A restore's target may have no rows here: they go by ids that the backup uses for other things.
 _IN_USE = {"feeds", "alerts", "marks", "former_subscriptions"}
 # These tell how far the work on a database's own entries has come, so the backup's are right.
-_PROGRESS = {"alembic_version", objects.LEDGER, "changes", "consumers", "grouper", "tallies"}
+_PROGRESS = f"alembic_version {objects.LEDGER} changes consumers grouper slow_lane tallies".split()
 _NOT_OURS = ("privileges", "large-objects", "publications", "subscriptions", "tablespaces")
 # For each foreign key, index and trigger of the tables: how to lift it, and how to put it back.
 _CHECKS = """
