@@ -7,7 +7,6 @@ from aiohttp import web
 from youfeed import users
 from youfeed.display import count
 from youfeed.errors import FormatError
-from youfeed.feeds.search import SITEMAP_ADVICE
 from youfeed.feeds.types import Candidate
 from youfeed.fetch.rules.failures import Remembered
 from youfeed.formats.lists import opml
@@ -85,6 +84,6 @@ def _page(call: Call, found: list[Candidate] | None = None, **more: Any) -> web.
         "add.html",
         found=found,
         is_remembered=isinstance(call.problem, Remembered),
-        has_sitemap=SITEMAP_ADVICE in str(call.problem),
+        has_sitemap=getattr(call.problem, "has_sitemap", False),
         **more,
     )

@@ -2,24 +2,10 @@
 
 import re
 
-from youfeed.errors import Cause
+from youfeed.errors import Cause, YoufeedError
 
-_FOR_A_PAGE = [
-    (re.compile(pattern), instead)
-    for pattern, instead in (
-        (r"; `youfeed unblock \S+` lifts that", ""),
-        (r"run `youfeed unblock (\S+)`", r"unblock \1"),
-        (r"runs `youfeed resume`", "resumes it"),
-        (r"run `youfeed move`", "move it there"),
-        (r"`youfeed move` can give it", "move it to"),
-        (r", which `youfeed add --sitemap` can follow", ", which can be followed"),
-        (r" with `youfeed takedown URL`", " with a takedown"),
-        (r": `youfeed (?:feeds|add|keys|takedown|webhooks|robots)\b[^`]*`[^.]*", ""),
-        # What is left, such as starting a worker, can only be done in a terminal.
-        (r"`([^`]*)`", r"“\1”"),
-        (r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)Z", r"\1 \2 UTC"),
-    )
-]
+_COMMAND = re.compile(r"`([^`]*)`")
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)Z")
 _CAUSES: dict[str, str] = {
     Cause.DNS: "Name not found",
     Cause.CONNECTION: "No connection",
@@ -39,10 +25,9 @@ _CAUSES: dict[str, str] = {
 
 
 def for_a_page(message: object) -> str:
-    text = str(message)
-    for pattern, instead in _FOR_A_PAGE:
-        text = pattern.sub(instead, text)
-    return text
+    """Without an error's hint, and with times and any commands set as a page sets them."""
+    text = message.message if isinstance(message, YoufeedError) else str(message)
+    return _TIME.sub(r"\1 \2 UTC", _COMMAND.sub(r"“\1”", text))
 
 
 def of_cause(cause: str) -> str:
