@@ -141,7 +141,7 @@ async def _would_crowd(connection: Connection, feed: Feed, survivor: Feed) -> bo
     sql = """
         SELECT count(*) FROM entries WHERE feed_id = $1 OR feed_id = $2 AND audience IS NOT NULL
     """
-    room = MAX_RESTRICTED - await connection.fetchval(sql, feed.id, survivor.id)
+    room: int = MAX_RESTRICTED - await connection.fetchval(sql, feed.id, survivor.id)
     return room < 0 and room + len(await entries.doubles(connection, feed.id, survivor.id)) < 0
 
 
