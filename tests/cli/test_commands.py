@@ -10,7 +10,7 @@ FEED_FIELDS = (
 )
 ENTRY_FIELDS = (
     "id feed_id url title summary author image_url published_at first_seen_at story_id "
-    "edited_at backlog categories enclosures"
+    "edited_at backlog restricted categories enclosures"
 )
 
 
