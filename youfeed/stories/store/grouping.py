@@ -21,11 +21,12 @@ _HEADLINES = f"""
       AND e.published_at >= e.first_seen_at - interval '7 days'
     ORDER BY position FOR NO KEY UPDATE OF e
 """
+# An entry that is grouped again keeps its revision, or it would drop out of a list being paged.
 _ASSIGN = f"""
     WITH grouped AS (
         UPDATE entries e SET story_id = given.story_id, site_key = given.site_key,
-            circle = least(given.circle, {Circle.PRIVATE}), grouped_in = $5,
-            change_id = {changes.NEXT_ID}
+            circle = least(given.circle, {Circle.PRIVATE}),
+            grouped_in = coalesce(grouped_in, $5), change_id = {changes.NEXT_ID}
         FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[])
             AS given (id, story_id, site_key, circle)
         WHERE e.id = given.id RETURNING e.id, change_id
