@@ -26,6 +26,7 @@ T = TypeVar("T")
 LONGEST_STATEMENT = 10.0
 _LARGE_PAGE = 200
 _LONGEST_REST = 0.25
+_LONGEST_REST_AFTER_COMPUTING = 20
 
 
 class Traffic(Enum):
@@ -129,12 +130,26 @@ class LoadShedder:
             seconds = LONGEST_STATEMENT if is_timed and not is_write else None
             context.enter_context(within(Allowance(share.connections if share else None, seconds)))
             context.callback(_HELD.reset, _HELD.set((share, places)))
-            context.callback(threads.TURN.reset, threads.TURN.set(share.thread if share else None))
+            if share:
+                turn = threads.Turn(share.thread)
+                context.callback(threads.TURN.reset, threads.TURN.set(turn))
+                if is_write:
+                    context.callback(_rest_after_computing, share, turn, places)
             return await (to_the_end(work()) if is_write else work())
 
     def _refusal(self, cause: str) -> Refusal:
         self._metrics.count("shed_requests")
         return Refusal(503, "overloaded", f"{cause}: try again shortly.", 1)
+
+
+def _rest_after_computing(share: Share, turn: threads.Turn, places: ExitStack) -> None:
+    """All requests are slow while the thread has the interpreter, as it does for a large import.
+
+    So the user's next write waits, and their share is kept until then.
+    """
+    if turn.seconds:
+        held, rest = places.pop_all(), min(10 * turn.seconds, _LONGEST_REST_AFTER_COMPUTING)
+        asyncio.get_running_loop().call_later(rest, lambda _: held.close(), share)
 
 
 @contextmanager
