@@ -42,10 +42,10 @@ async def test_a_private_feed_cannot_be_told_from_one_that_is_not_there(app, sit
     assert (private.status, await private.text()) == (404, await missing.text())
 
 
-async def test_a_new_route_refuses_an_unknown_parameter_and_a_released_one_ignores_it(app):
+async def test_a_route_refuses_an_unknown_parameter(app):
     refused = await app.http.get("/v1/feeds?query=ansa")
     assert refused.status == 422 and "takes limit, cursor, q" in await refused.text()
-    assert (await app.http.get("/v1/changes?query=ansa")).status == 200
+    assert (await app.http.get("/v1/changes?query=ansa")).status == 422
 
 
 async def test_no_route_shows_a_private_feed_to_another_user(app, site):

@@ -6,7 +6,7 @@ import pytest
 from tests.server.me.readers import Reader
 from tests.support.app import eventually
 from tests.support.sites import Reply, conditional, rss
-from youfeed import users
+from youfeed import threads, users
 from youfeed.server import overload, tasks
 
 
@@ -170,3 +170,15 @@ async def test_a_job_outlasts_its_lease_while_its_process_lives_and_no_longer(
 async def test_a_list_of_far_too_many_rows_is_refused_unread(app, row):
     answer = await app.http.post("/v1/users/ada/opml", data=row * 70_000)
     assert (answer.status, (await answer.json())["code"]) == (422, "limit_exceeded")
+
+
+async def test_one_users_heavy_jobs_do_not_stand_in_line_before_anothers():
+    done = []
+
+    async def job(name, lock):
+        threads.TURN.set(threads.Turn(lock))
+        await threads.compute(lambda: done.append(name), is_heavy=True)
+
+    ada, bea = asyncio.Lock(), asyncio.Lock()
+    await asyncio.gather(*(job("ada", ada) for _ in range(3)), job("bea", bea))
+    assert done == ["ada", "bea", "ada", "ada"]
