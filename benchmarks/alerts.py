@@ -20,11 +20,12 @@ from statistics import median
 from aiohttp import web
 from rig import Rig, open_rig, print_table
 
-from youfeed import alerts, entries
-from youfeed.alerts import Event
-from youfeed.alerts.rules.keys import keys_of
+from youfeed.alerts import webhooks
+from youfeed.alerts.alerts import keys_of
+from youfeed.alerts.types import Event
 from youfeed.app import App
 from youfeed.db.database import Database
+from youfeed.entries import search
 from youfeed.settings import Settings
 
 WORDS = 50_000
@@ -90,7 +91,7 @@ async def add_users(db: Database, world: World, count: int) -> None:
     feed_ids = [row[0] for row in await db.fetch("SELECT id FROM feeds ORDER BY id")]
     follows = [(u, f) for u in users for f in world.random.sample(feed_ids, min(20, world.feeds))]
     saved = [(users[n % len(users)], world.language.query()) for n in range(count)]
-    searches = [entries.parse(q) for _, q in saved]
+    searches = [search.parse(q) for _, q in saved]
     keys = [(n, saved[n][0], *key) for n, search in enumerate(searches) for key in keys_of(search)]
     mutes = [(user, [world.language.query() for _ in range(5)]) for user in users[::10]]
     connection = await db.connector.connect_for_long_work()
@@ -175,7 +176,7 @@ async def main(options: argparse.Namespace) -> None:
         await store(app)
         await app.matcher.catch_up()
         await add_users(rig.db, world, options.alerts)
-        await alerts.add_webhook(rig.db, address, [Event.ALERT])
+        await webhooks.add_webhook(rig.db, address, [Event.ALERT])
         await measure_matching(rig, app, world, options.entries)
         await app.close()
         if options.seconds:

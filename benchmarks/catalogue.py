@@ -7,7 +7,7 @@ import time
 
 from rig import open_rig, print_table
 
-from youfeed import feeds
+from youfeed.feeds import catalogue
 
 QUERIES = ("", "notizie", "forli", "gazzetta citta", "giornale777.", "nowhere")
 ROUNDS = 20
@@ -36,7 +36,7 @@ async def main(size: int) -> None:
             times, cpu = [], rig.database_cpu()
             for _ in range(ROUNDS):
                 start = time.perf_counter()
-                found, _ = await feeds.search_catalogue(rig.db, text, 50)
+                found, _ = await catalogue.search_catalogue(rig.db, text, 50)
                 times.append(time.perf_counter() - start)
             figures = (statistics.median(times), (rig.database_cpu() - cpu) / ROUNDS)
             rows.append((f"`q={text}`", len(found), *(f"{1000 * s:.0f} ms" for s in figures)))

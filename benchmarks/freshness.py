@@ -16,11 +16,10 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
-from youfeed.display import iso
+from youfeed.display import DAY, iso
+from youfeed.feeds import schedule
 from youfeed.feeds.types import Pace
-from youfeed.polling.rules import schedule
 from youfeed.settings import Settings
-from youfeed.units import DAY
 
 BAND = schedule.Band.of(Settings())
 WEEK = 7 * DAY

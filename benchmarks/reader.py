@@ -18,8 +18,8 @@ import aiohttp
 from farm import WORDS, Farm, words
 from rig import Rig, open_rig, print_table
 
-from youfeed.db.database import Connection
-from youfeed.entries import Wording
+from youfeed.db.connector import Connection
+from youfeed.entries.search import Wording
 
 USERS, FEEDS, ENTRIES_A_FEED = 100_000, 10_000, 200
 FOLLOWED, MARKS, SAVED, SHARING_A_LINK = 200, 5000, 1000, 5000

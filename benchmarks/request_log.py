@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from rig import open_rig
 
 from youfeed.db.database import Database
-from youfeed.fetch.store import request_log
+from youfeed.fetch import request_log
 
 # The requests that are out at once for 100,000 feeds. Larger batches leave more dead rows behind.
 BATCH = 20

@@ -18,7 +18,7 @@ from subprocess import PIPE
 import psutil
 
 from youfeed.db.database import Database, open_database
-from youfeed.db.embedded import wait_until_stopped
+from youfeed.ops.embedded import wait_until_stopped
 from youfeed.settings import Settings
 
 

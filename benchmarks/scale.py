@@ -18,8 +18,8 @@ from farm import WORDS, Farm, words
 from rig import Rig, megabytes, open_rig, print_table
 from scale_pages import add_trouble, page_times
 
-from youfeed.db.database import Connection
-from youfeed.entries import Wording
+from youfeed.db.connector import Connection
+from youfeed.entries.search import Wording
 
 LIVE = 1000
 ENTRIES_A_FEED = 10

@@ -5,8 +5,8 @@ import time
 import aiohttp
 from rig import Rig
 
-from youfeed.db.database import Connection
-from youfeed.fetch.store.request_log import day_of
+from youfeed.db.connector import Connection
+from youfeed.fetch.request_log import day_of
 
 BUSY = "piattaforma.example"
 PAGES = f"""

@@ -19,9 +19,9 @@ from rig import Rig, megabytes, open_rig, peaks_by_third, print_table
 from soak_faults import Faults
 from soak_sites import FEEDS_A_HOST, HOSTS, PAUSE, Sites, address_of, bomb
 
-from youfeed import changes, feeds
+from youfeed.entries import changes
 from youfeed.errors import Cause, DatabaseUnavailable
-from youfeed.feeds import stream
+from youfeed.feeds import listing, stream
 
 LEASE = 3
 # A request whose turn was granted just before a pause or a crash may still be on its way.
@@ -56,7 +56,7 @@ class Soak:
                 cursor = page.cursor
                 self.blamed.update(
                     feed.id
-                    for feed in await feeds.listing(self.rig.db, feeds.Filter(troubled=True))
+                    for feed in await listing.listing(self.rig.db, listing.Filter(troubled=True))
                     if feed.url > "http://h4" and feed.cause != Cause.TIMEOUT
                 )
             self.memory.append(megabytes(self.faults.workers[0]))

@@ -13,7 +13,7 @@ from unittest.mock import patch
 from soak_sites import address_of
 
 from youfeed.__main__ import main
-from youfeed.fetch.codings import Decoder
+from youfeed.fetch.bodies import Decoder
 
 _connect, _unpack = socket.socket.connect, Decoder.unpack
 

@@ -22,8 +22,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from youfeed.stories.rules.grouper import Grouper
-from youfeed.stories.types import Headline
+from youfeed.stories.grouper import Grouper
+from youfeed.stories.profile import Headline
 
 HALVES = ("tuning", "held-out")
 

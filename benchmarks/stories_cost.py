@@ -19,7 +19,7 @@ import aiohttp
 import psutil
 from rig import Cpu, Rig, megabytes, open_rig, print_table
 
-from youfeed import users
+from youfeed.reading import marks, timelines
 from youfeed.stories.grouping import StoryGrouping
 
 ENTRIES_A_FEED = 100
@@ -139,7 +139,7 @@ async def front_page_times(rig: Rig) -> list[tuple[str, str]]:
 
         own = "/v1/users/reader/stories"
         rows = [(f"{FOLLOWED} feeds, {name}", await p95(own + query)) for name, query in _PAGES]
-        await users.mark_all_read(rig.db, "reader", await users.present(rig.db))
+        await marks.mark_all_read(rig.db, "reader", await timelines.present(rig.db))
         rows.append((f"{FOLLOWED} feeds, unread, with none left", await p95(own + "?unread=true")))
         return [*rows, ("All the feeds, as `/v1/stories`", await p95("/v1/stories", 20))]
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from rig import Rig, print_table
 
 from youfeed.db.database import open_database
-from youfeed.db.embedded import wait_until_stopped
+from youfeed.ops.embedded import wait_until_stopped
 from youfeed.settings import Settings
 
 # In format 0001: each feed has three followers, and each entry came with a poll of its own.

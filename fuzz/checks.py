@@ -5,13 +5,14 @@ from dataclasses import fields, is_dataclass
 from datetime import datetime
 
 from youfeed.errors import FormatError
-from youfeed.formats.dates import parse_date
-from youfeed.formats.feeds import read_feed
-from youfeed.formats.feeds.document import Document
-from youfeed.formats.lists import opml, read_list
-from youfeed.formats.pages import read_link_header, read_page
-from youfeed.formats.robots import RobotsRules
-from youfeed.formats.sitemaps import read_sitemap
+from youfeed.parsing import opml
+from youfeed.parsing.dates import parse_date
+from youfeed.parsing.document import Document
+from youfeed.parsing.feeds import read_feed
+from youfeed.parsing.lists import read_list
+from youfeed.parsing.pages import read_link_header, read_page
+from youfeed.parsing.robots import RobotsRules
+from youfeed.parsing.sitemaps import read_sitemap
 
 URL = "https://gazzetta.example/a/feed.xml?b=1"
 

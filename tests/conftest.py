@@ -12,10 +12,10 @@ from tests.support.app import App
 from tests.support.command import Command, as_variables
 from tests.support.sites import Site
 from youfeed import app as product
-from youfeed.alerts.client import Client
+from youfeed.alerts.sender import Client
 from youfeed.alerts.types import DeliveryFailed
 from youfeed.db.database import open_database
-from youfeed.db.embedded import EmbeddedServer
+from youfeed.ops.embedded import EmbeddedServer
 from youfeed.settings import Settings
 from youfeed.urls import is_address
 

@@ -3,19 +3,20 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+if TYPE_CHECKING:
+    from youfeed.errors import FormatError, YoufeedError
+    from youfeed.parsing.feeds import parse_feed
+    from youfeed.parsing.robots import RobotsRules
+
+
 __version__ = "2.0.0"
 __all__ = ["FormatError", "RobotsRules", "YoufeedError", "parse_feed"]
 
-if TYPE_CHECKING:
-    from youfeed.errors import FormatError, YoufeedError
-    from youfeed.formats.feeds import parse_feed
-    from youfeed.formats.robots import RobotsRules
-
 _HOMES = {
     "FormatError": "youfeed.errors",
-    "RobotsRules": "youfeed.formats.robots",
+    "RobotsRules": "youfeed.parsing.robots",
     "YoufeedError": "youfeed.errors",
-    "parse_feed": "youfeed.formats.feeds",
+    "parse_feed": "youfeed.parsing.feeds",
 }
 
 

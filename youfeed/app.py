@@ -10,33 +10,33 @@ from functools import partial
 from random import Random
 from typing import TYPE_CHECKING
 
-from youfeed import admin, alerts, users
-from youfeed.admin import housekeeping, reports
+from youfeed.accounts import credentials
+from youfeed.accounts.erasure import Holding, UserData
+from youfeed.admin import housekeeping, record, reports
+from youfeed.admin.check import Auditor
+from youfeed.alerts import alerts, outbox
 from youfeed.alerts.matcher import Matcher
 from youfeed.alerts.sender import Sender
-from youfeed.audit.check import Auditor
+from youfeed.db.counters import Metrics
 from youfeed.db.database import Database, open_database
+from youfeed.display import MINUTE
 from youfeed.errors import DatabaseUnavailable
-from youfeed.feeds import HostedFeeds, Mover
+from youfeed.feeds.commits import Ingest
 from youfeed.feeds.discovery import Discovery
+from youfeed.feeds.holds import HostedFeeds
+from youfeed.feeds.images import ImageLookups
+from youfeed.feeds.moves import Mover
+from youfeed.feeds.outcomes import Decider, Result
+from youfeed.feeds.poll import Poller, Reader
+from youfeed.feeds.schedule import Band
+from youfeed.feeds.shares import Shares
+from youfeed.feeds.sitemaps import Sitemaps
+from youfeed.feeds.websub import WebSub
+from youfeed.feeds.worker import Worker, claim_interval, log_poll
 from youfeed.fetch.gate import Gate
-from youfeed.metrics import Metrics
-from youfeed.polling.images import ImageLookups
-from youfeed.polling.ingest import Ingest
-from youfeed.polling.poll import Poller
-from youfeed.polling.reader import Reader
-from youfeed.polling.rules.decide import Decider
-from youfeed.polling.rules.schedule import Band
-from youfeed.polling.shares import Shares
-from youfeed.polling.sitemaps import Sitemaps
-from youfeed.polling.types import Result
-from youfeed.polling.websub import WebSub
-from youfeed.polling.worker import Worker, claim_interval, log_poll
+from youfeed.reading import marks
+from youfeed.reading.following import Following
 from youfeed.settings import Settings
-from youfeed.units import MINUTE
-from youfeed.users import accounts
-from youfeed.users.erasure import Holding, UserData
-from youfeed.users.following import Following
 
 if TYPE_CHECKING:
     from youfeed.stories.grouping import StoryGrouping
@@ -51,9 +51,10 @@ class App:
         self.metrics = Metrics(db)
         hosted = HostedFeeds(db, spread=settings.min_interval)
         self.gate = gate = Gate(settings, db, self.metrics, random, hosted, tls)
-        self.mover = Mover(db, on_merge=[users.carry_over, alerts.carry_over, admin.carry_over])
+        self.mover = Mover(db, on_merge=[marks.carry_over, outbox.carry_over, record.carry_over])
         self.user_data = UserData(
-            db, [Holding(accounts.export, accounts.erase), Holding(alerts.export, alerts.erase)]
+            db,
+            [Holding(credentials.export, credentials.erase), Holding(alerts.export, alerts.erase)],
         )
         self.discovery = Discovery(settings, db, gate)
         self.matcher = Matcher(db, with_stories=settings.stories)

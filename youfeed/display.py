@@ -1,11 +1,11 @@
-"""Values as text, for people and for programs."""
+"""Values as text, for people and for programs, and durations and sizes as people write them."""
 
 import json
 import re
+import struct
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from datetime import UTC, datetime
 from typing import Any
-
-from youfeed.units import DAY, HOUR, MINUTE
 
 # Control characters, line separators and the marks that reverse the direction of text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -61,3 +61,51 @@ def relative(moment: datetime, now: datetime) -> str:
 def printable(text: str) -> str:
     """One line that neither a terminal nor PostgreSQL will take for anything but text."""
     return _UNPRINTABLE.sub("\ufffd", text)
+
+
+MINUTE = 60
+HOUR = 3600
+DAY = 86400
+# The end of a hold that only an operator can lift.
+FOREVER = datetime(9999, 1, 1, tzinfo=UTC)
+
+_SECONDS = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY}
+_BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+
+
+def parse_duration(text: str) -> float:
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)\s*([smhd])", text.strip().lower())
+    if not match:
+        raise ValueError("write a duration such as 90s, 15m, 24h or 7d")
+    seconds = float(match[1]) * _SECONDS[match[2]]
+    if seconds > 36500 * DAY:
+        raise ValueError("write a duration of at most 36500d")
+    return seconds
+
+
+def write_duration(seconds: float) -> str:
+    """As `parse_duration` reads it, in the largest unit that is exact."""
+    unit = next((unit for unit in "dhm" if seconds % _SECONDS[unit] == 0), "s")
+    return f"{seconds / _SECONDS[unit]:.12g}{unit}"
+
+
+def parse_size(text: str) -> int:
+    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)\s*([kmg]i?)?b?", text.strip().lower())
+    if not match:
+        raise ValueError("write a size such as 500000, 512KiB or 15MiB")
+    return int(float(match[1]) * _BYTES[match[2] or ""])
+
+
+_LAYOUT = struct.Struct(">2sqq")
+
+
+def pack(kind: bytes, first: int, second: int) -> str:
+    return urlsafe_b64encode(_LAYOUT.pack(kind, first, second)).decode()
+
+
+def unpack(text: str) -> tuple[bytes, int, int]:
+    """The kind is empty for a text that `pack` cannot have made."""
+    try:
+        return _LAYOUT.unpack(urlsafe_b64decode(text))
+    except (ValueError, struct.error):
+        return b"", 0, 0

@@ -10,7 +10,8 @@ from functools import partial
 
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
-from youfeed import log, metrics
+from youfeed import log
+from youfeed.db import counters
 from youfeed.db.database import Database
 from youfeed.db.trouble import Trouble, trouble_of
 from youfeed.errors import DatabaseUnavailable
@@ -38,7 +39,7 @@ class Scheduler:
 
     @property
     def is_alive(self) -> bool:
-        is_beating = time.monotonic() - self._last_beat < 4 * metrics.HEARTBEAT
+        is_beating = time.monotonic() - self._last_beat < 4 * counters.HEARTBEAT
         return bool(self._scheduler.running) and is_beating
 
     def every(self, seconds: float, job: Job, *, in_use: float | None = None) -> None:
@@ -53,7 +54,7 @@ class Scheduler:
         )
 
     def start(self) -> None:
-        self.every(metrics.HEARTBEAT, self._beat)
+        self.every(counters.HEARTBEAT, self._beat)
         self._scheduler.start()
         self._watching = asyncio.create_task(self._watch_clocks())
 
@@ -64,12 +65,12 @@ class Scheduler:
         self._scheduler.shutdown()
         await asyncio.sleep(0)
         with suppress(DatabaseUnavailable):
-            await metrics.leave(self._db)
+            await counters.leave(self._db)
 
     async def _beat(self) -> None:
         self._last_beat = time.monotonic()
         await self._db.set_clock()
-        await metrics.beat(self._db, polls=self._polls)
+        await counters.beat(self._db, polls=self._polls)
         await self._db.require_room()
         if self._outages:
             self._outages.clear()

@@ -15,9 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from youfeed import log
-from youfeed.display import printable
+from youfeed.display import DAY, HOUR, MINUTE, parse_duration, parse_size, printable
 from youfeed.errors import BadUrl, UsageError
-from youfeed.units import DAY, HOUR, MINUTE, parse_duration, parse_size
 from youfeed.urls import Url, parse_host
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network

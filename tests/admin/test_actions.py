@@ -2,18 +2,20 @@ import pytest
 
 from tests.support.command import until
 from tests.support.sites import conditional, html, item, redirect, rss, status
-from youfeed import admin, feeds
-from youfeed.admin import actions, housekeeping, moves, reports
-from youfeed.admin.types import Coverage, Operator, Spread
-from youfeed.alerts import Event
+from youfeed.admin import actions, housekeeping, record, reports
+from youfeed.admin.overviews import Coverage
+from youfeed.admin.record import Operator
+from youfeed.admin.reports import Spread
+from youfeed.alerts.types import Event
 from youfeed.db.paging import Window
 from youfeed.errors import UsageError, YoufeedError
+from youfeed.feeds import holds, listing
 
 FORBIDDING = "User-agent: *\nDisallow: /"
 
 
 async def recorded(app, **about):
-    found = await admin.browse_record(app.db, Window(), **about)
+    found = await record.browse_record(app.db, Window(), **about)
     return [(row.action, row.note) for row in found.rows]
 
 
@@ -21,7 +23,7 @@ async def recorded(app, **about):
 async def test_a_public_suffix_cannot_be_blocked(app, suffix):
     with pytest.raises(UsageError, match="public suffix"):
         await actions.block(app.db, suffix)
-    assert await feeds.held_hosts(app.db) == []
+    assert await holds.held_hosts(app.db) == []
 
 
 async def test_a_purge_refuses_an_articles_address(app):
@@ -39,7 +41,7 @@ async def test_a_preview_counts_what_a_block_covers_and_hints_at_what_it_misses(
     assert (whole.covers, whole.hint) == (Coverage(2, ["a.test", "www.a.test"], 2, 2, 4), None)
     assert "block a.test" in (await actions.preview_block(app.db, "www.a.test")).hint
     assert "spelling" in (await actions.preview_block(app.db, "aa.test")).hint
-    assert await feeds.held_hosts(app.db) == await recorded(app) == []
+    assert await holds.held_hosts(app.db) == await recorded(app) == []
     assert [(await actions.block(app.db, "a.test")).feeds for _ in range(2)] == [2, 2]
 
 
@@ -48,7 +50,7 @@ async def test_resume_has_robots_txt_read_again_and_rechecks_are_no_polls(app, s
     await app.import_(site.url())
     assert await app.poll() == ["disallowed"]
     site["/robots.txt"] = ""
-    await actions.resume(app.db, feeds.Filter(ids=[1]))
+    await actions.resume(app.db, listing.Filter(ids=[1]))
     assert await app.poll(early=False) == ["updated"]
     assert site.paths() == ["/robots.txt", "/robots.txt", "/feed.xml"]
     await app.services.metrics.save()
@@ -77,15 +79,15 @@ async def test_a_move_warns_of_an_address_known_not_to_be_a_feed(app, site, answ
         await app.add(site.url("/new"))
     await app.services.close()  # Completes the request log.
     await app.let_pass(3600)
-    moved = await moves.move(app.db, app.services.mover, "1", site.url("/new"))
+    moved = await actions.move(app.db, app.services.mover, "1", site.url("/new"))
     assert cause in moved.warning and moved.feed.url == site.url("/new")
-    assert not (await moves.move(app.db, app.services.mover, "1", site.url("/untried"))).warning
+    assert not (await actions.move(app.db, app.services.mover, "1", site.url("/untried"))).warning
 
 
 async def test_the_record_shows_on_subdomains_and_feeds_and_survives_a_merge(app, site):
     await app.import_(*(site.url(host=host) for host in ("www.a.test", "b.a.test", "c.test")))
     await actions.block(app.db, "a.test", purge=True, by=Operator(note="Letter of 4 March"))
-    await moves.move(app.db, app.services.mover, "2", site.url("/2", "b.a.test"))
+    await actions.move(app.db, app.services.mover, "2", site.url("/2", "b.a.test"))
     asked = [("purge", "Letter of 4 March"), ("block", "Letter of 4 March")]
     assert await recorded(app, host="www.a.test", feed_id=1) == asked
     assert await recorded(app, host="a.test") == [("move", None), *asked]
@@ -135,7 +137,7 @@ async def test_resume_reads_the_robots_txt_that_forbade_a_redirect(app, site):
     site["b.test/robots.txt"] = ""
     await app.db.execute("UPDATE poll_states SET reason = 'Other words.'")
     await app.let_pass(601)  # For the failure to be forgotten.
-    await actions.resume(app.db, feeds.Filter(ids=[1]))
+    await actions.resume(app.db, listing.Filter(ids=[1]))
     assert await app.poll(early=False) == ["updated"]
 
 

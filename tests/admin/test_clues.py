@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from youfeed.admin.rules.clues import Clues, read
+from youfeed.admin.overviews import Clues, read
 
 TIME = datetime(2026, 3, 4, 9, 30, tzinfo=UTC)
 AGENT = '"YouFeed/2.0 (+https://www.youfeed.it/bot)"'

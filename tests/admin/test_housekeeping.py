@@ -1,6 +1,6 @@
 from tests.support.sites import rss, status
 from youfeed.admin import housekeeping
-from youfeed.units import DAY, HOUR
+from youfeed.display import DAY, HOUR
 
 
 async def test_after_the_database_s_clock_steps_back_waits_are_as_long_as_before(app, site):

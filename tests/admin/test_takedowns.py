@@ -3,11 +3,12 @@ import asyncio
 import pytest
 
 from tests.support.sites import conditional, item, rss
-from youfeed import changes, entries
-from youfeed.admin import takedowns
-from youfeed.entries.rules.pages import page
+from youfeed import entries
+from youfeed.admin import actions
+from youfeed.entries import changes, storing
 from youfeed.errors import NotFound
 from youfeed.feeds import stream
+from youfeed.parsing.links import page
 
 ARTICLE = "https://giornale.example/città/a?id=1&p=2"
 SPELLINGS = [
@@ -39,7 +40,7 @@ async def test_a_takedown_deletes_every_copy_and_tells_the_change_stream(app, si
         await app.add(site.url(f"/{number}"))
     ids = sorted(entry["id"] for entry in await app.entries() if entry["title"] == "a")
     cursor = await changes.present(app.db)
-    done = await takedowns.take_down(app.db, ARTICLE.removeprefix("https://"))
+    done = await actions.take_down(app.db, ARTICLE.removeprefix("https://"))
     assert (done.deleted_entries, await app.titles()) == (3, ["b"] * 3)
     assert (await stream.read(app.db, cursor, 10)).deleted == ids
 
@@ -47,7 +48,7 @@ async def test_a_takedown_deletes_every_copy_and_tells_the_change_stream(app, si
 async def test_it_stays_out_while_feeds_list_it_even_under_a_new_link(app, site):
     site["/feed.xml"] = rss("a")
     await app.add(site.url())
-    await takedowns.take_down(app.db, "giornale.example/a")
+    await actions.take_down(app.db, "giornale.example/a")
     site["/feed.xml"] = rss("b", item("a", text="Edited"))
     site["/other"] = rss("a", "c")
     await app.add(site.url("/other"))
@@ -61,17 +62,17 @@ async def test_it_stays_out_while_feeds_list_it_even_under_a_new_link(app, site)
 async def test_the_next_article_under_the_same_guid_comes_in(app, site):
     site["/feed.xml"] = rss(item("a", guid="first", age=900))
     await app.add(site.url())
-    await takedowns.take_down(app.db, "giornale.example/a")
+    await actions.take_down(app.db, "giornale.example/a")
     site["/feed.xml"] = rss(item("b", guid="first", age=60))
     await app.poll()
     assert await app.titles() == ["b"]
 
 
 async def test_a_takedown_between_a_poll_s_comparison_and_its_commit_holds(app, site, monkeypatch):
-    write = entries.write
+    write = storing.write
 
     async def overtaken(*arguments):
-        await takedowns.take_down(app.db, "giornale.example/a")
+        await actions.take_down(app.db, "giornale.example/a")
         await write(*arguments)
 
     monkeypatch.setattr(entries, "write", overtaken)
@@ -83,13 +84,13 @@ async def test_a_takedown_between_a_poll_s_comparison_and_its_commit_holds(app, 
 async def test_undoing_brings_it_back_from_feeds_that_have_not_changed(app, site):
     site["*"] = conditional(rss("a"))
     await app.add(site.url("/before"))
-    await takedowns.take_down(app.db, "giornale.example/a")
+    await actions.take_down(app.db, "giornale.example/a")
     await app.add(site.url("/after"))
-    assert (await takedowns.undo(app.db, "http://www.giornale.example/a/")).feeds == 2
+    assert (await actions.undo(app.db, "http://www.giornale.example/a/")).feeds == 2
     await app.poll()
     assert await app.titles() == ["a", "a"]
     with pytest.raises(NotFound):
-        await takedowns.undo(app.db, "giornale.example/a")
+        await actions.undo(app.db, "giornale.example/a")
 
 
 def test_the_command_takes_down_lists_and_undoes(youfeed):

@@ -3,9 +3,9 @@ import json
 import pytest
 from standardwebhooks import Webhook
 
-from tests.server.conftest import serve  # noqa: F401
 from tests.support.sites import status
-from youfeed import alerts
+from tests.web.conftest import serve  # noqa: F401
+from youfeed.alerts import webhooks
 
 
 class Receiver:
@@ -20,7 +20,7 @@ class Receiver:
         self.site["*"] = status(code)
 
     async def register(self, app, *events, url=None):
-        new = await alerts.add_webhook(app.db, url or self.site.url("/hook"), events)
+        new = await webhooks.add_webhook(app.db, url or self.site.url("/hook"), events)
         self.id, self.secret = new.id, new.secret
         return self
 

@@ -6,12 +6,13 @@ import pytest
 from tests.stories.support import FERRY
 from tests.support.app import eventually
 from tests.support.sites import item, rss
-from youfeed import alerts, changes, users
-from youfeed.admin import housekeeping, takedowns
-from youfeed.alerts import matcher
-from youfeed.alerts.rules.messages import LONGEST_BACK_OFF
-from youfeed.entries import Search
+from youfeed.admin import actions, housekeeping
+from youfeed.alerts import alerts, matcher, types
+from youfeed.alerts.outbox import LONGEST_BACK_OFF
+from youfeed.entries import changes
+from youfeed.entries.search import Search
 from youfeed.errors import OverLimit
+from youfeed.reading import selections, subscriptions
 
 QUAKE = "Terremoto di magnitudo 5.1 a Norcia, crolla il campanile e scuole chiuse"
 SAME_QUAKE = "Norcia, terremoto di magnitudo 5.1: scuole chiuse, crolla il campanile"
@@ -91,7 +92,7 @@ async def test_bad_alerts_are_refused(serve):
 
 
 async def test_a_user_has_a_limit_of_alerts(app):
-    adding = (alerts.add_alert(app.db, "anna", f"parola{n}") for n in range(alerts.MAX_ALERTS + 3))
+    adding = (alerts.add_alert(app.db, "anna", f"parola{n}") for n in range(types.MAX_ALERTS + 3))
     results = await asyncio.gather(*adding, return_exceptions=True)
     assert sum(isinstance(result, OverLimit) for result in results) == 3
     await alerts.add_alert(app.db, "bruno", "ﷺ" + "長" * 499)
@@ -188,11 +189,11 @@ async def test_edits_while_an_entry_is_held_neither_make_an_alert_nor_lose_one(
         papers[0].publish(tremor, key="irpinia")
         papers[1].publish(quake, key="norcia")
         await store(app)
-        await alerts.sweep_firings(app.db)
+        await matcher.sweep_firings(app.db)
     await app.poll()
     assert receiver.alerts() == [("anna", QUAKE)]
 
-    await alerts.sweep_firings(app.db)
+    await matcher.sweep_firings(app.db)
     papers[1].publish(SAME_QUAKE, key="norcia")
     await store(app)
     assert await app.db.value("SELECT count(*) FROM first_wordings") == 0
@@ -215,7 +216,7 @@ async def test_only_those_who_followed_the_feed_by_then_are_alerted(
 async def test_an_alert_matches_what_its_query_lists(make_app, papers, receiver, monkeypatch):
     monkeypatch.setattr(matcher, "_MOST_CANDIDATES", 5)
     app = await make_app(stories="off")
-    await users.set_mutes(app.db, "anna", ["oroscopo", '"serie B"'])
+    await selections.set_mutes(app.db, "anna", ["oroscopo", '"serie B"'])
     queries = [
         *("terremoti", "CITTA", "governo -crisi", "-governo", '"la città"', '"serie A"', "AI"),
         *("sisma OR terremoto", "governo crisi voto", "L'Aquila", "AI OR calcio", '"di più"'),
@@ -250,7 +251,7 @@ async def test_a_reader_at_every_limit_is_matched_and_keeps_nobody_waiting(
     app = await make_app(stories="off")
     await papers[1].follow(app, "eva")
     full = [" OR ".join(f'"governo il x{n} y{k}"' for k in range(15)) for n in range(100)]
-    await users.set_mutes(app.db, "eva", [f'{q} OR "governo cade"' for q in full])
+    await selections.set_mutes(app.db, "eva", [f'{q} OR "governo cade"' for q in full])
     for q in full:
         await alerts.add_alert(app.db, "eva", f'{q} OR "il governo"')
     await alerts.add_alert(app.db, "anna", "terremoto")
@@ -288,8 +289,8 @@ async def test_matching_leaves_the_event_loop_free_and_stops_when_cancelled(
 
 
 async def test_a_folder_s_alert_covers_those_in_it_and_survives_renaming(app, papers, receiver):
-    await users.arrange(app.db, "anna", papers[0].id, folders=["Italia / Nord / Milano"])
-    await users.arrange(app.db, "anna", papers[1].id, folders=["Italia / Nordest"])
+    await subscriptions.arrange(app.db, "anna", papers[0].id, folders=["Italia / Nord / Milano"])
+    await subscriptions.arrange(app.db, "anna", papers[1].id, folders=["Italia / Nordest"])
     await alerts.add_alert(app.db, "anna", "terremoto", "Italia / Nord")
     await alerts.add_alert(app.db, "bruno", "terremoto", "Italia")
     await alerts.rename_folder(app.db, "anna", "Italia", "Cronaca")
@@ -326,7 +327,7 @@ async def test_a_waiting_alert_goes_with_a_takedown(app, papers, receiver):
     papers[0].publish(QUAKE, link="https://corriere.example/norcia")
     papers[0].publish(OTHER_QUAKE)
     await app.poll()
-    await takedowns.take_down(app.db, "https://corriere.example/norcia")
+    await actions.take_down(app.db, "https://corriere.example/norcia")
     await recover(app, receiver)
     assert receiver.alerts() == [("anna", OTHER_QUAKE)]
 
@@ -399,5 +400,5 @@ async def test_what_an_alert_fired_for_is_forgotten_after_a_month(app, papers):
     await app.poll()
     for days, kept in ((29, 1), (2, 0)):
         await app.let_pass(days * 86400)
-        await alerts.sweep_firings(app.db)
+        await matcher.sweep_firings(app.db)
         assert len((await app.services.user_data.export("anna"))["fired_alerts"]) == kept

@@ -8,10 +8,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.app import eventually
 from tests.support.sites import Reply, redirect, rss, status
-from youfeed import alerts
-from youfeed.admin import reports, takedowns
-from youfeed.alerts import sender
-from youfeed.alerts.rules.messages import LONGEST_BACK_OFF, back_off
+from youfeed.admin import actions, reports
+from youfeed.alerts import sender, types, webhooks
+from youfeed.alerts.outbox import LONGEST_BACK_OFF, back_off
 from youfeed.errors import OverLimit
 
 
@@ -32,7 +31,7 @@ async def send_again(app):
 
 
 async def state(app):
-    return (await alerts.list_webhooks(app.db))[0]
+    return (await webhooks.list_webhooks(app.db))[0]
 
 
 async def test_a_message_is_the_signed_page_of_changes_since_the_webhook_was_made(
@@ -196,7 +195,7 @@ async def test_what_is_deleted_while_a_page_waits_is_not_delivered(app, site, re
     receiver.answer(503)
     await publish(app, site, "ritirata", "resta")
     [withdrawn] = [entry for entry in await app.entries() if entry["title"] == "ritirata"]
-    await takedowns.take_down(app.db, withdrawn["url"])
+    await actions.take_down(app.db, withdrawn["url"])
     receiver.answer(204)
     await send_again(app)
 
@@ -272,12 +271,12 @@ async def test_bad_webhooks_are_refused(serve, receiver):
         {"url": url, "events": ["alert"], "secret": "mio"},
     ):
         assert (await app.http.post("/v1/webhooks", json=body)).status == 422
-    assert await alerts.list_webhooks(app.db) == []
+    assert await webhooks.list_webhooks(app.db) == []
 
 
 async def test_the_limit_holds_for_requests_at_once_and_the_list_is_paged(serve, receiver):
     app = await serve()
-    adding = (receiver.register(app, "alert") for _ in range(alerts.MAX_WEBHOOKS + 3))
+    adding = (receiver.register(app, "alert") for _ in range(types.MAX_WEBHOOKS + 3))
     results = await asyncio.gather(*adding, return_exceptions=True)
     assert sum(isinstance(result, OverLimit) for result in results) == 3
 

@@ -8,13 +8,15 @@ import psutil
 import pytest
 
 from tests.support.sites import rss
-from youfeed import alerts
-from youfeed.admin import actions, keys, takedowns
-from youfeed.admin.types import WITHOUT_NOTE, Scope
-from youfeed.db import backup, keyvalue
+from youfeed.admin import actions, keys
+from youfeed.admin.keys import Scope
+from youfeed.admin.record import WITHOUT_NOTE
+from youfeed.alerts import alerts, types
+from youfeed.db import keyvalue
 from youfeed.db.database import open_database
-from youfeed.db.embedded.layout import programs
 from youfeed.errors import YoufeedError
+from youfeed.ops import backup
+from youfeed.ops.embedded import programs
 from youfeed.settings import Settings
 
 RELEASED = Path(__file__).with_name("backups") / "shared-database.dump"
@@ -155,9 +157,9 @@ async def test_a_restore_keeps_what_its_target_has_and_applies_it(
     target = await make_app(database_url=(url := await new_database()))
     for db, name in ((source.db, "old"), (target.db, "new")):
         await actions.block(db, f"{name}.test")
-        await takedowns.take_down(db, f"https://giornale.example/{name}")
+        await actions.take_down(db, f"https://giornale.example/{name}")
         await actions.add_webhook(
-            db, f"http://127.0.0.1:{site.port}/{name}", [alerts.Event.ALERT], WITHOUT_NOTE
+            db, f"http://127.0.0.1:{site.port}/{name}", [types.Event.ALERT], WITHOUT_NOTE
         )
         await keys.add(db, name, Scope.READER)
         await keys.add(db, "both", Scope.READER)
@@ -166,7 +168,7 @@ async def test_a_restore_keeps_what_its_target_has_and_applies_it(
     youfeed("backup", "dump")
     await actions.block(target.db, "blocked.test")
     await actions.block(target.db, "purged.test", purge=True)
-    await takedowns.take_down(target.db, "https://giornale.example/withdrawn")
+    await actions.take_down(target.db, "https://giornale.example/withdrawn")
     own = [
         "SELECT hash FROM api_keys",
         "SELECT hash FROM user_passwords",

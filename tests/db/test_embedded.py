@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.command import until
 from tests.support.sites import rss
-from youfeed.db.embedded.layout import Layout
+from youfeed.ops.embedded import Layout
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
 

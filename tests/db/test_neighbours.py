@@ -2,7 +2,7 @@
 
 import pytest
 
-from youfeed.db import objects
+from youfeed.db import schema
 from youfeed.db.database import open_database
 from youfeed.db.migration import open_migration
 from youfeed.db.schema import HEAD
@@ -31,7 +31,7 @@ async def migrate(settings):
 async def test_all_that_the_migrations_make_is_known_as_ours_and_nothing_else(db, settings):
     await db.execute("CREATE TABLE recipes (id serial)")
     await migrate(settings)
-    inventory = await db.run(objects.take_inventory)
+    inventory = await db.run(schema.take_inventory)
     assert [found.name for found in inventory.foreign] == ["recipes", "recipes_id_seq"]
 
 
@@ -48,10 +48,10 @@ async def test_all_that_the_migrations_make_is_known_as_ours_and_nothing_else(db
 )
 async def test_an_object_in_the_way_is_named_and_nothing_changes(db, settings, theirs, name):
     await db.execute(theirs)
-    before = await db.run(objects.take_inventory)
+    before = await db.run(schema.take_inventory)
     with pytest.raises(DatabaseUnavailable, match=f"{name}.*nothing was changed"):
         await migrate(settings)
-    assert await db.run(objects.take_inventory) == before
+    assert await db.run(schema.take_inventory) == before
 
 
 async def test_a_schema_of_our_own_avoids_the_clash(db, settings):

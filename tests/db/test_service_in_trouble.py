@@ -8,7 +8,7 @@ import shlex
 from tests.db.servers import Postgres, SmallDisk, frozen
 from tests.support.command import until
 from tests.support.sites import item, rss
-from youfeed.db.embedded.layout import Layout
+from youfeed.ops.embedded import Layout
 
 QUICK = {"min_interval": "1s", "max_interval": "1s", "api_token": "secret"}
 

@@ -16,7 +16,7 @@ from tests.conftest import SETTINGS
 from tests.support import releases
 from tests.support.command import Command, as_variables
 from tests.support.sites import Site, conditional, item, rss, status
-from youfeed.db.embedded import wait_until_stopped
+from youfeed.ops.embedded import wait_until_stopped
 
 OPML = """<opml version="2.0"><body><outline text="Italia"><outline text="Nord">
   <outline text="Il mio giornale" xmlUrl="{}"/></outline>

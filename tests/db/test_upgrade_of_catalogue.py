@@ -7,7 +7,7 @@ from urllib.request import Request, urlopen
 from tests.support import releases
 from tests.support.command import Command
 from tests.support.sites import alternate, html, redirect, rss
-from youfeed.db.embedded import wait_until_stopped
+from youfeed.ops.embedded import wait_until_stopped
 
 RANDOM = "3f9a1c77e0b24d58a6"
 

@@ -5,7 +5,7 @@ import asyncio
 from tests.support import releases
 from tests.support.command import Command
 from tests.support.sites import Reply, item, rss
-from youfeed.db.embedded import wait_until_stopped
+from youfeed.ops.embedded import wait_until_stopped
 
 TEXT = "<p>Il testo.</p><p>L'articolo <a href='/a'>a</a> proviene da <a href='/'>Giornale</a>.</p>"
 PICTURES = '<img src="https://a.test/wp-includes/images/smilies/x.png"><img src="/foto.jpg">'

@@ -2,9 +2,9 @@
 
 import pytest
 
-from youfeed import feeds
 from youfeed.db.database import open_database
 from youfeed.db.migration import open_migration
+from youfeed.feeds import catalogue
 from youfeed.settings import Settings
 
 RELEASED_ROWS = """
@@ -74,7 +74,7 @@ async def test_the_search_of_feeds_ignores_case_in_any_alphabet(app):
         *((100, "ВЕДОМОСТИ"), (100, "ведом"), (101, "ΚΟΣΜΟΣ"), (101, "ο κοσμος")),
         (102, "lodz große CITTÀ"),
     ):
-        await feeds.set_listed(app.db, feed_id, True)
+        await catalogue.set_listed(app.db, feed_id, True)
         assert [feed["id"] for feed in await app.feeds(search=typed)] == [feed_id]
-        found, _ = await feeds.search_catalogue(app.db, typed, 10)
+        found, _ = await catalogue.search_catalogue(app.db, typed, 10)
         assert [feed.id for feed in found] == [feed_id]

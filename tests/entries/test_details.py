@@ -1,6 +1,6 @@
 from tests.support.sites import item, rss
-from youfeed.entries.types import Enclosure
-from youfeed.units import DAY
+from youfeed.display import DAY
+from youfeed.entries.entry import Enclosure
 
 SOUND = "https://giornale.example/a.mp3"
 DETAILS = (

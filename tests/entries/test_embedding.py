@@ -9,8 +9,8 @@ from tests.support import releases
 from tests.support.app import eventually
 from tests.support.command import Command
 from tests.support.sites import alternate, html, item, rss
-from youfeed.db.embedded import wait_until_stopped
-from youfeed.fetch.rules.addresses import may_embed
+from youfeed.fetch.resolver import may_embed
+from youfeed.ops.embedded import wait_until_stopped
 
 FILES = (
     '<enclosure url="{0}/a.jpg" type="image/jpeg"/><enclosure url="{0}/a.mp3" type="audio/mpeg"/>'

@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 
 from tests.support.sites import Reply, conditional, item, rss
-from youfeed import changes, users
 from youfeed.admin import housekeeping
 from youfeed.display import to_json
-from youfeed.feeds import parsing, stream
+from youfeed.entries import changes
+from youfeed.feeds import readings, stream
+from youfeed.reading import subscriptions
 
 CASES = sorted((Path(__file__).parents[1] / "formats" / "cases").glob("*/case.json"))
 HOME = "https://giornale.example/"
@@ -109,7 +110,7 @@ async def test_an_unchanged_body_is_not_parsed_and_an_unchanged_entry_not_writte
     assert await app.poll() == ["updated"]
     after = await versions()
     assert (after["a"], after["b"], sorted(after)) == (before["a"], before["b"], ["C!", "a", "b"])
-    monkeypatch.setattr(parsing, "read_feed", None)
+    monkeypatch.setattr(readings, "read_feed", None)
     assert await app.poll() == ["unchanged"]
 
 
@@ -168,7 +169,7 @@ async def test_time_off_or_out_of_reach_does_not_count_towards_retention(app, si
 async def test_retention_goes_by_the_clock_for_a_feed_that_is_not_polled(app, site, is_gone):
     await poll_through(app, site, ["a", "b"], ["a"])
     site["/feed.xml"] = Reply(status=410)
-    await (app.poll() if is_gone else users.unfollow(app.db, "admin", 1))
+    await (app.poll() if is_gone else subscriptions.unfollow(app.db, "admin", 1))
     await app.let_pass(91 * DAY)
     await app.poll()
     assert await app.db.value("SELECT array_agg(title) FROM entries") == ["a"]

@@ -5,10 +5,11 @@ from random import Random
 import pytest
 
 from tests.support.sites import item, rss
-from youfeed import entries, users
-from youfeed.alerts.rules.keys import ANY_STEM, keys_of
-from youfeed.entries.rules.search import Wording, check_kept, parse
+from youfeed.alerts.alerts import ANY_STEM, keys_of
+from youfeed.entries import search
+from youfeed.entries.search import Wording, check_kept, parse
 from youfeed.errors import OverLimit
+from youfeed.reading import selections, unread
 
 TEXTS = {
     "a": ("Meloni: «L'AI cambierà il lavoro»", "La premier alla Casa Bianca"),
@@ -62,7 +63,7 @@ FINDS = {
 async def finder(app, site):
     site["/feed.xml"] = rss(*(item(name, title=t, text=s) for name, (t, s) in TEXTS.items()))
     await app.add(site.url(), "ada")
-    stored = await app.db.fetch(f"SELECT url, {entries.STEMS}, wording FROM entries e")
+    stored = await app.db.fetch(f"SELECT url, {search.STEMS}, wording FROM entries e")
 
     async def find(query):
         listed = sorted(entry["url"] for entry in await app.entries(user="ada", search=query))
@@ -112,6 +113,6 @@ async def test_mutes_may_all_be_full_of_phrases(app, site):
     phrases = [f'"{first} {a} {b}"' for first in ("casa", "e") for a in small for b in small]
     assert await find(" OR ".join(['"alla"', *phrases[-30:]])) == "a"
     mutes = [" OR ".join(Random(n).sample(phrases, 20)) for n in range(99)]
-    await users.set_mutes(app.db, "ada", [*mutes, f'{mutes[0]} OR "casa bianca"'])
+    await selections.set_mutes(app.db, "ada", [*mutes, f'{mutes[0]} OR "casa bianca"'])
     assert await app.titles(user="ada") == sorted(TEXTS[name][0] for name in "cde")
-    assert (await users.counts(app.db, "ada")).unread == 3
+    assert (await unread.counts(app.db, "ada")).unread == 3

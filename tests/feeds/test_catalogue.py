@@ -1,20 +1,21 @@
 import pytest
 
 from tests.support.sites import alternate, html, redirect, rss
-from youfeed import feeds, users
 from youfeed.admin import actions
 from youfeed.errors import NotFound
-from youfeed.users import lists
+from youfeed.feeds import records
+from youfeed.feeds.catalogue import listed_feed, search_catalogue, set_listed, set_title
+from youfeed.reading import following, subscriptions
 
 
 async def catalogue(app, text=""):
-    return [feed.url for feed in (await feeds.search_catalogue(app.db, text, 100))[0]]
+    return [feed.url for feed in (await search_catalogue(app.db, text, 100))[0]]
 
 
 async def offer(app, *titled):
     outlines = "".join(f'<outline text="{title}" xmlUrl="{url}"/>' for title, url in titled)
-    listed = lists.read(f"<opml><body>{outlines}</body></opml>".encode(), "list")
-    await lists.store(app.db, app.services.settings, None, listed)
+    listed = following.read(f"<opml><body>{outlines}</body></opml>".encode(), "list")
+    await following.store(app.db, app.services.settings, None, listed)
 
 
 async def redirect_for_good(app, site, path, target):
@@ -95,16 +96,16 @@ async def test_an_import_for_users_to_follow_lists_all_but_what_looks_secret(app
 
 async def test_a_feed_stays_listed_until_the_operator_unlists_it(app):
     await app.import_("https://a.test/f", publish=True)
-    await users.unfollow(app.db, "admin", 1)
+    await subscriptions.unfollow(app.db, "admin", 1)
     assert await catalogue(app) == ["https://a.test/f"]
-    await feeds.set_listed(app.db, 1, False)
+    await set_listed(app.db, 1, False)
     with pytest.raises(NotFound):
-        await feeds.listed_feed(app.db, 1)
+        await listed_feed(app.db, 1)
 
 
 async def test_what_the_operator_has_unlisted_is_listed_only_by_asking(app, site):
     site["/"], site["/feed.xml"] = html(alternate("/feed.xml")), rss("a")
-    await feeds.set_listed(app.db, await app.add(site.url("/")), False)
+    await set_listed(app.db, await app.add(site.url("/")), False)
     await app.add(site.url("/"))
     await offer(app, ("Title", site.url()))
     assert (await catalogue(app), await suggestions(app)) == ([], [])
@@ -116,8 +117,8 @@ async def test_a_reader_who_came_first_does_not_decide_what_the_operator_imports
     await app.import_(*(f"https://a.test/{n}" for n in range(200)), user="ada")
     assert await app.wait_of(200) > 60
     opml = b'<opml><body><outline text="Eco" type="sitemap" xmlUrl="https://a.test/199"/></body></opml>'
-    await lists.store(app.db, app.services.settings, None, lists.read(opml, "list"))
-    feed = await feeds.by_id(app.db, 200)
+    await following.store(app.db, app.services.settings, None, following.read(opml, "list"))
+    feed = await records.by_id(app.db, 200)
     assert (feed.kind, feed.description.title) == ("sitemap", "Eco")
     assert await app.wait_of(200) <= 0
 
@@ -125,12 +126,12 @@ async def test_a_reader_who_came_first_does_not_decide_what_the_operator_imports
 async def test_the_operator_s_title_outlasts_polls_until_it_is_taken_back(app, site):
     site["/feed.xml"] = rss("a")
     await app.add(site.url(), publish=True)
-    await feeds.set_title(app.db, 1, "Il Quotidiano")
+    await set_title(app.db, 1, "Il Quotidiano")
     site["/feed.xml"] = rss("b", title="Home page")
     await app.poll()
     assert (await app.feed())["title"] == "Il Quotidiano"
     assert await catalogue(app, "quotid") == [site.url()]
-    await feeds.set_title(app.db, 1, None)
+    await set_title(app.db, 1, None)
     assert (await app.feed())["title"] == "Home page"
 
 
@@ -156,10 +157,10 @@ async def test_search_finds_parts_of_titles_and_hosts_in_any_case_and_accents(ap
 
 async def test_a_user_s_own_title_is_not_in_the_catalogue(app):
     opml = b'<opml><body><outline text="Segreto" xmlUrl="https://a.test/f"/></body></opml>'
-    await lists.store(app.db, app.services.settings, "ada", lists.read(opml, "list"))
+    await following.store(app.db, app.services.settings, "ada", following.read(opml, "list"))
     await app.import_("https://a.test/f", publish=True)
     assert await catalogue(app, "segreto") == []
-    assert (await feeds.listed_feed(app.db, 1)).title is None
+    assert (await listed_feed(app.db, 1)).title is None
 
 
 @pytest.mark.parametrize(
@@ -190,7 +191,7 @@ async def test_a_redirect_takes_no_private_entry_to_a_public_feed(app, site, ent
 
 async def test_a_feed_that_was_unlisted_stays_so_through_a_merge(app):
     await app.import_("https://a.test/f", "https://b.test/f", publish=True)
-    await feeds.set_listed(app.db, 1, False)
+    await set_listed(app.db, 1, False)
     await app.move(1, "https://b.test/f")
     assert await catalogue(app) == []
 

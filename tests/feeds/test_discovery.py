@@ -3,9 +3,9 @@ import asyncio
 import pytest
 
 from tests.support.sites import Reply, alternate, html, redirect, rss, status
-from youfeed import feeds
 from youfeed.admin import actions
 from youfeed.errors import FetchError
+from youfeed.feeds import holds
 
 FEED = rss("a")
 SITES = {
@@ -137,7 +137,7 @@ async def test_a_refusal_ends_the_guessing_and_counts_against_no_feed(app, site)
     with pytest.raises(FetchError, match="403"):
         await app.add(site.url("/"))
     assert site.paths() == ["/robots.txt", "/", "/f0", "/f1", "/f2"]
-    assert await feeds.held_hosts(app.db) == []
+    assert await holds.held_hosts(app.db) == []
 
 
 async def test_a_failure_names_the_rule_that_stood_in_the_way(app, site):

@@ -7,12 +7,14 @@ from datetime import timedelta
 import pytest
 
 from tests.support.sites import Reply, alternate, html, redirect, rss, status
-from youfeed import feeds, fetch, users
+from youfeed.display import FOREVER
 from youfeed.errors import Cause, FetchError, TooMany
-from youfeed.fetch.rules.failures import PastFailure, Remembered
-from youfeed.server import problems
-from youfeed.units import FOREVER
+from youfeed.feeds import records
+from youfeed.fetch import failures
+from youfeed.fetch.failures import PastFailure, Remembered
+from youfeed.reading import subscriptions
 from youfeed.urls import Url
+from youfeed.web import problems
 
 FEED = rss("a")
 
@@ -123,7 +125,7 @@ async def test_the_memory_holds_no_private_path(app, site):
 async def test_a_refusal_of_an_erased_feed_is_remembered_by_its_hash(app, site):
     site["/feed.xml"] = FEED
     refusal = PastFailure(Cause.FORBIDDEN, 403, app.db.now(), FOREVER)
-    await fetch.remember_failure(app.db, [Url.parse(site.url())], refusal)
+    await failures.remember_failure(app.db, [Url.parse(site.url())], refusal)
     await app.let_pass(30 * 86400)
     assert "only an operator" in str(await failure_of(app.add(site.url())))
     await app.import_(site.url())
@@ -162,11 +164,11 @@ async def test_a_guessed_feed_is_found_again_without_the_misses(app, site):
 async def test_unfollowing_and_following_again_polls_nothing_early(app, site):
     site["/feed.xml"] = FEED
     for _ in range(3):
-        await users.unfollow(app.db, "ada", await app.add(site.url(), "ada"))
+        await subscriptions.unfollow(app.db, "ada", await app.add(site.url(), "ada"))
         await app.services.discovery.discover(site.url())
         await app.import_(site.url(), user="ada")
         await app.poll(early=False)
-        await users.unfollow(app.db, "ada", 1)
+        await subscriptions.unfollow(app.db, "ada", 1)
     assert len(site.requests()) == 1
     await app.let_pass(3601)
     await app.add(site.url(), "ada")
@@ -232,7 +234,7 @@ async def test_urls_that_differ_only_in_tracking_parameters_are_one_feed(app, si
         site.url("/f?cat=2"): 1,
         site.url("/f?source=rss"): 1,
     }
-    assert (await feeds.resolve(app.db, site.url("/f?cat=1&utm_id=9"))).id == 1
+    assert (await records.resolve(app.db, site.url("/f?cat=1&utm_id=9"))).id == 1
     assert site.paths() == ["/robots.txt", "/f?cat=1", "/"]
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.support.sites import conditional, html, redirect, rss, status
-from youfeed import changes, feeds
-from youfeed.feeds import stream
+from youfeed.entries import changes
+from youfeed.feeds import records, stream
 
 
 async def urls_over_polls(app, polls):
@@ -20,7 +20,7 @@ async def test_a_permanent_redirect_seen_on_three_polls_changes_the_url(app, sit
     assert await urls_over_polls(app, 4) == ["old", "old", "new", "new"]
     assert site.paths()[-2:] == ["/new", "/new"]
     assert (
-        (await feeds.resolve(app.db, site.url("/old"))).id == await app.add(site.url("/old")) == 1
+        (await records.resolve(app.db, site.url("/old"))).id == await app.add(site.url("/old")) == 1
     )
 
 
@@ -53,7 +53,7 @@ async def test_the_three_polls_must_be_in_a_row(app, site):
 async def test_adding_follows_a_move_at_once(app, site):
     site["/old"], site["/new"] = redirect("/new"), rss("a")
     await app.add(site.url("/old"))
-    assert (await feeds.resolve(app.db, site.url("/old"))).url == site.url("/new")
+    assert (await records.resolve(app.db, site.url("/old"))).url == site.url("/new")
 
 
 async def test_feeds_that_converge_are_merged_with_followers_and_entries(app, site):
@@ -80,7 +80,7 @@ async def test_an_operator_can_move_a_feed_and_move_it_back(app, site):
     await app.poll(early=False)
     assert await app.titles() == ["a", "b"]
     assert (await app.move("1", site.url("/old"))).url == site.url("/old")
-    assert (await feeds.resolve(app.db, site.url("/new"))).id == 1
+    assert (await records.resolve(app.db, site.url("/new"))).id == 1
 
 
 @pytest.mark.parametrize("known", ["/new", "/old"])
@@ -89,7 +89,7 @@ async def test_a_move_seen_when_adding_joins_the_feed_that_is_known(app, site, k
     await (app.add if known == "/new" else app.import_)(site.url(known))
     feed_id = await app.add(site.url("/old"), "ada")
     assert [(feed["id"], feed["followers"]) for feed in await app.feeds()] == [(feed_id, 2)]
-    assert (await feeds.resolve(app.db, site.url("/old"))).id == feed_id
+    assert (await records.resolve(app.db, site.url("/old"))).id == feed_id
 
 
 async def test_a_feed_that_moves_to_a_once_gone_address_keeps_being_polled(app, site):

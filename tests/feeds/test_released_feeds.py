@@ -1,7 +1,7 @@
 """Feeds that the first release stored in ways that have to heal."""
 
-from tests.polling.test_schedule import HOURLY
-from tests.polling.test_sitemaps import index, urlset
+from tests.feeds.test_schedule import HOURLY
+from tests.feeds.test_sitemaps import index, urlset
 from tests.support import releases
 from tests.support.command import Command
 from tests.support.sites import conditional, item, rss

@@ -2,7 +2,7 @@ from ipaddress import ip_network
 
 import pytest
 
-from youfeed.fetch.rules.addresses import may_fetch
+from youfeed.fetch.resolver import may_fetch
 
 NOT_PUBLIC_V4 = (
     "0.0.0.0 10.1.2.3 100.64.0.1 100.127.255.255 127.0.0.1 127.255.0.1 169.254.1.1 172.16.0.1 "

@@ -16,10 +16,9 @@ import trustme
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
-from youfeed.alerts.client import Client
+from youfeed.alerts.sender import Client
 from youfeed.errors import Cause, FetchError
-from youfeed.fetch.bodies import BodyBudget, Share
-from youfeed.fetch.codings import zstd
+from youfeed.fetch.bodies import BodyBudget, Share, zstd
 from youfeed.fetch.downloader import Call, Downloader
 from youfeed.fetch.types import Request
 from youfeed.urls import Url

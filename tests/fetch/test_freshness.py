@@ -5,7 +5,7 @@ from email.utils import format_datetime
 
 import pytest
 
-from youfeed.fetch.rules.responses import cache_lifetime
+from youfeed.fetch.responses import cache_lifetime
 
 NOW = datetime(2026, 3, 4, 10, 0, tzinfo=UTC)
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from tests.support.sites import Reply, rss
-from youfeed import metrics
+from youfeed.db import counters
 from youfeed.errors import OurTrouble
 from youfeed.fetch import troubles
 
@@ -25,7 +25,7 @@ UNHARMED = ([("active", 0)], 0)
 
 async def counted(app, shortage):
     await app.services.metrics.save()
-    return (await metrics.totals(app.db)).get(f"our_troubles:{shortage}", 0)
+    return (await counters.totals(app.db)).get(f"our_troubles:{shortage}", 0)
 
 
 async def test_with_few_descriptors_all_are_polled_more_slowly(app, make_site, environment):
@@ -92,8 +92,8 @@ async def test_a_round_ends_although_a_shortage_lasts(app, site, failing_connect
     "step",
     [
         "youfeed.fetch.tidying.Tidier.feed",
-        "youfeed.fetch.codings.Decoder.unpack",
-        "youfeed.polling.reader.parse",
+        "youfeed.fetch.bodies.Decoder.unpack",
+        "youfeed.feeds.poll.parse",
     ],
 )
 async def test_an_answer_lost_for_want_of_memory_is_not_asked_for_again_early(

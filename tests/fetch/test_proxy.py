@@ -10,7 +10,7 @@ import pytest
 from tests.support.app import eventually
 from tests.support.sites import peak, rss, status
 from youfeed.errors import Cause, FetchError, OurTrouble
-from youfeed.fetch.store import request_log
+from youfeed.fetch import request_log
 
 pytestmark = pytest.mark.skipif(not shutil.which("tinyproxy"), reason="tinyproxy is not installed")
 

@@ -6,9 +6,9 @@ from email.utils import formatdate
 import pytest
 
 from tests.support.sites import Reply, html, rss, status
-from youfeed import feeds
 from youfeed.admin import actions
 from youfeed.errors import Cause, FetchError
+from youfeed.feeds import holds, listing
 
 HOUR, DAY = 3600, 86400
 
@@ -115,7 +115,7 @@ async def test_a_refused_feed_rests_24_hours_then_72_and_then_stops(app, site, c
         3,
     )
     site["*"] = rss("a")
-    await actions.resume(app.db, feeds.Filter(state="blocked"))
+    await actions.resume(app.db, listing.Filter(state="blocked"))
     assert await app.poll(early=False) == ["unchanged"]
 
 
@@ -143,7 +143,7 @@ async def test_a_success_in_between_spares_the_host(app, site):
     site["*"], site["/2.xml"] = status(403), rss("a")
     for feed_id in (1, 2, 3, 4):
         await app.poll(feed_id)
-    assert await feeds.held_hosts(app.db) == []
+    assert await holds.held_hosts(app.db) == []
 
 
 @pytest.mark.parametrize(("working", "held"), [(0, 1), (1, 0)])
@@ -152,7 +152,7 @@ async def test_feeds_that_never_worked_count_only_if_none_ever_did(app, site, wo
     site["*"] = status(403)
     await app.import_(*(site.url(f"/typo{n}", "a.test") for n in range(3)))
     await app.poll(early=False)
-    assert len(await feeds.held_hosts(app.db)) == held
+    assert len(await holds.held_hosts(app.db)) == held
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from youfeed.fetch.store import request_log
+from youfeed.fetch import request_log
 
 
 async def log_requests(app, *days_ago):

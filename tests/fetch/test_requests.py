@@ -7,9 +7,10 @@ from base64 import b64encode
 import pytest
 
 from tests.support.sites import Reply, conditional, html, redirect, rss, status
-from youfeed import feeds, users
 from youfeed.errors import Cause, FetchError, UsageError
-from youfeed.fetch.store import request_log
+from youfeed.feeds import records
+from youfeed.fetch import request_log
+from youfeed.reading import subscriptions
 from youfeed.urls import Url
 
 AGENT = "YouFeed/2.0 (+https://www.youfeed.it/bot)"
@@ -36,7 +37,7 @@ async def test_a_feeds_own_user_agent_must_contain_the_token(app, site):
     site["/feed.xml"] = rss("a")
     with pytest.raises(UsageError, match="YouFeed"):
         app.services.settings.checked_user_agent("Mozilla/5.0")
-    await feeds.set_user_agent(app.db, await app.add(site.url()), "YouFeed-staging")
+    await records.set_user_agent(app.db, await app.add(site.url()), "YouFeed-staging")
     await app.poll()
     assert site.seen[-1].headers["User-Agent"] == "YouFeed-staging"
     site["/robots.txt"] = "User-agent: YouFeed\nDisallow: /"
@@ -94,10 +95,10 @@ async def test_a_feed_is_polled_only_while_followed_and_once_for_all(app, site):
     site["/feed.xml"] = rss("a")
     for user in ("ada", "bea"):
         feed_id = await app.add(site.url(), user)
-    await users.unfollow(app.db, "ada", feed_id)
+    await subscriptions.unfollow(app.db, "ada", feed_id)
     await app.poll()
     assert len(site.requests()) == 2
-    await users.unfollow(app.db, "bea", feed_id)
+    await subscriptions.unfollow(app.db, "bea", feed_id)
     await app.let_pass(7200)
     assert await app.poll() == []
     assert (await app.feed())["state"] == "unfollowed"

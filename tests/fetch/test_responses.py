@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from youfeed.feeds.rules import candidates
-from youfeed.fetch.rules import responses
+from youfeed.feeds import candidates
+from youfeed.fetch import responses
 from youfeed.urls import Url
 
 NOW = datetime(2026, 3, 4, 10, 0, tzinfo=UTC)

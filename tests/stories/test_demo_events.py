@@ -3,9 +3,9 @@ from random import Random
 
 import pytest
 
-from youfeed.cli.demo_events import EVENTS
-from youfeed.stories.rules.grouper import Grouper
-from youfeed.stories.types import Headline
+from youfeed.cli.demo import EVENTS
+from youfeed.stories.grouper import Grouper
+from youfeed.stories.profile import Headline
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -3,19 +3,21 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.stories.support import BRIDGE, FERRY, POOL
-from youfeed import entries, stories, users
 from youfeed.admin import actions
-from youfeed.entries import Entry
+from youfeed.entries import takedowns
+from youfeed.entries.entry import Entry
 from youfeed.errors import NotFound
-from youfeed.users import Query, StoryOrder
-from youfeed.users.rules.headlines import best_headline
+from youfeed.reading import marks, selections, stories, subscriptions, timelines
+from youfeed.reading.stories import best_headline
+from youfeed.reading.types import Query, StoryOrder
+from youfeed.stories import progress
 
 HOUR = 3600
 PICTURE = '<enclosure url="https://{}/foto.jpg" type="image/jpeg"/>'
 
 
 async def front(app, user="admin", order=StoryOrder.TOP, **query):
-    return (await users.front_page(app.db, Query(user, **query), order)).stories
+    return (await stories.front_page(app.db, Query(user, **query), order)).stories
 
 
 def titles(story):
@@ -49,7 +51,7 @@ async def test_a_story_shows_only_what_the_caller_may_see(press, app):
     secret = BRIDGE[2] + " (riservato)"
     await press.publish("private.test", secret, user="anna", extra=PICTURE.format("private.test"))
     with pytest.raises(NotFound):
-        await users.story(app.db, Query(listed=True), 1)
+        await stories.story(app.db, Query(listed=True), 1)
     await press.publish("a.test", BRIDGE[0])
     # The listed entry opens a story of its own, which takes in the private one.
     [annas] = await front(app, "anna")
@@ -62,39 +64,39 @@ async def test_a_story_shows_only_what_the_caller_may_see(press, app):
 async def test_folders_and_mutes_choose_a_storys_entries(press, app):
     await report_bridge(press)
     await press.publish("a.test", POOL)
-    await users.arrange(app.db, "admin", press.feeds["b.test"], folders=["Italia / Nord"])
+    await subscriptions.arrange(app.db, "admin", press.feeds["b.test"], folders=["Italia / Nord"])
     [story] = await front(app, folder="Italia")
     assert (titles(story), story.sources) == ({BRIDGE[1]}, 1)
-    await users.set_mutes(app.db, "admin", ["piscina", "paura"])
+    await selections.set_mutes(app.db, "admin", ["piscina", "paura"])
     [story] = await front(app)
     assert (titles(story), story.sources) == (set(BRIDGE[:2]), 2)
 
 
 async def test_a_story_is_unread_while_any_entry_is_and_marking_it_marks_them_all(press, app):
     await report_bridge(press)
-    await users.mark(app.db, "admin", [1], read=True)
+    await marks.mark(app.db, "admin", [1], read=True)
     [story] = await front(app, read=False)
     assert {one.entry.id for one in story.entries if not one.read} == {2, 3}
-    await users.mark_story(app.db, "admin", story.id, read=True, saved=True)
+    await marks.mark_story(app.db, "admin", story.id, read=True, saved=True)
     assert await front(app, read=False) == []
     assert all(one.read and one.saved for one in (await front(app))[0].entries)
 
     await press.publish("d.test", BRIDGE[0])
     assert len(await front(app, read=False)) == 1
-    await users.mark_all_read(app.db, "admin", await users.present(app.db))
+    await marks.mark_all_read(app.db, "admin", await timelines.present(app.db))
     assert await front(app, read=False) == []
-    await users.mark(app.db, "admin", [2], read=False)
+    await marks.mark(app.db, "admin", [2], read=False)
     assert len(await front(app, read=False)) == 1
 
 
 async def test_a_former_id_names_the_merged_story(press, app):
     for host, title in zip(("a.test", "b.test", "a.test"), FERRY, strict=True):
         await press.publish(host, title)
-    await stories.sweep_merges(app.db)
+    await progress.sweep_merges(app.db)
     for story_id in (1, 2):
-        story = await users.story(app.db, Query("admin"), story_id)
+        story = await stories.story(app.db, Query("admin"), story_id)
         assert (story.id, titles(story)) == (2, set(FERRY))
-    await users.mark_story(app.db, "admin", 1, read=True)
+    await marks.mark_story(app.db, "admin", 1, read=True)
     assert await front(app, read=False) == []
 
 
@@ -109,14 +111,14 @@ async def test_paging_holds_still_while_stories_grow_merge_and_are_read(
         await app.add(url)
     await app.poll()
     query = Query("admin", read=False)
-    seen, start = await users.front_page(app.db, query, order, seen_first)
+    seen, start = await stories.front_page(app.db, query, order, seen_first)
 
     await press.publish("a.test", FERRY[2], age=60)
     await press.publish("c.test", BRIDGE[1], age=60)
     await press.publish("c.test", "Nevica in collina", age=10 * HOUR)
-    await users.mark(app.db, "admin", [seen[0].entries[0].entry.id], read=True)
+    await marks.mark(app.db, "admin", [seen[0].entries[0].entry.id], read=True)
     while start:
-        page, start = await users.front_page(app.db, query, order, 1, start)
+        page, start = await stories.front_page(app.db, query, order, 1, start)
         seen = [*seen, *page]
     assert [min(titles(story) & set(told), key=told.index) for story in seen] == [
         title for title in told if title != FERRY[1]
@@ -127,7 +129,7 @@ async def test_an_edit_a_purge_a_takedown_and_retention_leave_no_trace(press, ap
     await report_bridge(press, name="bridge")
     await press.publish("d.test", BRIDGE[0] + " (foto)", "bridge")
     await actions.block(app.db, "c.test", purge=True)
-    await entries.take_down(app.db, "https://d.test/bridge")
+    await takedowns.take_down(app.db, "https://d.test/bridge")
     await press.publish("a.test", "Ponte crollato ad Asti", "bridge")
     [story] = await front(app)
     assert titles(story) == {"Ponte crollato ad Asti", BRIDGE[1]} and story.title in titles(story)
@@ -139,7 +141,7 @@ async def test_an_edit_a_purge_a_takedown_and_retention_leave_no_trace(press, ap
     await app.poll()
     assert [story.title for story in await front(app)] == [POOL]
     with pytest.raises(NotFound):
-        await users.story(app.db, Query("admin"), story.id)
+        await stories.story(app.db, Query("admin"), story.id)
 
 
 async def test_stories_outlive_a_merge_of_feeds(press, app):

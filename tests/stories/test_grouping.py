@@ -4,11 +4,12 @@ import sys
 
 from tests.stories.support import BRIDGE, FERRY, POOL, Press
 from tests.support.app import eventually
-from youfeed import changes, stories
 from youfeed.admin import reports
 from youfeed.app import Service
+from youfeed.entries import changes
 from youfeed.feeds import stream
-from youfeed.stories.rules.grouper import Grouper
+from youfeed.stories import profile, progress
+from youfeed.stories.grouper import Grouper
 
 
 async def story_ids(app):
@@ -48,8 +49,8 @@ async def test_a_merge_sends_the_moved_entries_again_and_keeps_the_old_id(press,
     [(moved, old_id)] = [(title, old) for title, old in before.items() if old != story]
     told = (await stream.read(app.db, cursor, 100)).entries
     assert {(entry.title, entry.story_id) for entry in told} == {(moved, story), (FERRY[2], story)}
-    assert await app.db.value(f"SELECT {stories.current_id('$1::bigint')}", old_id) == story
-    assert await app.db.value(f"SELECT {stories.every_id('$1::bigint')}", story) == [old_id, story]
+    assert await app.db.value(f"SELECT {progress.current_id('$1::bigint')}", old_id) == story
+    assert await app.db.value(f"SELECT {progress.every_id('$1::bigint')}", story) == [old_id, story]
 
 
 async def test_an_edited_entry_keeps_its_story(press):
@@ -85,9 +86,9 @@ async def test_a_consumer_can_wait_for_entries_to_be_grouped(press, app):
 
     await changes.register(app.db, "listener")
     await press.store("a.test", POOL)
-    assert not await changes.consume(app.db, "listener", work, after=stories.CONSUMER)
+    assert not await changes.consume(app.db, "listener", work, after=profile.CONSUMER)
     await app.poll()
-    assert await changes.consume(app.db, "listener", work, after=stories.CONSUMER)
+    assert await changes.consume(app.db, "listener", work, after=profile.CONSUMER)
     assert [tuple(row) for row in seen] == [(1,)]
 
 

@@ -4,16 +4,18 @@ import pytest
 
 from tests.stories.support import BRIDGE, FERRY, POOL
 from tests.support.sites import item, rss
-from youfeed import alerts, changes, feeds, stories, users
-from youfeed.alerts import matcher
-from youfeed.feeds import stream
-from youfeed.users import Query
+from youfeed.alerts import alerts, matcher
+from youfeed.entries import changes
+from youfeed.feeds import catalogue, stream
+from youfeed.reading import marks, stories, timelines
+from youfeed.reading.types import Query
+from youfeed.stories import profile
 
 QUAKE = "Terremoto a Norcia, scuole chiuse"
 
 
 async def page(app, user):
-    found = (await users.front_page(app.db, Query(user, listed=user is None))).stories
+    found = (await stories.front_page(app.db, Query(user, listed=user is None))).stories
     return sorted(sorted(one.entry.title for one in story.entries) for story in found)
 
 
@@ -29,7 +31,7 @@ async def test_a_strangers_feed_bridges_nothing_whenever_it_comes(press, app, is
     told.insert(position, ("blog.test", FERRY[2], "bruno"))
     for host, title, user in told:
         feed = await store(app, press.write(host, title), user)
-        await feeds.set_listed(app.db, feed, is_listed and user == "anna")
+        await catalogue.set_listed(app.db, feed, is_listed and user == "anna")
         await app.services.group_new_entries()
     assert await page(app, "anna") == sorted([title] for title in FERRY[:2])
 
@@ -42,7 +44,7 @@ async def test_a_link_blog_hides_no_article_and_no_alert(press, app, receiver):
     for name in "abc":
         link = f"https://paper.test/{name}"
         await press.publish("blog.test", "Letture del giorno", name, "bruno", link=link)
-    await users.mark_all_read(app.db, "bruno", await users.present(app.db))
+    await marks.mark_all_read(app.db, "bruno", await timelines.present(app.db))
     for name, title in zip("abc", titles, strict=True):
         await press.publish("paper.test", title, name)
     assert await page(app, "anna") == sorted([title] for title in ("Benvenuti", *titles))
@@ -50,7 +52,7 @@ async def test_a_link_blog_hides_no_article_and_no_alert(press, app, receiver):
 
     # Nor does it fold them away, or pass marks from one to another by changing its links.
     [pool] = await app.entries(user="anna", search="piscina")
-    await users.mark(app.db, "anna", [pool["id"]], read=True)
+    await marks.mark(app.db, "anna", [pool["id"]], read=True)
     await press.publish("blog.test", "Letture del giorno", "a", link="https://paper.test/b")
     unread = await app.titles(user="anna", read=False, fold=True)
     assert unread == sorted(["Benvenuti", *titles[1:]])
@@ -65,7 +67,7 @@ async def test_a_feed_is_one_source_however_many_sites_it_links_to(press, app):
     await app.add(url)
     for host, title in zip(("a.test", "b.test"), BRIDGE, strict=False):
         await press.publish(host, title, age=3600)
-    found = (await users.front_page(app.db, Query("admin"))).stories
+    found = (await stories.front_page(app.db, Query("admin"))).stories
     assert [(story.sources, len(story.entries)) for story in found] == [(2, 2), (1, 20)]
 
 
@@ -74,14 +76,14 @@ async def test_who_followed_a_feed_first_does_not_decide_a_later_followers_stori
     await press.publish("b.test", BRIDGE[1], user="anna")
     await app.add(press.site.url(host="a.test"), "anna")
     assert await page(app, "anna") == [sorted(BRIDGE[:2])]
-    assert (await users.story(app.db, Query("bruno"), 1)).title == BRIDGE[0]
+    assert (await stories.story(app.db, Query("bruno"), 1)).title == BRIDGE[0]
 
 
 async def test_feeds_that_get_listed_are_grouped_with_each_other(press, app):
     await press.publish("a.test", BRIDGE[0], user="bruno")
     await press.publish("b.test", BRIDGE[1], user="anna")
     for feed in press.feeds.values():
-        await feeds.set_listed(app.db, feed, True)
+        await catalogue.set_listed(app.db, feed, True)
     await app.services.group_new_entries()
     assert await page(app, None) == [sorted(BRIDGE[:2])]
 
@@ -141,9 +143,9 @@ async def test_alerts_wait_for_their_own_entrys_story_and_not_for_a_burst(app, b
 
     # An edit fires nothing, however long its entry has waited.
     await app.db.execute("UPDATE entries SET title = 'Terremoto', edited_at = now() WHERE id = 203")
-    await alerts.sweep_firings(app.db)
+    await matcher.sweep_firings(app.db)
     assert await app.db.value("SELECT entry_id FROM first_wordings") == 203
     await app.poll(3)
     assert all(entry["story_id"] for entry in await app.entries())
-    for consumer in (stories.CONSUMER, matcher.CONSUMER):
+    for consumer in (profile.CONSUMER, matcher.CONSUMER):
         assert await changes.queued_for(app.db, consumer, await changes.present(app.db)) is None

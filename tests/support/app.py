@@ -4,10 +4,10 @@ import asyncio
 import inspect
 import time
 
-from youfeed import feeds, users
-from youfeed.admin import moves
+from youfeed.admin import actions
 from youfeed.display import as_dict
-from youfeed.users import lists
+from youfeed.feeds import listing
+from youfeed.reading import following, subscriptions, timelines, types
 
 
 class App:
@@ -22,8 +22,8 @@ class App:
         return followed.feed.id
 
     async def import_(self, *sources, user="admin", **options):
-        listed = lists.read("\n".join(sources).encode(), "list")
-        return await lists.store(self.db, self.services.settings, user, listed, **options)
+        listed = following.read("\n".join(sources).encode(), "list")
+        return await following.store(self.db, self.services.settings, user, listed, **options)
 
     async def poll(self, *ids, early=True):
         """Returns the outcomes."""
@@ -32,20 +32,24 @@ class App:
         return [result.outcome for result in results]
 
     async def move(self, feed, address):
-        return (await moves.move(self.db, self.services.mover, str(feed), address)).feed
+        return (await actions.move(self.db, self.services.mover, str(feed), address)).feed
 
     async def feeds(self, user=None, **conditions):
-        return list(map(as_dict, await users.followed(self.db, user, feeds.Filter(**conditions))))
+        return list(
+            map(as_dict, await subscriptions.followed(self.db, user, listing.Filter(**conditions)))
+        )
 
     async def feed(self, feed_id=1):
-        return as_dict(await feeds.summary(self.db, feed_id))
+        return as_dict(await listing.summary(self.db, feed_id))
 
     async def wait_of(self, feed_id=1):
         """Seconds until the feed's next poll."""
         return ((await self.feed(feed_id))["next_poll_at"] - self.db.now()).total_seconds()
 
     async def entries(self, **query):
-        return list(map(as_dict, (await users.timeline(self.db, users.Query(**query), 10_000))[0]))
+        return list(
+            map(as_dict, (await timelines.timeline(self.db, types.Query(**query), 10_000))[0])
+        )
 
     async def titles(self, **query):
         return sorted(entry["title"] for entry in await self.entries(**query))

@@ -1,20 +1,31 @@
 """An operator's interventions, each of which is recorded. None of them sends a request."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from youfeed import alerts, entries, feeds, fetch
-from youfeed.admin.store import overviews, record
-from youfeed.admin.types import WITHOUT_NOTE, Action, Coverage, Operator
+from youfeed.admin import overviews, record
+from youfeed.admin.overviews import Coverage
+from youfeed.admin.record import WITHOUT_NOTE, Action, Operator
+from youfeed.alerts import types, webhooks
 from youfeed.alerts.types import NewWebhook
+from youfeed.db.connector import Connection
 from youfeed.db.database import Database
-from youfeed.display import count
-from youfeed.errors import ROBOTS, UsageError
-from youfeed.feeds import Filter, Summary
-from youfeed.fetch.rules.hosts import is_public_suffix, opt_out
-from youfeed.urls import Url, masked, parse_host
+from youfeed.display import as_dict, count, duration, parse_duration, printable
+from youfeed.entries import retention, takedowns
+from youfeed.errors import ROBOTS, Cause, NotFound, UsageError, YoufeedError
+from youfeed.feeds import catalogue, holds, listing, records
+from youfeed.feeds.listing import Filter
+from youfeed.feeds.moves import Mover
+from youfeed.feeds.probes import has_other_content
+from youfeed.feeds.types import Feed, Summary
+from youfeed.fetch import failures, hosts, request_log, responses, robots
+from youfeed.fetch.hosts import is_public_suffix, opt_out
+from youfeed.parsing.links import feed_address
+from youfeed.settings import Settings
+from youfeed.urls import Url, masked, parse_host, readings, shown, without_tokens
 
 
 @dataclass(frozen=True)
@@ -54,8 +65,8 @@ async def block(
 ) -> Blocked:
     """Every turn is checked against the holds, so this reaches all workers at once."""
     host = await _blockable(db, given, purge=purge)
-    await fetch.place_hold(db, opt_out(host))
-    await feeds.show_holds(db, host)
+    await hosts.place_hold(db, opt_out(host))
+    await holds.show_holds(db, host)
     covered, purged = await overviews.count_feeds(db, host), 0
     await record.add(db, by, Action.BLOCK, f"{host}, with {count(covered, 'feed')}", host)
     if purge:
@@ -67,26 +78,26 @@ async def block(
 
 async def unblock(db: Database, host: str, by: Operator = WITHOUT_NOTE) -> Unblocked:
     host = parse_host(host)
-    was_held = bool(await feeds.held_hosts(db, host))
-    await fetch.lift_holds(db, host)
-    released = await feeds.show_holds(db, host)
-    restarted = max(released, await feeds.restart_host(db, host))
+    was_held = bool(await holds.held_hosts(db, host))
+    await hosts.lift_holds(db, host)
+    released = await holds.show_holds(db, host)
+    restarted = max(released, await records.restart_host(db, host))
     if was_held or restarted:
         detail = f"{host}, with {count(restarted, 'feed')} restarted"
         await record.add(db, by, Action.UNBLOCK, detail, host)
-    return Unblocked(host, restarted, await fetch.opted_out_under(db, host), was_held)
+    return Unblocked(host, restarted, await hosts.opted_out_under(db, host), was_held)
 
 
 async def resume(db: Database, which: Filter, by: Operator = WITHOUT_NOTE) -> list[Summary]:
     """Returns the chosen feeds as they are afterwards: a hold on the host outlasts this."""
-    before = await feeds.listing(db, which)
+    before = await listing.listing(db, which)
     # Or our copy would forbid them again at once.
-    kept_out = await feeds.by_ids(db, [feed.id for feed in before if feed.cause in ROBOTS])
+    kept_out = await records.by_ids(db, [feed.id for feed in before if feed.cause in ROBOTS])
     urls = {url for feed in kept_out for url in (feed.url, feed.poll.health.failed_origin) if url}
-    await fetch.outdate_robots(db, list({Url.parse(url).origin for url in urls}))
+    await robots.outdate_robots(db, list({Url.parse(url).origin for url in urls}))
     ids = [feed.id for feed in before]
-    await feeds.restart(db, ids)
-    after = await feeds.listing(db, Filter(ids=ids))
+    await records.restart(db, ids)
+    after = await listing.listing(db, Filter(ids=ids))
     freed = {feed.id for feed in after if not feed.cause}
     details = {f.id: f"It was {f.state} ({f.cause})" for f in before if f.cause and f.id in freed}
     await record.add_for_feeds(db, by, Action.RESUME, details)
@@ -94,31 +105,31 @@ async def resume(db: Database, which: Filter, by: Operator = WITHOUT_NOTE) -> li
 
 
 async def add_webhook(
-    db: Database, address: str, events: list[alerts.Event], by: Operator
+    db: Database, address: str, events: list[types.Event], by: Operator
 ) -> NewWebhook:
-    new = await alerts.add_webhook(db, address, events)
+    new = await webhooks.add_webhook(db, address, events)
     await record.add(db, by, Action.ADD_WEBHOOK, f"Webhook {new.id}, at {masked(new.url)}")
     return new
 
 
 async def remove_webhook(db: Database, webhook_id: int, by: Operator) -> None:
-    await alerts.remove_webhook(db, webhook_id)
+    await webhooks.remove_webhook(db, webhook_id)
     await record.add(db, by, Action.REMOVE_WEBHOOK, f"Webhook {webhook_id}")
 
 
 async def restore(db: Database, path: Path) -> tuple[datetime, bool]:
     """Returns when the backup was made, and whether the target had something of its own."""
-    from youfeed.db.backup import restoring  # It imports Alembic, which takes a second.
+    from youfeed.ops.backup import restoring  # It imports Alembic, which takes a second.
 
     async with restoring(db, path) as (made_at, kept, restored):
         record_so_far = kept.get("operator_actions", [])
         purged = {row["host"] for row in record_so_far if row["action"] == Action.PURGE}
         for host in {hold["host"] for hold in kept.get("holds", [])}:
-            await feeds.show_holds(restored, host)
-            if host in purged and host in await fetch.opted_out_under(restored, host):
+            await holds.show_holds(restored, host)
+            if host in purged and host in await hosts.opted_out_under(restored, host):
                 await _purge(restored, host)
         for takedown in kept.get("takedowns", []):
-            await entries.take_down(restored, takedown["url"])
+            await takedowns.take_down(restored, takedown["url"])
     return made_at, bool(kept)
 
 
@@ -126,7 +137,7 @@ async def _blockable(db: Database, given: str, *, purge: bool) -> str:
     host = parse_host(given)
     # Any name without a dot passes for a suffix, but one with feeds of its own is a server's.
     if is_public_suffix(host) and (
-        "." in host or not await feeds.listing(db, Filter(exact_host=host))
+        "." in host or not await listing.listing(db, Filter(exact_host=host))
     ):
         raise UsageError(
             f"{host} is a public suffix, so blocking it would stop every site under it: "
@@ -155,7 +166,180 @@ async def _hint(db: Database, host: str, covered: int) -> str | None:
 
 
 async def _purge(db: Database, host: str) -> int:
-    purged = await entries.purge(db, await feeds.forget_responses(db, host))
+    purged = await retention.purge(db, await records.forget_responses(db, host))
     # Again, as after a quick `unblock` a poll may have vouched for entries that are gone now.
-    await feeds.forget_responses(db, host)
+    await records.forget_responses(db, host)
     return purged
+
+
+@dataclass(frozen=True)
+class Moved:
+    feed: Summary
+    # Whether another feed had that address.
+    was_merged: bool
+    warning: str | None
+
+
+async def move(
+    db: Database, mover: Mover, name: str, address: str, by: Operator = WITHOUT_NOTE
+) -> Moved:
+    feed, url = await records.resolve(db, name), feed_address(readings(address)[0])
+    warning = await warning_for(db, url)
+    moved = await listing.summary(db, await mover.move(feed.id, url))
+    detail = f"From {shown(feed.url)} to {moved.url}"
+    await record.add_for_feeds(db, by, Action.MOVE, {moved.id: detail})
+    return Moved(moved, moved.id != feed.id, warning)
+
+
+async def warning_for(db: Database, url: Url) -> str | None:
+    if not (cause := await _known_failure(db, url)):
+        return None
+    return without_tokens(
+        f"{url} gave no feed when it was last asked for ({cause}): check it, and move the feed "
+        "again if the address is wrong."
+    )
+
+
+async def _known_failure(db: Database, url: Url) -> Cause | None:
+    there = await records.by_url(db, url)
+    if there and there.url == url.full and there.poll.last_polled_at:
+        return there.poll.health.cause
+    [past] = await failures.recall_failures(db, [url])
+    if past:
+        return past.cause
+    if (status := await request_log.last_status(db, url) or 0) >= 400:
+        problem = responses.problem(url, status, {}, b"")
+        return problem.cause if problem else None
+    return Cause.NOT_A_FEED if await has_other_content(db, url) else None
+
+
+MAX_TITLE = 200
+
+
+@dataclass(frozen=True)
+class Options:
+    """As they were typed. None leaves one as it is."""
+
+    # A duration, or "auto".
+    interval: str | None = None
+    # Or "default".
+    user_agent: str | None = None
+    # Empty for the feed's own.
+    title: str | None = None
+    listed: bool | None = None
+
+
+async def apply(
+    db: Database, settings: Settings, chosen: Sequence[Feed], options: Options, by: Operator
+) -> None:
+    """All of them to all the feeds, or nothing if one is refused."""
+    seconds = _seconds(options.interval, settings) if options.interval else None
+    agent = options.user_agent if options.user_agent != "default" else None
+    agent = settings.checked_user_agent(agent) if agent else None
+    if (title := options.title) and (len(title) > MAX_TITLE or printable(title) != title):
+        raise UsageError(f"A title takes at most {MAX_TITLE} printable characters.")
+    for feed in chosen:
+        if options.listed and Url.parse(feed.url).userinfo:
+            raise YoufeedError(
+                f"Feed {feed.id} has a password in its URL, so it cannot be listed: "
+                "move it to a public URL."
+            ).with_hint("`youfeed move` does that.")
+    given = [f"{name}: {value!r}" for name, value in as_dict(options).items() if value is not None]
+    for feed in chosen:
+        if options.listed is not None:
+            await catalogue.set_listed(db, feed.id, options.listed)
+        if options.interval is not None:
+            await records.set_interval(db, feed.id, seconds, settings.min_interval)
+        if title is not None:
+            await catalogue.set_title(db, feed.id, title.strip() or None)
+        if options.user_agent is not None:
+            await records.set_user_agent(db, feed.id, agent)
+        await record.add_for_feeds(db, by, Action.SET, {feed.id: ", ".join(given)})
+
+
+def _seconds(interval: str, settings: Settings) -> float | None:
+    if interval == "auto":
+        return None
+    try:
+        seconds = parse_duration(interval)
+    except ValueError as error:
+        raise UsageError(f"The interval {printable(interval)} is not valid: {error}.") from None
+    if seconds < settings.min_interval:
+        raise UsageError(
+            f"No feed is polled more often than every {duration(settings.min_interval)}, as "
+            "webmasters were promised: give a longer interval, or lower YOUFEED_MIN_INTERVAL."
+        )
+    return seconds
+
+
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class TakenDown:
+    url: str
+    deleted_entries: int
+
+    @property
+    def sentence(self) -> str:
+        if not self.deleted_entries:
+            return (
+                f"No entry links to {self.url}, so nothing was deleted. It is kept out from now on."
+            )
+        return (
+            f"{self.url} is taken down: {count(self.deleted_entries, 'entry', 'entries')} deleted."
+        )
+
+
+@dataclass(frozen=True)
+class Undone:
+    url: str
+    # Those that listed the article. It comes back with the next poll of each that still does.
+    feeds: int
+
+
+@dataclass(frozen=True)
+class Preview:
+    url: str
+    entries: int
+    headlines: list[str]
+    # If no entry has that link: the id, link and title of some that may have been meant.
+    near: list[tuple[int, str, str | None]]
+
+
+async def preview(db: Database, address: str) -> Preview:
+    """What `take_down` would do now."""
+    url = _article(address)
+    if ids := await takedowns.copies_of(db, url):
+        return Preview(url, len(ids), await overviews.headlines_of(db, ids, _MOST_NAMED), [])
+    return Preview(url, 0, [], await overviews.links_like(db, Url.parse(url), _MOST_NAMED))
+
+
+async def take_down(db: Database, address: str, by: Operator = WITHOUT_NOTE) -> TakenDown:
+    """It also keeps out an article that no feed has listed yet."""
+    url = _article(address)
+    deleted = await takedowns.take_down(db, url)
+    detail = f"{url}: {count(deleted, 'entry', 'entries')} deleted"
+    await record.add(db, by, Action.TAKEDOWN, detail, Url.parse(url).host)
+    return TakenDown(url, deleted)
+
+
+async def undo(db: Database, address: str, by: Operator = WITHOUT_NOTE) -> Undone:
+    url = _article(address)
+
+    async def lift(connection: Connection) -> Undone:
+        if (feed_ids := await takedowns.lift_takedown(connection, url)) is None:
+            raise NotFound(f"{url} is not taken down.").with_hint(
+                "`youfeed takedown` lists what is."
+            )
+        # A feed that has not changed since would answer 304, and the article would stay out.
+        await records.read_again(connection, feed_ids)
+        await record.add(connection, by, Action.UNDO_TAKEDOWN, url, Url.parse(url).host)
+        return Undone(url, len(feed_ids))
+
+    return await db.transaction(lift)
+
+
+def _article(address: str) -> str:
+    _, hash_sign, fragment = address.strip().partition("#")
+    return f"{readings(address)[0]}{hash_sign}{printable(fragment)}"

@@ -2,41 +2,48 @@
 
 from datetime import timedelta
 
-from youfeed import alerts, changes, entries, feeds, fetch, log, metrics, stories
+from youfeed import log
+from youfeed.accounts import credentials, erasure
+from youfeed.alerts import matcher, webhooks
 from youfeed.db import keyvalue, locks
+from youfeed.db.counters import Metrics, sweep_counters, sweep_processes
 from youfeed.db.database import Database
-from youfeed.polling import shares
-from youfeed.users import accounts, erasure
+from youfeed.entries import changes
+from youfeed.entries import retention as entries_retention
+from youfeed.entries.retention import prune_changes
+from youfeed.feeds import catalogue, holds, records, shares
+from youfeed.fetch import hosts, rate_limiter, request_log
+from youfeed.stories import progress
 
 
 async def expire(db: Database, retention: float) -> None:
     """Delete what we promised not to keep."""
     now = db.now()
-    if expired := await entries.expire(db, now - timedelta(seconds=retention)):
+    if expired := await entries_retention.expire(db, now - timedelta(seconds=retention)):
         log.info("entries_expired", entries=expired)
-    await fetch.expire_log(db, now)
+    await request_log.expire_log(db, now)
     await shares.sweep(db)
 
 
 async def keep_log_current(db: Database) -> None:
-    await feeds.clear_expired_holds(db)
-    await fetch.sweep_holds(db)
+    await holds.clear_expired_holds(db)
+    await hosts.sweep_holds(db)
     await changes.present(db)
 
 
-async def sample_lags(db: Database, counters: metrics.Metrics, *, of_stories: bool) -> None:
+async def sample_lags(db: Database, counters: Metrics, *, of_stories: bool) -> None:
     """So that a delay which has passed still shows in the figures of the last day."""
     if of_stories:
-        counters.observe("story_lag", await stories.lag(db))
-    for webhook in await alerts.list_webhooks(db):
+        counters.observe("story_lag", await progress.lag(db))
+    for webhook in await webhooks.list_webhooks(db):
         counters.observe("webhook_lag", webhook.lag_seconds)
 
 
-async def after_clock_step(db: Database, counters: metrics.Metrics) -> None:
+async def after_clock_step(db: Database, counters: Metrics) -> None:
     """After a step back, all that was planned would be late by as much."""
     counters.count("clock_steps")
-    await fetch.rewind_slots(db)
-    await feeds.rewind_polls(db)
+    await rate_limiter.rewind_slots(db)
+    await records.rewind_polls(db)
 
 
 async def tidy(db: Database) -> None:
@@ -44,13 +51,13 @@ async def tidy(db: Database) -> None:
     async with locks.Locks(db).attempt("tidying") as is_ours:
         if is_ours:
             await keyvalue.sweep(db)
-            await accounts.sweep(db)
+            await credentials.sweep(db)
             await locks.sweep(db)
-            await metrics.sweep_counters(db)
-            await metrics.sweep_processes(db)
-            await fetch.sweep_slots(db)
-            await feeds.forget_old_discoveries(db)
+            await sweep_counters(db)
+            await sweep_processes(db)
+            await rate_limiter.sweep_slots(db)
+            await catalogue.forget_old_discoveries(db)
             await erasure.expire_traces(db)
-            await entries.prune_changes(db)
-            await stories.sweep_merges(db)
-            await alerts.sweep_firings(db)
+            await prune_changes(db)
+            await progress.sweep_merges(db)
+            await matcher.sweep_firings(db)

@@ -3,13 +3,40 @@
 import hashlib
 import secrets
 import time
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
 
-from youfeed.admin.store import keys as store
-from youfeed.admin.store import record
-from youfeed.admin.types import WITHOUT_NOTE, Action, Key, NewKey, Operator, Scope
+from youfeed.admin import record
+from youfeed.admin.record import WITHOUT_NOTE, Action, Operator
 from youfeed.db.database import Database
 from youfeed.display import printable
 from youfeed.errors import NotFound, UsageError, YoufeedError
+
+
+class Scope(StrEnum):
+    """What a key opens."""
+
+    READER = "reader"
+    CHANGES = "changes"
+    METRICS = "metrics"
+    ADMIN = "admin"
+
+
+@dataclass(frozen=True, slots=True)
+class Key:
+    name: str
+    scope: Scope
+    created_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class NewKey:
+    name: str
+    scope: Scope
+    # The secret itself, which is not stored.
+    key: str
+
 
 MAX_NAME = 100
 # It tells a key from other secrets, for people and for scanners of leaked ones.
@@ -22,14 +49,14 @@ async def add(db: Database, name: str, scope: Scope, by: Operator = WITHOUT_NOTE
     if not (name.strip() and len(name) <= MAX_NAME and printable(name) == name):
         raise UsageError(f"A key's name takes 1 to {MAX_NAME} printable characters.")
     key = _PREFIX + secrets.token_hex(24)
-    if not await store.insert(db, name, scope, _hash(key)):
+    if not await _insert(db, name, scope, _hash(key)):
         raise YoufeedError(f"There is a key '{name}' already: revoke it, or choose another name.")
     await record.add(db, by, Action.ADD_KEY, f"'{name}', with the scope {scope}")
     return NewKey(name, scope, key)
 
 
 async def revoke(db: Database, name: str, by: Operator = WITHOUT_NOTE) -> None:
-    if not await store.delete(db, name := printable(name)):
+    if not await _delete(db, name := printable(name)):
         raise NotFound(f"There is no key '{name}'.").with_hint(
             "`youfeed keys list` gives their names."
         )
@@ -37,7 +64,7 @@ async def revoke(db: Database, name: str, by: Operator = WITHOUT_NOTE) -> None:
 
 
 async def listing(db: Database) -> list[Key]:
-    return await store.listing(db)
+    return await _listing(db)
 
 
 class KeyChecker:
@@ -53,7 +80,7 @@ class KeyChecker:
         key_hash, now = _hash(key), time.monotonic()
         if (known := self._known.get(key_hash)) and now < known[1]:
             return known[0]
-        if scope := await store.scope_of(self._db, key_hash):
+        if scope := await _scope_of(self._db, key_hash):
             self._known[key_hash] = scope, now + _TRUSTED_FOR
         return scope
 
@@ -61,3 +88,23 @@ class KeyChecker:
 def _hash(key: str) -> bytes:
     # A key is random, so a slow hash would make it no harder to guess.
     return hashlib.sha256(key.encode(errors="replace")).digest()
+
+
+async def _insert(db: Database, name: str, scope: Scope, key_hash: bytes) -> bool:
+    """False if the name is taken."""
+    sql = "INSERT INTO api_keys (name, scope, hash) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
+    return bool(await db.execute(sql, name, scope, key_hash))
+
+
+async def _delete(db: Database, name: str) -> bool:
+    return bool(await db.execute("DELETE FROM api_keys WHERE name = $1", name))
+
+
+async def _listing(db: Database) -> list[Key]:
+    rows = await db.fetch("SELECT name, scope, created_at FROM api_keys ORDER BY name")
+    return [Key(name, Scope(scope), created_at) for name, scope, created_at in rows]
+
+
+async def _scope_of(db: Database, key_hash: bytes) -> Scope | None:
+    scope = await db.value("SELECT scope FROM api_keys WHERE hash = $1", key_hash)
+    return Scope(scope) if scope else None

@@ -2,25 +2,57 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import accumulate
 from typing import Any
 
-from youfeed import alerts, entries, feeds, fetch, metrics, polling, stories, users
-from youfeed.admin.rules import figures
-from youfeed.admin.store import overviews
-from youfeed.admin.types import LastDay
-from youfeed.db import keyvalue
+from youfeed.admin import overviews
+from youfeed.alerts import webhooks
+from youfeed.db import counters, keyvalue
 from youfeed.db.database import Database
-from youfeed.display import as_dict, count, duration, iso, relative, size
+from youfeed.display import MINUTE, as_dict, count, duration, iso, relative, size
+from youfeed.entries import entry
 from youfeed.errors import DatabaseUnavailable
-from youfeed.feeds import State, Summary
-from youfeed.feeds.types import CrowdedHost, PollState
-from youfeed.fetch.rules.turns import spacing
+from youfeed.feeds import hubs, listing, records
+from youfeed.feeds.types import CrowdedHost, PollState, State, Summary
+from youfeed.fetch import hosts
+from youfeed.fetch.rate_limiter import spacing
 from youfeed.fetch.types import Traffic
+from youfeed.reading import subscriptions
 from youfeed.settings import Settings
-from youfeed.units import MINUTE
+from youfeed.stories import progress
 from youfeed.urls import shown, without_tokens
+
+
+@dataclass(frozen=True, slots=True)
+class Spread:
+    """Seconds that half, 95 in 100 and all of the samples stayed within.
+
+    Each is the bound of a histogram's bucket, or None if it lies beyond the last.
+    """
+
+    median: float | None
+    p95: float | None
+    most: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class LastDay:
+    """A figure is None where there was nothing to measure."""
+
+    polls: int
+    new_entries: int
+    share_of_304s: float | None
+    # Failed polls by cause, the commonest first.
+    failures: dict[str, int]
+    schedule_lag: Spread | None
+    entry_delay: Spread | None
+    story_lag: Spread | None
+    webhook_lag: Spread | None
+
 
 Report = dict[str, Any]
 
@@ -31,9 +63,9 @@ _MANY_FEEDS = 50_000
 
 async def status(db: Database, settings: Settings) -> Report:
     counts, crowded, (stored, is_exact) = await asyncio.gather(
-        feeds.count_by_state(db),
+        listing.count_by_state(db),
         _crowded_hosts(db, settings),
-        entries.count(db),
+        entry.count(db),
     )
     states = dict.fromkeys(map(str, State), 0)
     reasons: Counter[str] = Counter()
@@ -41,20 +73,20 @@ async def status(db: Database, settings: Settings) -> Report:
         states[row.state] += row.feeds
         if row.cause:
             reasons[row.cause] += row.feeds
-    held = await fetch.count_holds(db)
+    held = await hosts.count_holds(db)
     report = {
         "feeds": sum(states.values()),
         "entries": stored,
         "entries_exact": is_exact,
         "overdue": sum(row.overdue for row in counts),
-        "workers": await metrics.workers(db),
-        "story_lag_seconds": await stories.lag(db) if settings.stories else None,
+        "workers": await counters.workers(db),
+        "story_lag_seconds": await progress.lag(db) if settings.stories else None,
         "states": states,
         "reasons": dict(reasons.most_common()),
         "paused_hosts": held.paused,
         "blocked_hosts": held.blocked,
         "crowded_hosts": crowded,
-        "webhooks": await alerts.list_webhooks(db),
+        "webhooks": await webhooks.list_webhooks(db),
         "last_day": await last_day(db),
         "database_trouble": await db.trouble(),
     }
@@ -62,10 +94,10 @@ async def status(db: Database, settings: Settings) -> Report:
 
 
 async def show(db: Database, name: str) -> Report:
-    feed = await feeds.resolve(db, name)
-    public = (await users.named(db, None, [await feeds.summary(db, feed.id)]))[0]
+    feed = await records.resolve(db, name)
+    public = (await subscriptions.named(db, None, [await listing.summary(db, feed.id)]))[0]
     explanation = _explain(feed.poll, public, db.now())
-    if public.next_poll_at and not await metrics.workers(db):
+    if public.next_poll_at and not await counters.workers(db):
         explanation += " No worker is running: start one with `youfeed run`."
     return as_dict(public) | {
         "explanation": without_tokens(explanation),
@@ -76,22 +108,22 @@ async def show(db: Database, name: str) -> Report:
         "user_agent": feed.user_agent,
         "moving_to": feed.poll.move.moving_to and without_tokens(shown(feed.poll.move.moving_to)),
         "hub_url": feed.description.hub_url,
-        "hub_problem": await polling.hub_problem(db, feed.id),
+        "hub_problem": await hubs.hub_problem(db, feed.id),
         "pushed_until": feed.pushed_until,
-        "polls": await feeds.recent_polls(db, feed.id),
+        "polls": await listing.recent_polls(db, feed.id),
     }
 
 
 async def last_day(db: Database) -> LastDay:
-    return figures.of_day(
-        await metrics.totals_since(db, db.now() - timedelta(days=1)), metrics.HISTOGRAMS
+    return of_day(
+        await counters.totals_since(db, db.now() - timedelta(days=1)), counters.HISTOGRAMS
     )
 
 
 async def find_crowded_hosts(db: Database, settings: Settings) -> list[CrowdedHost]:
     """It reads every feed. Where that takes long the answer is kept, and the service renews it."""
     band = settings.min_interval, settings.max_interval
-    crowded = await feeds.crowded_hosts(db, spacing(settings.host_rate), *band)
+    crowded = await listing.crowded_hosts(db, spacing(settings.host_rate), *band)
     if await overviews.has_feeds(db, _MANY_FEEDS):
         with suppress(DatabaseUnavailable):  # `status` must work where nothing can be stored.
             await keyvalue.put(db, _CROWDED, list(map(as_dict, crowded)), 2 * CROWDING_RENEWED)
@@ -159,3 +191,38 @@ def _warnings(report: Report, settings: Settings) -> list[str]:
     if not settings.contact:
         warnings.append("The bot page names no contact for webmasters: set YOUFEED_CONTACT.")
     return warnings
+
+
+# The outcomes of a poll that are no failure.
+SOUND = ("updated", "not_modified", "unchanged", "merged")
+
+
+def of_day(totals: Mapping[str, float], histograms: Mapping[str, Sequence[float]]) -> LastDay:
+    polls = Counter(
+        {n.removeprefix("polls:"): int(v) for n, v in totals.items() if n.startswith("polls:")}
+    )
+
+    def spread(name: str) -> Spread | None:
+        bounds = histograms[name]
+        reached = list(accumulate(totals.get(f"{name}:{bound}", 0) for bound in (*bounds, "+Inf")))
+
+        def within(share: float) -> float | None:
+            enough = share * reached[-1]
+            return next((b for b, n in zip(bounds, reached, strict=False) if n >= enough), None)
+
+        return Spread(within(0.5), within(0.95), within(1)) if reached[-1] else None
+
+    return LastDay(
+        polls=polls.total(),
+        new_entries=int(totals.get("entries:new", 0)),
+        share_of_304s=polls["not_modified"] / polls.total() if polls else None,
+        failures={cause: number for cause, number in polls.most_common() if cause not in SOUND},
+        schedule_lag=spread("schedule_lag"),
+        entry_delay=spread("entry_delay"),
+        story_lag=spread("story_lag"),
+        webhook_lag=spread("webhook_lag"),
+    )
+
+
+def bound_in_words(seconds: float | None) -> str:
+    return "over the scale" if seconds is None else f"within {duration(seconds)}"

@@ -4,18 +4,24 @@ All its state is in PostgreSQL, and is written with its cursor, so any process m
 """
 
 import asyncio
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from threading import Event
+from typing import NamedTuple
 
-from youfeed import changes, entries, metrics, stories, users
-from youfeed.alerts.rules import messages
-from youfeed.alerts.store import firings, outbox
-from youfeed.alerts.store.firings import NewEntry
+from youfeed.alerts import outbox, types
+from youfeed.alerts.alerts import ANY_STEM
 from youfeed.alerts.types import Candidate
-from youfeed.db.database import Connection, Database
-from youfeed.entries import Wording
+from youfeed.db import counters
+from youfeed.db.connector import Connection
+from youfeed.db.database import Database
+from youfeed.entries import changes, merging, search
+from youfeed.entries.entry import COLUMNS, Entry, to_entry
+from youfeed.entries.search import Wording
+from youfeed.reading import folders, selections
+from youfeed.stories import profile, progress
 
 CONSUMER = "alerts"
 # An alert cannot be called back, so an entry waits this long for its story to merge with another.
@@ -25,10 +31,16 @@ _BATCH = 200
 _MOST_CANDIDATES = 10_000
 
 
+class NewEntry(NamedTuple):
+    entry: Entry
+    # Its title and excerpt as found, if it has been edited since it was stored.
+    first_wording: tuple[str | None, str | None] | None
+
+
 class Matcher:
     def __init__(self, db: Database, *, with_stories: bool) -> None:
         self._db = db
-        self._after = stories.CONSUMER if with_stories else None
+        self._after = profile.CONSUMER if with_stories else None
         self._settling = SETTLING if with_stories else 0
 
     async def keep_up(self) -> bool:
@@ -39,13 +51,13 @@ class Matcher:
 
     async def catch_up(self) -> None:
         """For a command that ends, and so cannot wait. A running service can, and is left to."""
-        if await self._is_wanted() and not await metrics.workers(self._db):
+        if await self._is_wanted() and not await counters.workers(self._db):
             await self._consume(0)
 
     async def _is_wanted(self) -> bool:
         """If not, the log is passed over unread: an alert made later is for later entries."""
         end = await changes.present(self._db)
-        if not (is_wanted := await firings.is_wanted(self._db)):
+        if not (is_wanted := await any_wanted(self._db)):
             await changes.skip(self._db, CONSUMER, end)
         return is_wanted
 
@@ -56,18 +68,18 @@ class Matcher:
             pass
 
     async def _work(self, connection: Connection, added: list[int]) -> None:
-        if news := await firings.news_among(connection, added):
+        if news := await news_among(connection, added):
             await self._fire(connection, news)
 
     async def _fire(self, connection: Connection, news: Sequence[NewEntry]) -> None:
         most = _MOST_CANDIDATES if len(news) > 1 else None
-        candidates = await firings.candidates(connection, [new.entry.id for new in news], most)
+        candidates = await find_candidates(connection, [new.entry.id for new in news], most)
         if candidates is None:
             await self._fire(connection, news[: len(news) // 2])
             await self._fire(connection, news[len(news) // 2 :])
         elif candidates and (matches := await _matches(connection, news, candidates)):
-            fired = await firings.fire(connection, matches)
-            bodies = messages.alert_bodies(self._db.now(), [new.entry for new in news], fired)
+            fired = await fire(connection, matches)
+            bodies = outbox.alert_bodies(self._db.now(), [new.entry for new in news], fired)
             await outbox.add_alerts(connection, fired, bodies)
 
 
@@ -75,7 +87,7 @@ async def _matches(
     connection: Connection, news: Sequence[NewEntry], candidates: Sequence[Candidate]
 ) -> list[Candidate]:
     """Those that the user's list for the same query would show, in the order of the entries."""
-    mutes = await users.mutes_by_user(connection, {candidate.user for candidate in candidates})
+    mutes = await selections.mutes_by_user(connection, {candidate.user for candidate in candidates})
     is_given_up = Event()
     try:
         return await asyncio.to_thread(_try_each, news, candidates, mutes, is_given_up)
@@ -90,7 +102,7 @@ def _try_each(
     is_given_up: Event,
 ) -> list[Candidate]:
     # There may be more queries here than `parse` remembers.
-    parse = cache(entries.parse)
+    parse = cache(search.parse)
 
     @cache  # Many users save the same query.
     def holds(query: str, wording: Wording) -> bool:
@@ -113,3 +125,127 @@ def _try_each(
             if holds(one.q, now) and holds(one.q, first) and not is_muted(one.user, now):
                 matches.append(one)
     return matches
+
+
+# Far longer than a story takes new entries.
+_REMEMBERED_FOR = "30 days"
+# Up to this many, it costs less to hash a feed's followers than to look up each alert's user.
+_FEW_FOLLOWERS = 3000
+
+# OFFSET 0 keeps each step a subquery of its own, and so fixes the order of the look-ups.
+_CANDIDATES = f"""
+    SELECT e.id, a.id, a.user_id, a.q, a.folder, CASE WHEN a.folder IS NOT NULL THEN folders END
+    FROM (
+        SELECT e.*, array_append({search.STEMS}, '{ANY_STEM}') AS stems,
+               (SELECT followers FROM feeds WHERE id = e.feed_id) AS followers
+        FROM entries e WHERE id = ANY($1) OFFSET 0
+    ) AS e, LATERAL (
+        SELECT DISTINCT alert_id, user_id FROM alert_keys
+        WHERE stem = ANY(stems) AND CASE
+            WHEN other_stem <> '{ANY_STEM}' AND other_stem <> ALL(stems) THEN false
+            WHEN followers > {_FEW_FOLLOWERS} THEN true
+            ELSE user_id IN (SELECT user_id FROM subscriptions WHERE feed_id = e.feed_id)
+        END
+    ) AS listed, LATERAL (
+        SELECT folders FROM subscriptions
+        WHERE user_id = listed.user_id AND feed_id = e.feed_id AND followed_at <= e.first_seen_at
+          AND {merging.is_visible("e", "listed.user_id")}
+        OFFSET 0
+    ) AS followed, LATERAL (
+        SELECT * FROM alerts WHERE id = alert_id AND made_in < e.added_in OFFSET 0
+    ) AS a
+    LIMIT $2
+"""
+# Of a batch's entries in one story the first fires, and the primary key does that for an article.
+_FIRE = f"""
+    WITH matched AS MATERIALIZED (
+        SELECT place, alert_id, entry_id, story_id,
+               article_of(e.id, link_key, shares_link) AS article
+        FROM unnest($1::bigint[], $2::bigint[]) WITH ORDINALITY AS given (alert_id, entry_id, place)
+        JOIN entries e ON e.id = entry_id JOIN alerts a ON a.id = alert_id FOR KEY SHARE OF e, a
+    )
+    INSERT INTO firings (alert_id, article, story_id, entry_id)
+    SELECT alert_id, article, story_id, entry_id FROM (
+        SELECT *, min(place) OVER (PARTITION BY alert_id, story_id) AS first_place FROM matched
+    ) AS new
+    WHERE story_id IS NULL OR place = first_place AND (
+        SELECT true FROM firings
+        WHERE alert_id = new.alert_id AND story_id = ANY({progress.every_id("new.story_id")})
+        LIMIT 1
+    ) IS NULL
+    ORDER BY place ON CONFLICT DO NOTHING RETURNING alert_id, entry_id
+"""
+
+
+async def any_wanted(db: Database) -> bool:
+    """Whether there is an alert, and a webhook to tell of it."""
+    sql = "SELECT true FROM webhooks WHERE $1 = ANY(events) AND EXISTS (SELECT FROM alerts)"
+    return bool(await db.by_key.value(sql, types.Event.ALERT))
+
+
+async def news_among(connection: Connection, entry_ids: Sequence[int]) -> list[NewEntry]:
+    """Those that are still there and are no backlog, in the order given."""
+    rows = await connection.fetch(
+        f"""
+        SELECT (SELECT ROW(w.title, w.summary) FROM first_wordings w WHERE w.entry_id = e.id),
+               {COLUMNS}
+        FROM unnest($1::bigint[]) WITH ORDINALITY AS added (id, place) JOIN entries e USING (id)
+        ORDER BY place
+        """,
+        entry_ids,
+    )
+    news = (NewEntry(to_entry(columns), first) for first, *columns in rows)
+    return [new for new in news if not new.entry.backlog]
+
+
+async def find_candidates(
+    connection: Connection, entry_ids: Sequence[int], most: int | None
+) -> list[Candidate] | None:
+    """Older than the entry, of those who then followed its feed. None if there are over `most`."""
+    rows = await connection.fetch(_CANDIDATES, entry_ids, most and most + 1)
+    if most and len(rows) > most:
+        return None
+    return [
+        Candidate(*found)
+        for *found, folder, paths in rows
+        if folder is None
+        or any(folders.is_within(name, folder) for name in folders.full_names(json.loads(paths)))
+    ]
+
+
+async def fire(connection: Connection, matches: Sequence[Candidate]) -> list[Candidate]:
+    """Those whose alert has not yet fired for the entry's story or article, which it now has."""
+    rows = await connection.fetch(
+        _FIRE, [match.alert_id for match in matches], [match.entry_id for match in matches]
+    )
+    fired = set(map(tuple, rows))
+    return [match for match in matches if (match.alert_id, match.entry_id) in fired]
+
+
+async def sweep_firings(db: Database) -> None:
+    """Forget old firings, and the first wordings of entries that have been matched."""
+    await db.execute(
+        """
+        DELETE FROM first_wordings
+        WHERE NOT awaits_alerts((SELECT added_in FROM entries WHERE id = entry_id))
+        """
+    )
+    # Counted back from the oldest entry that is yet to be matched, as we may have been off since.
+    matched_until = await db.value(
+        """
+        SELECT least(now(), min(at)) FROM changes WHERE kind = 'added' AND (
+            number IS NULL OR number >= (SELECT number FROM consumers WHERE name = 'alerts')
+            OR id = ANY(ARRAY(SELECT added_in FROM slow_lane WHERE consumer = 'alerts'))
+        )
+        """
+    )
+    while await db.by_key.execute(
+        f"""
+        DELETE FROM firings WHERE (alert_id, article) IN (
+            SELECT alert_id, article FROM firings
+            WHERE fired_at < $1::timestamptz - interval '{_REMEMBERED_FOR}' LIMIT 5000
+        )
+        """,
+        matched_until,
+    ):
+        pass

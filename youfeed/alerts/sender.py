@@ -6,24 +6,29 @@ takes the first message of the outbox.
 """
 
 import asyncio
+import os
+import socket
 import ssl
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from datetime import UTC, datetime
 
-from youfeed import log
-from youfeed.alerts.rules import messages
-from youfeed.alerts.store import outbox, webhooks
+import aiohttp
+from aiohttp.abc import ResolveResult
+from standardwebhooks import Webhook as Signer
+from yarl import URL
+
+from youfeed import __version__, log
+from youfeed.alerts import outbox, webhooks
 from youfeed.alerts.types import DeliveryFailed, Event, Message, Receiver
 from youfeed.db.database import Database
 from youfeed.db.locks import Locks
+from youfeed.display import duration
 from youfeed.errors import DatabaseUnavailable
 from youfeed.feeds import stream
-
-if TYPE_CHECKING:
-    from youfeed.alerts.client import Client
+from youfeed.fetch.tls import explain, verifying_context
 
 TIMEOUT = 15
 PAGE_SIZE = 100
@@ -115,22 +120,22 @@ class Sender:
         if (start := await webhooks.cursor_of(db, webhook_id)) is None:
             return False
         page = await stream.read(db, start, PAGE_SIZE)
-        body = messages.body(Event.CHANGES, db.now(), page.document()) if page else None
+        body = outbox.body(Event.CHANGES, db.now(), page.document()) if page else None
         await outbox.add_page(db, webhook_id, start, page.cursor, body)
         return bool(page)
 
     async def _withdraw(self, webhook_id: int, page: Message) -> bool:
         """Take out of a page what was deleted while it waited, as by a takedown or an erasure."""
-        entry_ids, feed_ids = await outbox.deleted_among(self._db, *messages.ids_in(page.body))
+        entry_ids, feed_ids = await outbox.deleted_among(self._db, *outbox.ids_in(page.body))
         if not entry_ids and not feed_ids:
             return False
-        body = messages.without(page.body, entry_ids, feed_ids)
+        body = outbox.without(page.body, entry_ids, feed_ids)
         await outbox.reword(self._db, webhook_id, page, body)
         return True
 
     async def _deliver(self, receiver: Receiver, message: Message) -> Receiver:
         if self._client is None:
-            from youfeed.alerts.client import Client  # Slow to import and often not needed.
+            pass  # Slow to import and often not needed.
 
             self._client = Client(TIMEOUT, self._resolve, self._tls)
         await self._client.post(receiver, message)
@@ -140,8 +145,95 @@ class Sender:
         return replace(receiver, failures=0)
 
     async def _back_off(self, receiver: Receiver, error: str) -> None:
-        wait = messages.back_off(receiver.failures + 1)
+        wait = outbox.back_off(receiver.failures + 1)
         # The host alone: a secret may be anywhere in the rest of the address.
         host = receiver.url.authority
         log.warning("webhook_failed", webhook=receiver.id, host=host, reason=error, retry_in=wait)
         await webhooks.note_failure(self._db, receiver.id, error, wait)
+
+
+# Below the 5 seconds after which common servers close an idle connection under our next request.
+_KEEP_ALIVE = 3
+_MOST_READ = 64 * 1024
+
+
+class Client:
+    def __init__(
+        self, timeout: float, resolve: Mapping[str, str], tls: ssl.SSLContext | None
+    ) -> None:
+        self._timeout = timeout
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                resolver=_Resolver(resolve),
+                ssl=tls or verifying_context(),
+                keepalive_timeout=_KEEP_ALIVE,
+            ),
+            timeout=aiohttp.ClientTimeout(total=timeout),
+            headers={"User-Agent": f"youfeed/{__version__}", "Content-Type": "application/json"},
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+        )
+
+    async def post(self, receiver: Receiver, message: Message) -> None:
+        """Raises `DeliveryFailed` for anything but a 2xx."""
+        try:
+            async with self._session.post(
+                URL(str(receiver.url), encoded=True),
+                data=message.body.encode(),
+                headers=_headers(receiver, message),
+                allow_redirects=False,
+            ) as response:
+                # Only so that the connection can be used again: the status has said it all.
+                with suppress(aiohttp.ClientError, OSError):
+                    await response.content.read(_MOST_READ)
+        except (aiohttp.ClientError, OSError) as error:
+            raise DeliveryFailed(self._explain(error)) from None
+        if 300 <= response.status < 400:
+            raise DeliveryFailed(f"It answered {response.status}, and redirects are not followed.")
+        if not 200 <= response.status < 300:
+            raise DeliveryFailed(f"It answered {response.status}.")
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    def _explain(self, error: Exception) -> str:
+        match error:
+            case TimeoutError():
+                return f"It did not answer within {duration(self._timeout)}."
+            case aiohttp.ClientConnectorDNSError():
+                return "Its name cannot be resolved."
+            case aiohttp.ClientSSLError(__cause__=ssl.SSLError() as cause):
+                return f"The TLS handshake failed {explain(cause)}."
+            case aiohttp.ClientConnectorError(errno=int(number)):
+                return f"It cannot be reached: {os.strerror(number).lower()}."
+            case aiohttp.ClientConnectorError():
+                return "It cannot be reached."
+            case aiohttp.ClientResponseError():
+                return "Its answer was not HTTP."
+        return "The connection broke before it answered."
+
+
+def _headers(receiver: Receiver, message: Message) -> dict[str, str]:
+    message_id, now = f"msg_{message.key.hex}", datetime.now(UTC)
+    headers = {
+        "webhook-id": message_id,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": Signer(receiver.secret).sign(message_id, now, message.body),
+    }
+    if receiver.url.userinfo:
+        headers["Authorization"] = receiver.url.basic_credentials
+    return headers
+
+
+class _Resolver(aiohttp.ThreadedResolver):
+    """Obeys YOUFEED_RESOLVE, so that a staging copy cannot reach the real app by its name."""
+
+    def __init__(self, overrides: Mapping[str, str]) -> None:
+        super().__init__()
+        self._overrides = overrides
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[ResolveResult]:
+        name = self._overrides.get(host, self._overrides.get("*", host))
+        return await super().resolve(name, port, family)

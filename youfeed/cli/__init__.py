@@ -12,20 +12,7 @@ from typing import Annotated
 import typer
 
 from youfeed import __version__
-from youfeed.cli import (
-    accounts,
-    hosts,
-    keys,
-    listings,
-    polling,
-    record,
-    service,
-    sources,
-    stories,
-    takedowns,
-    webhooks,
-    webmasters,
-)
+from youfeed.cli import access, hosts, listings, polling, service, sources, webmasters
 from youfeed.cli.output import complain
 from youfeed.errors import UsageError, YoufeedError
 
@@ -38,17 +25,17 @@ app = typer.Typer(
 )
 for module in (
     service,
-    accounts,
-    keys,
+    access,
+    access,
     sources,
     listings,
     polling,
     hosts,
-    stories,
-    takedowns,
-    record,
+    listings,
+    hosts,
+    hosts,
     webmasters,
-    webhooks,
+    access,
 ):
     app.add_typer(module.commands)
 

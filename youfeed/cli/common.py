@@ -11,16 +11,17 @@ import typer
 
 from youfeed import log
 from youfeed.db.database import Database, open_database
-from youfeed.display import printable
+from youfeed.display import parse_duration, printable
 from youfeed.errors import UsageError
-from youfeed.feeds import Filter, State
+from youfeed.feeds.listing import Filter
+from youfeed.feeds.types import State
+from youfeed.reading.types import MAX_USER_LENGTH
 from youfeed.settings import Settings
-from youfeed.units import parse_duration
 from youfeed.urls import parse_host
-from youfeed.users import MAX_USER_LENGTH
 
 if TYPE_CHECKING:
     from youfeed.app import App
+
 
 T = TypeVar("T")
 

@@ -6,25 +6,36 @@ import secrets
 import socket
 import tempfile
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from email.utils import formatdate
 from functools import partial
+from importlib.resources import files
 from ipaddress import ip_network
 from pathlib import Path
+from random import Random
+from typing import NamedTuple
 
-from youfeed import changes, feeds, log, users
+from aiohttp import web
+from yarl import URL
+
+from youfeed import log
+from youfeed.accounts import credentials
 from youfeed.app import App, Service, open_app
-from youfeed.cli import demo_sites
 from youfeed.cli.output import say
-from youfeed.cli.serving import stop_on_signals
+from youfeed.cli.service import stop_on_signals
 from youfeed.db.database import Database
-from youfeed.db.embedded import wait_until_stopped
+from youfeed.entries import changes
 from youfeed.errors import Cause
-from youfeed.feeds import stream
-from youfeed.polling.types import Result
-from youfeed.server.application import listening
+from youfeed.feeds import listing, stream
+from youfeed.feeds.outcomes import Result
+from youfeed.ops.embedded import wait_until_stopped
+from youfeed.reading import following, types
+from youfeed.reading.stories import front_page
+from youfeed.reading.types import ADMIN
 from youfeed.settings import Settings
 from youfeed.urls import Url
-from youfeed.users import ADMIN, accounts, lists
+from youfeed.web.application import listening
 
 
 async def run_demo(own: Settings, seconds: float | None) -> None:
@@ -44,7 +55,7 @@ async def run_demo(own: Settings, seconds: float | None) -> None:
             contact="demo@example.org",
         )
         try:
-            async with demo_sites.running() as port, open_app(settings) as app:
+            async with running() as port, open_app(settings) as app:
                 await _show(app, port, stop, seconds)
         finally:
             await wait_until_stopped(Path(folder))
@@ -53,10 +64,10 @@ async def run_demo(own: Settings, seconds: float | None) -> None:
 
 async def _show(app: App, port: int, stop: asyncio.Event, seconds: float | None) -> None:
     await _follow_sites(app, port)
-    password = await accounts.new_password(app.db, ADMIN)
+    password = await credentials.new_password(app.db, ADMIN)
     service = Service(app, report=partial(_narrate, set()))
     async with listening(app, service.scheduler) as address:
-        for host, site in demo_sites.SITES.items():
+        for host, site in SITES.items():
             say(f"  {host:16}{site.habit}")
         say("Feeds are polled every 3 to 12 seconds here, and every 15 to 60 minutes for real.")
         say(f"Your front page: {address}me#user={ADMIN}&password={password}")
@@ -75,11 +86,13 @@ async def _show(app: App, port: int, stop: asyncio.Event, seconds: float | None)
 async def _follow_sites(app: App, port: int) -> None:
     rows = [
         f"http://{host}:{port}/feed.xml,{folder}"
-        for folder, hosts in demo_sites.FOLDERS.items()
+        for folder, hosts in FOLDERS.items()
         for host in hosts
     ]
     table = "\n".join(["url,folder", *rows])
-    await lists.store(app.db, app.settings, ADMIN, lists.read(table.encode(), "demo"), publish=True)
+    await following.store(
+        app.db, app.settings, ADMIN, following.read(table.encode(), "demo"), publish=True
+    )
 
 
 async def _print_headlines(db: Database) -> None:
@@ -88,7 +101,7 @@ async def _print_headlines(db: Database) -> None:
         page = await stream.read(db, cursor, 100, grouping=False)
         cursor = page.cursor
         for entry in page.entries:
-            feed = await feeds.summary(db, entry.feed_id)
+            feed = await listing.summary(db, entry.feed_id)
             _line(Url.parse(feed.url).host, f"» {entry.title}")
         await asyncio.sleep(0.2)
 
@@ -98,7 +111,7 @@ async def _print_stories(db: Database) -> None:
     sources: dict[int, int] = {}
     while True:
         await asyncio.sleep(2)
-        for story in (await users.front_page(db, users.Query(ADMIN))).stories:
+        for story in (await front_page(db, types.Query(ADMIN))).stories:
             if story.sources > sources.get(story.id, 1):
                 sources[story.id] = story.sources
                 _line("one story", f"≡ {story.sources} sources: {story.title}")
@@ -123,3 +136,174 @@ def _free(listen: tuple[str, int]) -> tuple[str, int]:
     except OSError:
         return "127.0.0.1", 0
     return listen
+
+
+class Report(NamedTuple):
+    host: str
+    # From the demo's start. Those after it show a story growing.
+    seconds: int
+    title: str
+    excerpt: str
+
+
+# fmt: off
+EVENTS = {
+    "frana": (
+        Report("lampo.test", -5400, "Frana sulla statale a Pietralba, la valle resta isolata",
+               "Fango e massi hanno invaso la carreggiata all’alba. Nessun ferito."),
+        Report("gazzetta.test", -4500, "Pietralba isolata da una frana: chiusa la statale",
+               "Dopo tre giorni di pioggia è ceduto il costone sopra la galleria. I vigili del "
+               "fuoco portano medicine in elicottero."),
+        Report("ordinato.test", -3000, "Maltempo, una frana interrompe la statale per Pietralba",
+               "Seicento abitanti sono isolati. Il sindaco: «Serviranno almeno due giorni»."),
+        Report("eco.test", 6, "«Un boato, poi il fango»: la frana di Pietralba vista dal bus",
+               "Il racconto dell’autista che si è fermato sulla statale a pochi metri dai massi."),
+        Report("affollato.test", 14, "Frana a Pietralba, ruspe al lavoro per riaprire la statale",
+               "Si punta a un senso unico alternato, per togliere la valle dall’isolamento."),
+    ),
+    "mosaico": (
+        Report("eco.test", -14400, "Scoperto un mosaico romano sotto il mercato di Borgochiaro",
+               "Quaranta metri quadrati di delfini e tritoni, emersi durante uno scavo."),
+        Report("ordinato.test", -12000, "Borgochiaro, dagli scavi spunta un mosaico romano",
+               "Secondo gli archeologi era il pavimento delle terme. Resterà sotto il mercato, "
+               "visibile da una lastra di vetro."),
+        Report("gazzetta.test", -9000, "Delfini e tritoni: il mosaico che nessuno si aspettava",
+               "A Borgochiaro gli operai cercavano un tubo e hanno trovato le terme romane."),
+        Report("lampo.test", 10, "Tutti in coda per vedere il mosaico romano di Borgochiaro",
+               "Il cantiere del mercato apre ai visitatori, venti alla volta."),
+    ),
+    "pallavolo": (
+        Report("gazzetta.test", -30000, "Pallavolo, il Rivabella vince la coppa al quinto set",
+               "Rimonta da due set sotto nella finale: è il primo trofeo della società."),
+        Report("affollato.test", -28000, "Il Rivabella alza la coppa dopo una rimonta incredibile",
+               "La finale di pallavolo si decide al quinto set, davanti a tremila tifosi."),
+        Report("eco.test", -21000, "Notte di festa per la prima coppa del Rivabella",
+               "Le ragazze della pallavolo accolte dai tifosi dopo la finale vinta in rimonta."),
+    ),
+    "treno": (
+        Report("ordinato.test", -7800, "Il treno a idrogeno debutta sulla linea dei laghi",
+               "Otto corse al giorno da Montesereno, al posto delle vecchie automotrici diesel."),
+        Report("affollato.test", -6600, "Addio al diesel: primo viaggio del treno a idrogeno",
+               "Partito da Montesereno, ha percorso la linea dei laghi in cinquanta minuti."),
+    ),
+    # Worded like the first, but elsewhere, and so a story of its own.
+    "altra-frana": (
+        Report("eco.test", -2400, "Frana sulla provinciale a Valfiorita, traffico deviato",
+               "Alcuni massi sono caduti sulla carreggiata. Nessun ferito."),
+    ),
+}
+
+
+
+class Site(NamedTuple):
+    title: str
+    habit: str
+    seconds_between_entries: float
+    # Its local news is of these towns, which no other site covers.
+    towns: str
+
+
+SITES = {
+    "lampo.test": Site(
+        "Il Lampo", "publishes every few seconds", 3, "Colleverde Roccabruna Fontalta"
+    ),
+    "gazzetta.test": Site("La Gazzetta", "reports the day’s events", 5400, "Pianoscuro Altavia"),
+    "eco.test": Site("L’Eco", "tells them in its own way", 7200, "Selvapiana Trecolli"),
+    "mensile.test": Site("Il Mensile", "publishes once a month", 30 * 86400, "Campolieto"),
+    "ordinato.test": Site("L’Ordinato", "answers 304 when nothing is new", 25, "Lagonero Belprato"),
+    "riservato.test": Site("Il Riservato", "bans its feed in robots.txt", 3600, "Torrechiusa"),
+    "affollato.test": Site("L’Affollato", "answers every third poll with 429", 10, "Portolungo"),
+}
+FOLDERS = {
+    "Cronaca": ("lampo.test", "gazzetta.test", "eco.test"),
+    "Territorio": ("ordinato.test", "affollato.test", "riservato.test"),
+    "Cultura": ("mensile.test",),
+}
+# By the name of its picture, where it has one.
+_LOCAL_NEWS = {
+    "ponte": ("riapre il ponte vecchio", "I restauri sono finiti con un mese di anticipo."),
+    "bus": ("cambiano gli orari dei bus", "Più corse al mattino, e una notturna nel weekend."),
+    "alberi": ("mille alberi in più", "Tigli e aceri faranno ombra al viale della stazione."),
+    "asilo": ("un nuovo asilo nell’ex filanda", "Ottanta posti, con le iscrizioni da lunedì."),
+    "libri": ("torna la fiera del libro", "Sessanta editori sotto i portici, a ingresso libero."),
+    "piscina": (
+        "piscina chiusa per lavori",
+        "Gli abbonamenti saranno prolungati di sei settimane.",
+    ),
+    "vendemmia": ("vendemmia da record", "Le cantine non ricordano un’annata così generosa."),
+    "medico": ("arriva il medico di base", "L’ambulatorio era rimasto vuoto per due inverni."),
+    "teatro": ("il teatro compie cent’anni", "Si festeggia con l’opera che lo inaugurò."),
+    "fibra": ("la fibra ottica raggiunge le frazioni", "Collegate le ultime trecento famiglie."),
+    "cicogne": ("le cicogne nidificano sul campanile", "Non succedeva da mezzo secolo."),
+    "forno": ("il forno passa agli apprendisti", "Dopo quarant’anni il titolare va in pensione."),
+    "banda": ("la banda cerca clarinetti", "Strumenti in prestito e lezioni gratuite il sabato."),
+}
+_PICTURES = {
+    file.name: file.read_bytes() for file in (files("youfeed.cli") / "demo_pictures").iterdir()
+}
+
+
+@asynccontextmanager
+async def running() -> AsyncIterator[int]:
+    """Yields the port on which they all answer."""
+    polls, started = dict.fromkeys(SITES, 0), time.time()
+
+    async def answer(request: web.BaseRequest) -> web.Response:
+        host = request.url.host or ""
+        if request.path == "/robots.txt":
+            ban = "/feed.xml" if host == "riservato.test" else ""
+            return web.Response(text=f"User-agent: *\nDisallow: {ban}\n")
+        if picture := _PICTURES.get(request.url.name):
+            return web.Response(body=picture, content_type="image/svg+xml")
+        if host not in SITES or request.path != "/feed.xml":
+            raise web.HTTPNotFound
+        polls[host] += 1
+        if host == "affollato.test" and polls[host] % 3 == 0:
+            return web.Response(status=429, headers={"Retry-After": "20"})
+        latest = int(time.time() / SITES[host].seconds_between_entries)
+        reports = [
+            (event, report, started + report.seconds)
+            for event, told in EVENTS.items()
+            for report in told
+            if report.host == host and started + report.seconds <= time.time()
+        ]
+        headers = {"ETag": f'"{latest}-{len(reports)}"'} if host == "ordinato.test" else {}
+        if headers and request.headers.get("If-None-Match") == headers["ETag"]:
+            return web.Response(status=304, headers=headers)
+        text = _feed(SITES[host], request.url.origin(), latest, reports)
+        return web.Response(text=text, content_type="application/rss+xml", headers=headers)
+
+    runner = web.ServerRunner(web.Server(answer, access_log=None))
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        yield runner.addresses[0][1]
+    finally:
+        await runner.cleanup()
+
+
+def _feed(site: Site, origin: URL, latest: int, reports: list[tuple[str, Report, float]]) -> str:
+    news = [(at, event, report.title, report.excerpt, event) for event, report, at in reports]
+    subjects = Random(site.title).sample(list(_LOCAL_NEWS), len(_LOCAL_NEWS))
+    for number in range(latest, latest - 3, -1):
+        town = Random(f"{site.title} {number}").choice(site.towns.split())
+        subject = subjects[number % len(subjects)]
+        title, excerpt = _LOCAL_NEWS[subject]
+        at = number * site.seconds_between_entries
+        news.append((at, str(number), f"{town}, {title}", excerpt, subject))
+    items = [
+        f"<item><title>{title}</title><link>{origin}/{path}</link>"
+        f"<description>{excerpt}</description><pubDate>{formatdate(at)}</pubDate>"
+        f"{_enclosure(origin, picture)}</item>"
+        for at, path, title, excerpt, picture in sorted(news, reverse=True)
+    ]
+    return (
+        f'<rss version="2.0"><channel><title>{site.title}</title><link>{origin}/</link>'
+        f"<language>it</language>{''.join(items)}</channel></rss>"
+    )
+
+
+def _enclosure(origin: URL, picture: str) -> str:
+    # By address, as a browser does not know the made-up names.
+    url = origin.with_host("127.0.0.1") / f"{picture}.svg"
+    return f'<enclosure url="{url}" type="image/svg+xml"/>' if url.name in _PICTURES else ""

@@ -1,4 +1,4 @@
-"""Answering a webmaster: block, unblock, hosts, log."""
+"""Answering a publisher: block, unblock, hosts, log, takedown, and the record of all that."""
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -6,18 +6,20 @@ from typing import Annotated
 
 import typer
 
-from youfeed import feeds, fetch
 from youfeed.admin import actions, reports
-from youfeed.admin.types import Operator
+from youfeed.admin.record import Operator, RecordedAction, browse_record
 from youfeed.cli import output
-from youfeed.cli.common import Host, Json, Note, with_database
+from youfeed.cli.common import ByHost, Host, Json, Note, with_database
 from youfeed.db.database import Database
-from youfeed.display import count, printable
+from youfeed.db.paging import Window
+from youfeed.display import count, parse_duration, printable
+from youfeed.entries import takedowns
 from youfeed.errors import UsageError
+from youfeed.feeds import holds, records
+from youfeed.fetch import request_log
 from youfeed.fetch.types import LoggedRequest, Traffic
 from youfeed.settings import Settings
-from youfeed.units import parse_duration
-from youfeed.urls import parse_host
+from youfeed.urls import Url, parse_host
 
 commands = typer.Typer()
 
@@ -78,7 +80,7 @@ def unblock(host: Host, note: Note = None, as_json: Json = False) -> None:
 @commands.command("hosts")
 def list_hosts(as_json: Json = False) -> None:
     """List the hosts that are paused or blocked."""
-    held = with_database(lambda db, _: feeds.held_hosts(db))
+    held = with_database(lambda db, _: holds.held_hosts(db))
     if as_json:
         output.print_json(held)
     else:
@@ -98,8 +100,8 @@ def log(
 
     async def work(db: Database, _: Settings) -> tuple[list[LoggedRequest], Traffic]:
         last = end or db.now()  # So that both tell of the same requests.
-        requests = await fetch.logged_requests(db, name, start, last)
-        return requests, await fetch.traffic(db, name, start, last)
+        requests = await request_log.logged_requests(db, name, start, last)
+        return requests, await request_log.traffic(db, name, start, last)
 
     requests, traffic = with_database(work)
     if as_json:
@@ -122,3 +124,71 @@ def _moment(option: str, text: str | None) -> datetime | None:
         moment = datetime.fromisoformat(text.strip())
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     raise UsageError(f"{option} {printable(text)} is not a time: write 2026-03-04T10:30Z or 2h.")
+
+
+@commands.command()
+def takedown(
+    url: Annotated[
+        str | None, typer.Argument(metavar="[URL]", help="The article's, in any spelling.")
+    ] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Let the article back.")] = False,
+    note: Note = None,
+    as_json: Json = False,
+) -> None:
+    """Delete an article from every feed and every saved list, and keep it out.
+
+    Without a URL, list the articles that are kept out.
+    """
+    if url is None and undo:
+        raise UsageError("Give the URL of the article to let back.")
+    if url is None:
+        _list(as_json)
+    elif undo:
+        undone = with_database(lambda db, _: actions.undo(db, url, Operator(note=note)))
+        sentence = f"{undone.url} comes back with the next poll of any feed that lists it."
+        output.report(undone, as_json, sentence)
+    else:
+        done = with_database(lambda db, _: actions.take_down(db, url, Operator(note=note)))
+        if done.deleted_entries or as_json:
+            output.report(done, as_json, done.sentence)
+        if not done.deleted_entries:
+            output.complain(f"Warning: {done.sentence}")
+            for _, link, title in with_database(lambda db, _: actions.preview(db, url)).near:
+                output.complain(f"Did you mean {link} ({title or 'untitled'})?")
+
+
+def _list(as_json: bool) -> None:
+    listed = with_database(lambda db, _: takedowns.takedowns(db))
+    if as_json:
+        output.print_json(listed)
+    else:
+        output.table(listed, {"SINCE": "created_at", "URL": "url"}, "No article is taken down.")
+
+
+@commands.command()
+def record(
+    host: ByHost = None,
+    feed: Annotated[
+        str | None, typer.Option("--feed", metavar="FEED", help="Only this id or URL.")
+    ] = None,
+    search: Annotated[str, typer.Option(metavar="TEXT", help="Only those with these words.")] = "",
+    limit: Annotated[
+        int, typer.Option(min=0, max=2**31, metavar="N", help="At most N; 0 is all.")
+    ] = 50,
+    as_json: Json = False,
+) -> None:
+    """List what operators have done, newest first, with their notes."""
+
+    async def work(db: Database, _: Settings) -> list[RecordedAction]:
+        name, feed_id = host and parse_host(host), None
+        if feed:
+            found = await records.resolve(db, feed)
+            name, feed_id = Url.parse(found.url).host, found.id
+        return list((await browse_record(db, Window(search, limit or None), name, feed_id)).rows)
+
+    listed = with_database(work)
+    if as_json:
+        output.print_json(listed)
+    else:
+        columns = {"TIME": "time", "ACTION": "action", "VIA": "via", "FEED": "feed_id"}
+        output.table(listed, columns | {"WHAT": "detail", "NOTE": "note"}, "Nothing is recorded.")

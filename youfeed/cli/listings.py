@@ -7,11 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
-from youfeed import changes, feeds, users
 from youfeed.admin import reports
-from youfeed.admin.rules.figures import bound_in_words
-from youfeed.admin.types import Spread
-from youfeed.cli import output, webhooks
+from youfeed.admin.reports import Spread, bound_in_words
+from youfeed.cli import access, output
 from youfeed.cli.common import (
     AnyUser,
     ByHost,
@@ -24,10 +22,13 @@ from youfeed.cli.common import (
     with_database,
 )
 from youfeed.db.database import Database
-from youfeed.display import as_dict, duration, iso, printable, to_json
-from youfeed.entries import Entry
+from youfeed.display import as_dict, count, duration, iso, printable, to_json
+from youfeed.entries import changes
+from youfeed.entries.entry import Entry
 from youfeed.errors import HINTS, DatabaseUnavailable, UsageError
-from youfeed.feeds import stream
+from youfeed.feeds import records, stream, types
+from youfeed.reading import stories, subscriptions, timelines
+from youfeed.reading.types import Query, Story, StoryOrder
 from youfeed.settings import Settings
 from youfeed.urls import without_tokens
 
@@ -60,9 +61,9 @@ def list_feeds(
     which = replace(feed_filter(state, reason, host, stale), search=search and printable(search))
     _needs_user(user, folder=folder)
     if user is None:
-        print_feeds(with_database(lambda db, _: users.followed(db, None, which)), as_json)
+        print_feeds(with_database(lambda db, _: subscriptions.followed(db, None, which)), as_json)
         return
-    listed = with_database(lambda db, _: users.subscriptions(db, user, which, folder))
+    listed = with_database(lambda db, _: subscriptions.subscriptions(db, user, which, folder))
     _print_feed_rows([own.as_dict() for own in listed], as_json)
 
 
@@ -72,7 +73,7 @@ def _needs_user(user: str | None, **options: object) -> None:
             raise UsageError(f"--{name} is about one user's feeds: name the user with --user.")
 
 
-def print_feeds(listed: list[feeds.Summary], as_json: bool) -> None:
+def print_feeds(listed: list[types.Summary], as_json: bool) -> None:
     _print_feed_rows(list(map(as_dict, listed)), as_json)
 
 
@@ -126,8 +127,8 @@ def list_entries(
     _needs_user(user, folder=folder, unread=unread, saved=saved)
 
     async def work(db: Database, _: Settings) -> None:
-        feed_id = (await feeds.resolve(db, feed)).id if feed else None
-        query = users.Query(
+        feed_id = (await records.resolve(db, feed)).id if feed else None
+        query = Query(
             user, feed_id, search, folder=folder, read=False if unread else None, saved=saved
         )
         start = await changes.present(db) if follow else None
@@ -144,11 +145,11 @@ def list_entries(
         with_database(work)
 
 
-async def _newest(db: Database, query: users.Query, limit: int) -> list[Entry]:
+async def _newest(db: Database, query: Query, limit: int) -> list[Entry]:
     listed: list[Entry] = []
     position = None
     while room := min(limit - len(listed), _PAGE) if limit else _PAGE:
-        page, position = await users.timeline(db, query, room, position)
+        page, position = await timelines.timeline(db, query, room, position)
         listed += page
         if not position:
             break
@@ -157,7 +158,7 @@ async def _newest(db: Database, query: users.Query, limit: int) -> list[Entry]:
 
 async def _tail(
     db: Database,
-    query: users.Query,
+    query: Query,
     cursor: changes.Cursor,
     newest: list[Entry],
     as_json: bool,
@@ -171,7 +172,7 @@ async def _tail(
     while True:
         with suppress(DatabaseUnavailable):
             page = await stream.read(db, cursor, 500, grouping=False)
-            wanted = await users.matching(db, query, [entry.id for entry in page.entries])
+            wanted = await timelines.matching(db, query, [entry.id for entry in page.entries])
             for entry in page.entries:
                 if entry.id in wanted and entry not in newest:
                     show(entry)
@@ -235,7 +236,7 @@ def status(as_json: Json = False) -> None:
             ("Overdue", f"{report['overdue']:,}"),
             ("Workers", report["workers"]),
             ("Stories", _grouping(report["story_lag_seconds"])),
-            *((f"Webhook {one.id}", webhooks.summary(one)) for one in report["webhooks"]),
+            *((f"Webhook {one.id}", access.summary(one)) for one in report["webhooks"]),
             ("Hosts", tally({state: report[f"{state}_hosts"] for state in ("paused", "blocked")})),
             (
                 "Polls in a day",
@@ -260,3 +261,63 @@ def _grouping(lag: float | None) -> str:
     if lag is None:
         return "off"
     return f"{duration(round(lag))} behind" if lag >= 2 else "up to date"
+
+
+_STORIES_A_PAGE = 1000
+_HEADLINES = 5
+
+
+@commands.command("stories")
+def list_stories(
+    user: AnyUser = None,
+    order: Annotated[
+        StoryOrder, typer.Option(help="By sources and age, or by age alone.")
+    ] = StoryOrder.TOP,
+    limit: Annotated[int, typer.Option(min=0, metavar="N", help="At most N; 0 is all.")] = 20,
+    as_json: Json = False,
+) -> None:
+    """Show each event once, with the headlines that report it.
+
+    Without --user, of the listed feeds and those that admin follows.
+    """
+
+    async def work(db: Database, settings: Settings) -> None:
+        found = await _first(
+            db, Query(user, listed=user is None, or_admins=user is None), order, limit
+        )
+        if as_json:
+            output.print_json([story.as_json(with_marks=user is not None) for story in found])
+        elif found:
+            for story in found:
+                _print(story)
+        elif not settings.stories:
+            output.say("No stories, as YOUFEED_STORIES is off.")
+        elif user is None:
+            output.say("No recent stories in the listed feeds or admin's: --user U shows a user's.")
+        else:
+            output.say("No recent stories in this user's feeds.")
+
+    with_database(work)
+
+
+async def _first(db: Database, query: Query, order: StoryOrder, limit: int) -> list[Story]:
+    found: list[Story] = []
+    start = None
+    while True:
+        room = min(limit - len(found), _STORIES_A_PAGE) if limit else _STORIES_A_PAGE
+        page, start = await stories.front_page(db, query, order, room, start)
+        found += page
+        if start is None or len(found) == limit:
+            return found
+
+
+def _print(story: Story) -> None:
+    output.say(story.title or "(no title)")
+    output.say(f"  story {story.id}, {count(story.sources, 'source')}, {iso(story.published_at)}")
+    for marked in story.entries[:_HEADLINES]:
+        entry = marked.entry
+        title = entry.title if entry.title != story.title else None
+        output.say(f"  - {'  '.join(filter(None, (title, entry.url))) or f'entry {entry.id}'}")
+    if len(story.entries) > _HEADLINES:
+        output.say(f"  and {len(story.entries) - _HEADLINES:,} more")
+    output.say()

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from youfeed import feeds, users
-from youfeed.admin import actions, options, reports
-from youfeed.admin.types import Operator
+from youfeed.admin import actions, reports
+from youfeed.admin.record import Operator
 from youfeed.cli import output
 from youfeed.cli.common import (
     ByHost,
@@ -27,12 +26,15 @@ from youfeed.cli.listings import print_feeds
 from youfeed.db.database import Database
 from youfeed.display import as_dict, count
 from youfeed.errors import UsageError
+from youfeed.feeds import listing, records, types
+from youfeed.reading import subscriptions
 from youfeed.settings import Settings
 from youfeed.urls import shown, without_tokens
 
 if TYPE_CHECKING:
     from youfeed.app import App
-    from youfeed.polling.types import Result
+    from youfeed.feeds.outcomes import Result
+
 
 commands = typer.Typer()
 
@@ -64,7 +66,7 @@ def poll(
         progress.advance()
 
     async def work(app: "App") -> None:
-        ids = [(await feeds.resolve(app.db, name)).id for name in names] if names else None
+        ids = [(await records.resolve(app.db, name)).id for name in names] if names else None
         early = everything or bool(names)
         await app.poll_once(ids, early=early, report=note, announce=progress.expect)
         for feed_id in set(ids or ()) - {feed["id"] for feed in listed}:
@@ -103,15 +105,15 @@ def resume(
     lifted by `youfeed unblock`.
     """
     which = feed_filter(state, reason, host, stale)
-    if not names and which == feeds.Filter():
+    if not names and which == listing.Filter():
         raise UsageError("Name the feeds to resume, or choose them with a filter such as --state.")
 
-    async def work(db: Database, _: Settings) -> list[feeds.Summary]:
-        ids = [(await feeds.resolve(db, name)).id for name in names] if names else None
+    async def work(db: Database, _: Settings) -> list[types.Summary]:
+        ids = [(await records.resolve(db, name)).id for name in names] if names else None
         resumed = await actions.resume(
             db, replace(which, ids=ids, troubled=not names), Operator(note=note)
         )
-        return await users.named(db, None, resumed)
+        return await subscriptions.named(db, None, resumed)
 
     resumed = with_database(work)
     if resumed or as_json:
@@ -133,9 +135,9 @@ def move(
 
     If another feed has that URL, the two are merged.
     """
-    from youfeed.admin import moves
+    from youfeed.admin import actions
 
-    moved = with_app(lambda app: moves.move(app.db, app.mover, feed, url, Operator(note=note)))
+    moved = with_app(lambda app: actions.move(app.db, app.mover, feed, url, Operator(note=note)))
     sentence = f"Feed {moved.feed.id} is now at {without_tokens(moved.feed.url)}."
     output.report(as_dict(moved.feed) | {"warning": moved.warning}, as_json, sentence)
     if moved.warning:
@@ -167,13 +169,13 @@ def set_options(
 
     All other limits still apply.
     """
-    wanted = options.Options(interval, user_agent, title, listed)
-    if wanted == options.Options():
+    wanted = actions.Options(interval, user_agent, title, listed)
+    if wanted == actions.Options():
         raise UsageError("Give --interval, --user-agent, --title, --listed or --unlisted.")
 
     async def work(db: Database, settings: Settings) -> list[dict[str, Any]]:
-        found = [await feeds.resolve(db, name) for name in names]
-        await options.apply(db, settings, found, wanted, Operator(note=note))
+        found = [await records.resolve(db, name) for name in names]
+        await actions.apply(db, settings, found, wanted, Operator(note=note))
         return [await reports.show(db, str(feed.id)) for feed in found]
 
     changed = with_database(work)

@@ -2,21 +2,29 @@
 
 import asyncio
 import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
-from youfeed import log, metrics
+from youfeed import log
 from youfeed.admin import actions
+from youfeed.app import Service, open_app
 from youfeed.cli import output
 from youfeed.cli.common import Json, with_database
-from youfeed.db import keyvalue
+from youfeed.db import counters, keyvalue
 from youfeed.db.database import Database
 from youfeed.db.trouble import DatabaseTrouble
 from youfeed.display import iso, size
-from youfeed.errors import UsageError, YoufeedError
+from youfeed.errors import BadUrl, FetchError, UsageError, YoufeedError
+from youfeed.reading.following import Following
+from youfeed.reading.types import ADMIN
 from youfeed.settings import Settings
+from youfeed.urls import readings
 
 commands = typer.Typer()
 
@@ -42,7 +50,7 @@ def run(
     if as_json:  # Before the settings are read, which may have a warning to give.
         os.environ["YOUFEED_LOG_FORMAT"] = "json"
     settings = Settings.from_environment()
-    from youfeed.cli.serving import Roles, serve
+    pass
 
     log.start_logging(settings.log_format, settings.log_level)
     roles = Roles(api=not workers_only, workers=0 if api_only else workers, is_child=is_child)
@@ -76,7 +84,7 @@ def ready(as_json: Json = False) -> None:
     async def count_alive(db: Database, _: Settings) -> int:
         if trouble := await db.trouble():
             raise DatabaseTrouble(trouble)
-        return await metrics.alive_here(db)
+        return await counters.alive_here(db)
 
     alive = with_database(count_alive)
     if not alive:
@@ -87,7 +95,7 @@ def ready(as_json: Json = False) -> None:
 @commands.command()
 def backup(file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: Json = False) -> None:
     """Write a snapshot of the whole database to FILE. The service may keep running."""
-    from youfeed.db.backup import back_up
+    from youfeed.ops.backup import back_up
 
     with output.progress("Backing up"):
         asyncio.run(back_up(Settings.from_environment(), file))
@@ -107,3 +115,96 @@ def restore(file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: Json
             " name, goes before the backup's."
         )
     output.report({"file": str(file), "made_at": made_at}, as_json, sentence)
+
+
+class Roles(NamedTuple):
+    api: bool
+    workers: int
+    is_child: bool = False
+
+
+def stop_on_signals() -> asyncio.Event:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop
+
+
+async def serve(settings: Settings, roles: Roles, sources: Sequence[str]) -> None:
+    stop = stop_on_signals()
+    for source in sources:
+        readings(source)  # A mistyped address is refused before anything starts.
+    if roles.is_child:
+        _stop_with_parent(stop)
+    async with AsyncExitStack() as stack:
+        app = await stack.enter_async_context(open_app(settings))
+        service = Service(app, polls=roles.workers > 0)
+        address = None
+        if roles.api:
+            from youfeed.web.application import listening  # A worker does without its imports.
+
+            address = await stack.enter_async_context(listening(app, service.scheduler))
+        stopping = asyncio.create_task(stop.wait())
+        stopping.add_done_callback(lambda _: app.gate.stop_sending())
+        await _add(app.following, sources, stop)
+        service.start()
+        children = [_keep_child(settings, stopping) for _ in range(roles.workers - 1)]
+        if address:
+            log.info(
+                "read_the_news", page=f"{address}me", password=f"run: youfeed password {ADMIN}"
+            )
+        log.info("started", dashboard=address, workers=roles.workers)
+        await asyncio.gather(_drain(service, stopping), *children)
+    log.info("stopped")
+
+
+async def _drain(service: Service, stopping: "asyncio.Task[bool]") -> None:
+    await stopping
+    log.info("draining")
+    await service.stop()
+
+
+async def _add(following: Following, sources: Sequence[str], stop: asyncio.Event) -> None:
+    """One site that is down does not keep the others from being polled."""
+    failures: list[Exception] = []
+    for source in sources:
+        try:
+            followed = await following.add(ADMIN, source)
+        except (BadUrl, FetchError) as error:
+            failures.append(error)
+        else:
+            feed = followed.feed
+            log.info("following", feed=feed.id, url=feed.url, new=followed.new_entries)
+    fatal = failures.pop() if sources and len(failures) == len(sources) else None
+    for failure in failures:
+        log.warning("not_added", reason=str(failure))
+    if fatal and not stop.is_set():
+        raise fatal
+
+
+async def _keep_child(settings: Settings, stopping: "asyncio.Task[bool]") -> None:
+    options = ["--workers-only", "--child", *(["--json"] if settings.log_format == "json" else [])]
+    while not stopping.done():
+        child = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "youfeed", "run", *options), stdin=asyncio.subprocess.PIPE
+        )
+        exited = asyncio.create_task(child.wait())
+        await asyncio.wait([exited, stopping], return_when=asyncio.FIRST_COMPLETED)
+        if stopping.done():
+            with suppress(ProcessLookupError):
+                child.terminate()
+            await exited
+        else:
+            log.warning("worker_restarting", pid=child.pid, status=child.returncode)
+            await asyncio.wait([stopping], timeout=1)
+
+
+def _stop_with_parent(stop: asyncio.Event) -> None:
+    """The parent's end of our standard input closes however it dies."""
+    loop = asyncio.get_running_loop()
+
+    def orphaned() -> None:
+        loop.remove_reader(sys.stdin)
+        stop.set()
+
+    loop.add_reader(sys.stdin, orphaned)

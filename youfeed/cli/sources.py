@@ -7,20 +7,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from youfeed import feeds, users
 from youfeed.cli import output
 from youfeed.cli.common import AnyUser, FeedName, Json, User, read_file, with_app, with_database
 from youfeed.db.database import Database
 from youfeed.display import count
 from youfeed.errors import BadUrl, FetchError, FormatError, NotFound
-from youfeed.feeds.types import Candidate
+from youfeed.feeds import listing, records
+from youfeed.feeds.types import Candidate, Summary
+from youfeed.reading import subscriptions, types
+from youfeed.reading.types import ADMIN, Followed
 from youfeed.settings import Settings
 from youfeed.urls import Url, looks_secret, shown, without_tokens
-from youfeed.users import ADMIN
-from youfeed.users.types import Followed
 
 if TYPE_CHECKING:
     from youfeed.app import App
+
 
 commands = typer.Typer()
 
@@ -58,7 +59,7 @@ def add(
     names = _names(title, folders)
 
     async def work(app: "App") -> list[dict[str, Any]]:
-        await users.check_names(app.db, user, title, names.get("folders", []))
+        await subscriptions.check_names(app.db, user, title, names.get("folders", []))
         added = []
         for source in sources:
             try:
@@ -69,7 +70,7 @@ def add(
             except (BadUrl, FetchError) as error:
                 output.complain(str(error))
                 continue
-            feed = (await users.arrange(app.db, user, followed.feed.id, **names)).as_dict()
+            feed = (await subscriptions.arrange(app.db, user, followed.feed.id, **names)).as_dict()
             added.append(feed | {"new_entries": followed.new_entries, "others": followed.others})
             if not as_json:
                 _tell_of(followed)
@@ -92,9 +93,9 @@ def arrange(
 ) -> None:
     """Give a followed feed the user's own title, or put it in other folders."""
 
-    async def work(db: Database, _: Settings) -> users.Subscription:
-        found = await feeds.resolve(db, feed)
-        return await users.arrange(db, user, found.id, **_names(title, folders))
+    async def work(db: Database, _: Settings) -> types.Subscription:
+        found = await records.resolve(db, feed)
+        return await subscriptions.arrange(db, user, found.id, **_names(title, folders))
 
     own = with_database(work)
     name = own.custom_title or own.feed.title or own.feed.url
@@ -125,7 +126,7 @@ def _tell_of(followed: Followed) -> None:
         output.say(f"  Also found: {other.url} ({other.title or 'no title'})")
 
 
-def _listing_of(feed: feeds.Summary) -> str:
+def _listing_of(feed: Summary) -> str:
     url, how = Url.parse(feed.url), f"`youfeed set {feed.id} --listed`"
     if feed.listed:
         return "It is listed, so any reader can find it."
@@ -162,13 +163,13 @@ def discover(
 def remove(feed: FeedName, user: User = ADMIN, as_json: Json = False) -> None:
     """Unfollow a feed. Without followers it is no longer polled; its entries stay."""
 
-    async def work(db: Database, _: Settings) -> feeds.Summary:
-        found = await feeds.resolve(db, feed)
-        if not await users.unfollow(db, user, found.id):
+    async def work(db: Database, _: Settings) -> Summary:
+        found = await records.resolve(db, feed)
+        if not await subscriptions.unfollow(db, user, found.id):
             raise NotFound(
                 f"{user} does not follow {shown(found.url)}: name its follower with --user."
             )
-        return await feeds.summary(db, found.id)
+        return await listing.summary(db, found.id)
 
     after = with_database(work)
     left = count(after.followers, "follower")
@@ -192,13 +193,13 @@ def import_list(
 
     No request is made: `youfeed poll` takes them at once, and the service over the next interval.
     """
-    from youfeed.users import lists
+    from youfeed.reading import following
 
     with output.progress("Importing") as progress:
-        listed = lists.read(read_file(file), str(file))
+        listed = following.read(read_file(file), str(file))
         progress.expect(len(listed.found))
         result = with_database(
-            lambda db, settings: lists.store(
+            lambda db, settings: following.store(
                 db,
                 settings,
                 user if follow else None,
@@ -241,8 +242,8 @@ def catalogue(
     as_json: Json = False,
 ) -> None:
     """List the feeds that any reader can find, most followed first."""
-    which = feeds.Filter(suggested=True) if suggestions else feeds.Filter(listed=True)
-    found = with_database(lambda db, _: feeds.listing(db, which))
+    which = listing.Filter(suggested=True) if suggestions else listing.Filter(listed=True)
+    found = with_database(lambda db, _: listing.listing(db, which))
     found.sort(key=lambda feed: -feed.followers)
     if as_json:
         output.print_json(found)
@@ -260,9 +261,9 @@ def catalogue(
 @commands.command()
 def export(user: AnyUser = None, as_json: Json = False) -> None:
     """Write the followed feeds as OPML, with titles and folders, to standard output."""
-    from youfeed.formats.lists import opml
+    from youfeed.parsing import opml
 
-    followed = with_database(lambda db, _: users.export(db, user))
+    followed = with_database(lambda db, _: subscriptions.export(db, user))
     if as_json:
         output.print_json([asdict(feed) for feed in followed])
     else:

@@ -16,6 +16,7 @@ from youfeed.urls import readings
 if TYPE_CHECKING:
     from youfeed.app import App
 
+
 commands = typer.Typer()
 
 _CHECKS_AT_ONCE = 4
@@ -68,13 +69,13 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Audit feeds or pages once, and say how to mend what is wrong. No content is stored."""
-    from youfeed.users import lists
+    from youfeed.reading import following
 
     sources = list(urls or ())
     if ignore_robots and (len(sources) != 1 or file or sitemap):
         raise UsageError("--ignore-robots is for a person checking one URL: give exactly one.")
     if file:
-        listed = lists.read(read_file(file), str(file))
+        listed = following.read(read_file(file), str(file))
         sources += [feed.source for feed in listed.found.values()]
         for skipped in listed.skipped:
             output.complain(str(skipped))
@@ -116,7 +117,7 @@ def bot_page(
     lang: Annotated[Literal["it", "en"], typer.Option(help="Italian or English.")] = "it",
 ) -> None:
     """Write the page for webmasters as one static HTML file, from the current settings."""
-    from youfeed.server.public.bot_page import render
+    from youfeed.web.bot.page import render
 
     page = with_database(lambda db, settings: render(db, settings, lang, is_served=False))
     if file:

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -13,11 +13,9 @@ from weakref import WeakSet
 import asyncpg
 
 from youfeed.db import schema
-from youfeed.db.connector import PLANS_KEPT, Connector
-from youfeed.db.connector import Connection as Connection
-from youfeed.db.disk import Disk
+from youfeed.db.connector import PLANS_KEPT, Connection, Connector
 from youfeed.db.trouble import OUTAGES, DatabaseTrouble, Trouble, explain, trouble_of
-from youfeed.db.watchdog import Watchdog
+from youfeed.db.watchdog import Disk, Watchdog
 from youfeed.errors import DatabaseUnavailable, YoufeedError
 from youfeed.settings import Settings
 
@@ -287,3 +285,16 @@ def _uptime() -> float:
 
 async def _keep_session(_: object) -> None:
     """We leave no state on a connection, so asyncpg's reset would be a wasted round trip."""
+
+
+class Arguments(list[object]):
+    def __init__(self, values: Iterable[object] = ()) -> None:
+        super().__init__(values)
+        self._bound: dict[tuple[int, str], str] = {}
+
+    def bind(self, value: object, kind: str) -> str:
+        """Returns the SQL that stands for a value. One that is bound twice is sent once."""
+        if (key := (id(value), kind)) not in self._bound:
+            self.append(value)
+            self._bound[key] = f"${len(self)}::{kind}"
+        return self._bound[key]

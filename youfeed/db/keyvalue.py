@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from youfeed.db.database import Connection, Database, as_json
+from youfeed.db.connector import Connection
+from youfeed.db.database import Database, as_json
 from youfeed.hashing import digest
 
 

@@ -11,7 +11,7 @@ from sqlalchemy import NullPool
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
-from youfeed.db import objects
+from youfeed.db import schema
 from youfeed.db.connector import Connection, Connector
 from youfeed.db.schema import LOCK, alembic_config
 from youfeed.db.trouble import describe, explain
@@ -22,7 +22,7 @@ _WAY_OUT = "give youfeed a database or a schema of its own"
 
 class Migration:
     def __init__(
-        self, alembic: AsyncConnection, connection: Connection, inventory: objects.Inventory
+        self, alembic: AsyncConnection, connection: Connection, inventory: schema.Inventory
     ) -> None:
         self.connection = connection
         self.inventory = inventory
@@ -42,7 +42,7 @@ class Migration:
                 )
         await self._alembic.run_sync(run)
         await self._refuse_if_others_are_touched()
-        self.inventory = await objects.record(self.connection, self.inventory)
+        self.inventory = await schema.record(self.connection, self.inventory)
 
     async def drop_ours(self) -> None:
         # Tables first, as they take their own sequences with them.
@@ -52,7 +52,7 @@ class Migration:
         self.inventory.ours.clear()
 
     async def _refuse_if_others_are_touched(self) -> None:
-        if touched := await objects.touched(self.connection, self.inventory.foreign):
+        if touched := await schema.touched(self.connection, self.inventory.foreign):
             raise _in_the_way(touched[0])
 
 
@@ -90,8 +90,8 @@ async def _check_server(connection: Connection) -> None:
         )
 
 
-async def _enter_our_schema(connection: Connection) -> objects.Inventory:
-    inventory = await objects.take_inventory(connection)
+async def _enter_our_schema(connection: Connection) -> schema.Inventory:
+    inventory = await schema.take_inventory(connection)
     if not inventory.schema:
         raise DatabaseUnavailable(f"No schema of our role's search_path exists: {_WAY_OUT}.")
     await connection.execute(f"SET LOCAL search_path = {inventory.schema}")
@@ -102,7 +102,7 @@ async def _enter_our_schema(connection: Connection) -> objects.Inventory:
     return inventory
 
 
-def _in_the_way(found: objects.Object) -> DatabaseUnavailable:
+def _in_the_way(found: schema.Object) -> DatabaseUnavailable:
     return DatabaseUnavailable(
         f"The {found} is not youfeed's and is in the way, so nothing was changed: {_WAY_OUT}."
     )

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from youfeed.db.arguments import Arguments
-from youfeed.db.database import Database, Row
+from youfeed.db.database import Arguments, Database, Row
 from youfeed.words import fold
 
 T = TypeVar("T")

@@ -5,29 +5,22 @@ from contextlib import AbstractAsyncContextManager
 from datetime import timedelta
 from typing import NamedTuple
 
-from youfeed import fetch
 from youfeed.db import keyvalue
 from youfeed.db.database import Database
 from youfeed.db.locks import Locks
 from youfeed.display import as_dict
 from youfeed.errors import Cause
-from youfeed.feeds.guesses import Guesses
-from youfeed.feeds.probes import Found
-from youfeed.feeds.rules.candidates import MAX_REQUESTS
+from youfeed.feeds.candidates import MAX_REQUESTS
+from youfeed.feeds.probes import Found, Guesses
+from youfeed.feeds.records import by_id
 from youfeed.feeds.search import SITEMAP_ADVICE, NoFeedFound, Search, names_a_sitemap
-from youfeed.feeds.store.rows import by_id
 from youfeed.feeds.types import Candidate
+from youfeed.fetch import failures
+from youfeed.fetch.failures import INTERRUPTIONS, REMEMBERED, Memory, PastFailure, Remembered
 from youfeed.fetch.gate import Gate
-from youfeed.fetch.rules.failures import (
-    INTERRUPTIONS,
-    REMEMBERED,
-    Memory,
-    PastFailure,
-    Remembered,
-)
-from youfeed.fetch.visit import Visit
-from youfeed.formats.links import feed_address
+from youfeed.fetch.types import Visit
 from youfeed.hashing import digest
+from youfeed.parsing.links import feed_address
 from youfeed.settings import Settings
 from youfeed.urls import Url, readings, redact, shown
 
@@ -88,7 +81,7 @@ class Discovery:
         self, search: Search, source: str, likely: Url | None, *, fresh: bool
     ) -> list[Found]:
         key = _key("no feed", source)
-        [past] = await fetch.recall_failures(self._db, [key])
+        [past] = await failures.recall_failures(self._db, [key])
         if past and not fresh:
             raise await self._no_feed(source, past)
         try:
@@ -96,7 +89,7 @@ class Discovery:
         except NoFeedFound as failure:
             raise await self._after_failure(key, failure, search) from None
         if past:
-            await fetch.forget_failures(self._db, [key])
+            await failures.forget_failures(self._db, [key])
         if search.has_searched:
             lifetime = max(REMEMBERED, timedelta(seconds=self._settings.max_interval))
             await self._remember(_key("feeds", source), _stored(found), lifetime)
@@ -113,7 +106,7 @@ class Discovery:
         past = PastFailure.of(failure, now)
         is_news = search.has_searched and search.has_asked
         if is_news:
-            await fetch.remember_failure(self._db, [key], past)
+            await failures.remember_failure(self._db, [key], past)
         if not failure.recalled:
             return failure
         # Each part of the answer has to lapse, but for a feed's back-off that was only passed by.

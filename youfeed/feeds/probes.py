@@ -1,18 +1,26 @@
 """Looks at the addresses of one search, none of them twice, and notes what is at each."""
 
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 
+from youfeed.db import keyvalue
 from youfeed.db.database import Database
+from youfeed.db.locks import Locks
+from youfeed.display import DAY, as_dict
 from youfeed.errors import Cause, FetchError
-from youfeed.feeds.known import known_feed, note_other_content
-from youfeed.feeds.parsing import parse
-from youfeed.feeds.rules import candidates
+from youfeed.feeds import candidates
+from youfeed.feeds.candidates import MAX_GUESSES, needs_no_request, site_of, standing_failure
+from youfeed.feeds.readings import parse
+from youfeed.feeds.records import by_url
 from youfeed.feeds.types import Feed
+from youfeed.fetch.failures import REMEMBERED, Remembered
 from youfeed.fetch.gate import Gate
-from youfeed.fetch.types import Purpose, Request, Response, moved_from
-from youfeed.fetch.visit import Visit
-from youfeed.formats.feeds.document import Document
-from youfeed.formats.links import feed_address
+from youfeed.fetch.types import Purpose, Request, Response, Visit, moved_from
+from youfeed.hashing import digest
+from youfeed.parsing.document import Document
+from youfeed.parsing.links import feed_address
 from youfeed.settings import Settings
 from youfeed.urls import Url
 
@@ -98,3 +106,78 @@ class Probes:
             found = Found.of_known(feed, tuple(moved_from(self._visit.redirects)))
             self.found.setdefault(found.url, found)
             raise _Skip
+
+
+async def known_feed(db: Database, url: Url, visit: Visit) -> Feed | None:
+    """The feed at `url`, if it is to be taken as it is. Raises if that one has never worked."""
+    feed, now = await by_url(db, url), db.now()
+    if not feed or (visit.feed and visit.feed.id == feed.id):
+        return None
+    if needs_no_request(feed, now, fresh=not visit.recalls(feed.poll.last_polled_at or now)):
+        return feed
+    _raise_its_failure(feed, url, visit, db)
+    return None
+
+
+async def spare_failing_feed(db: Database, visit: Visit, url: Url) -> None:
+    """Raises in place of a request for a feed that is stopped, resting or backing off."""
+    if feed := await by_url(db, url):
+        _raise_its_failure(feed, url, visit, db)
+
+
+def _raise_its_failure(feed: Feed, url: Url, visit: Visit, db: Database) -> None:
+    past = standing_failure(feed, db.now())
+    if past and visit.recalls(past.at):
+        raise Remembered(f"{url} {past.in_words}", past, db.now())
+
+
+async def note_other_content(db: Database, url: Url) -> None:
+    """The address has answered with something that is no feed, which `move` can then warn of."""
+    await keyvalue.put(db, _content_key(url), True, DAY)
+
+
+async def has_other_content(db: Database, url: Url) -> bool:
+    return bool(await keyvalue.get(db, _content_key(url)))
+
+
+def _content_key(url: Url) -> str:
+    return f"other content {digest(url.full)}"
+
+
+@dataclass
+class Guessed:
+    # Hashes of the paths, as one may be made from a private address.
+    missed: list[int] = field(default_factory=list)
+    was_refused: bool = False
+    # Whether any of them failed in a way that may pass.
+    may_pass: bool = False
+    # When an earlier search last guessed.
+    at: datetime | None = None
+
+    def allows(self, guess: Url) -> bool:
+        is_spent = self.was_refused or len(self.missed) >= MAX_GUESSES
+        return not is_spent and digest(guess.target) not in self.missed
+
+    def note_miss(self, guess: Url, *, may_pass: bool) -> None:
+        self.missed = [*self.missed, digest(guess.target)]
+        self.may_pass |= may_pass
+
+
+class Guesses:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._locks = Locks(db)
+
+    @asynccontextmanager
+    async def on(self, site: Url, visit: Visit) -> AsyncIterator[Guessed]:
+        """One search at a time has a site's guesses, and adds its own."""
+        key = f"guesses {digest(site_of(site))}"
+        async with self._locks.hold(key):
+            stored, before = await keyvalue.get(self._db, key), Guessed()
+            if stored and visit.recalls(at := datetime.fromisoformat(stored["at"])):
+                before = Guessed(**stored | {"at": at})
+            guessed = replace(before)
+            yield guessed
+            if guessed != before:
+                stored = as_dict(guessed) | {"at": self._db.now().isoformat()}
+                await keyvalue.put(self._db, key, stored, REMEMBERED.total_seconds())

@@ -5,18 +5,16 @@ from dataclasses import replace
 
 from youfeed.db.database import Database
 from youfeed.errors import HOLDS, PAUSES, REFUSALS, UNREACHABLE, Cause, FetchError
-from youfeed.feeds.guesses import Guessed, Guesses
-from youfeed.feeds.probes import Found, Probes
-from youfeed.feeds.rules import candidates, privacy
-from youfeed.feeds.store.catalogue import note_discovered
+from youfeed.feeds import candidates, catalogue
+from youfeed.feeds.catalogue import note_discovered
+from youfeed.feeds.probes import Found, Guessed, Guesses, Probes
+from youfeed.fetch.failures import INTERRUPTIONS, REMEMBERED, PastFailure, Remembered
 from youfeed.fetch.gate import Gate
-from youfeed.fetch.robots_cache import rules_of
-from youfeed.fetch.rules.addresses import may_embed
-from youfeed.fetch.rules.failures import INTERRUPTIONS, REMEMBERED, PastFailure, Remembered
-from youfeed.fetch.types import Response
-from youfeed.fetch.visit import Visit
-from youfeed.formats.links import feed_address
-from youfeed.formats.pages import Link, read_link_header, read_page
+from youfeed.fetch.resolver import may_embed
+from youfeed.fetch.robots import rules_of
+from youfeed.fetch.types import Response, Visit
+from youfeed.parsing.links import feed_address
+from youfeed.parsing.pages import Link, read_link_header, read_page
 from youfeed.settings import Settings
 from youfeed.threads import compute
 from youfeed.urls import Url, readings, redact
@@ -178,9 +176,9 @@ class Search:
     def _icon_of(self, found: Found) -> str | None:
         told = found.document or (found.known and found.known.description)
         own = [found.url, *found.url.join_all([told.site_url] if told and told.site_url else [])]
-        if not privacy.may_lend_icon(self._starts[0], own):
+        if not catalogue.may_lend_icon(self._starts[0], own):
             return None
-        icons = (icon for page, icon in self._icons.items() if privacy.may_lend_icon(page, own))
+        icons = (icon for page, icon in self._icons.items() if catalogue.may_lend_icon(page, own))
         return next(icons, None)
 
     @property

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
-from youfeed import changes, entries, opaque, stories
-from youfeed.changes import Cursor, Kind
+from youfeed import display
 from youfeed.db.database import Database
-from youfeed.entries import Entry
+from youfeed.entries import changes, entry
+from youfeed.entries.changes import Cursor, Kind
+from youfeed.entries.entry import Entry
 from youfeed.errors import UsageError
-from youfeed.feeds.store.listing import changed
+from youfeed.feeds.listing import changed
 from youfeed.feeds.types import ChangedFeed
+from youfeed.stories import progress
 
 CURSOR_KIND = b"ch"
 
@@ -34,7 +36,7 @@ class Page:
 
 
 def as_text(cursor: Cursor) -> str:
-    return opaque.pack(CURSOR_KIND, *cursor)
+    return display.pack(CURSOR_KIND, *cursor)
 
 
 async def read(db: Database, cursor: Cursor, limit: int, *, grouping: bool = True) -> Page:
@@ -42,7 +44,7 @@ async def read(db: Database, cursor: Cursor, limit: int, *, grouping: bool = Tru
 
     Without `grouping`, an entry does not come again just because it got or changed its story.
     """
-    if cursor > (end := await stories.grouped_present(db)):
+    if cursor > (end := await progress.grouped_present(db)):
         raise UsageError(
             "The cursor is ahead of this database, as after a restore: start again without one."
         )
@@ -53,7 +55,7 @@ async def read(db: Database, cursor: Cursor, limit: int, *, grouping: bool = Tru
     while cursor < end and (room := limit - len(shown) - len(deleted) - len(feeds)):
         batch, cursor = await changes.read(db.by_key, cursor, end, room)
         stored = [change for change in batch if change.kind in kinds]
-        shown |= {entry.id: entry for entry in await entries.told_of(db, stored, once=grouping)}
+        shown |= {entry.id: entry for entry in await entry.told_of(db, stored, once=grouping)}
         deleted += [i for change in batch if change.kind is Kind.DELETED for i in change.ids]
         if ids := [i for change in batch if change.kind is Kind.FEED_CHANGED for i in change.ids]:
             feeds |= {feed.id: feed for feed in await changed(db, ids)}

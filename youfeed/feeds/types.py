@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from youfeed.errors import Cause
 from youfeed.fetch.types import Validators
-from youfeed.formats.types import Hints, Kind
+from youfeed.parsing.types import Hints, Kind
 from youfeed.urls import Url
 
 
@@ -212,3 +212,10 @@ class PastPoll:
     status: int | None
     new_entries: int
     edited_entries: int
+
+
+# Of a row of `feeds`.
+IS_OPERATORS = "(listed OR admin_follows)"
+READER = f"""CASE WHEN followers = 1 AND NOT {IS_OPERATORS} THEN
+    (SELECT user_id FROM subscriptions s WHERE s.feed_id = feeds.id LIMIT 1)
+END"""

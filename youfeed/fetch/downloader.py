@@ -18,7 +18,7 @@ from urllib.parse import urlencode
 
 from youfeed.display import duration, size
 from youfeed.errors import Cause, FetchError, OurTrouble, Shortage
-from youfeed.fetch import codings
+from youfeed.fetch import bodies
 from youfeed.fetch.bodies import Share
 from youfeed.fetch.tidying import Malformed
 from youfeed.fetch.tls import explain, verifying_context
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from aiohttp import ClientResponse
 
     from youfeed.fetch.connection import Connection
+
 
 # Enough for a worker with a backlog to come back for the feed after robots.txt.
 KEEP_ALIVE = 15
@@ -98,7 +99,7 @@ class Reply:
                 self.headers[name] = value
             elif name in _LISTS:
                 self.headers[name] += f", {value}"
-        self._decoder = codings.Decoder(self.headers)
+        self._decoder = bodies.Decoder(self.headers)
 
     @property
     def wire_bytes(self) -> int:
@@ -289,7 +290,7 @@ class Downloader:
     @asynccontextmanager
     async def exchange(self, call: Call) -> AsyncIterator[Reply]:
         url, route = call.url, (call.url.origin, call.address)
-        headers = {"Host": url.authority, **call.headers, "Accept-Encoding": codings.ACCEPTED}
+        headers = {"Host": url.authority, **call.headers, "Accept-Encoding": bodies.ACCEPTED}
         # No header may hold a control character, though a server's own validator can.
         headers = {name: value for name, value in headers.items() if not _CONTROL.search(value)}
         method, body = "GET", None

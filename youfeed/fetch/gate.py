@@ -7,26 +7,29 @@ from functools import partial
 from random import Random
 
 from youfeed.db.batcher import Batcher
+from youfeed.db.counters import Metrics
 from youfeed.db.database import Database
 from youfeed.errors import UNREACHABLE, BadUrl, Cause, FetchError, OurTrouble
+from youfeed.fetch import rate_limiter, request_log
 from youfeed.fetch.bodies import BodyBudget
 from youfeed.fetch.downloader import Downloader, Proxy, Unconnected
 from youfeed.fetch.failures import FailureMemory
-from youfeed.fetch.hop import Hop, Tools
-from youfeed.fetch.host_health import HostedFeeds, HostHealth
-from youfeed.fetch.rate_limiter import RateLimiter, TurnIsFar, held
+from youfeed.fetch.hop import Hop, HostedFeeds, HostHealth, Tools
+from youfeed.fetch.rate_limiter import (
+    OPEN_PER_ADDRESS,
+    OPEN_PER_HOST,
+    RateLimiter,
+    TurnIsFar,
+    held,
+    spacing,
+)
 from youfeed.fetch.resolver import Resolver
-from youfeed.fetch.robots_cache import RobotsCache, rules_of
-from youfeed.fetch.rules.outage import CHRONIC, Reachability
-from youfeed.fetch.rules.responses import MAX_REDIRECTS, REDIRECTS
-from youfeed.fetch.rules.turns import OPEN_PER_ADDRESS, OPEN_PER_HOST, spacing
+from youfeed.fetch.responses import MAX_REDIRECTS, REDIRECTS
+from youfeed.fetch.robots import RobotsCache, rules_of
 from youfeed.fetch.signer import load_signer
 from youfeed.fetch.slots import Slot, Slots
-from youfeed.fetch.store import request_log, turns
-from youfeed.fetch.troubles import Troubles
-from youfeed.fetch.types import Purpose, Request, Response
-from youfeed.fetch.visit import Visit
-from youfeed.metrics import Metrics
+from youfeed.fetch.troubles import CHRONIC, Reachability, Troubles
+from youfeed.fetch.types import Purpose, Request, Response, Visit
 from youfeed.settings import Settings
 from youfeed.urls import Url
 
@@ -47,7 +50,7 @@ class Gate:
         self._db = db
         self._slots = Slots(db.now)
         self._resolver = Resolver(settings)
-        self._standing = Batcher(partial(turns.standings, db, settings.robots_token))
+        self._standing = Batcher(partial(rate_limiter.standings, db, settings.robots_token))
         self.failures = FailureMemory(db)
         self.signer = load_signer(settings)
         self.bodies = BodyBudget()
@@ -100,7 +103,7 @@ class Gate:
                 raise FetchError(Cause.REDIRECTS, message, status=response.status)
             request = replace(request, url=url, ignore_robots=False)
 
-    async def standing(self, url: Url) -> turns.Standing:
+    async def standing(self, url: Url) -> rate_limiter.Standing:
         return await self._standing((url.host, url.origin))
 
     def stop_sending(self) -> None:

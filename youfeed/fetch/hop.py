@@ -2,26 +2,24 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Protocol
 
 from youfeed import log
 from youfeed.db.batcher import Batcher
-from youfeed.db.database import outlasting_outage
-from youfeed.errors import REFUSALS, FetchError
+from youfeed.db.counters import Metrics
+from youfeed.db.database import Database, outlasting_outage
+from youfeed.errors import REFUSALS, Cause, FetchError
+from youfeed.fetch import hosts, request_log, responses
 from youfeed.fetch.bodies import BodyBudget
 from youfeed.fetch.downloader import Call, Downloader
-from youfeed.fetch.host_health import HostHealth
-from youfeed.fetch.rate_limiter import RateLimiter, Turn
-from youfeed.fetch.rules import responses
+from youfeed.fetch.rate_limiter import Ask, RateLimiter, Turn
 from youfeed.fetch.signer import Signer
 from youfeed.fetch.slots import Slot
-from youfeed.fetch.store import request_log
-from youfeed.fetch.store.turns import Ask
-from youfeed.fetch.types import Purpose, Request, Response
-from youfeed.fetch.visit import Visit
-from youfeed.metrics import Metrics
+from youfeed.fetch.types import PolledFeed, Purpose, Request, Response, Visit
 from youfeed.settings import Settings
 
 ACCEPT = (
@@ -32,6 +30,63 @@ _POLLS = (Purpose.FEED, Purpose.SITEMAP)
 _LAST_OF_A_VISIT = (Purpose.FEED, Purpose.WEBSUB)
 _ERROR_PAGE_BYTES = 32 * 1024
 _NEAR_REQUEST = 2
+
+
+class HostedFeeds(Protocol):
+    """The feeds of a host, of which the gate knows nothing else."""
+
+    async def show_holds(self, host: str) -> object: ...
+
+    async def any_worked(self, host: str) -> bool: ...
+
+    async def speaking_for(self, host: str, refused: Sequence[int]) -> list[int]: ...
+
+
+class HostHealth:
+    def __init__(self, db: Database, feeds: HostedFeeds) -> None:
+        self._db = db
+        self._feeds = feeds
+
+    async def pause(self, slot: Slot, status: int, headers: Mapping[str, str]) -> FetchError:
+        """Pause the slot's host. Returns the error for the request that was turned away."""
+        now = self._db.now()
+        decide = partial(
+            hosts.after_throttling,
+            status=status,
+            retry_after=responses.retry_after(headers, now),
+            now=now,
+        )
+        slot.is_pausing = True
+        try:
+            hold = await outlasting_outage(hosts.update_host, self._db, slot.name, decide)
+        finally:
+            slot.is_pausing = False
+        assert hold is not None
+        parent = hosts.pausable_parent(slot.name) if status == 429 else None
+        if parent and await hosts.throttled_children(self._db, parent) >= hosts.SIBLINGS:
+            await hosts.place_hold(self._db, hosts.parent_pause(parent, hold.until))
+        else:
+            parent = None
+        await self._feeds.show_holds(parent or slot.name)
+        cause = Cause.THROTTLED if status == 429 else Cause.UNAVAILABLE
+        return FetchError(cause, hold.reason, retry_at=hold.until, status=status)
+
+    async def refusal(self, host: str, feed: PolledFeed) -> None:
+        # Three mistyped addresses must not silence a host whose real feeds work.
+        if not feed.has_worked and await self._feeds.any_worked(host):
+            return
+        decide = partial(hosts.after_refusal, feed_id=feed.id, now=self._db.now())
+        # Noted first, so that feeds which are refused together do not take each other for working.
+        await hosts.update_host(self._db, host, partial(decide, counted=()))
+        refused = await hosts.refused_feeds(self._db, host)
+        if len(refused) >= hosts.REFUSED_FEEDS:
+            counted = set(await self._feeds.speaking_for(host, refused))
+            if await hosts.update_host(self._db, host, partial(decide, counted=counted)):
+                await self._feeds.show_holds(host)
+
+    async def success(self, host: str, *, of_a_feed: bool) -> None:
+        decide = partial(hosts.after_success, now=self._db.now(), of_a_feed=of_a_feed)
+        await hosts.update_host(self._db, host, decide)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Protocol
 
-from youfeed.db.embedded import data_folder
+from youfeed.ops.embedded import data_folder
 from youfeed.settings import Settings
 from youfeed.urls import Url
 

@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 
 from youfeed.display import duration
 from youfeed.errors import Busy
-from youfeed.fetch.visit import Visit
+from youfeed.fetch.types import Visit
 
 # A request starts to connect this long before its turn.
 _LEAD = 0.1

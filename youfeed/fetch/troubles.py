@@ -6,13 +6,14 @@ import resource
 import socket
 import ssl
 import time
+from collections import OrderedDict
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from youfeed import log
+from youfeed.db.counters import Metrics
 from youfeed.db.database import Database
 from youfeed.errors import OurTrouble, Shortage
-from youfeed.metrics import Metrics
 
 _SAID_EVERY = 10
 # These pass as soon as other work ends, so a request is soon tried again, for a while.
@@ -88,3 +89,28 @@ class Troubles:
 
     def forget(self, host: str) -> None:
         self._since.pop(host, None)
+
+
+_HOSTS_WATCHED = 40
+_FEWEST_FAILING = 3
+# A feed that has failed this often is broken by itself, and says nothing about us.
+CHRONIC = 3
+
+
+class Reachability:
+    """Whether the hosts that were tried last could be reached."""
+
+    def __init__(self, memory: float) -> None:
+        self._memory = timedelta(seconds=memory)
+        self._latest: OrderedDict[str, tuple[datetime, bool]] = OrderedDict()
+
+    def note(self, host: str, now: datetime, *, reached: bool) -> None:
+        self._latest.pop(host, None)
+        self._latest[host] = (now, reached)
+        if len(self._latest) > _HOSTS_WATCHED:
+            self._latest.popitem(last=False)
+
+    def is_our_fault(self, now: datetime) -> bool:
+        recent = [reached for at, reached in self._latest.values() if now - at <= self._memory]
+        failing = recent.count(False)
+        return failing >= _FEWEST_FAILING and 2 * failing > len(recent)

@@ -7,18 +7,121 @@ is behind loads it again before it writes.
 
 import asyncio
 import time
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
+from typing import NamedTuple
 
-from youfeed import changes, log
-from youfeed.db.database import Connection, Database
+from youfeed import log
+from youfeed.db.connector import Connection
+from youfeed.db.database import Database, Pool, Row
 from youfeed.db.locks import Locks
+from youfeed.entries import changes
+from youfeed.entries.changes import Circle, Kind
 from youfeed.errors import DatabaseUnavailable
-from youfeed.stories.rules.grouper import Grouper
-from youfeed.stories.store import grouping as store
-from youfeed.stories.store import merges
-from youfeed.stories.types import CONSUMER
+from youfeed.hashing import digest
+from youfeed.stories import progress
+from youfeed.stories.grouper import Grouper
+from youfeed.stories.headlines import site_of
+from youfeed.stories.profile import CONSUMER, Grouping, Headline
 from youfeed.threads import compute
+
+_LOADED_AT_ONCE = 500
+
+_HEADLINES = f"""
+    SELECT e.id, e.url, f.host, e.title, e.summary, e.published_at, e.first_seen_at,
+           {changes.CIRCLE}
+    FROM unnest($1::bigint[]) WITH ORDINALITY AS added (id, position)
+    JOIN entries e USING (id) JOIN feeds f ON f.id = e.feed_id
+    WHERE (e.story_id IS NULL OR e.circle > {changes.CIRCLE})
+      AND e.published_at >= e.first_seen_at - interval '7 days'
+    ORDER BY position FOR NO KEY UPDATE OF e
+"""
+# An entry that is grouped again keeps its revision, or it would drop out of a list being paged.
+_ASSIGN = f"""
+    WITH grouped AS (
+        UPDATE entries e SET story_id = given.story_id, site_key = given.site_key,
+            circle = least(given.circle, {Circle.PRIVATE}),
+            grouped_in = coalesce(grouped_in, $5), change_id = {changes.NEXT_ID}
+        FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[])
+            AS given (id, story_id, site_key, circle)
+        WHERE e.id = given.id RETURNING e.id, change_id
+    ) {changes.recording(Kind.GROUPED, "grouped")}
+"""
+_MERGE = f"""
+    WITH merged AS (
+        SELECT * FROM unnest($1::bigint[], $2::bigint[]) AS merged (old_id, story_id)
+    ), moved AS (
+        UPDATE entries e SET story_id = merged.story_id, change_id = {changes.NEXT_ID}
+        FROM merged WHERE e.story_id = old_id RETURNING e.id, change_id, old_id
+    ), earlier AS (
+        UPDATE story_merges m SET story_id = merged.story_id
+        FROM merged WHERE m.story_id = merged.old_id
+    ), remembered AS (
+        INSERT INTO story_merges
+        SELECT old_id, story_id, $3, ARRAY(SELECT id FROM moved WHERE old_id = merged.old_id)
+        FROM merged
+    ) {changes.recording(Kind.GROUPED, "moved")}
+"""
+_KEEP = """
+    WITH given AS (
+        SELECT * FROM unnest($1::bigint[], $2::bytea[], $3::bigint[]) AS given (id, profile, circle)
+    ), closed AS (
+        DELETE FROM open_stories WHERE id = ANY(ARRAY(SELECT id FROM given WHERE profile IS NULL))
+    ), advanced AS (
+        UPDATE grouper SET revision = $4, next_story_id = $5
+    )
+    INSERT INTO open_stories SELECT * FROM given WHERE profile IS NOT NULL
+    ON CONFLICT (id) DO UPDATE SET profile = excluded.profile
+"""
+
+
+class State(NamedTuple):
+    # Raised by every batch, so that a process can tell whether its grouper is out of date.
+    revision: int
+    next_story_id: int
+
+
+async def load_state(db: Pool | Connection) -> State:
+    [row] = await db.fetch("SELECT revision, next_story_id FROM grouper")
+    return State(*row)
+
+
+async def open_stories(db: Database) -> AsyncIterator[tuple[int, int, bytes]]:
+    sql = "SELECT id, circle, profile FROM open_stories WHERE id > $1 ORDER BY id LIMIT $2"
+    last = 0
+    while rows := await db.by_key.fetch(sql, last, _LOADED_AT_ONCE):
+        for last, circle, profile in rows:
+            yield last, circle, profile
+
+
+async def load_headlines(connection: Connection, entry_ids: Sequence[int]) -> list[Headline]:
+    """Those of the entries that are to be grouped, which stay locked until the commit."""
+    return list(map(_headline, await connection.fetch(_HEADLINES, entry_ids)))
+
+
+async def save(
+    connection: Connection, grouped: Sequence[Headline], grouping: Grouping, new: State
+) -> None:
+    if merges := grouping.merges:
+        await connection.execute(_MERGE, list(merges), list(merges.values()), new.revision)
+    rows = [
+        (one.entry_id, grouping.stories[one.entry_id], digest(one.site), one.circle)
+        for one in grouped
+    ]
+    await connection.execute(_ASSIGN, *zip(*rows, strict=True), new.revision)
+    kept = [one or (None, None) for one in grouping.profiles.values()]
+    circles, profiles = [circle for circle, _ in kept], [profile for _, profile in kept]
+    await connection.execute(_KEEP, list(grouping.profiles), profiles, circles, *new)
+
+
+def _headline(row: Row) -> Headline:
+    entry_id, url, host, title, summary, published_at, found_at, circle = row
+    site, voice = site_of(url, host), site_of(None, host)
+    return Headline(
+        entry_id, site, title or "", summary or "", published_at, found_at, voice, circle
+    )
+
 
 _BATCH = 250
 _REST_AFTER_FAILURE = 30
@@ -62,7 +165,7 @@ class StoryGrouping:
             while True:
                 await self.keep_up()
                 cursor = await changes.cursor_of(self._db, CONSUMER)
-                place = cursor, await merges.revision(self._db)
+                place = cursor, await progress.revision(self._db)
                 queued = await changes.queued_for(self._db, CONSUMER, end)
                 if (cursor >= end and queued is None) or time.monotonic() < self._resting_until:
                     return
@@ -104,23 +207,21 @@ class StoryGrouping:
 
     async def _load(self) -> None:
         """Outside any transaction, as it can take seconds."""
-        state = await store.state(self._db)
+        state = await load_state(self._db)
         grouper = Grouper(state.next_story_id)
-        async for story, circle, profile in store.open_stories(self._db):
+        async for story, circle, profile in open_stories(self._db):
             grouper.restore(story, circle, profile)
         self._grouper, self._revision = grouper, state.revision
 
     async def _group(self, connection: Connection, added: list[int]) -> None:
-        if not (headlines := await store.headlines(connection, added)):
+        if not (headlines := await load_headlines(connection, added)):
             return
-        grouper, revision = self._grouper, (await store.state(connection)).revision
+        grouper, revision = self._grouper, (await load_state(connection)).revision
         if grouper is None or revision != self._revision:
             raise _OutOfDate
         self._revision = None
         grouping = await compute(partial(grouper.group, headlines), is_heavy=len(headlines) > 10)
         for entry, problem in grouping.unread.items():
             log.warning("entry_left_alone", entry=entry, problem=problem)
-        await store.save(
-            connection, headlines, grouping, store.State(revision + 1, grouper.next_id)
-        )
+        await save(connection, headlines, grouping, State(revision + 1, grouper.next_id))
         self._revision = revision + 1

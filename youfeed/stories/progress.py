@@ -1,13 +1,14 @@
-"""How far the grouper has come in the change log."""
+"""How far the grouper has come, and the former ids of the stories that it has merged."""
 
 import asyncio
 from collections.abc import Sequence
 
-from youfeed import changes
-from youfeed.changes import Cursor
 from youfeed.db import locks
-from youfeed.db.database import Connection, Database
-from youfeed.stories.types import CONSUMER
+from youfeed.db.connector import Connection
+from youfeed.db.database import Database
+from youfeed.entries import changes
+from youfeed.entries.changes import Cursor
+from youfeed.stories.profile import CONSUMER
 
 _LONGEST_WAIT = 2
 
@@ -56,3 +57,42 @@ async def _reach(db: Database, end: Cursor) -> Cursor | None:
 async def _is_due(db: Database, end: Cursor) -> bool:
     queued = await changes.queued_for(db, CONSUMER, end)
     return queued is not None and queued <= _LONGEST_WAIT
+
+
+def current_id(story_id: str) -> str:
+    """SQL for the id that a story bears today, given any that it has had."""
+    return (
+        f"coalesce((SELECT m.story_id FROM story_merges m WHERE m.old_id = {story_id}), {story_id})"
+    )
+
+
+def every_id(story_id: str) -> str:
+    """SQL for an array of a story's present id, which is given, and all its former ones."""
+    return (
+        f"(ARRAY(SELECT m.old_id FROM story_merges m WHERE m.story_id = {story_id}) || {story_id})"
+    )
+
+
+def moved_since(revision: str) -> str:
+    """A subquery for the `old_id` that each `entry_id` had at `revision`, if it has moved since."""
+    return f"""(
+        SELECT DISTINCT ON (entry_id) entry_id, old_id
+        FROM story_merges m, unnest(entry_ids) AS entry_id
+        WHERE m.revision > {revision} ORDER BY entry_id, m.revision
+    )"""
+
+
+async def revision(db: Database) -> int:
+    """Names the stories as they stand. Each batch of the grouper raises it."""
+    return int(await db.by_key.value("SELECT revision FROM grouper"))
+
+
+async def sweep_merges(db: Database) -> None:
+    """Forget the former ids of stories that have no entry left, and can get none."""
+    await db.execute(
+        """
+        DELETE FROM story_merges m
+        WHERE NOT EXISTS (SELECT FROM entries e WHERE e.story_id = m.story_id)
+          AND NOT EXISTS (SELECT FROM open_stories WHERE id = m.story_id)
+        """
+    )

@@ -1,0 +1,1 @@
+"""Who may come in: passwords and sessions; and exporting and erasing a user."""

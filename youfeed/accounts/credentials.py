@@ -1,0 +1,196 @@
+"""Sessions, and why one is refused."""
+
+import hmac
+import secrets
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from youfeed.db.connector import Connection
+from youfeed.db.database import Database
+from youfeed.display import DAY, HOUR, printable
+from youfeed.errors import UsageError, YoufeedError
+from youfeed.reading.types import MAX_USER_LENGTH
+
+
+class Kind(StrEnum):
+    """What a session opens. It is of no use for another kind."""
+
+    READER = "reader"  # The personal page.
+    APP = "app"  # The Google Reader API.
+    OPERATOR = "operator"  # The dashboard.
+
+
+@dataclass(frozen=True)
+class Session:
+    kind: Kind
+    # Empty for the operator, who is no user.
+    user: str
+    # What the client shows with each request. Only its hash is stored.
+    token: str = field(repr=False)
+
+
+class WrongPassword(YoufeedError):
+    code = "wrong_password"
+
+    def __init__(self) -> None:
+        super().__init__("The name or the password is wrong: `youfeed password` makes a new one.")
+
+
+# Since a user's session was last used, and since the operator's began.
+LIFETIME = {Kind.READER: 90 * DAY, Kind.APP: 365 * DAY, Kind.OPERATOR: 12 * HOUR}
+# Of one user and kind. One more ends the least used.
+MOST_SESSIONS = 100
+
+# Easy to type on a phone: no capitals, and no two that look alike.
+_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
+
+
+def random_password() -> str:
+    """Four groups of five, which is 99 bits."""
+    return "-".join("".join(secrets.choice(_ALPHABET) for _ in range(5)) for _ in range(4))
+
+
+def random_token() -> str:
+    return secrets.token_hex(32)
+
+
+def hashed(secret: str, key: str = "") -> bytes:
+    """A slow hash protects passwords that people chose. Ours are too random to be searched for."""
+    return hmac.digest(key.encode(errors="replace"), secret.encode(errors="replace"), "sha256")
+
+
+async def add_session(connection: Connection, session: Session, token_hash: bytes) -> None:
+    # Some apps sign in at every start. Their tokens go before one that came back another hour.
+    await connection.execute(
+        """
+        WITH surplus AS (
+            DELETE FROM sign_in_sessions WHERE token_hash IN (
+                SELECT token_hash FROM sign_in_sessions
+                WHERE kind = $2 AND (user_id = $3 OR user_id IS NULL)
+                ORDER BY used_at > created_at DESC, used_at DESC OFFSET $5
+            )
+        )
+        INSERT INTO sign_in_sessions (token_hash, kind, user_id, expires_at)
+        VALUES ($1, $2, nullif($3, ''), now() + make_interval(secs => $4))
+        """,
+        token_hash,
+        session.kind,
+        session.user,
+        LIFETIME[session.kind],
+        MOST_SESSIONS - 1,
+    )
+
+
+async def use_session(db: Database, kind: Kind, token_hash: bytes) -> str | None:
+    """The session's user. A user's session is prolonged, with one write an hour at most."""
+    user: str | None = await db.value(
+        """
+        WITH prolonged AS (
+            UPDATE sign_in_sessions
+            SET used_at = now(), expires_at = now() + make_interval(secs => $3)
+            WHERE token_hash = $1 AND kind = $2 AND expires_at > now()
+              AND user_id IS NOT NULL AND used_at < now() - interval '1 hour'
+        )
+        SELECT coalesce(user_id, '') FROM sign_in_sessions
+        WHERE token_hash = $1 AND kind = $2 AND expires_at > now()
+        """,
+        token_hash,
+        kind,
+        LIFETIME[kind],
+    )
+    return user
+
+
+async def delete_session(db: Database, token_hash: bytes) -> None:
+    await db.execute("DELETE FROM sign_in_sessions WHERE token_hash = $1", token_hash)
+
+
+async def sweep(db: Database) -> None:
+    await db.execute("DELETE FROM sign_in_sessions WHERE expires_at < now()")
+
+
+async def replace_password(db: Database, user: str, password_hash: bytes) -> None:
+    async def write(connection: Connection) -> None:
+        await connection.execute(
+            """
+            INSERT INTO user_passwords (user_id, hash) VALUES ($1, $2)
+            ON CONFLICT (user_id) DO UPDATE SET hash = $2, created_at = now()
+            """,
+            user,
+            password_hash,
+        )
+        await connection.execute("DELETE FROM sign_in_sessions WHERE user_id = $1", user)
+
+    await db.transaction(write)
+
+
+async def lock_if_right(connection: Connection, user: str, password_hash: bytes) -> bool:
+    """Locked, so that no session opens on a password that is being replaced."""
+    sql = "SELECT true FROM user_passwords WHERE user_id = $1 AND hash = $2 FOR NO KEY UPDATE"
+    return bool(await connection.fetchval(sql, user, password_hash))
+
+
+async def erase(connection: Connection, user: str) -> None:
+    await connection.execute("DELETE FROM user_passwords WHERE user_id = $1", user)
+
+
+async def export(connection: Connection, user: str) -> dict[str, object]:
+    """That there are secrets, and never the secrets."""
+    made = await connection.fetchval(
+        "SELECT created_at FROM user_passwords WHERE user_id = $1", user
+    )
+    sessions = await connection.fetch(
+        "SELECT kind, created_at, used_at FROM sign_in_sessions WHERE user_id = $1 ORDER BY 2",
+        user,
+    )
+    return {"password_created_at": made, "sessions": [dict(row) for row in sessions]}
+
+
+async def new_password(db: Database, user: str) -> str:
+    """It cannot be read back, and it ends every session that the old one opened."""
+    if not _is_name(user):
+        raise UsageError(f"A user's name has 1 to {MAX_USER_LENGTH} printable characters.")
+    password = random_password()
+    await replace_password(db, user, hashed(password, user))
+    return password
+
+
+async def sign_in(db: Database, kind: Kind, user: str, password: str) -> Session:
+    """A reader's or an app's session. A wrong password locks and writes nothing."""
+    session = Session(kind, user, random_token())
+
+    async def open_session(connection: Connection) -> bool:
+        if is_right := await lock_if_right(connection, user, hashed(password.strip(), user)):
+            await add_session(connection, session, _token_hash(kind, session.token, ""))
+        return is_right
+
+    if not (_is_name(user) and await db.transaction(open_session)):
+        raise WrongPassword
+    return session
+
+
+async def sign_in_operator(db: Database, given: str, api_token: str) -> Session:
+    if not hmac.compare_digest(hashed(given.strip()), hashed(api_token)):
+        raise WrongPassword
+    session = Session(Kind.OPERATOR, "", random_token())
+    token_hash = _token_hash(session.kind, session.token, api_token)
+    await db.run(lambda connection: add_session(connection, session, token_hash))
+    return session
+
+
+async def find_session(db: Database, kind: Kind, token: str, api_token: str = "") -> Session | None:
+    user = await use_session(db, kind, _token_hash(kind, token, api_token))
+    return None if user is None else Session(kind, user, token)
+
+
+async def sign_out(db: Database, session: Session, api_token: str = "") -> None:
+    await delete_session(db, _token_hash(session.kind, session.token, api_token))
+
+
+def _is_name(user: str) -> bool:
+    return 0 < len(user) <= MAX_USER_LENGTH and printable(user) == user
+
+
+def _token_hash(kind: Kind, token: str, api_token: str) -> bytes:
+    """The operator's is keyed with the API token, so that no session outlives that token."""
+    return hashed(token, api_token if kind is Kind.OPERATOR else "")

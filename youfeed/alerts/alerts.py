@@ -1,0 +1,126 @@
+"""Adding, moving and removing a user's alerts."""
+
+import json
+from collections.abc import Callable, Collection
+from typing import Any
+
+from youfeed.alerts.types import MAX_ALERTS, Alert, Key
+from youfeed.db.connector import Connection
+from youfeed.db.database import Database, Pool
+from youfeed.entries import changes
+from youfeed.entries.search import Search, check_kept, parse
+from youfeed.errors import NotFound, OverLimit, UsageError
+from youfeed.reading import folders, subscriptions
+
+
+async def add_alert(db: Database, user: str, q: str, folder: str | None = None) -> Alert:
+    """It fires for entries stored from now on. The folder need not have a feed yet."""
+    q = " ".join(q.split())
+    check_kept(q)
+    if folder is not None:
+        folder = folders.SEPARATOR.join(folders.path(folder))
+    search = parse(q)
+    if not search.alternatives:
+        raise UsageError(
+            "This alert could never fire: give it a word to look for, or put its words in quotes."
+        )
+    return await add(db, user, q, folder, keys_of(search))
+
+
+async def rename_folder(db: Database, user: str, folder: str, new_name: str) -> int:
+    """As `users.rename_folder`, and the folder's alerts go with it."""
+    return await subscriptions.rename_folder(db, user, folder, new_name, refile)
+
+
+async def remove_alert(db: Database, user: str, alert_id: int) -> None:
+    """With what it has fired that is not delivered yet."""
+    if not await remove(db, user, alert_id):
+        raise NotFound(f"The user has no alert {alert_id}.")
+
+
+async def add(db: Database, user: str, q: str, folder: str | None, keys: Collection[Key]) -> Alert:
+    async def insert(connection: Connection) -> Alert:
+        await subscriptions.lock_user(connection, user)
+        if len(await list_alerts(connection, user)) >= MAX_ALERTS:
+            raise OverLimit(
+                "too_many_alerts", f"A user may have at most {MAX_ALERTS} alerts: remove one first."
+            )
+        alert_id = await connection.fetchval(
+            f"""
+            WITH added AS (
+                INSERT INTO alerts (user_id, q, folder, made_in)
+                VALUES ($1, $2, $3, {changes.NEXT_ID}) RETURNING id
+            )
+            INSERT INTO alert_keys
+            SELECT id, $1, key.* FROM added, unnest($4::text[], $5::text[]) AS key
+            RETURNING alert_id
+            """,
+            *(user, q, folder, *zip(*keys, strict=True)),
+        )
+        return Alert(alert_id, q, folder)
+
+    return await db.transaction(insert)
+
+
+async def list_alerts(db: Pool | Connection, user: str) -> list[Alert]:
+    """Oldest first."""
+    rows = await db.fetch("SELECT id, q, folder FROM alerts WHERE user_id = $1 ORDER BY id", user)
+    return [Alert(*row) for row in rows]
+
+
+async def remove(db: Database, user: str, alert_id: int) -> bool:
+    sql = "DELETE FROM alerts WHERE user_id = $1 AND id = $2"
+    return bool(await db.execute(sql, user, alert_id))
+
+
+async def refile(connection: Connection, user: str, renamed: Callable[[str], str]) -> None:
+    """In the transaction that renames one of the user's folders."""
+    for alert in await list_alerts(connection, user):
+        if alert.folder and (folder := renamed(alert.folder)) != alert.folder:
+            sql = "UPDATE alerts SET folder = $2 WHERE id = $1"
+            await connection.execute(sql, alert.id, folder)
+
+
+async def export(connection: Connection, user: str) -> dict[str, Any]:
+    """All that this feature holds about the user, as plain values."""
+    fired = await connection.fetch(
+        """
+        SELECT alert_id, entry_id, fired_at FROM alerts JOIN firings ON alert_id = id
+        WHERE user_id = $1 ORDER BY fired_at, entry_id, alert_id
+        """,
+        user,
+    )
+    waiting = await connection.fetch(
+        """
+        SELECT DISTINCT ON (since, entry_id, alert_id) body FROM outbox
+        WHERE user_id = $1 ORDER BY since, entry_id, alert_id
+        """,
+        user,
+    )
+    return {
+        "alerts": await list_alerts(connection, user),
+        "fired_alerts": [dict(row.items()) for row in fired],
+        "undelivered_alerts": [json.loads(row[0])["data"] for row in waiting],
+    }
+
+
+async def erase(connection: Connection, user: str) -> None:
+    """In the caller's transaction. What the alerts fired goes with them, delivered or not."""
+    await connection.execute("DELETE FROM alerts WHERE user_id = $1", user)
+
+
+# Every entry is taken to have this stem. It lists queries that require none, such as `-calcio`.
+ANY_STEM = ""
+
+
+def keys_of(search: Search) -> set[Key]:
+    """For each alternative its two longest stems, which are likely to be its rarest.
+
+    An alert is listed only once under a stem, however many of its alternatives share that.
+    """
+    keys: dict[str, str] = {}
+    for alternative in search.alternatives:
+        longest = sorted(set(alternative.stems), key=lambda stem: (-len(stem), stem))
+        stem, other, *_ = *longest, ANY_STEM, ANY_STEM
+        keys[stem] = other if keys.get(stem, other) == other else ANY_STEM
+    return {Key(*key) for key in keys.items()}

@@ -1,1 +1,0 @@
-"""Pure rules: no I/O, and the time and randomness are passed in."""

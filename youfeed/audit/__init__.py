@@ -1,1 +1,0 @@
-"""`check` and `robots`: one-off looks at a site, for its webmaster or our operator."""

@@ -1,0 +1,406 @@
+"""Which of a document's items are entries that we have already."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from difflib import SequenceMatcher
+from functools import cache
+from typing import NamedTuple
+
+from youfeed.entries.entry import UNCONFIRMED
+from youfeed.hashing import digest
+from youfeed.parsing.links import comparable, page_key
+from youfeed.parsing.types import Entry
+
+
+class Keys(NamedTuple):
+    """Hashes of all that may identify an entry. They are stored, so their recipe must hold."""
+
+    guid_key: int | None
+    link_key: int | None
+    title_key: int | None
+    text_key: int | None
+    dated_at: datetime | None
+
+
+class Fresh(NamedTuple):
+    """An item of the document whose fingerprint we have not stored."""
+
+    fingerprint: int
+    entry: Entry
+    keys: Keys
+    content_key: int
+    part: int | None = None
+    # Of the categories and enclosures; 0 without any.
+    details_key: int = 0
+    page_key: int | None = None
+
+    @classmethod
+    def of(cls, fingerprint: int, entry: Entry, part: int | None = None) -> "Fresh":
+        keys = Keys(
+            digest(f"guid {comparable(entry.guid)}") if entry.guid else None,
+            digest(comparable(entry.url)) if entry.url else None,
+            digest(entry.title) if entry.title else None,
+            digest(entry.summary) if entry.summary else None,
+            entry.published_at,
+        )
+        shown = (entry.url, entry.title, entry.summary, entry.author, entry.image_url)
+        content_key = digest("\n".join([s or "" for s in shown]))
+        details = [*sorted(entry.categories), *(f"{u} {t} {n}" for u, t, n in entry.enclosures)]
+        details_key = digest("\n".join(details)) if details else 0
+        return cls(fingerprint, entry, keys, content_key, part, details_key, page_key(entry.url))
+
+
+class Stored(NamedTuple):
+    id: int
+    fingerprint: int
+    keys: Keys
+    content_key: int
+    published_at: datetime
+    first_seen_at: datetime
+    is_listed: bool
+    part: int | None = None
+    details_key: int = 0
+    # Read only for the few entries whose keys leave a doubt.
+    url: str | None = None
+    summary: str | None = None
+
+
+_SLUG_LIKENESS = 0.85
+_SLUG_LENGTH = 200
+_CUT_END = 60
+
+
+def same_page(link: str, other: str) -> bool:
+    """On whatever host: sites answer as "www.", "m." or a mirror by turns."""
+    return bool(page := _page(link)) and page == _page(other)
+
+
+def similar_slug(link: str, other: str) -> bool:
+    """As after a typing error is corrected. Another number is another article."""
+    first, second = (_page(each).rpartition("/")[2][:_SLUG_LENGTH] for each in (link, other))
+    return (
+        bool(first and second)
+        and re.findall(r"\d+", _page(link)) == re.findall(r"\d+", _page(other))
+        and SequenceMatcher(None, first, second, autojunk=False).ratio() >= _SLUG_LIKENESS
+    )
+
+
+def same_text(excerpt: str | None, stored: str | None) -> bool:
+    """One holds the other, as when the stored one has a footer or a caption, or another length."""
+    if not excerpt or not stored:
+        return False
+    new, old = excerpt.removesuffix("…"), stored.removesuffix("…")
+    return new in old or old in new or (old != stored and old[-_CUT_END:] in new)
+
+
+def _page(link: str) -> str:
+    return comparable(link).partition("/")[2]
+
+
+KeyOf = Callable[[Keys], Hashable]
+Test = Callable[[Fresh, Stored], object]
+
+_TELLING_SUMMARY = 40
+# The next day's issue of a column, with room for an early one.
+_NEXT_ISSUE = timedelta(hours=20)
+# How far a date that is only the time of the fetch moves between polls.
+_DRIFT = timedelta(hours=3)
+
+
+class Matcher:
+    """What it cannot pair is left in `fresh` and `stored`."""
+
+    def __init__(
+        self,
+        fresh: Sequence[Fresh],
+        unchanged: Sequence[Stored],
+        others: Sequence[Stored],
+        ambiguous: set[int],
+        is_covered: Callable[[Stored], bool],
+    ) -> None:
+        self.fresh = {item.fingerprint: item for item in fresh}
+        # Of two entries with one key, the listed one and then the newer one wins.
+        self.stored = {e.id: e for e in sorted(others, key=lambda e: (e.is_listed, e.id))}
+        self.pairs: list[tuple[Fresh, Stored]] = []
+        self._document = [entry.keys for entry in unchanged] + [item.keys for item in fresh]
+        self._last_document = [e.keys for e in (*unchanged, *others) if e.is_listed]
+        self._ambiguous = ambiguous
+        self._is_covered = is_covered
+
+    def match_all(self) -> None:
+        self._match_by_name()
+        self._match_nameless()
+        self._match_renamed()
+        self._match_retitled()
+
+    def has_just_left(self, entry: Stored) -> bool:
+        return entry.is_listed and self._is_covered(entry)
+
+    def _match_by_name(self) -> None:
+        # First, because feeds that number their items by position hand a guid to another entry.
+        self._match(
+            lambda k: self._link(k) and k.title_key and (k.link_key, k.title_key),
+            lambda item, entry: not self._is_next_article(item, entry, guids_hold=True),
+        )
+        guids_hold = all(item.keys.guid_key == entry.keys.guid_key for item, entry in self.pairs)
+        self._match(self._guid)
+        self._match(
+            self._link,
+            lambda item, entry: not self._is_next_article(item, entry, guids_hold=guids_hold),
+        )
+
+    def _is_next_article(self, item: Fresh, entry: Stored, *, guids_hold: bool) -> bool:
+        """A column may keep one address for good, and an edit keeps its address too."""
+        new, old = item.keys, entry.keys
+        gap = _gap(new, old)
+        if gap == timedelta(0) or (self._guid(new) and new.guid_key == old.guid_key):
+            return False
+        signs = (
+            guids_hold and self._guid(new) and self._guid(old),
+            new.title_key != old.title_key,
+            _texts_differ(item, entry),
+            gap and gap >= _NEXT_ISSUE,
+        )
+        return sum(map(bool, signs)) >= 3
+
+    def _match_nameless(self) -> None:
+        """With no guid or link to go by, two of title, date and text must agree."""
+
+        def lacks_a_name(item: Fresh, entry: Stored) -> bool:
+            return not all(self._guid(keys) or self._link(keys) for keys in (item.keys, entry.keys))
+
+        self._match(lambda k: k.title_key and k[1:], lacks_a_name)
+        self._match(lambda k: k.title_key and (k.link_key, k.title_key, k.dated_at), lacks_a_name)
+        self._match(lambda k: k.title_key and k[1:4], lacks_a_name, listed=True)
+        self._match(lambda k: k.text_key and k.dated_at and (k.link_key, *k[3:]), lacks_a_name)
+
+    def _match_renamed(self) -> None:
+        """The same title under a new guid and link: a token, another host, a corrected slug."""
+        if not self.fresh or not self.stored:
+            return
+        gone = {entry.keys.title_key for entry in self.stored.values() if self.has_just_left(entry)}
+        returned = len(gone & {item.keys.title_key for item in self.fresh.values()})
+        # When most of a document comes back under new names, its names mean nothing.
+        names_rotate = returned > 1 and 2 * returned > len(self._last_document)
+
+        def is_same_on_that_date(item: Fresh, entry: Stored) -> bool:
+            if _texts_agree(item, entry):
+                return True
+            is_near = self._links_are(similar_slug, item, entry)
+            if self.has_just_left(entry):
+                is_timed = _has_a_time(item.keys.dated_at) and not _texts_differ(item, entry)
+                return is_near or is_timed or names_rotate or _have_no_link(item, entry)
+            return is_near and not _texts_differ(item, entry)
+
+        def is_same_with_no_fixed_date(item: Fresh, entry: Stored) -> bool:
+            gap = _gap(item.keys, entry.keys)
+            if (
+                not self.has_just_left(entry)
+                or _texts_differ(item, entry)
+                or (gap and gap > _DRIFT)
+            ):
+                return False
+            if names_rotate or self._links_are(same_page, item, entry):
+                return True
+            signs = (_texts_agree(item, entry), _have_no_link(item, entry), gap is None)
+            return sum(signs) >= 2
+
+        self._match_unique(lambda k: k.title_key and k.dated_at and k[2:], is_same_on_that_date)
+        self._match_unique(
+            lambda k: k.title_key and k.dated_at and (k.title_key, k.dated_at), is_same_on_that_date
+        )
+        self._match_unique(lambda k: k.title_key and k[2:4], is_same_with_no_fixed_date)
+        self._match_unique(lambda k: k.title_key, is_same_with_no_fixed_date)
+
+    def _match_retitled(self) -> None:
+        """A corrected title may bring a new slug, and with it a new guid."""
+        if not self.fresh or not self.stored:
+            return
+        has_own_date = self._is_unique_by(lambda k: k.dated_at)
+        has_own_text = self._is_unique_by(lambda k: k.text_key)
+
+        def is_same(item: Fresh, entry: Stored) -> bool:
+            if not _texts_agree(item, entry):
+                return self._links_are(same_page, item, entry) and not _texts_differ(item, entry)
+            # A feed may give all its items one date and one text, which one item cannot show.
+            is_telling = (
+                len(self._document) > 1
+                and len(item.entry.summary or "") >= _TELLING_SUMMARY
+                and has_own_date(item)
+                and has_own_text(item)
+            )
+            is_nameless = item.keys[:2] == entry.keys[:2] == (None, None)
+            return is_telling or is_nameless or self._links_are(similar_slug, item, entry)
+
+        self._match_unique(lambda k: k.text_key and k.dated_at and k[3:], is_same, listed=True)
+        self._match_unique(lambda k: k.dated_at, is_same, listed=True)
+
+    def _match_unique(self, key_of: KeyOf, is_same: Test, *, listed: bool = False) -> None:
+        """By a key that no two items share, in this document or in the last."""
+        is_unique = self._is_unique_by(key_of)
+        self._match(
+            key_of, lambda item, entry: is_unique(item) and is_same(item, entry), listed=listed
+        )
+
+    def _is_unique_by(self, key_of: KeyOf) -> Callable[[Fresh], bool]:
+        @cache  # Counted on demand, as most new items have no key in common with any entry.
+        def counts() -> Counter[Hashable]:
+            return Counter(map(key_of, self._document)) | Counter(map(key_of, self._last_document))
+
+        return lambda item: counts()[key_of(item.keys)] == 1
+
+    def _match(self, key_of: KeyOf, is_same: Test | None = None, *, listed: bool = False) -> None:
+        if not self.fresh or not self.stored:
+            return
+        entries = {key_of(e.keys): e for e in self.stored.values() if e.is_listed or not listed}
+        for item in list(self.fresh.values()):
+            key = key_of(item.keys)
+            if key and key in entries and (is_same is None or is_same(item, entries[key])):
+                entry = entries.pop(key)
+                self.pairs.append((self.fresh.pop(item.fingerprint), self.stored.pop(entry.id)))
+
+    def _links_are(self, alike: Callable[[str, str], bool], item: Fresh, entry: Stored) -> bool:
+        url = item.entry.url
+        return bool(url and entry.url and self._link(item.keys) and alike(url, entry.url))
+
+    def _guid(self, keys: Keys) -> int | None:
+        return None if keys.guid_key in self._ambiguous else keys.guid_key
+
+    def _link(self, keys: Keys) -> int | None:
+        return None if keys.link_key in self._ambiguous else keys.link_key
+
+
+def _texts_agree(item: Fresh, entry: Stored) -> bool:
+    is_equal = item.keys.text_key is not None and item.keys.text_key == entry.keys.text_key
+    return is_equal or same_text(item.entry.summary, entry.summary)
+
+
+def _texts_differ(item: Fresh, entry: Stored) -> bool:
+    return bool(item.keys.text_key and entry.keys.text_key) and not _texts_agree(item, entry)
+
+
+def _have_no_link(item: Fresh, entry: Stored) -> bool:
+    return item.keys.link_key is None and entry.keys.link_key is None
+
+
+def _gap(new: Keys, old: Keys) -> timedelta | None:
+    return abs(new.dated_at - old.dated_at) if new.dated_at and old.dated_at else None
+
+
+def _has_a_time(date: datetime | None) -> bool:
+    """A date that is only a day is stored as its midnight, in Rome or in UTC."""
+    return date is not None and bool(date.minute or date.second or date.hour not in (22, 23, 0))
+
+
+__all__ = ["Changes", "Fresh", "Keys", "Stored", "Update", "doubtful", "reconcile"]
+
+# Repeated guids and links that a feed remembers once they have left its document.
+_AMBIGUOUS_KEPT = 200
+
+
+class Update(NamedTuple):
+    id: int
+    fresh: Fresh
+    published_at: datetime
+    # False when only keys change, which readers need not hear of.
+    is_visible: bool
+
+
+@dataclass(slots=True)
+class Changes:
+    new: list[Fresh] = field(default_factory=list)
+    updates: list[Update] = field(default_factory=list)
+    departed: list[int] = field(default_factory=list)
+    ambiguous: list[int] = field(default_factory=list)
+    # Whether the feed had more new items than it may store.
+    has_left_out: bool = False
+
+
+def reconcile(
+    fresh: Sequence[Fresh],
+    unchanged: Sequence[Stored],
+    others: Sequence[Stored],
+    ambiguous: Sequence[int],
+    is_covered: Callable[[Stored], bool] = lambda _: True,
+) -> Changes:
+    """Match `fresh` items to `others`, the stored entries that no fingerprint accounted for.
+
+    `is_covered` tells whether the document would list an entry if the feed still had it.
+    """
+    fresh = _without_doubles(fresh, [entry.keys for entry in unchanged])
+    document = [entry.keys for entry in unchanged] + [item.keys for item in fresh]
+    counts = Counter(key for keys in document for key in keys[:2] if key is not None)
+    repeated = [key for key, times in counts.items() if times > 1]
+    past = [key for key in ambiguous if counts[key] < 2]
+    changes = Changes(ambiguous=past[-_AMBIGUOUS_KEPT:] + repeated)
+
+    if not others:
+        changes.new = fresh
+        return changes
+
+    matcher = Matcher(fresh, unchanged, others, {*ambiguous, *repeated}, is_covered)
+    matcher.match_all()
+    changes.new = list(matcher.fresh.values())
+    changes.updates = [u for item, entry in matcher.pairs if (u := _update(item, entry))]
+    changes.departed = [e.id for e in matcher.stored.values() if matcher.has_just_left(e)]
+    # A link that has led to two articles stands for neither, or reading one would mark both.
+    left = (entry for entry in matcher.stored.values() if entry.fingerprint != UNCONFIRMED)
+    old_links = {entry.keys.link_key for entry in left} - {*changes.ambiguous}
+    new_links = {item.keys.link_key for item in changes.new}
+    changes.ambiguous += filter(None, old_links & new_links)
+    return changes
+
+
+def doubtful(fresh: Sequence[Fresh], others: Iterable[Stored]) -> list[int]:
+    """The ids of the entries that `reconcile` may need the link and excerpt of."""
+    names = {item.keys[:2] for item in fresh if item.keys.guid_key}
+    contents = {item.keys[1:4] for item in fresh}
+    clues = {clue for item in fresh for clue in _clues(item.keys)}
+    return [
+        entry.id
+        for entry in others
+        if entry.keys[:2] not in names
+        and entry.keys[1:4] not in contents
+        and not clues.isdisjoint(_clues(entry.keys, is_listed=entry.is_listed))
+    ]
+
+
+def _clues(keys: Keys, *, is_listed: bool = True) -> Iterable[Hashable]:
+    weak = (keys.title_key, keys.dated_at) if is_listed else ()
+    return filter(None, (keys.link_key, (keys.title_key, keys.dated_at), *weak))
+
+
+def _without_doubles(fresh: Iterable[Fresh], listed: Iterable[Keys]) -> list[Fresh]:
+    """An item listed twice is one entry, and does not make its guid or link ambiguous."""
+
+    def signatures(keys: Keys) -> set[Hashable]:
+        by_content = keys[1:]
+        by_guid = (keys.guid_key, keys.link_key, keys.title_key, keys.dated_at, "guid")
+        if not keys.guid_key:
+            return {by_content}
+        return {by_guid, by_content} if keys.link_key and keys.dated_at else {by_guid}
+
+    seen = {signature for keys in listed for signature in signatures(keys)}
+    kept = []
+    for item in fresh:
+        if seen.isdisjoint(own := signatures(item.keys)):
+            kept.append(item)
+        seen |= own
+    return kept
+
+
+def _update(item: Fresh, entry: Stored) -> Update | None:
+    # A corrected date counts. One bumped past our first sight would only shuffle timelines.
+    date = item.keys.dated_at
+    is_unconfirmed = entry.fingerprint == UNCONFIRMED
+    known_date = entry.first_seen_at if is_unconfirmed else entry.published_at
+    published_at = date if date and date <= entry.first_seen_at else known_date
+    is_edited = (item.content_key, item.details_key) != (entry.content_key, entry.details_key)
+    is_visible = is_edited or published_at != entry.published_at
+    is_as_stored = (item.keys, item.part) == (entry.keys, entry.part)
+    if is_visible or not is_as_stored or not entry.is_listed or is_unconfirmed:
+        return Update(entry.id, item, published_at, is_visible)
+    return None

@@ -1,0 +1,185 @@
+"""The query language of searches, mutes and alerts.
+
+A query asks two things of an entry's `Wording`: whether it has a stem, and whether its text has a
+phrase. PostgreSQL and Python answer alike, at one look-up or one scan for each.
+"""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from youfeed.db.database import Arguments
+from youfeed.display import printable
+from youfeed.errors import OverLimit, UsageError
+from youfeed.words import STOP_WORDS, fold, search_words, stem
+
+MAX_LENGTH = 500
+# Of a query that is kept and run again and again.
+MAX_WORDS = 64
+
+# A phrase that is never closed runs to the end. Phones type curly quotes.
+_TOKEN = re.compile(r'((?<!\S)-)?(?:["“”„«]([^"“”»]*)["“”»]?|([^\s"“”„«]+))')
+# The letter of an elided article, as in "L'Aquila", is no word typed in capitals.
+_ELIDED = re.compile(r"\b\w['’](?=\w)")
+_IN_CAPITALS = re.compile(r"[A-ZÀ-Ü](?<!\w.)[A-ZÀ-Ü]*\b")
+# From this many words on, a query without a small letter is taken for a stuck Caps Lock.
+_SHOUTING = 3
+
+
+class Wording(NamedTuple):
+    """An entry's title and excerpt as queries see them: the columns `words` and `wording`."""
+
+    # A stop word has none, but in capitals it is a name, as "AI" is, and stands for itself.
+    stems: frozenset[str]
+    # The folded words, each between spaces. No phrase runs from the title into the excerpt.
+    text: str
+
+    @classmethod
+    def of(cls, title: str | None, summary: str | None) -> "Wording":
+        first, second = search_words(title or ""), search_words(summary or "")
+        stems = _stems(first + second) + _stop_words_in_capitals(f"{title or ''} {summary or ''}")
+        return cls(frozenset(stems), _spaced([*first, "|", *second]))
+
+
+class Alternative(NamedTuple):
+    """What stands between two ORs. All of it must hold."""
+
+    # With those of the phrases, as only stems have an index.
+    stems: tuple[str, ...]
+    phrases: tuple[str, ...]
+    # For each excluded word its stems, of which "covid-19" has two.
+    not_stems: tuple[tuple[str, ...], ...]
+    not_phrases: tuple[str, ...]
+
+    @property
+    def tsquery(self) -> str:
+        """All but the phrases. Stems have only letters and digits, so no entry lacks `!'-'`."""
+
+        def all_of(stems: Iterable[str]) -> str:
+            return " & ".join(f"'{one}'" for one in stems)
+
+        parts = [all_of(self.stems), *(f"!({all_of(stems)})" for stems in self.not_stems)]
+        return " & ".join(filter(None, parts)) or "!'-'"
+
+
+@dataclass(frozen=True)
+class Search:
+    """Matches where any alternative holds; so with none, it matches nothing."""
+
+    alternatives: tuple[Alternative, ...]
+
+    def matches(self, wording: Wording) -> bool:
+        has_all, says = wording.stems.issuperset, wording.text.__contains__
+        return any(
+            has_all(stems)
+            and all(map(says, phrases))
+            and not any(map(has_all, not_stems))
+            and not any(map(says, not_phrases))
+            for stems, phrases, not_stems, not_phrases in self.alternatives
+        )
+
+    @cached_property
+    def tsqueries(self) -> list[str]:
+        """An entry that matches has one of them. Without phrases, that is all it takes."""
+        return sorted({one.tsquery for one in self.alternatives})
+
+    @cached_property
+    def with_phrases(self) -> str | None:
+        """The alternatives as JSON, with patterns for LIKE. None if none has a phrase."""
+        if not any(one.phrases or one.not_phrases for one in self.alternatives):
+            return None
+        return json.dumps(
+            [
+                {
+                    "stems": one.tsquery,
+                    "phrases": [f"%{phrase}%" for phrase in one.phrases],
+                    "not_phrases": [f"%{phrase}%" for phrase in one.not_phrases],
+                }
+                for one in self.alternatives
+            ]
+        )
+
+
+@lru_cache(maxsize=8192)
+def parse(text: str) -> Search:
+    """Any text that is not too long is a query. OR binds less tightly than a space."""
+    if len(text) > MAX_LENGTH:
+        raise OverLimit("query_too_long", f"A query may have at most {MAX_LENGTH} characters.")
+    is_shouted = text.isupper() and any(len(run.split()) >= _SHOUTING for run in text.split(" OR "))
+    tokens = _TOKEN.findall(printable(" ".join(text.split())))
+    alternatives = [nothing := Alternative((), (), (), ())]
+    for place, (minus, phrase, bare) in enumerate(tokens):
+        if _is_or(tokens, place):
+            alternatives.append(nothing)
+        elif words := search_words(phrase or bare):
+            names = [] if is_shouted else _stop_words_in_capitals(_ELIDED.sub(" ", bare))
+            if place == 0 and len(tokens) > 1 and not minus:  # It may only begin a sentence.
+                names = [name for name in names if len(name) > 1]
+            stems, phrases, not_stems, not_phrases = alternatives.pop()
+            found = (*_stems(words), *names)
+            if not minus:
+                stems += found
+                phrases += (_spaced(words),) if phrase else ()
+            elif phrase:
+                not_phrases += (_spaced(words),)
+            elif found:
+                not_stems += (found,)
+            alternatives.append(Alternative(stems, phrases, not_stems, not_phrases))
+    return Search(tuple(filter(any, alternatives)))
+
+
+@lru_cache(maxsize=256)
+def any_of(*queries: str) -> Search:
+    """As a user's mutes are."""
+    return Search(tuple(dict.fromkeys(one for q in queries for one in parse(q).alternatives)))
+
+
+def check_kept(text: str) -> None:
+    """Raises unless the text may be kept as a mute or an alert."""
+    parse(text)
+    tokens = _TOKEN.findall(text)
+    typed = (phrase or bare for n, (_, phrase, bare) in enumerate(tokens) if not _is_or(tokens, n))
+    if len(search_words(" ".join(typed))) > MAX_WORDS:
+        raise OverLimit("query_too_long", f"A mute or an alert may have at most {MAX_WORDS} words.")
+    if printable(text) != text:
+        raise UsageError("A mute or an alert cannot hold control characters.")
+
+
+def _is_or(tokens: list[tuple[str, str, str]], place: int) -> bool:
+    return tokens[place] == ("", "", "OR") and 0 < place < len(tokens) - 1
+
+
+def _stems(words: Iterable[str]) -> list[str]:
+    return [stem(word) for word in words if word not in STOP_WORDS]
+
+
+def _stop_words_in_capitals(text: str) -> list[str]:
+    return [word for word in _IN_CAPITALS.findall(text) if fold(word) in STOP_WORDS]
+
+
+def _spaced(words: Iterable[str]) -> str:
+    return f" {' '.join(words)} "
+
+
+# Of `entries e`.
+STEMS = "tsvector_to_array(e.words)"
+
+
+def matches(search: Search, arguments: Arguments, entry: str = "e") -> str:
+    """SQL for whether the row `entry` matches, in a form that the index of words serves.
+
+    The query is all in the arguments, so a long one costs no more to plan than a short one.
+    """
+    # The index is quicker at several queries than at one that joins them with "|".
+    has_stems = f"{entry}.words @@ ANY({arguments.bind(search.tsqueries, 'tsquery[]')})"
+    if not search.with_phrases:
+        return f"({has_stems})"
+    return f"""({has_stems} AND EXISTS (
+        SELECT FROM jsonb_to_recordset({arguments.bind(search.with_phrases, "text")}::jsonb)
+            AS wanted (stems tsquery, phrases text[], not_phrases text[])
+        WHERE {entry}.words @@ stems AND {entry}.wording LIKE ALL(phrases)
+          AND {entry}.wording NOT LIKE ALL(not_phrases)
+    ) IS TRUE)"""

@@ -1,0 +1,143 @@
+"""Where a site's feed may be, and which of several is its main one."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime
+from urllib.parse import parse_qsl, urlsplit
+
+from youfeed.display import FOREVER
+from youfeed.errors import REFUSALS, Cause
+from youfeed.feeds.types import Feed
+from youfeed.fetch.failures import INTERRUPTIONS, REMEMBERED, PastFailure
+from youfeed.parsing.pages import Link
+from youfeed.urls import Url
+
+MAX_REQUESTS = 20
+MAX_GUESSES = 8
+
+# The gate decides these anew each time, without a request for the feed.
+_ASKED_NOTHING = {
+    *INTERRUPTIONS,
+    *(Cause.DISALLOWED, Cause.ROBOTS_UNAVAILABLE, Cause.DNS, Cause.ADDRESS),
+}
+
+_USUAL_PATHS = (
+    *("/feed/", "/feed.xml", "/rss.xml", "/rss", "/atom.xml", "/index.xml", "/feed.json"),
+    "/?feed=rss2",
+)
+
+_COMMENTS = re.compile(r"\bcomment(?:s|i|aires|arios)?\b|kommentare|reacties")
+_OF_REPLIES = re.compile(r"comm?ent|komment|reactie", re.IGNORECASE)
+_PAGINATION = re.compile(r"/(?:page|pagina)/[0-9]+/?$|/(?:index|default|home)\.\w+$")
+_SECTION = re.compile(
+    r"/(?:categor\w+|tags?|authors?|autore|sezion\w|argoment\w|topics?|podcasts?)/"
+)
+_MAIN = re.compile(
+    r"\b(?:home ?page|home|prima ?pagina|primo ?piano|top ?news|tutte le notizie|tutti gli articoli"
+    r"|ultime notizie|ultim.?ora|all (?:news|posts|stories)|main|principale|front ?page|latest)\b"
+)
+_PLAIN_WORDS = frozenset("feed feeds rss rss2 atom xml json index php default posts sito".split())
+
+
+def by_platform(url: Url) -> Url | None:
+    """The feed of a Medium, Substack or Mastodon address, which need not be looked for."""
+    first, _, rest = url.path.strip("/").partition("/")
+    if first == "feed" or url.path.endswith((".rss", ".xml", ".atom")):
+        return None
+    if url.host in ("medium.com", "www.medium.com"):
+        name = f"tag/{rest.partition('/')[0]}" if first == "tag" else first
+        return replace(url, target=f"/feed/{name}") if name else None
+    if url.host.endswith((".medium.com", ".substack.com")) and not url.host.startswith("www."):
+        return replace(url, target="/feed")
+    if url.host == "substack.com" and re.fullmatch(r"@[a-z0-9]{1,60}", first):
+        return replace(url, host=f"{first[1:]}.substack.com", target="/feed")
+    if re.fullmatch(r"@\w+", first) and re.fullmatch(r"\d*", rest):
+        return replace(url, target=f"/{first}.rss")
+    return None
+
+
+def is_left_alone(feed: Feed, now: datetime) -> bool:
+    """Whether it is stopped, or resting after a refusal."""
+    poll = feed.poll
+    return poll.due_at is None or (poll.health.cause in REFUSALS and poll.due_at > now)
+
+
+def needs_no_request(feed: Feed, now: datetime, *, fresh: bool) -> bool:
+    """Whether a known feed is taken as it is. Unfollowing it does not make it due."""
+    poll = feed.poll
+    if poll.due_at is None or is_left_alone(feed, now):
+        return True
+    return bool(poll.last_success_at and (feed.followers or (poll.due_at > now and not fresh)))
+
+
+def standing_failure(feed: Feed, now: datetime) -> PastFailure | None:
+    """Why a feed's last poll failed, until its next. An imported page is no feed, and has none."""
+    poll, cause = feed.poll, feed.poll.health.cause
+    is_a_page = cause is Cause.NOT_A_FEED and not poll.last_success_at
+    if not cause or not poll.last_polled_at or is_a_page:
+        return None
+    if cause in _ASKED_NOTHING and poll.due_at:
+        return None
+    until = max(poll.due_at or FOREVER, poll.last_polled_at + REMEMBERED)
+    return PastFailure(cause, poll.last_status, poll.last_polled_at, until) if until > now else None
+
+
+def site_of(url: Url) -> str:
+    """What all the spellings of a site have in common."""
+    return url.authority.removeprefix("www.")
+
+
+def guesses(site: Url) -> list[Url]:
+    paths = list(_USUAL_PATHS)
+    if folder := re.fullmatch(r"(/[\w~-]+)/?", site.path):  # A blog in a folder of its own.
+        paths[2:2] = [f"{folder[1]}/feed/", f"{folder[1]}/feed.xml"]
+    return [replace(site, target=path) for path in paths]
+
+
+def is_for_comments(url: str, title: str | None) -> bool:
+    address = url.split("/", 3)[-1].lower()
+    titled = re.search(
+        r"^(?:comments (?:for|on)|commenti (?:per|a|su))\b|comments feed|feed dei commenti"
+        r"|^comment[si]$",
+        (title or "").lower(),
+    )
+    # A newspaper's opinion pages may well be a category named "commenti".
+    return bool(titled or (_COMMENTS.search(address) and not _SECTION.search(f"/{address}")))
+
+
+def best_first(links: Iterable[Link], site: Url) -> list[Link]:
+    """A section's page leads to that section's feed. Between equals the page's own order stands."""
+    names = {label for label in site.host.split(".")[:-1] if len(label) > 3}
+    home = site.host.removeprefix("www.")
+
+    def rank(link: Link) -> tuple[bool, bool, bool, bool, int]:
+        host, _, path = link.url.lower().partition("//")[2].partition("/")
+        words = re.findall(r"[a-z]+", path)
+        own_words = [w for w in words if w not in _PLAIN_WORDS and not w.startswith(tuple(names))]
+        is_main = not own_words or _MAIN.search(f"{link.label.lower()} {' '.join(own_words)}")
+        is_elsewhere = not host.partition(":")[0].endswith(home) and not link.announces_a_feed
+        return (
+            is_for_comments(link.url, link.label),
+            is_elsewhere,
+            not _is_of_section(link, site),
+            bool(_SECTION.search(f"/{path}")),
+            0 if is_main else 1,
+        )
+
+    return sorted(links, key=rank)
+
+
+def _is_of_section(link: Link, page: Url) -> bool:
+    """Whether a feed is named after the page, as /rss/sport.xml is after /category/sport/."""
+    address = urlsplit(link.url.lower())
+    # An article's own feed is of its comments.
+    if _OF_REPLIES.search(link.label) and not _SECTION.search(address.path):
+        return False
+    path, _, query = page.target.lower().partition("?")
+    asked = {pair for pair in parse_qsl(query) if pair[0] != "paged"}
+    if asked and asked <= set(parse_qsl(address.query)):
+        return True
+    name = _PAGINATION.sub("", path).rstrip("/").rpartition("/")[2].partition(".")[0]
+    written = f"{address.path}?{address.query}"
+    return bool(name and re.search(rf"(?<![a-z0-9]){re.escape(name)}(?![a-z0-9-])", written))

@@ -1,0 +1,212 @@
+"""Listed feeds, which any user may see, and erasing private ones.
+
+Only the operator lists a feed. One that discovery has found from a site's home page is no more
+than a suggestion, which only the operator sees.
+"""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from youfeed.db import keyvalue
+from youfeed.db.connector import Connection
+from youfeed.db.database import Database
+from youfeed.entries import retention
+from youfeed.errors import Cause, NotFound
+from youfeed.feeds.candidates import standing_failure
+from youfeed.feeds.listing import Filter, listing
+from youfeed.feeds.records import FEED_AT, by_ids, lock, lock_one
+from youfeed.feeds.types import Feed, Rank, Summary
+from youfeed.fetch import failures
+from youfeed.fetch.failures import PastFailure
+from youfeed.hashing import digest
+from youfeed.stories import progress
+from youfeed.urls import Url, looks_secret
+
+_DISCOVERIES_KEPT = "30 days"
+
+
+async def search_catalogue(
+    db: Database, text: str, limit: int, after: Rank | None = None
+) -> tuple[list[Summary], Rank | None]:
+    """Most followed first, and where the next page starts. Each word is part of title or host."""
+    words = [_host_if_address(word) for word in text.replace("\x00", " ").split()]
+    followers, feed_id = after or Rank()
+    # As a subquery, a word is folded once and not for each row.
+    has_words = "".join(
+        f" AND strpos(search_text, (SELECT folded(${4 + n}))) > 0" for n in range(len(words))
+    )
+    # The index is in this order and holds the text, so a common word ends the scan early and a
+    # rare one never reads the table.
+    rows = await db.by_key.fetch(
+        f"""
+        SELECT followers, id FROM feeds
+        WHERE listed AND (-followers, id) > ($1::bigint, $2) {has_words}
+          AND (SELECT hold_cause FROM poll_states WHERE feed_id = id)
+              IS DISTINCT FROM '{Cause.OPTED_OUT}'
+        ORDER BY -followers, id LIMIT $3
+        """,
+        -followers,
+        feed_id,
+        limit + 1,
+        *words,
+    )
+    page = [Rank(*row) for row in rows[:limit]]
+    found = {feed.id: feed for feed in await listing(db, Filter(ids=[rank.id for rank in page]))}
+    shown = [found[rank.id] for rank in page if rank.id in found and found[rank.id].listed]
+    return shown, page[-1] if len(rows) > limit else None
+
+
+async def listed_feed(db: Database, feed_id: int) -> Summary:
+    """By its id, present or past. A private feed gives the same error as one that is not there."""
+    present = await db.value("SELECT feed_id FROM old_ids WHERE id = $1", feed_id)
+    found = await listing(db, Filter(ids=[present or feed_id]))
+    if not (found and found[0].listed):
+        raise NotFound("The catalogue has no such feed.")
+    return found[0]
+
+
+async def note_discovered(db: Database, icons: Mapping[str, str | None]) -> None:
+    """A home page has led to these addresses, each with its site's icon if we saw one."""
+
+    async def note(connection: Connection) -> None:
+        await connection.execute(
+            """
+            INSERT INTO discovered_urls SELECT * FROM unnest($1::text[], $2::text[])
+            ON CONFLICT (url) DO UPDATE
+            SET found_at = now(), icon_url = coalesce(excluded.icon_url, discovered_urls.icon_url)
+            """,
+            list(icons),
+            list(icons.values()),
+        )
+        await list_if_discovered(connection, list(icons))
+
+    await db.transaction(note)
+
+
+async def list_if_discovered(connection: Connection, urls: Sequence[str]) -> None:
+    """Suggests them. A listed feed is left as it is, as any reader can start a discovery."""
+    # By the present address alone: an old one may since lead to a private feed.
+    await connection.execute(
+        """
+        UPDATE feeds SET is_discovered = true, page_icon_url = coalesce(d.icon_url, page_icon_url)
+        FROM discovered_urls d WHERE d.url = ANY($1) AND feeds.url = d.url AND NOT listed
+        """,
+        urls,
+    )
+
+
+async def forget_old_discoveries(db: Database) -> None:
+    """A feed that was suggested by one stays so."""
+    await db.execute(
+        f"DELETE FROM discovered_urls WHERE found_at < now() - interval '{_DISCOVERIES_KEPT}'"
+    )
+
+
+async def publish(connection: Connection, ids: Sequence[int], *, insists: bool) -> list[int]:
+    """List the feeds that the operator is adding, and return those that are listed now.
+
+    Not one whose address looks secret, and one that was unlisted only if the operator `insists`.
+    """
+    present = list((await lock(connection, ids)).values())
+    rows = await connection.fetch("SELECT id, url, listed FROM feeds WHERE id = ANY($1)", present)
+    newly = await connection.fetch(
+        """
+        UPDATE feeds SET listed = true, kept_out = false
+        WHERE id = ANY($1) AND NOT listed AND ($2 OR NOT kept_out) RETURNING id
+        """,
+        [row["id"] for row in rows if not looks_secret(Url.parse(row["url"]))],
+        insists,
+    )
+    await progress.regroup(connection, [row["id"] for row in newly])
+    return [row["id"] for row in rows if row["listed"]] + [row["id"] for row in newly]
+
+
+async def take_site_icon(connection: Connection, feed_id: int) -> None:
+    """The one that its home page has lately shown."""
+    await connection.execute(
+        """
+        UPDATE feeds SET page_icon_url = d.icon_url FROM discovered_urls d
+        WHERE id = $1 AND d.url = feeds.url AND d.icon_url IS NOT NULL
+        """,
+        feed_id,
+    )
+
+
+async def set_listed(db: Database, feed_id: int, listed: bool) -> None:
+    """The operator's word on one feed, however its address looks. A password is never listed."""
+    has_no_password = "strpos(split_part(url, '/', 3), '@') = 0"
+    await _set(db, feed_id, f"listed = $2 AND {has_no_password}, kept_out = NOT $2", listed)
+
+
+async def set_title(db: Database, feed_id: int, title: str | None) -> None:
+    """With None the feed goes by the title that it gives itself."""
+    await _set(db, feed_id, "own_title = $2", title)
+
+
+async def _set(db: Database, feed_id: int, assignments: str, value: object) -> None:
+    async def apply(connection: Connection) -> None:
+        present = await lock_one(connection, feed_id)
+        await connection.execute(f"UPDATE feeds SET {assignments} WHERE id = $1", present, value)
+        await progress.regroup(connection, [present])
+
+    await db.transaction(apply)
+
+
+def _host_if_address(word: str) -> str:
+    host = word.partition("://")[2].partition("/")[0].partition(":")[0]
+    return (host or word).removeprefix("www.") or word
+
+
+def may_lend_icon(page: Url, addresses: list[Url]) -> bool:
+    """Any page can link to any feed, so only the feed's own site may give it an icon."""
+    site = "." + page.host.removeprefix("www.")
+    return any(f".{address.host}".endswith(site) for address in addresses)
+
+
+async def lock_unlisted(connection: Connection, ids: Sequence[int]) -> list[int]:
+    """Lock all these feeds, and return the present ids of those that are not listed."""
+    present = list((await lock(connection, ids)).values())
+    rows = await connection.fetch("SELECT id FROM feeds WHERE id = ANY($1) AND NOT listed", present)
+    return [row[0] for row in rows]
+
+
+async def erase(connection: Connection, ids: Sequence[int], now: datetime) -> list[Url]:
+    """Of locked feeds that nobody follows. Returns their addresses, present and past."""
+    old_urls: dict[int, list[str]] = {}
+    sql = "DELETE FROM old_urls WHERE feed_id = ANY($1) RETURNING feed_id, url"
+    for feed_id, url in await connection.fetch(sql, ids):
+        old_urls.setdefault(feed_id, []).append(url)
+    await retention.erase(connection, ids)
+    addresses: list[Url] = []
+    for feed in await by_ids(connection, ids):
+        urls = [Url.parse(url) for url in (feed.url, *old_urls.get(feed.id, ()))]
+        # Or deleting a user would be a way to have a site that refused us asked again.
+        if past := standing_failure(feed, now) or await _erased_again(connection, feed, now):
+            await failures.remember_failure(connection, urls, past)
+        addresses += urls
+    for statement in (
+        "DELETE FROM old_ids WHERE feed_id = ANY($1)",
+        "DELETE FROM polls WHERE feed_id = ANY($1)",
+        "DELETE FROM discovered_urls d USING feeds f WHERE f.id = ANY($1) AND d.url = f.url",
+        "DELETE FROM feeds WHERE id = ANY($1)",
+    ):
+        await connection.execute(statement, ids)
+    return addresses
+
+
+async def unknown_addresses(connection: Connection, urls: Sequence[Url]) -> list[Url]:
+    """Those that name no feed."""
+    rows = await connection.fetch(
+        f"SELECT {FEED_AT.format(url='given.url')} FROM unnest($1::text[]) AS given (url)",
+        [url.full for url in urls],
+    )
+    return [url for url, row in zip(urls, rows, strict=True) if row[0] is None]
+
+
+async def _erased_again(connection: Connection, feed: Feed, now: datetime) -> PastFailure | None:
+    """An erased feed is new to whoever adds it next, but only once before it would be due."""
+    read_at, due_at = feed.poll.last_polled_at, feed.poll.due_at
+    if not (read_at and due_at and due_at > now):
+        return None
+    is_first = await keyvalue.note_once(connection, f"erased {digest(feed.url)}", due_at)
+    return None if is_first else PastFailure(Cause.BUSY, None, read_at, due_at)

@@ -1,0 +1,172 @@
+"""Looks for a picture in the head of an entry's page, after the entry is stored and served."""
+
+import asyncio
+import re
+from datetime import datetime
+from functools import partial
+
+from youfeed import log
+from youfeed.db.database import Database
+from youfeed.entries import storing
+from youfeed.errors import HOLDS, REFUSALS, BadUrl, Cause, DatabaseUnavailable, FetchError
+from youfeed.feeds import holds, records
+from youfeed.feeds.outcomes import IMAGE_AGE
+from youfeed.feeds.types import Feed
+from youfeed.fetch import hosts
+from youfeed.fetch.gate import Gate
+from youfeed.fetch.resolver import may_embed
+from youfeed.fetch.types import Purpose, Request, Visit
+from youfeed.parsing.pages import read_page
+from youfeed.settings import Network, Settings
+from youfeed.urls import Url
+
+_AT_ONCE = 16
+# A feed that finds the queue full is considered again at its next poll.
+_MOST_WAITING = 10_000
+_PATIENCE = 10
+_HEAD_BYTES = 512 * 1024
+_END_OF_HEAD = re.compile(rb"</head\s*>|<body[\s>]", re.IGNORECASE)
+_MAY_PASS = {*HOLDS, Cause.BUSY, Cause.BUDGET, Cause.ROBOTS_UNAVAILABLE}
+
+
+class ImageLookups:
+    def __init__(self, settings: Settings, db: Database, gate: Gate) -> None:
+        self._db = db
+        self._gate = gate
+        self._allowed = settings.allow_networks
+        self._a_poll = settings.image_lookups if settings.excerpt_length else 0
+        self._waiting: dict[int, datetime] = {}
+        self._workers: set[asyncio.Task[None]] = set()
+
+    def consider(self, feed_id: int, wanted_until: datetime | None) -> None:
+        if self._a_poll and wanted_until and len(self._waiting) < _MOST_WAITING:
+            self._waiting[feed_id] = wanted_until
+            self._workers = {worker for worker in self._workers if not worker.done()}
+            if len(self._workers) < _AT_ONCE:
+                self._workers.add(asyncio.create_task(self._work()))
+
+    async def finish(self) -> None:
+        await asyncio.gather(*self._workers)
+
+    async def stop(self) -> None:
+        self._waiting.clear()
+        for worker in self._workers:
+            worker.cancel()
+        await asyncio.gather(*self._workers, return_exceptions=True)
+
+    async def _work(self) -> None:
+        while self._waiting:
+            feed_id = next(iter(self._waiting))
+            try:
+                await self._look_up_for(feed_id, self._waiting.pop(feed_id))
+            except DatabaseUnavailable:
+                continue
+            except Exception:
+                log.bug("image_lookup_crashed", feed=feed_id)
+
+    async def _look_up_for(self, feed_id: int, wanted_until: datetime) -> None:
+        db = self._db
+        if not (feed := await records.by_id(db, feed_id)):
+            return None
+        for _ in range(self._a_poll):
+            # Asked anew each time, as the feed may have been refused or unfollowed meanwhile.
+            wanted = await next_wanted(db, feed_id, db.now() - IMAGE_AGE)
+            if wanted is None:
+                return await none_left(db, feed_id, wanted_until)
+            entry_id, link = wanted
+            is_ours = await mark(db, entry_id, looked_up=True)
+            lookup = _Lookup(db, self._gate, feed, self._allowed)
+            if is_ours and not await lookup.run(entry_id, link):
+                await mark(db, entry_id, looked_up=False)
+                break
+        return None
+
+
+class _Lookup:
+    def __init__(self, db: Database, gate: Gate, feed: Feed, allowed: tuple[Network, ...]) -> None:
+        self._allowed = allowed
+        self._feed = feed
+        self._db = db
+        self._gate = gate
+        self._visit = Visit(
+            patience=_PATIENCE,
+            in_background=True,
+            before_hop=self._count,
+            for_url=str(Url.parse(feed.url)),
+        )
+        self._counted: list[str] = []
+
+    async def run(self, entry_id: int, link: str) -> bool:
+        """Returns false if nothing could be sent now, but may be at a later poll."""
+        image_url, cause = None, None
+        try:
+            request = Request(
+                Url.parse(link), Purpose.IMAGE, first_bytes=_HEAD_BYTES, stop_at=_END_OF_HEAD
+            )
+            page = (await self._gate.fetch(request, self._visit)).checked()
+            named = read_page(page.body, str(page.url), page.content_type).image_url
+            image_url = named if named and may_embed(named, self._allowed) else None
+        except BadUrl:
+            return True
+        except FetchError as error:
+            cause = error.cause
+        if image_url:
+            await storing.add_image(self._db, entry_id, image_url)
+        sent = self._visit.sent.count(Purpose.IMAGE)
+        for host in self._counted[sent:]:
+            await hosts.update_host(self._db, host, hosts.without_image_lookup)
+        if not sent:
+            return cause not in _MAY_PASS
+        decide = partial(
+            hosts.after_image_lookup,
+            now=self._db.now(),
+            found=image_url is not None,
+            refused=cause in REFUSALS,
+        )
+        await hosts.update_host(self._db, self._counted[sent - 1], decide)
+        return True
+
+    async def _count(self, url: Url) -> None:
+        # A reader can write any link, and so spend or end the look-ups of other people's feeds.
+        site, reader = hosts.registered_domain(url.host), self._feed.reader
+        is_abroad = reader and site != hosts.registered_domain(Url.parse(self._feed.url).host)
+        if is_abroad and await holds.others_work_on(self._db, site, reader):
+            raise FetchError(Cause.DISALLOWED, f"The look-ups at {site} are for its own feeds.")
+
+        def count(host: hosts.HostRecord) -> hosts.Decision:
+            if counted := hosts.with_image_lookup(host, self._db.now()):
+                return counted, None
+            raise FetchError(Cause.BUDGET, f"{url.host} gets no image look-up now.")
+
+        await hosts.update_host(self._db, url.host, count)
+        self._counted.append(url.host)
+
+
+async def next_wanted(db: Database, feed_id: int, since: datetime) -> tuple[int, str] | None:
+    """The newest one's id and link; none for a feed that is unfollowed or in trouble."""
+    row = await db.by_key.row(
+        """
+        SELECT id, url FROM entries
+        WHERE feed_id = $1 AND published_at > $2
+          AND image_url IS NULL AND url IS NOT NULL AND NOT image_looked_up AND audience IS NULL
+          AND (SELECT state = 'active' FROM feed_states WHERE id = $1)
+        ORDER BY published_at DESC, id DESC LIMIT 1
+        """,
+        feed_id,
+        since,
+    )
+    return (row["id"], row["url"]) if row else None
+
+
+async def none_left(db: Database, feed_id: int, known_until: datetime | None) -> None:
+    await db.by_key.execute(
+        "UPDATE poll_states SET images_until = NULL WHERE feed_id = $1 AND images_until = $2",
+        feed_id,
+        known_until,
+    )
+
+
+async def mark(db: Database, entry_id: int, *, looked_up: bool) -> bool:
+    """Returns whether that was a change, so that only one process looks an entry up."""
+    sql = "UPDATE entries SET image_looked_up = $2 WHERE id = $1 AND image_looked_up <> $2"
+    return bool(await db.by_key.execute(sql, entry_id, looked_up))

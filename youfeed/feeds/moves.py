@@ -1,0 +1,273 @@
+"""Gives a feed a new address, merging it into the feed that is there already.
+
+Any site can redirect to any other, and any address may have been a secret. So what the old
+address served stays with those who followed it, and the feed at the new one owes it nothing. Only
+a listed feed is trusted: when it moves to an address that we did not have, or by the operator.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+from youfeed.db.connector import Connection
+from youfeed.db.database import Database
+from youfeed.entries import changes, merging
+from youfeed.feeds.catalogue import list_if_discovered
+from youfeed.feeds.holds import show_holds_on
+from youfeed.feeds.records import (
+    FEED_AT,
+    FORGET_RESPONSE,
+    RESTART,
+    REVISE,
+    Described,
+    by_ids,
+    describe,
+    lock,
+    lock_one,
+    replan,
+)
+from youfeed.feeds.types import Description, Feed, Move
+from youfeed.parsing.links import feed_address
+from youfeed.urls import Url, looks_secret
+
+# Every reader of a feed steps over the entries in it that are for others. A redirect that would
+# leave more of them is followed at each poll, but merges nothing.
+MAX_RESTRICTED = 10_000
+
+# Carries another feature's rows from a feed to its survivor, in the merge's transaction and
+# before the entries are merged.
+MergeHook = Callable[[Connection, int, int], Awaitable[object]]
+
+
+class Mover:
+    """`move` and `follow_redirect` return the feed's id from then on."""
+
+    def __init__(self, db: Database, on_merge: Sequence[MergeHook]) -> None:
+        self._db = db
+        self._on_merge = on_merge
+
+    async def move(self, feed_id: int, url: Url) -> int:
+        """An operator's move, to an address that is yet to be tried."""
+        url = feed_address(url)
+
+        async def apply(connection: Connection) -> int:
+            feed, other = await _lock_both(connection, feed_id, url)
+            survivor = await self._move(connection, feed, other, url, by_operator=True)
+            await connection.execute(
+                f"""
+                UPDATE poll_states SET {RESTART}, {FORGET_RESPONSE}, {REVISE}
+                WHERE feed_id = $1 AND (feed_id = $2 OR state <> 'active')
+                """,
+                survivor,
+                feed.id,
+            )
+            return survivor
+
+        return await self._db.transaction(apply)
+
+    async def follow_redirect(self, feed_id: int, old_url: str, url: Url) -> int:
+        """A site's move. It is void if the feed has left `old_url` meanwhile."""
+        url = feed_address(url)
+
+        async def apply(connection: Connection) -> int:
+            feed, other = await _lock_both(connection, feed_id, url)
+            if feed.url != old_url or (other and await _would_crowd(connection, feed, other)):
+                return feed.id
+            return await self._move(connection, feed, other, url, by_operator=False)
+
+        return await self._db.transaction(apply)
+
+    async def point_at(self, url: Url, old_urls: Sequence[Url]) -> None:
+        """Have addresses that redirect for good name the feed at `url`, merging any of theirs."""
+        url = feed_address(url)
+        for old in (old for old in map(feed_address, old_urls) if old != url):
+            if feed_id := await self._db.value("SELECT id FROM feeds WHERE url = $1", old.full):
+                await self.follow_redirect(feed_id, old.full, url)
+            else:
+                await self._db.execute(
+                    """
+                    INSERT INTO old_urls SELECT $1, id FROM feeds WHERE url = $2
+                    ON CONFLICT (url) DO UPDATE SET feed_id = excluded.feed_id
+                    """,
+                    old.full,
+                    url.full,
+                )
+
+    async def _move(
+        self, connection: Connection, feed: Feed, other: Feed | None, url: Url, *, by_operator: bool
+    ) -> int:
+        if feed.url == url.full:
+            return feed.id
+        survivor = (other or feed).id
+        is_listed = await connection.fetchval("SELECT listed FROM feeds WHERE id = $1", feed.id)
+        is_trusted = is_listed and (by_operator or not other)
+        is_shared = other is not None and await _is_shared(connection, feed, other)
+        audience = await _new_audience(connection, feed.id, None if is_listed else feed.url)
+        if not is_trusted:
+            is_unread = not other or not (is_shared or other.poll.last_success_at)
+            await merging.restrict(connection, feed.id, audience, until_read=is_unread)
+        if not other:
+            await _rename(connection, feed, url, is_listed=is_listed)
+        else:
+            if by_operator or not is_shared:
+                await _carry_settings(connection, feed, other)
+            if by_operator:
+                await _carry_listing(connection, feed, other)
+            elif is_listed:  # The survivor may be somebody's own, so it is only suggested.
+                sql = "UPDATE feeds SET is_discovered = true WHERE id = $1"
+                await connection.execute(sql, survivor)
+            for hook in self._on_merge:
+                await hook(connection, feed.id, survivor)
+            await merging.merge(connection, feed.id, survivor, audience)
+            await _replace(connection, feed.id, survivor)
+        await connection.execute(
+            "INSERT INTO old_urls VALUES ($1, $2) ON CONFLICT (url) DO UPDATE SET feed_id = $2",
+            feed.url,
+            survivor,
+        )
+        await changes.record(connection, changes.Kind.FEED_CHANGED, sorted({feed.id, survivor}))
+        return survivor
+
+
+async def _lock_both(connection: Connection, feed_id: int, url: Url) -> tuple[Feed, Feed | None]:
+    """The feed, and the other one at `url` if there is one."""
+    at_url = await connection.fetchval(f"SELECT {FEED_AT.format(url='$1')}", url.full)
+    present = await lock(connection, [feed_id, at_url or feed_id])
+    feeds = {feed.id: feed for feed in await by_ids(connection, list(present.values()))}
+    feed = feeds.pop(present.get(feed_id) or await lock_one(connection, feed_id))
+    return feed, next(iter(feeds.values()), None)
+
+
+async def _is_shared(connection: Connection, feed: Feed, survivor: Feed) -> bool:
+    """Whether the survivor matters to anybody who does not follow the feed."""
+    sql = """
+        SELECT listed OR EXISTS (
+            SELECT user_id FROM subscriptions WHERE feed_id = $2
+            EXCEPT SELECT user_id FROM subscriptions WHERE feed_id = $1
+        ) FROM feeds WHERE id = $2
+    """
+    return bool(await connection.fetchval(sql, feed.id, survivor.id))
+
+
+async def _would_crowd(connection: Connection, feed: Feed, survivor: Feed) -> bool:
+    sql = """
+        SELECT count(*) FROM entries WHERE feed_id = $1 OR feed_id = $2 AND audience IS NOT NULL
+    """
+    room: int = MAX_RESTRICTED - await connection.fetchval(sql, feed.id, survivor.id)
+    return room < 0 and room + len(await merging.doubles(connection, feed.id, survivor.id)) < 0
+
+
+async def _new_audience(connection: Connection, feed_id: int, private_url: str | None) -> int:
+    """Those who follow the feed, or have known its address while it was private."""
+    audience: int = await connection.fetchval("SELECT nextval('audience_ids')")
+    await connection.execute(
+        """
+        INSERT INTO audiences (id, user_id, private_url) SELECT $2, user_id, $3 FROM (
+            SELECT user_id FROM subscriptions WHERE feed_id = $1
+            UNION SELECT user_id FROM former_subscriptions WHERE feed_id = $1
+        ) AS followers
+        """,
+        feed_id,
+        audience,
+        private_url,
+    )
+    return audience
+
+
+async def _rename(connection: Connection, feed: Feed, url: Url, *, is_listed: bool) -> None:
+    await connection.execute("DELETE FROM old_urls WHERE url = $1", url.full)
+    await connection.execute(
+        """
+        UPDATE feeds SET url = $2, host = $3, source = NULL, listed = listed AND NOT $4,
+            is_discovered = false, page_icon_url = CASE WHEN listed THEN page_icon_url END
+        WHERE id = $1
+        """,
+        feed.id,
+        url.full,
+        url.host,
+        _only_the_operator_may_list(url, feed),
+    )
+    if not is_listed:
+        await describe(connection, [Described(feed.id, Description(), None)])
+    # Without its lease, a poll of the old address that is under way cannot commit.
+    await connection.execute(
+        f"""
+        UPDATE poll_states SET {REVISE}, lease = NULL, lease_until = NULL, queued_until = NULL,
+            moving_to = NULL, move_sightings = 0,
+            held_until = NULL, hold_cause = NULL, hold_reason = NULL
+            {"" if is_listed else f", {FORGET_RESPONSE}"}
+        WHERE feed_id = $1
+        """,
+        feed.id,
+    )
+    await show_holds_on(connection, [feed.id])
+    await list_if_discovered(connection, [url.full])
+
+
+def _only_the_operator_may_list(url: Url, listed: Feed) -> bool:
+    """As when it is added, unless they have listed the same path and query already."""
+    return looks_secret(url) and bool(url.userinfo or url.target != Url.parse(listed.url).target)
+
+
+async def _carry_settings(connection: Connection, feed: Feed, survivor: Feed) -> None:
+    """What the operator has set. Where both have a value, the survivor's stands."""
+    await connection.execute(
+        """
+        UPDATE feeds SET own_title = coalesce(feeds.own_title, old.own_title),
+            own_interval = coalesce(feeds.own_interval, old.own_interval),
+            user_agent = coalesce(feeds.user_agent, old.user_agent)
+        FROM feeds AS old WHERE old.id = $1 AND feeds.id = $2
+        """,
+        feed.id,
+        survivor.id,
+    )
+    if feed.own_interval and not survivor.own_interval:
+        await replan(connection, survivor.id, feed.own_interval)
+
+
+async def _carry_listing(connection: Connection, feed: Feed, survivor: Feed) -> None:
+    """`--unlisted` holds, on whichever of the two it was set."""
+    await connection.execute(
+        """
+        UPDATE feeds f SET kept_out = old.kept_out OR f.kept_out,
+            listed = (f.listed OR old.listed AND NOT $3) AND NOT (old.kept_out OR f.kept_out),
+            title = coalesce(f.title, CASE WHEN old.listed THEN old.title END),
+            ambiguous = CASE WHEN old.listed THEN f.ambiguous || old.ambiguous ELSE f.ambiguous END
+        FROM feeds old WHERE old.id = $1 AND f.id = $2
+        """,
+        feed.id,
+        survivor.id,
+        _only_the_operator_may_list(Url.parse(survivor.url), feed),
+    )
+
+
+async def _replace(connection: Connection, feed_id: int, survivor: int) -> None:
+    """Delete the feed. Its addresses and ids name the survivor from now on."""
+    await connection.execute(
+        f"UPDATE poll_states SET {REVISE}, body_hash = NULL WHERE feed_id = $1", survivor
+    )
+    for statement in (
+        "UPDATE old_urls SET feed_id = $2 WHERE feed_id = $1",
+        "UPDATE old_ids SET feed_id = $2 WHERE feed_id = $1",
+        "INSERT INTO old_ids VALUES ($1, $2)",
+    ):
+        await connection.execute(statement, feed_id, survivor)
+    await connection.execute("DELETE FROM polls WHERE feed_id = $1", feed_id)
+    await connection.execute("DELETE FROM feeds WHERE id = $1", feed_id)
+
+
+SIGHTINGS = 3
+
+
+def after_poll(move: Move, permanently_at: str | None) -> Move:
+    """`permanently_at` is where a chain of only 301 and 308 led to a real feed, if one did."""
+    if permanently_at is None:
+        return Move()
+    before = move.move_sightings if move.moving_to == permanently_at else 0
+    return Move(permanently_at, before + 1)
+
+
+def may_settle_next(move: Move) -> bool:
+    return move.move_sightings == SIGHTINGS - 1
+
+
+def is_settled(move: Move) -> bool:
+    return move.move_sightings >= SIGHTINGS

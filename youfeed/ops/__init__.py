@@ -1,0 +1,1 @@
+"""Running a PostgreSQL of our own, and backup and restore."""

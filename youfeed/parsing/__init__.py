@@ -1,0 +1,1 @@
+"""Pure readers and writers: bytes in, values out, and no error but `FormatError`."""

@@ -1,0 +1,135 @@
+"""Tells an entry's picture from pixels, emoji, buttons, placeholders and sound files."""
+
+import html
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from youfeed.parsing import boilerplate
+from youfeed.parsing.links import absolute
+from youfeed.parsing.patterns import pattern
+from youfeed.parsing.text import ATTRIBUTES, scannable
+
+_TOO_SMALL = frozenset(range(50))
+# Anything narrower is blurred on a card.
+_PHOTO_WIDTH = 250
+_LOGO_REPEATS = 4
+MAX_CANDIDATES = 100
+_IMG = pattern(rf"<(?i:(?:amp-)?img\s({ATTRIBUTES})>|video\s({ATTRIBUTES})>|!--(?s:.*?)(?:-->|$))")
+_ATTRIBUTE = pattern(r"""(?<![\w-])([\w-]++)\s*+=\s*+(?:"([^"]*)"|'([^']*)'|([^\s"']+))""")
+# Lazy loaders keep the real picture in one of these, and a stand-in in src.
+_SOURCES = ("data-src", "data-lazy-src", "data-original", "data-lazy", "data-cfsrc", "src")
+_STYLED_SIDE = pattern(r"(?<![\w-])(?:width|height)\s*:\s*([0-9]{1,5})(?:px|;|$)")
+_PICTURE_FILE = pattern(r"\.(?:jpe?g|png|gif|webp|avif)(?:\?|$)", re.IGNORECASE)
+
+
+class Picture(NamedTuple):
+    url: str
+    width: int | None = None
+    height: int | None = None
+    # What a relative address is relative to, where that is not the entry's own base.
+    base: str | None = None
+
+
+def first_real(pictures: Iterable[Picture], base: str) -> str | None:
+    """The first photo, else the widest thumbnail."""
+    thumbnail, thumbnail_width = None, 0
+    for picture in islice(pictures, MAX_CANDIDATES):
+        if picture.width in _TOO_SMALL or picture.height in _TOO_SMALL:
+            continue
+        url = absolute(picture.url, picture.base or base)
+        if not url or boilerplate.NOT_A_PICTURE.search(address := url.lower()):
+            continue
+        width = picture.width or _width_in(address)
+        is_flat = ".jp" not in address and (width or 0) < _PHOTO_WIDTH
+        if is_flat and boilerplate.BUTTON_FILE.search(address):
+            continue
+        if not width or width >= _PHOTO_WIDTH:
+            return url
+        if width > thumbnail_width:
+            thumbnail, thumbnail_width = url, width
+    return thumbnail
+
+
+def logos(entries: Sequence[Iterable[Picture]]) -> set[str]:
+    """The addresses that so many of these entries show that they are the site's, not the news'.
+
+    Two or three reports of one event may well share a photo.
+    """
+    counts = Counter(url for pictures in entries for url in {p.url for p in islice(pictures, 10)})
+    return {
+        url
+        for url, count in counts.items()
+        if count >= _LOGO_REPEATS or (count > 1 and boilerplate.LOGO_FILE.search(url[-200:]))
+    }
+
+
+def is_picture(url: str, media_type: str) -> bool:
+    """Whether an attachment is a picture, by its type or, failing one, its file name."""
+    kind = media_type.strip().lower().partition("/")[0]
+    return kind == "image" or (kind not in ("audio", "video") and bool(_PICTURE_FILE.search(url)))
+
+
+def in_html(markup: str, base: str | None = None) -> Iterator[Picture]:
+    for tag in islice(_IMG.finditer(scannable(markup)), MAX_CANDIDATES):
+        attributes = {
+            name.lower(): "".join(values)
+            for name, *values in _ATTRIBUTE.findall(tag[1] or tag[2] or "")
+        }
+        width, height = pixels(attributes.get("width")), pixels(attributes.get("height"))
+        if _is_decoration(attributes) or (
+            (width or 0) < _PHOTO_WIDTH and _is_button(tag, attributes)
+        ):
+            continue
+        for name in _SOURCES if tag[1] else ("poster",):
+            if source := attributes.get(name):
+                yield Picture(_unescaped(source), width, height, base)
+        if srcset := attributes.get("data-srcset") or attributes.get("srcset"):
+            source, widest = _widest(srcset)
+            # An icon has larger versions too.
+            yield Picture(
+                _unescaped(source), width if width in _TOO_SMALL else widest or width, height, base
+            )
+
+
+def pixels(text: str | None) -> int | None:
+    if not text:
+        return None
+    match = re.fullmatch(r"\s*([0-9]{1,6})(?:px)?\s*", text) if text else None
+    return int(match[1]) if match else None
+
+
+def _is_decoration(attributes: dict[str, str]) -> bool:
+    style = attributes.get("style", "").lower()
+    return bool(
+        boilerplate.DECORATION_CLASS.search(attributes.get("class", "").lower())
+        or (style and re.search(r"display\s*:\s*none", style))
+        or any(int(side) in _TOO_SMALL for side in _STYLED_SIDE.findall(style))
+    )
+
+
+def _is_button(tag: re.Match[str], attributes: dict[str, str]) -> bool:
+    label = attributes.get("alt") or attributes.get("title", "")
+    _, opened, link = tag.string[max(tag.start() - 1500, 0) : tag.start()].rpartition("<a ")
+    return bool(
+        boilerplate.BUTTON_LABEL.fullmatch(label.strip())
+        or (opened and "</a" not in link and boilerplate.BUTTON_LINK.search(link))
+    )
+
+
+def _width_in(address: str) -> int | None:
+    match = boilerplate.WIDTH_IN_ADDRESS.search(address, address.find("/", 8))
+    return int(match[1] or match[2] or match[3]) if match else None
+
+
+def _widest(srcset: str) -> tuple[str, int | None]:
+    """The address, and its width if that is what the set goes by."""
+    choices = re.findall(r"([^\s,]\S*)(?<!,)(?:\s+([0-9]{1,5})[0-9.]*+([wx]))?", srcset[:4000])
+    source, size, unit = max(choices, key=lambda choice: int(choice[1] or 0), default=("", "", ""))
+    return source, int(size) if unit == "w" else None
+
+
+def _unescaped(address: str) -> str:
+    return re.sub(r"&#?\w{2,6};", lambda entity: html.unescape(entity[0]), address)

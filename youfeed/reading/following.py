@@ -1,0 +1,238 @@
+"""`add`: from what a person typed to a followed feed, with its entries stored."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from youfeed.accounts.erasure import erasably
+from youfeed.db.connector import Connection
+from youfeed.db.database import Database
+from youfeed.errors import Busy, FormatError, TooMany
+from youfeed.feeds import catalogue, listing, records, types, worker
+from youfeed.feeds.discovery import Discovery
+from youfeed.feeds.moves import Mover
+from youfeed.feeds.poll import Poller
+from youfeed.feeds.readings import Reading, of_document
+from youfeed.feeds.schedule import Band
+from youfeed.feeds.sitemaps import Sitemaps
+from youfeed.feeds.types import Feed
+from youfeed.fetch.types import moved_from
+from youfeed.parsing.lists import read_list
+from youfeed.parsing.types import Kind, Listed, Subscriptions
+from youfeed.reading import subscriptions
+from youfeed.reading.subscriptions import Imported
+from youfeed.reading.types import ADMIN, MAX_SUBSCRIPTIONS, Followed
+from youfeed.settings import Settings
+from youfeed.threads import compute
+from youfeed.urls import Url, readings
+
+
+class Following:
+    def __init__(
+        self,
+        db: Database,
+        discovery: Discovery,
+        sitemaps: Sitemaps,
+        poller: Poller,
+        mover: Mover,
+        lease: float,
+    ) -> None:
+        self._db = db
+        self._discovery = discovery
+        self._sitemaps = sitemaps
+        self._poller = poller
+        self._mover = mover
+        self._lease = lease
+
+    async def follow(
+        self,
+        user: str,
+        source: str,
+        *,
+        sitemap: bool = False,
+        fresh: bool = False,
+        most: int | None = None,
+    ) -> Followed:
+        """Lists nothing. `fresh` sets aside what is remembered, and `most` limits subscriptions."""
+        if most is not None:
+            await self._check_room(user, source, most)
+        follow = partial(self._follow, user, source, sitemap=sitemap, fresh=fresh, most=most)
+        return await erasably(self._db, user, source, follow)
+
+    async def add(
+        self,
+        user: str,
+        source: str,
+        *,
+        sitemap: bool = False,
+        fresh: bool = False,
+        publish: bool = False,
+    ) -> Followed:
+        """The operator's `follow`, which lists the feed if asked, or of a site added for admin."""
+        followed = await self.follow(user, source, sitemap=sitemap, fresh=fresh)
+        # A feed at the site's own address was given, not found; unless it is yet to be searched.
+        is_found = followed.delay or Url.parse(followed.feed.url).target != "/"
+        if not (publish or (user == ADMIN and readings(source)[0].is_home_page and is_found)):
+            return followed
+
+        async def list_it(connection: Connection) -> None:
+            for feed_id in await catalogue.publish(connection, [followed.feed.id], insists=publish):
+                await catalogue.take_site_icon(connection, feed_id)
+
+        await self._db.transaction(list_it)
+        return replace(followed, feed=await self._summary(user, followed.feed.id))
+
+    async def _follow(
+        self, user: str, source: str, *, sitemap: bool, fresh: bool, most: int | None
+    ) -> Followed:
+        async with self._discovery.alone_on(source):
+            if sitemap:
+                return await self._follow_sitemap(user, source, fresh=fresh)
+            visit = self._discovery.visit(fresh=fresh)
+            visit.reader = None if user == ADMIN else user
+            try:
+                async with self._poller.shares.charging(visit):  # Its answer is the first poll.
+                    best, others = await self._discovery.find(source, visit, fresh=fresh)
+            except Busy as busy:
+                return replace(
+                    await self._follow_unchecked(user, source, most), delay=busy.obstacle
+                )
+            if best.known:
+                feed_id, new_entries = best.known.id, 0
+                is_new = await subscriptions.follow(self._db, user, feed_id, most)
+            else:
+                assert best.response and best.document
+                # First, so that a feed at an old address is renamed, and not merged into a new one.
+                await self._mover.point_at(best.url, best.old_urls)
+                reading = of_document(best.response, best.document)
+                feed_id, is_new, new_entries = await self._adopt(
+                    user, best.url, Kind.FEED, reading, most
+                )
+            await self._mover.point_at(best.url, best.old_urls)
+            return Followed(await self._summary(user, feed_id), is_new, new_entries, others)
+
+    async def _check_room(self, user: str, source: str, most: int) -> None:
+        """Before any request, or a user at the limit could have one sent at every attempt."""
+        followed = await subscriptions.followed_ids(self._db, user)
+        if len(followed) >= most:
+            feed = await records.by_url(self._db, readings(source)[0])
+            if not feed or feed.id not in followed:
+                raise TooMany(most)
+
+    async def _follow_unchecked(self, user: str, source: str, most: int | None) -> Followed:
+        """A long Crawl-delay is no reason to refuse: the first poll will wait for its turn."""
+        wanted = [Imported(readings(source)[0], Listed(source), self._db.now())]
+        [feed_id], _, added = await self._db.transaction(
+            partial(subscriptions.subscribe, user=user, wanted=wanted, most=most)
+        )
+        return Followed(await self._summary(user, feed_id), bool(added))
+
+    async def _follow_sitemap(self, user: str, source: str, *, fresh: bool) -> Followed:
+        found = await self._sitemaps.find(source, self._discovery.visit(fresh=fresh))
+        if isinstance(found, Feed):
+            is_new = await subscriptions.follow(self._db, user, found.id)
+            return Followed(await self._summary(user, found.id), is_new)
+        url, first = found
+        await self._mover.point_at(url, moved_from(first.response.redirects))
+        feed_id, is_new, new_entries = await self._adopt(user, url, Kind.SITEMAP, first, None)
+        await self._mover.point_at(url, moved_from(first.response.redirects))
+        return Followed(await self._summary(user, feed_id), is_new, new_entries)
+
+    async def _adopt(
+        self, user: str, url: Url, kind: Kind, reading: Reading, most: int | None
+    ) -> tuple[int, bool, int]:
+        """Follow what has just been fetched, and store that same response as its poll.
+
+        Returns the feed, whether the subscription is new, and the number of new entries.
+        """
+        wanted = [Imported(url, Listed("", kind=kind), self._db.now())]
+
+        # Together, so that no worker can claim the feed in between and fetch it a second time.
+        async def subscribe_and_claim(connection: Connection) -> tuple[int, int, Feed | None]:
+            [feed_id], _, added = await subscriptions.subscribe(connection, user, wanted, most)
+            return (
+                feed_id,
+                added,
+                await worker.claim_fetched(connection, feed_id, kind, self._lease),
+            )
+
+        feed_id, added, claimed = await self._db.transaction(subscribe_and_claim)
+        new_entries = (await self._poller.poll(claimed, answer=reading)).new if claimed else 0
+        return feed_id, bool(added), new_entries
+
+    async def _summary(self, user: str, feed_id: int) -> types.Summary:
+        found = await listing.summary(self._db, feed_id)
+        return (await subscriptions.named(self._db, user, [found]))[0]
+
+
+# Of a list that comes over HTTP.
+MAX_BODY = 5 * 2**20
+_CHUNK = 5000
+# Up to this many feeds are due at once. More are spread over the shortest interval, and a huge
+# list over up to the longest, at this many seconds a feed.
+_SMALL = 100
+_STEP = 0.05
+
+
+def read(body: bytes, name: str, most_rows: int | None = None) -> Subscriptions:
+    try:
+        return read_list(body, most_rows)
+    except FormatError as error:
+        raise type(error)(f"{name} cannot be imported: {error}.") from None
+
+
+async def import_own(db: Database, settings: Settings, user: str, body: bytes) -> dict[str, Any]:
+    """A reader's import, all or nothing."""
+    most_rows = 4 * MAX_SUBSCRIPTIONS  # A feed has a row in each of its folders.
+    listed = await compute(lambda: read(body, "The body", most_rows), is_heavy=True)
+    if not listed.found:
+        raise FormatError("The body lists no feed: send OPML, CSV or one URL a line.")
+    if len(listed.found) > MAX_SUBSCRIPTIONS:
+        raise TooMany(MAX_SUBSCRIPTIONS)
+    return await store(db, settings, user, listed, most=MAX_SUBSCRIPTIONS)
+
+
+async def store(
+    db: Database,
+    settings: Settings,
+    user: str | None,
+    listed: Subscriptions,
+    progress: Callable[[int], None] = lambda _: None,
+    most: int | None = None,
+    *,
+    by_operator: bool = False,
+    publish: bool = False,
+) -> dict[str, Any]:
+    """`publish` lists the feeds as well. With no user they are only listed, to be followed later.
+
+    The way that a list came says whether it is `by_operator`, never its user's name.
+    """
+    by_operator, found = by_operator or publish or user is None, listed.found
+    if not by_operator:  # A sitemap costs its site many requests, so it is not a reader's to ask.
+        found = {url: replace(feed, kind=Kind.FEED) for url, feed in found.items()}
+    count, now = len(found), db.now()
+    span = Band.of(settings).clamp(count * _STEP) if count > _SMALL else 0
+    rows = [
+        Imported(url, feed, now + timedelta(seconds=span * place / count))
+        for place, (url, feed) in enumerate(found.items())
+    ]
+
+    async def add(connection: Connection, chunk: list[Imported]) -> dict[str, int]:
+        ids, created, followed = await subscriptions.subscribe(
+            connection, user, chunk, most, by_operator=by_operator
+        )
+        counts = {"new_feeds": created, "followed": followed}
+        if publish or user is None:
+            public = set(await catalogue.publish(connection, ids, insists=publish))
+            counts["listed"] = sum(feed_id in public for feed_id in ids)
+        return counts
+
+    totals = Counter(read=count, new_feeds=0, followed=0)
+    for start in range(0, count, _CHUNK):
+        chunk = rows[start : start + _CHUNK]
+        totals.update(await db.by_key.transaction(partial(add, chunk=chunk)))
+        progress(len(chunk))
+    return {**totals, "skipped": [skipped._asdict() for skipped in listed.skipped]}

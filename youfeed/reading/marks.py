@@ -1,0 +1,264 @@
+"""Marking articles read and saved. An entry that the user cannot see is passed over in silence."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from youfeed.db.connector import Connection
+from youfeed.db.database import Arguments, Database
+from youfeed.entries import merging
+from youfeed.errors import OverLimit
+from youfeed.feeds import records
+from youfeed.reading import articles
+from youfeed.reading.selections import select
+from youfeed.reading.subscriptions import lock_user
+from youfeed.reading.types import MAX_MARKED_AT_ONCE, MAX_SAVED, AsOf, Query
+from youfeed.stories import progress
+
+# One copy of each article among the entries $2 that the user $1 may mark.
+_ASKED = f"""
+    SELECT DISTINCT ON (article) {articles.article("e")} AS article, e.* FROM entries e
+    WHERE id = ANY($2) AND {articles.is_known("e", "$1")} ORDER BY article, id
+"""
+_READ = f"""
+    INSERT INTO marks (user_id, article, entry_id, is_read)
+    SELECT $1::text, article, id, $3 FROM ({_ASKED}) AS e
+    ON CONFLICT (user_id, article) DO UPDATE
+    SET (entry_id, marked_at, is_read) = (excluded.entry_id, excluded.marked_at, excluded.is_read)
+"""
+_SAVE = f"""
+    INSERT INTO saved (user_id, entry_id, published_at)
+    SELECT $1::text, id, published_at FROM ({_ASKED}) AS e WHERE NOT {articles.is_saved("e", "$1")}
+"""
+_UNSAVE = f"""
+    DELETE FROM saved WHERE user_id = $1 AND entry_id = ANY(ARRAY(
+        SELECT copy.id FROM ({_ASKED}) AS e, LATERAL {articles.copies_of("article")} AS copy
+    ))
+"""
+
+
+async def mark(
+    db: Database,
+    user: str,
+    ids: Sequence[int],
+    *,
+    read: bool | None = None,
+    saved: bool | None = None,
+) -> None:
+    """Sets what is not None, on all these entries or on none."""
+    if len(ids) > MAX_MARKED_AT_ONCE:
+        raise OverLimit(
+            "too_many_entries", f"At most {MAX_MARKED_AT_ONCE:,} entries can be marked at once."
+        )
+    await _mark(db, user, ids, read, saved)
+
+
+async def mark_story(
+    db: Database, user: str, story_id: int, *, read: bool | None = None, saved: bool | None = None
+) -> None:
+    """The entries that the user has of it today. The id may be from before a merge of stories."""
+    rows = await db.by_key.fetch(
+        f"""
+        SELECT id FROM entries e
+        WHERE story_id = {progress.current_id("$2::bigint")} AND {articles.is_known("e", "$1")}
+        """,
+        user,
+        story_id,
+    )
+    await _mark(db, user, [row[0] for row in rows], read, saved)
+
+
+async def _mark(
+    db: Database, user: str, ids: Sequence[int], read: bool | None, saved: bool | None
+) -> None:
+    async def write(connection: Connection) -> None:
+        await lock_user(connection, user)
+        # An edit or a merge that is under way must either see these marks, or be waited for.
+        await connection.execute(
+            "SELECT FROM entries WHERE id = ANY($1) ORDER BY id FOR SHARE", ids
+        )
+        present = await merging.present_ids(connection, ids)
+        if read is not None:
+            await connection.execute(_READ, user, present, read)
+        if saved is not None:
+            await connection.execute(_SAVE if saved else _UNSAVE, user, present)
+        sql = "SELECT count(*) FROM saved WHERE user_id = $1"
+        if saved and await connection.fetchval(sql, user) > MAX_SAVED:
+            raise OverLimit(
+                "too_many_saved", f"A user may save at most {MAX_SAVED:,} entries: unsave some."
+            )
+
+    await db.by_key.transaction(write)
+
+
+async def mark_all_read(
+    db: Database,
+    user: str,
+    until: AsOf | datetime,
+    *,
+    feed_id: int | None = None,
+    folder: str | None = None,
+) -> None:
+    """All that had arrived by then, whatever its date, and muted or not."""
+    query = Query(user, feed_id, folder=folder, with_muted=True)
+    feed_ids = (await select(db.by_key, query)).feed_ids
+    arguments = Arguments([user, feed_ids, until.at if isinstance(until, AsOf) else None])
+    sql = f"""
+        WITH reached AS MATERIALIZED (
+            SELECT feed_id, reached.*
+            FROM subscriptions s, LATERAL {articles.reached("s.feed_id", until, arguments)} reached
+            WHERE user_id = $1 AND (feed_id IN (SELECT unnest($2::bigint[]))) IS TRUE
+              AND followed_at <= coalesce($3::timestamptz, 'infinity') AND read_to > 0
+        ), raised AS (
+            INSERT INTO watermarks AS old SELECT $1, * FROM reached
+            ON CONFLICT (user_id, feed_id) DO UPDATE
+            SET read_to = greatest(old.read_to, excluded.read_to), spared = ARRAY(
+                SELECT DISTINCT id FROM unnest(old.spared || excluded.spared) AS e (id)
+                WHERE NOT {articles.is_under("old", "e")}
+                  AND NOT {articles.is_under("excluded", "e")}
+            )
+            WHERE old.read_to < excluded.read_to OR old.spared <> '{{}}'
+        )
+        UPDATE marks SET is_read = true, marked_at = clock_timestamp()
+        WHERE user_id = $1 AND NOT is_read AND (
+            SELECT true FROM {articles.copies_of("article")} AS copy JOIN reached USING (feed_id)
+            WHERE {articles.is_under("reached", "copy")} AND {merging.is_visible("copy", "$1")}
+            LIMIT 1
+        )
+    """
+
+    async def write(connection: Connection) -> None:
+        await lock_user(connection, user)
+        # A merge takes the same rows before it works out the watermarks anew.
+        await connection.execute("SELECT FROM subscriptions WHERE user_id = $1 FOR SHARE", user)
+        await connection.execute(sql, *arguments)
+
+    await db.by_key.transaction(write)
+
+
+_DOUBLES = "unnest($1::bigint[], $2::bigint[]) AS double (id, kept)"
+
+
+async def carry_over(connection: Connection, feed_id: int, survivor: int) -> None:
+    """In the merge's transaction, before the entries are merged."""
+    doubles = await merging.doubles(connection, feed_id, survivor)
+    pairs = list(doubles), list(doubles.values())
+    # Marks that are being written are waited for, and later ones wait for the merge.
+    await connection.execute(
+        "SELECT FROM subscriptions WHERE feed_id IN ($1, $2) FOR UPDATE", feed_id, survivor
+    )
+    await connection.execute("SELECT FROM entries WHERE id = ANY($1) FOR UPDATE", pairs[0])
+    await _carry_marks(connection, *pairs)
+    await _join_watermarks(connection, *pairs, feed_id, survivor)
+    await _note_gains(connection, pairs[0], feed_id, survivor)
+    await _carry_subscriptions(connection, feed_id, survivor)
+
+
+async def _carry_marks(connection: Connection, doubles: list[int], kept: list[int]) -> None:
+    for statement in (
+        f"""
+        SELECT carry_marks(source, target) FROM {_DOUBLES}
+        JOIN entries source USING (id) JOIN entries target ON target.id = kept
+        """,
+        f"""
+        INSERT INTO saved (user_id, entry_id, published_at)
+        SELECT user_id, kept, e.published_at FROM {_DOUBLES}
+        JOIN saved ON entry_id = double.id JOIN entries e ON e.id = kept ON CONFLICT DO NOTHING
+        """,
+    ):
+        await connection.execute(statement, doubles, kept)
+
+
+async def _join_watermarks(
+    connection: Connection, doubles: list[int], kept: list[int], feed_id: int, survivor: int
+) -> None:
+    """The two feeds' ids interleave, so one watermark has to spare what neither had under it."""
+    await connection.execute(
+        f"""
+        WITH merged AS MATERIALIZED (
+            SELECT id, feed_id, coalesce(kept, id) AS new_id,
+                   feed_id = $3 AND audience IS NOT NULL AS is_restricted
+            FROM entries LEFT JOIN {_DOUBLES} USING (id) WHERE feed_id IN ($3, $4)
+        ), alike AS (
+            -- Many users have stopped at the same places, which are worked out once.
+            SELECT array_agg(user_id) AS users, old.read_to AS old_to, old.spared AS old_spared,
+                   new.read_to AS new_to, new.spared AS new_spared,
+                   old.feed_id IS NOT NULL OR user_id IN (
+                       SELECT user_id FROM subscriptions WHERE feed_id = $3
+                       UNION ALL SELECT user_id FROM former_subscriptions WHERE feed_id = $3
+                   ) AS knows_old
+            FROM (SELECT * FROM watermarks WHERE feed_id = $3) AS old
+            FULL JOIN (SELECT * FROM watermarks WHERE feed_id = $4) AS new USING (user_id)
+            GROUP BY 2, 3, 4, 5, 6
+        )
+        INSERT INTO watermarks (user_id, feed_id, read_to, spared)
+        SELECT unnest(users), $4, joined.* FROM alike, LATERAL (
+            SELECT coalesce(max(top), 0) AS read_to,
+                   coalesce(array_agg(new_id) FILTER (WHERE NOT is_read AND new_id < top), '{{}}')
+            FROM (
+                SELECT new_id, is_read, max(new_id) FILTER (WHERE is_read) OVER () AS top FROM (
+                    SELECT new_id, bool_or({articles.is_under("w", "merged")} IS TRUE) AS is_read
+                    FROM merged JOIN (VALUES ($3, old_to, old_spared), ($4, new_to, new_spared))
+                        AS w (feed_id, read_to, spared) USING (feed_id)
+                    WHERE knows_old OR NOT is_restricted GROUP BY new_id
+                ) AS judged
+            ) AS placed
+        ) AS joined
+        ON CONFLICT (user_id, feed_id) DO UPDATE
+        SET (read_to, spared) = (excluded.read_to, excluded.spared)
+        """,
+        doubles,
+        kept,
+        feed_id,
+        survivor,
+    )
+
+
+async def _note_gains(
+    connection: Connection, doubles: list[int], feed_id: int, survivor: int
+) -> None:
+    """Who follows only one of the feeds gets the other's entries, unless those are restricted."""
+    await connection.execute(
+        """
+        UPDATE subscriptions s SET merged_at = clock_timestamp()
+        WHERE (feed_id = $2 OR feed_id = $3 AND EXISTS (
+            SELECT FROM entries WHERE feed_id = $2 AND audience IS NULL AND id <> ALL($1)
+        )) AND NOT EXISTS (
+            SELECT FROM subscriptions
+            WHERE user_id = s.user_id AND feed_id IN ($2, $3) AND feed_id <> s.feed_id
+        )
+        """,
+        doubles,
+        feed_id,
+        survivor,
+    )
+
+
+async def _carry_subscriptions(connection: Connection, feed_id: int, survivor: int) -> None:
+    """Whoever followed both feeds keeps the folders of both."""
+    moved = await connection.fetchval(
+        """
+        SELECT count(*) FROM subscriptions s WHERE feed_id = $1
+          AND NOT EXISTS (SELECT FROM subscriptions WHERE user_id = s.user_id AND feed_id = $2)
+        """,
+        feed_id,
+        survivor,
+    )
+    await connection.execute(
+        """
+        WITH moved AS (DELETE FROM subscriptions WHERE feed_id = $1 RETURNING *)
+        INSERT INTO subscriptions AS s (
+            user_id, feed_id, title, site_url, folders, followed_at, merged_at
+        )
+        SELECT user_id, $2, title, site_url, folders, followed_at, merged_at FROM moved
+        ON CONFLICT (user_id, feed_id) DO UPDATE SET title = coalesce(s.title, excluded.title),
+            followed_at = least(s.followed_at, excluded.followed_at),
+            merged_at = greatest(s.merged_at, excluded.merged_at),
+            folders = s.folders || coalesce((
+                SELECT jsonb_agg(path) FROM jsonb_array_elements(excluded.folders) AS path
+                WHERE path NOT IN (SELECT jsonb_array_elements(s.folders))
+            ), '[]')
+        """,
+        feed_id,
+        survivor,
+    )
+    await records.add_followers(connection, [survivor], moved)

@@ -1,0 +1,151 @@
+"""The queries whose entries a user does not want to see."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from youfeed.db.connector import Connection
+from youfeed.db.database import Arguments, Pool
+from youfeed.entries import merging
+from youfeed.entries.search import Search, any_of, check_kept, matches, parse
+from youfeed.errors import OverLimit
+from youfeed.reading import articles, subscriptions
+from youfeed.reading.folders import is_in
+from youfeed.reading.types import ADMIN, MAX_MUTES, Query
+
+
+async def mutes(db: Pool | Connection, user: str) -> list[str]:
+    rows = await db.fetch("SELECT queries FROM mutes WHERE user_id = $1", user)
+    return rows[0][0] if rows else []
+
+
+async def mutes_by_user(db: Pool | Connection, users: Collection[str]) -> dict[str, list[str]]:
+    """Of those who have any."""
+    rows = await db.fetch("SELECT user_id, queries FROM mutes WHERE user_id = ANY($1)", list(users))
+    return {row[0]: row[1] for row in rows}
+
+
+async def set_mutes(db: Pool, user: str, queries: Sequence[str]) -> list[str]:
+    """Replaces them all. Returns them as stored, without blanks and repeats."""
+    kept = list(dict.fromkeys(filter(None, (" ".join(query.split()) for query in queries))))
+    if len(kept) > MAX_MUTES:
+        raise OverLimit("too_many_mutes", f"A user may have at most {MAX_MUTES} mutes.")
+    for query in kept:
+        check_kept(query)
+    if kept:
+        sql = "INSERT INTO mutes VALUES ($1, $2) ON CONFLICT (user_id) DO UPDATE SET queries = $2"
+        await db.execute(sql, user, kept)
+    else:
+        await db.execute("DELETE FROM mutes WHERE user_id = $1", user)
+    return kept
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A query with its feeds looked up and its words stemmed."""
+
+    query: Query
+    # None is all feeds.
+    feed_ids: list[int] | None
+    search: Search | None
+    muted: Search
+
+    @property
+    def is_saved_list(self) -> bool:
+        return self.query.saved and self.feed_ids is None
+
+    def condition(self, arguments: Arguments, entry: str = "e") -> str:
+        """SQL for whether the row `entry` of `entries` is selected. It costs a few look-ups."""
+        query = self.query
+        tests = [self._is_eligible(arguments, entry)]
+        if query.read is not None:
+            is_read = articles.is_read(entry, self._user(arguments))
+            tests.append(is_read if query.read else f"NOT {is_read}")
+        if query.saved and not self.is_saved_list:
+            tests.append(articles.is_saved(entry, self._user(arguments)))
+        if query.since:
+            tests.append(articles.is_news(entry, self._user(arguments), query.since, arguments))
+        if query.arrived_from:
+            has_arrived = articles.arrived_from(entry, query.arrived_from, arguments)
+            tests.append(f"({has_arrived} OR {self.has_gained(arguments, f'{entry}.feed_id')})")
+        for comparison, moment in (
+            ("first_seen_at <", query.arrived_before),
+            ("published_at >=", query.published_from),
+            ("published_at <", query.published_before),
+        ):
+            if moment:
+                tests.append(f"{entry}.{comparison} {arguments.bind(moment, 'timestamptz')}")
+        if query.fold:
+            tests.append(f"""(
+                SELECT true FROM entries twin
+                WHERE {articles.is_copy("twin", entry)} AND twin.id + 0 < {entry}.id
+                  AND {self._is_eligible(arguments, "twin")} LIMIT 1
+            ) IS NULL""")
+        return " AND ".join(tests)
+
+    def has_gained(self, arguments: Arguments, feed: str) -> str:
+        """Whether entries that the feed had before the range began have reached the user in it.
+
+        For `arrived_from` all of them then count. For `since` only a merge's doubles may.
+        """
+        since, user = self.query.since, self._user(arguments)
+        at = arguments.bind(since.at if since else self.query.arrived_from, "timestamptz")
+        how = "merged_at" if since else "greatest(followed_at, merged_at)"
+        return articles.has_gained(feed, user, at, how)
+
+    def is_visible(self, arguments: Arguments, entry: str = "e") -> str:
+        """The catalogue has no restricted entries. A query of no user is else the operator's."""
+        if self.query.or_admins:
+            return merging.is_visible(entry, f"'{ADMIN}'")
+        if self.query.listed:
+            return f"{entry}.audience IS NULL"
+        if self.query.user is None or self.is_saved_list:
+            return "true"
+        return merging.is_visible(entry, self._user(arguments))
+
+    def _is_muted(self, arguments: Arguments, entry: str = "e") -> str:
+        if not self.muted.alternatives:
+            return "false"
+        is_saved = articles.is_saved(entry, self._user(arguments))
+        return f"({matches(self.muted, arguments, entry)} AND NOT {is_saved})"
+
+    def _is_eligible(self, arguments: Arguments, entry: str) -> str:
+        """What an article's copies may differ in. Folding keeps the first copy that passes it."""
+        tests = [self.is_visible(arguments, entry), f"NOT {self._is_muted(arguments, entry)}"]
+        if self.is_saved_list:
+            tests.append(articles.is_on_saved_list(entry, self._user(arguments)))
+        elif self.feed_ids is not None:
+            # Hashed once, and never the way into the table.
+            feed_ids = arguments.bind(self.feed_ids, "bigint[]")
+            tests.append(f"({entry}.feed_id IN (SELECT unnest({feed_ids}))) IS TRUE")
+        if self.query.listed:
+            is_shown = "listed OR admin_follows" if self.query.or_admins else "listed"
+            tests.append(f"(SELECT {is_shown} FROM feeds WHERE id = {entry}.feed_id)")
+        if self.search:
+            tests.append(f"{matches(self.search, arguments, entry)} IS TRUE")
+        return " AND ".join(tests)
+
+    def _user(self, arguments: Arguments) -> str:
+        return arguments.bind(self.query.user, "text")
+
+
+async def select(db: Pool, query: Query) -> Selection:
+    is_muting = query.user is not None and not (query.with_muted or query.saved)
+    muted = await mutes(db, query.user) if query.user and is_muting else []
+    wanted = parse(query.search) if query.search and query.search.strip() else None
+    return Selection(query, await _feeds_of(db, query), wanted, any_of(*muted))
+
+
+async def _feeds_of(db: Pool, query: Query) -> list[int] | None:
+    if query.user is None:
+        return None if query.feed_id is None else [query.feed_id]
+    if query.folder is not None:
+        followed = [
+            feed_id
+            for feed_id, folders in (await subscriptions.folders_by_feed(db, query.user)).items()
+            if is_in(folders, query.folder)
+        ]
+    elif query.saved and query.feed_id is None:
+        return None
+    else:
+        followed = await subscriptions.followed_ids(db, query.user)
+    return [feed_id for feed_id in followed if query.feed_id in (None, feed_id)]

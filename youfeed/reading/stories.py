@@ -1,0 +1,240 @@
+"""The front page: the stories that a query's entries belong to.
+
+All that a story shows comes from the entries that the query selects, so nothing of a private feed
+reaches those who do not follow it.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from youfeed.db.database import Arguments, Database
+from youfeed.entries.entry import Entry
+from youfeed.errors import NotFound
+from youfeed.reading import articles, timelines
+from youfeed.reading.candidates import above_watermarks, exceptions, is_not_marked_read
+from youfeed.reading.selections import Selection, select
+from youfeed.reading.types import (
+    STORIES_A_PAGE,
+    MarkedEntry,
+    Query,
+    Story,
+    StoryOrder,
+    StoryPage,
+    StoryPosition,
+)
+from youfeed.stories import progress
+from youfeed.words import search_words, stem
+
+_TOP_WITHIN = timedelta(hours=48)
+_LATEST_WITHIN = timedelta(days=7)
+# With many feeds a page of `latest` is found in so little, and the week need not be read.
+_FIRST_LOOK = timedelta(hours=4)
+
+
+async def front_page(
+    db: Database,
+    query: Query,
+    order: StoryOrder = StoryOrder.TOP,
+    limit: int = STORIES_A_PAGE,
+    start: StoryPosition | None = None,
+) -> StoryPage:
+    """`query.read` chooses the stories that have such an entry. Each comes with all its entries."""
+    start = start or StoryPosition(order, db.now(), await progress.revision(db))
+    selection = await select(db.by_key, query)
+    is_top = start.order is StoryOrder.TOP
+    oldest = start.at - (_TOP_WITHIN if is_top else _LATEST_WITHIN)
+    places = []
+    if not is_top:
+        since = max(oldest, time_of(start) - _FIRST_LOOK)
+        places = await ranked(db, selection, start, since, limit + 1, sieve=False)
+    if len(places) <= limit:
+        places = await ranked(db, selection, start, oldest, limit + 1, sieve=True)
+    found = await _stories(db, selection, [story_id for story_id, _ in places[:limit]])
+    return StoryPage(found, places[limit - 1][1] if len(places) > limit else None)
+
+
+async def story(db: Database, query: Query, story_id: int) -> Story:
+    """By any id that it has had."""
+    selection = await select(db.by_key, query)
+    if not (found := await _stories(db, selection, [story_id])):
+        raise NotFound(f"There is no story {story_id}.")
+    return found[0]
+
+
+async def _stories(db: Database, selection: Selection, story_ids: Sequence[int]) -> list[Story]:
+    members: defaultdict[int, list[Member]] = defaultdict(list)
+    for member in await members_of(db, selection, story_ids):
+        members[member.story_id].append(member)
+    # An article's first copy stands for the others, but only in its own story: what a feed calls
+    # a link must not take the article out of the story that its own words belong to.
+    first_copies = {
+        (one.story_id, one.article): one.entry_id
+        for own in members.values()
+        for one in sorted(own, reverse=True)
+    }
+    marked = await timelines.with_marks(db, selection.query.user, list(first_copies.values()))
+    by_id = {one.entry.id: one for one in marked}
+    return [
+        _story(own, entries)
+        for own in members.values()
+        if (entries := [by_id[one.entry_id] for one in own if one.entry_id in by_id])
+    ]
+
+
+class Member(NamedTuple):
+    entry_id: int
+    story_id: int
+    feed_id: int
+    site_key: int
+    published_at: datetime
+    article: int
+
+
+def _story(members: list[Member], entries: list[MarkedEntry]) -> Story:
+    """Both lists are newest first."""
+    best = best_headline([marked.entry for marked in entries])
+    entries = sorted(entries, key=lambda marked: marked.entry is not best)
+    return Story(
+        id=members[0].story_id,
+        title=best.title,
+        image_url=next(filter(None, (marked.entry.image_url for marked in entries)), None),
+        sources=_sources(members),
+        published_at=members[0].published_at,
+        entries=entries,
+    )
+
+
+def _sources(members: list[Member]) -> int:
+    """As in the ranking, a feed stands for one site, however many it links to."""
+    by_site = sorted(members, key=lambda member: member.site_key, reverse=True)
+    return len(set({member.feed_id: member.site_key for member in by_site}.values()))
+
+
+# A rank is a time, in microseconds. For `top`, twice the sources are worth 12 hours.
+_NEWEST = "(date_part('epoch', max(published_at)) * 1e6)::bigint"
+_RANKS = {
+    StoryOrder.LATEST: _NEWEST,
+    StoryOrder.TOP: f"{_NEWEST} + (ln(count(DISTINCT site_key)) / ln(2::float8) * 43200e6)::bigint",
+}
+
+
+async def ranked(
+    db: Database,
+    selection: Selection,
+    start: StoryPosition,
+    since: datetime,
+    limit: int,
+    *,
+    sieve: bool,
+) -> list[tuple[int, StoryPosition]]:
+    """The stories after `start`, by their entries published `since`, each with its position.
+
+    They are ranked as they stood at the start's revision, and whether read or not, so that none
+    moves between pages. Stories that have merged since then take the higher of their places.
+    With `sieve`, only those entries can make a story unread. That is told cheaply, where a user who
+    has read it all would else cost look-ups for every story.
+    """
+    arguments = Arguments()
+    revision = arguments.bind(start.revision, "bigint")
+    after = f"ARRAY[{arguments.bind(start.rank, 'bigint')}, {arguments.bind(start.id, 'bigint')}]"
+    is_wanted = "true"
+    if selection.query.read is not None:
+        is_wanted = f"""(
+            SELECT true FROM entries e
+            WHERE e.story_id = ranked.story_id AND {selection.condition(arguments)} LIMIT 1
+        )"""
+    sql = f"""
+        WITH of_feeds AS (
+            -- A feed stands for one site, however many it links to.
+            SELECT story_id, coalesce(old_id, story_id) AS id, min(site_key) AS site_key,
+                   max(published_at) AS published_at, bool_or(may_be_wanted) AS may_be_wanted
+            FROM {_recent(selection, arguments, since, sieve)} AS recent
+            LEFT JOIN {progress.moved_since(revision)} AS moved USING (entry_id)
+            WHERE grouped_in <= {revision} GROUP BY 1, 2, feed_id
+        ), former AS (
+            SELECT story_id, id, {_RANKS[start.order]} AS rank,
+                   bool_or(may_be_wanted) AS may_be_wanted
+            FROM of_feeds GROUP BY 1, 2
+        )
+        SELECT story_id, place FROM (
+            SELECT story_id, max(ARRAY[rank, id]) AS place FROM former GROUP BY story_id
+            HAVING bool_or(may_be_wanted) AND max(ARRAY[rank, id]) < {after}
+            ORDER BY place DESC OFFSET 0
+        ) AS ranked
+        WHERE {is_wanted} ORDER BY place DESC LIMIT {arguments.bind(limit, "bigint")}
+    """
+    rows = await db.fetch(sql, *arguments)
+    return [(story, start._replace(rank=rank, id=former)) for story, (rank, former) in rows]
+
+
+def time_of(position: StoryPosition) -> datetime:
+    """How far back paging by `latest` has come."""
+    return datetime.fromtimestamp(min(position.rank / 1e6, position.at.timestamp()), UTC)
+
+
+async def members_of(db: Database, selection: Selection, story_ids: Sequence[int]) -> list[Member]:
+    """The selected entries, read or not, story by story and newest first. A former id will do."""
+    arguments = Arguments([story_ids])
+    sql = f"""
+        SELECT e.id, e.story_id, e.feed_id, e.site_key, e.published_at, {articles.article("e")}
+        FROM unnest($1::bigint[]) WITH ORDINALITY AS asked (id, place), LATERAL (
+            SELECT * FROM entries WHERE story_id = {progress.current_id("asked.id")} OFFSET 0
+        ) AS e
+        WHERE {_loosened(selection).condition(arguments)}
+        ORDER BY place, e.published_at DESC, e.id DESC
+    """
+    # Two of the stories may have merged since they were ranked.
+    return list(dict.fromkeys(Member(*row) for row in await db.by_key.fetch(sql, *arguments)))
+
+
+def _recent(selection: Selection, arguments: Arguments, since: datetime, sieve: bool) -> str:
+    """A subquery. Copies of an article stay in, as they are of one site and so count once."""
+    is_recent = f"story_id IS NOT NULL AND published_at >= {arguments.bind(since, 'timestamptz')}"
+    source, may_be_wanted = f"(SELECT * FROM entries WHERE {is_recent}) AS e", "true"
+    if selection.feed_ids is not None:
+        source = f"""{above_watermarks(selection, arguments)} AS f, LATERAL (
+            SELECT * FROM entries WHERE feed_id = f.feed_id AND {is_recent} OFFSET 0
+        ) AS e"""
+    if sieve and selection.query.read is False:
+        may_be_wanted = f"""(
+            e.id > f.floor AND {is_not_marked_read(selection, arguments)}
+            OR e.id IN (SELECT id FROM {exceptions(selection, arguments)} AS unread)
+        )"""
+    return f"""(
+        SELECT e.id AS entry_id, story_id, e.feed_id, site_key, grouped_in, published_at,
+               {may_be_wanted} AS may_be_wanted
+        FROM {source} WHERE {_loosened(selection).condition(arguments)}
+    )"""
+
+
+def _loosened(selection: Selection) -> Selection:
+    """The same entries, whether read or not."""
+    return replace(selection, query=replace(selection.query, read=None, fold=False))
+
+
+def best_headline(entries: Sequence[Entry]) -> Entry:
+    """The one that says most of what the others say, in the fewest words. Of equals, the first out.
+
+    So a plain report goes before a teaser, an opinion or a side of the story.
+    """
+    stems = {entry.id: _stems(entry.title or "") for entry in entries}
+    # Agencies' titles are printed by many, and would outvote all that are written afresh.
+    distinct = {frozenset(own) for own in stems.values()}
+    titles_with = Counter(one for own in distinct for one in own)
+
+    def merit(entry: Entry) -> tuple[bool, bool, float, float, int]:
+        own, title = stems[entry.id], entry.title or ""
+        shared = sum(titles_with[one] - 1 for one in own) / math.sqrt(len(own) or 1)
+        is_whole = not title.endswith(("…", "..."))
+        return bool(title), is_whole, shared, -entry.published_at.timestamp(), -entry.id
+
+    return max(entries, key=merit)
+
+
+def _stems(title: str) -> set[str]:
+    # Shorter words say little, in any language.
+    return {stem(word) for word in search_words(title) if len(word) > 3}

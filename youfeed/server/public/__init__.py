@@ -1,1 +1,0 @@
-"""What webmasters, verifiers and hubs reach without a token."""

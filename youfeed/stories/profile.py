@@ -1,0 +1,307 @@
+"""What is remembered of a story, as hashes and never as text, and whether two tell of one event."""
+
+import math
+import struct
+from array import array
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from operator import itemgetter
+
+from youfeed.entries.changes import Circle
+
+# The grouper's name among the change log's consumers.
+CONSUMER = "stories"
+
+
+@dataclass(frozen=True, slots=True)
+class Headline:
+    """An entry, as far as grouping looks at it."""
+
+    entry_id: int
+    # The site that it links to.
+    site: str
+    title: str
+    excerpt: str
+    published_at: datetime
+    # The grouper's only clock, so that its result does not depend on when it runs.
+    found_at: datetime
+    # The site that serves its feed. Unlike the link, that is not the feed's to choose.
+    voice: str
+    circle: int = Circle.LISTED
+
+
+@dataclass(slots=True)
+class Grouping:
+    """The outcome of a batch of headlines."""
+
+    # Entry to story.
+    stories: dict[int, int] = field(default_factory=dict)
+    # A story that is no more, to the one that took its entries.
+    merges: dict[int, int] = field(default_factory=dict)
+    # What to store for a restart: a story's circle and packed profile, or None if it has closed.
+    profiles: dict[int, tuple[int, bytes] | None] = field(default_factory=dict)
+    # Entries that the grouper failed to read and left alone, with the error.
+    unread: dict[int, str] = field(default_factory=dict)
+
+
+MAX_TERMS = 64
+_MAX_SITES = 32
+_MAX_DATES = 16
+_MAX_VOICES = 64
+_TIMES_HEARD = 2
+_SEVERAL = 255
+# The largest half-precision float, in which weights are packed.
+_MAX_WEIGHT = 65504.0
+_HEAD = struct.Struct("<qqqIIIBBBBB")
+
+
+@dataclass(slots=True)
+class Profile:
+    """One headline, or the sum of a story's headlines. Times are in seconds since the epoch."""
+
+    opened_at: int
+    first_published: int
+    last_published: int
+    size: int
+    # How many of the headlines are of a daily kind, and how many are about a certain date.
+    daily: int
+    dated: int
+    # Term to weight, heaviest first.
+    terms: dict[int, float]
+    names: list[int]
+    places: list[int]
+    sites: set[int]
+    dates: set[int]
+    # The sites whose feeds have added to it: once for each headline, unless there is only one.
+    voices: list[int]
+    # For each term, the position of the one voice that has used it, or _SEVERAL.
+    speakers: bytes
+
+    def heeds(self, headline: "Profile") -> bool:
+        """Whether a headline that joins it also shapes it. No site may steer it by insisting."""
+        is_full = len(self.voices) >= _MAX_VOICES
+        return not is_full and self.voices.count(headline.voices[0]) < _TIMES_HEARD
+
+    def lone_voices(self) -> dict[int, int]:
+        """The terms that only one voice has used, each with that voice."""
+        pairs = zip(self.terms, self.speakers, strict=False)
+        return {term: self.voices[at] for term, at in pairs if at != _SEVERAL}
+
+    def without(self, voice: int) -> "Profile":
+        """For comparing only: less the terms that it has from that voice alone."""
+        lone = self.lone_voices()
+        terms = {term: weight for term, weight in self.terms.items() if lone.get(term) != voice}
+        names, places = ([t for t in own if t in terms] for own in (self.names, self.places))
+        size = max(1, self.size - self.voices.count(voice))
+        return replace(self, size=size, terms=terms, names=names, places=places)
+
+    def joined_by(self, other: "Profile") -> "Profile":
+        sums = self.terms.copy()
+        for term, weight in other.terms.items():
+            sums[term] = min(sums.get(term, 0.0) + weight, _MAX_WEIGHT)
+        terms = heaviest(sums)
+        names, places = {*self.names, *other.names}, {*self.places, *other.places}
+        voices = self.voices + other.voices
+        voices = voices[: _MAX_VOICES if len(set(voices)) > 1 else 1]
+        ours, theirs = self.lone_voices(), other.lone_voices()
+        lone = ours | theirs
+        for term in self.terms.keys() & other.terms:
+            if ours.get(term) != theirs.get(term):
+                del lone[term]
+        position: dict[int | None, int] = {voice: at for at, voice in enumerate(voices)}
+        return Profile(
+            opened_at=self.opened_at,
+            first_published=min(self.first_published, other.first_published),
+            last_published=max(self.last_published, other.last_published),
+            size=self.size + other.size,
+            daily=self.daily + other.daily,
+            dated=self.dated + other.dated,
+            terms=terms,
+            names=[term for term in terms if term in names],
+            places=[term for term in terms if term in places],
+            sites=self.sites | other.sites,
+            dates=self.dates | other.dates,
+            voices=voices,
+            speakers=bytes(position.get(lone.get(term), _SEVERAL) for term in terms),
+        )
+
+    def pack(self) -> bytes:
+        """The form kept in memory and in the database, a tenth of the object's size."""
+        terms = list(self.terms)
+        sites, dates = sorted(self.sites)[:_MAX_SITES], sorted(self.dates)[:_MAX_DATES]
+        counts = len(terms), len(self.names), len(self.places), len(sites), len(dates)
+        times = self.opened_at, self.first_published, self.last_published
+        positions = bytes(terms.index(term) for term in (*self.names, *self.places))
+        numbers = struct.pack(
+            _layout(len(terms), len(sites), len(dates)),
+            *terms,
+            *self.terms.values(),
+            *sites,
+            *dates,
+        )
+        head = _HEAD.pack(*times, self.size, self.daily, self.dated, *counts)
+        return head + positions + numbers + self.speakers + array("I", self.voices).tobytes()
+
+    @staticmethod
+    def opening_of(packed: bytes) -> int:
+        return int(_HEAD.unpack_from(packed)[0])
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> "Profile":
+        head = _HEAD.unpack_from(packed)
+        opened, first, last, size, daily, dated, terms, names, places, sites, dates = head
+        start = _HEAD.size + names + places
+        layout = _layout(terms, sites, dates)
+        numbers = struct.unpack_from(layout, packed, start)
+        tail = packed[start + struct.calcsize(layout) :]
+        marked = [numbers[position] for position in packed[_HEAD.size : start]]
+        rest = numbers[2 * terms :]
+        return cls(
+            opened,
+            first,
+            last,
+            size,
+            daily,
+            dated,
+            dict(zip(numbers[:terms], numbers[terms : 2 * terms], strict=True)),
+            marked[:names],
+            marked[names:],
+            set(rest[:sites]),
+            set(rest[sites:]),
+            array("I", tail[terms:]).tolist(),
+            tail[:terms],
+        )
+
+
+def heaviest(terms: dict[int, float]) -> dict[int, float]:
+    return dict(sorted(terms.items(), key=itemgetter(1), reverse=True)[:MAX_TERMS])
+
+
+def _layout(terms: int, sites: int, dates: int) -> str:
+    return f"<{terms}I{terms}e{sites}I{dates}H"
+
+
+_HOUR = 3600
+_LONGEST_STORY = 36 * _HOUR
+_LONGEST_DAILY = 12 * _HOUR
+_NEXT_DAY = 18 * _HOUR
+
+_THRESHOLD = 0.165
+# The threshold is multiplied by these.
+_TO_MERGE = 1.25
+_ONE_SITE = 1.5
+_LATE = 1.5
+_PER_TENFOLD_CROWD = 0.2
+_CROWD = 1000
+# A big story has many sides, and a headline shows only one, so it is easier to join. Two big
+# stories have had every chance to grow alike, so they are harder to merge.
+_LARGER_POWER = -0.17
+_SMALLER_POWER = 0.42
+_GROWN = 50
+
+# Shares of a profile's heaviest weight: of a term that its titles have, and of a place that counts.
+_MAIN = 0.55
+_USUAL = 0.25
+_SAME_WORDING = 0.6
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    """A profile, with its terms weighed by their present rarity."""
+
+    profile: Profile
+    vector: dict[int, float]
+
+    def heavy(self, terms: list[int], share: float) -> list[int]:
+        weights = self.profile.terms
+        least = share * next(iter(weights.values()))
+        return [term for term in terms if weights[term] >= least]
+
+    def mass(self, terms: list[int]) -> float:
+        return sum(self.vector[term] ** 2 for term in terms)
+
+    def lacks(self, terms: list[int]) -> list[int]:
+        return [term for term in terms if term not in self.vector]
+
+
+def apart_in_time(a: Profile, b: Profile) -> bool:
+    span = max(a.last_published, b.last_published) - min(a.first_published, b.first_published)
+    daily = 2 * a.daily >= a.size and 2 * b.daily >= b.size
+    if span > (_LONGEST_DAILY if daily else _LONGEST_STORY):
+        return True
+    dated = 2 * a.dated >= a.size and 2 * b.dated >= b.size
+    if dated and a.dates.isdisjoint(b.dates):
+        return True
+    # A paper that is back on the subject next day has something new, or a daily column.
+    return _is_late(a, b) and not a.sites.isdisjoint(b.sites)
+
+
+def threshold(a: Profile, b: Profile, open_stories: int, merging: bool) -> float:
+    smaller, larger = sorted((a.size, b.size))
+    needed: float = _THRESHOLD * min(larger, _GROWN) ** _LARGER_POWER
+    if merging:
+        needed *= _TO_MERGE * min(smaller, _GROWN) ** _SMALLER_POWER
+    if _one_site(a, b):
+        # What a site's headlines share is often just its habits.
+        needed *= _ONE_SITE
+    if _is_late(a, b):
+        needed *= _LATE
+    # The more stories are open, the nearer the nearest is by mere chance.
+    return needed * (1 + _PER_TENFOLD_CROWD * math.log10(max(1, open_stories / _CROWD)))
+
+
+def likeness(a: Side, b: Side, needed: float) -> float:
+    """From 0 to 1: the cosine, less what speaks against it. Below `needed` it is 0."""
+    shared = [term for term in a.vector if term in b.vector]
+    cosine = sum(a.vector[term] * b.vector[term] for term in shared)
+    # A few words in common can be chance, however rare they are.
+    score = cosine * len(shared) / (len(shared) + 1)
+    if score < needed:
+        return 0
+    score *= _agreement_of_names(a, b)
+    if score < needed or _elsewhere(a, b) or _about_others(a, b, cosine):
+        return 0
+    if _one_site(a.profile, b.profile) and len(b.heavy(a.heavy(shared, _MAIN), _MAIN)) < 2:
+        # Only the excerpts agree, as they do where a site puts one notice under every title.
+        return 0
+    return score
+
+
+def _one_site(a: Profile, b: Profile) -> bool:
+    return len(a.sites) == 1 and a.sites == b.sites
+
+
+def _is_late(a: Profile, b: Profile) -> bool:
+    return abs(a.first_published - b.first_published) > _NEXT_DAY
+
+
+def _agreement_of_names(a: Side, b: Side) -> float:
+    """1 if either side's names are all found in the other, down to 0.5 if none is."""
+    found = [
+        1 - one.mass(other.lacks(names)) / one.mass(names)
+        for one, other in ((a, b), (b, a))
+        if (names := one.profile.names)
+    ]
+    if len(found) == 2:
+        return 0.5 + 0.5 * max(found)
+    return 1 if any(found) else 0.85
+
+
+def _elsewhere(a: Side, b: Side) -> bool:
+    """Each says where it happened, and neither mentions the other's place."""
+    return all(
+        one.heavy(places := one.profile.places, _USUAL) and other.lacks(places) == places
+        for one, other in ((a, b), (b, a))
+    )
+
+
+def _about_others(a: Side, b: Side, cosine: float) -> bool:
+    """Each title has a name that the other lacks, in one formula or with no name in common."""
+    names_a, names_b = a.heavy(a.profile.names, _MAIN), b.heavy(b.profile.names, _MAIN)
+    only_a, only_b = b.lacks(names_a), a.lacks(names_b)
+    if not (only_a and only_b):
+        return False
+    if only_a == names_a and only_b == names_b and min(len(only_a), len(only_b)) >= 2:
+        return True
+    without_them = (1 - a.mass(only_a)) * (1 - b.mass(only_b))
+    return cosine**2 >= _SAME_WORDING**2 * without_them

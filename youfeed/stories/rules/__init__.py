@@ -1,1 +1,0 @@
-"""The grouper. It is given headlines and their times, and does no I/O."""

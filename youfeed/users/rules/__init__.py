@@ -1,1 +1,0 @@
-"""Pure rules about a user's own things."""

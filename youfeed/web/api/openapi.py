@@ -1,0 +1,114 @@
+"""The OpenAPI document. Pydantic writes its schemas, from the operations' own models."""
+
+import inspect
+import json
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+
+from youfeed import __version__
+from youfeed.web import problems
+from youfeed.web.api.models import Problem
+from youfeed.web.routing import Content, Route
+
+Json = dict[str, Any]
+Schemas = Mapping[type[BaseModel], Json]
+
+_SCHEMAS = "#/components/schemas/"
+_BEARER = {
+    "type": "http",
+    "scheme": "bearer",
+    "description": "A key from `youfeed keys add`, or the token that `youfeed token` shows.",
+}
+
+
+class _WithoutFieldTitles(GenerateJsonSchema):
+    """Generators of clients make a class of whatever has a title."""
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
+def build(operations: Sequence[Route]) -> str:
+    contents = (content for op in operations for content in (op.body, *op.responses.values()))
+    models = dict.fromkeys(c for c in (Problem, *contents) if isinstance(c, type))
+    references, definitions = models_json_schema(
+        [(model, "validation") for model in models],
+        ref_template=_SCHEMAS + "{model}",
+        schema_generator=_WithoutFieldTitles,
+    )
+    schemas = {model: references[model, "validation"] for model in models}
+    paths: dict[str, Json] = {}
+    for op in operations:
+        paths.setdefault(op.path, {})[op.method.lower()] = _describe(op, schemas)
+    document = {
+        "openapi": "3.1.0",
+        "info": {"title": "youfeed", "version": __version__},
+        "paths": paths,
+        "components": {"schemas": definitions["$defs"], "securitySchemes": {"token": _BEARER}},
+    }
+    return json.dumps(document, ensure_ascii=False)
+
+
+def _describe(operation: Route, schemas: Schemas) -> Json:
+    summary, _, details = (inspect.getdoc(operation.handler) or "").partition("\n\n")
+    admission = f"Scope: `{operation.scope}`." if operation.scope else "It needs no key."
+    responses = {
+        str(status): {"description": HTTPStatus(status).phrase, **_content(content, schemas)}
+        for status, content in operation.responses.items()
+    }
+    problem = _content(Problem, schemas, problems.MEDIA_TYPE)
+    responses["4XX"] = {"description": "The request is refused", **problem}
+    responses["503"] = {"description": "Not available now", **problem}
+    described: Json = {
+        "operationId": operation.handler.__name__,
+        "tags": [operation.handler.__module__.rpartition(".")[2]],
+        "summary": summary,
+        "description": f"{details}\n\n{admission}".strip(),
+        "parameters": _parameters(operation),
+        "responses": responses,
+        "security": [{"token": []}] if operation.scope else [],
+    }
+    if operation.body:
+        described["requestBody"] = {"required": True, **_content(operation.body, schemas)}
+    return described
+
+
+def _parameters(operation: Route) -> list[Json]:
+    if not operation.parameters:
+        return []
+    model = operation.parameters.model_json_schema(schema_generator=_WithoutFieldTitles)
+    parameters = []
+    for name, field in model["properties"].items():
+        # A query string has no null: an optional parameter is left out.
+        schema = field.pop("anyOf", [{}])[0] | {k: v for k, v in field.items() if v is not None}
+        if reference := schema.pop("$ref", None):
+            schema |= model["$defs"][reference.rpartition("/")[2]]
+        is_required = name in model.get("required", ())
+        parameters.append(
+            {
+                "name": name,
+                "in": "query" if name in operation.query_names else "path",
+                "required": is_required,
+                "description": schema.pop("description", ""),
+                "schema": schema,
+            }
+            # An empty parameter counts as left out.
+            | (
+                {}
+                if is_required or name not in operation.query_names
+                else {"allowEmptyValue": True}
+            )
+        )
+    return parameters
+
+
+def _content(content: Content, schemas: Schemas, json_type: str = "application/json") -> Json:
+    if content is None:
+        return {}
+    if isinstance(content, str):
+        return {"content": {content: {"schema": {} if "json" in content else {"type": "string"}}}}
+    return {"content": {json_type: {"schema": schemas[content]}}}

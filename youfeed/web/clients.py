@@ -1,0 +1,98 @@
+"""Where a request comes from, and what wrong guesses at a secret cost that address.
+
+The right secret always works, or a stranger at the same address could keep its owner out. So
+every guess is checked, and what defeats guessing is that the secrets are long and random. The
+limits here keep guessing cheap for us, and show it in the proxy's log.
+"""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from aiohttp import web
+
+from youfeed.db.database import Allowance, within
+from youfeed.settings import Network
+from youfeed.web.problems import Refusal
+
+MOST_ADDRESSES = 10_000
+# Seconds: after an address's last wrong guess, and before each refusal is sent.
+_REMEMBERED = 60
+_DELAY = 0.5
+
+
+class Client(NamedTuple):
+    # For IPv6 its /64, all of which one subscriber has.
+    address: str
+    is_https: bool
+
+    @classmethod
+    def of(cls, request: web.Request, proxies: Sequence[Network]) -> "Client":
+        def is_trusted(hop: IPv4Address | IPv6Address) -> bool:
+            return any(hop in network for network in proxies)
+
+        if not (client := _address(request.remote or "")):
+            return cls("", False)
+        scheme = request.headers.get("X-Forwarded-Proto", "") if is_trusted(client) else ""
+        # Each proxy appends the address that it was called from. All before is the client's word.
+        hops = ",".join(request.headers.getall("X-Forwarded-For", ())).split(",")
+        while hops and is_trusted(client) and (before := _address(hops.pop())):
+            client = before
+        address = client if client.version == 4 else ip_network((client, 64), strict=False)
+        return cls(str(address), scheme.partition(",")[0].strip().lower() == "https")
+
+
+class Guesses:
+    """Wrong guesses at one kind of secret, by address. Each process counts for itself."""
+
+    def __init__(self, free: int) -> None:
+        self._free = free
+        # Hashes of the free ones, and when the last was. The longest silent address comes first.
+        self._wrong: dict[str, tuple[set[int], float]] = {}
+
+    async def count(self, client: Client, guess: str | None = None) -> None:
+        """Beyond the free ones, a wrong guess waits and is then refused with 429.
+
+        The same `guess` again is no new one, but a program that holds a revoked key.
+        """
+        now = time.monotonic()
+        free, at = self._wrong.pop(client.address, (set(), now))
+        if now - at > _REMEMBERED:
+            free.clear()
+        self._wrong[client.address] = free, now
+        if len(self._wrong) > MOST_ADDRESSES:
+            del self._wrong[next(iter(self._wrong))]
+        mark = len(free) if guess is None else hash(guess)
+        if len(free) < self._free:
+            free.add(mark)
+        elif mark not in free:
+            await asyncio.sleep(_DELAY)
+            detail = "That is wrong, as many attempts from this address were: check it."
+            raise Refusal(429, "too_many_attempts", detail, _REMEMBERED)
+
+
+class Doorway:
+    """Secrets are looked up one at a time for each address, which so cannot fill the pool."""
+
+    def __init__(self) -> None:
+        self.passwords = Guesses(free=5)
+        self.tokens = Guesses(free=20)
+        self._lines: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+
+    def line_of(self, client: Client) -> AbstractContextManager[None]:
+        return within(Allowance(self._lines.setdefault(client.address, asyncio.Semaphore(1))))
+
+
+def _address(text: str) -> IPv4Address | IPv6Address | None:
+    text = text.strip()
+    if text.startswith("[") or text.count(":") == 1:  # Some proxies add the port.
+        text = text.rpartition("]" if "]" in text else ":")[0].lstrip("[")
+    try:
+        address = ip_address(text.partition("%")[0])
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address

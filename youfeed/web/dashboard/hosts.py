@@ -1,0 +1,222 @@
+"""A host: what it was sent, and its opt-out."""
+
+import asyncio
+import csv
+import io
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cache
+from urllib.parse import quote
+from zoneinfo import ZoneInfo, available_timezones
+
+from aiohttp import web
+
+from youfeed.admin import actions, overviews, record, reports
+from youfeed.display import as_dict, count, parse_duration
+from youfeed.errors import NotFound, UsageError
+from youfeed.feeds import holds, listing
+from youfeed.feeds.holds import browse_holds
+from youfeed.fetch import request_log
+from youfeed.fetch.request_log import LOG_KEPT
+from youfeed.fetch.types import LoggedRequest
+from youfeed.urls import parse_host
+from youfeed.web import pages
+from youfeed.web.context import Call
+from youfeed.web.dashboard import render
+from youfeed.web.dashboard.feeds import GLIMPSE, browse, outlook
+from youfeed.web.dashboard.render import link
+from youfeed.web.routing import Routes
+
+
+@cache
+def zone_names() -> list[str]:
+    return sorted(available_timezones())
+
+
+@dataclass(frozen=True)
+class Period:
+    since: datetime
+    until: datetime
+    zone: tzinfo
+
+    @classmethod
+    def read(cls, since: str, until: str, zone_name: str, now: datetime) -> "Period":
+        """Each end is a time or an age. Without them it is the last day, or the day to `until`."""
+        if zone_name and zone_name not in zone_names():
+            raise UsageError(f"{zone_name[:50]} is no time zone: write one such as Europe/Rome.")
+        zone, earliest = ZoneInfo(zone_name) if zone_name else UTC, now - LOG_KEPT
+
+        def kept(text: str) -> datetime:
+            return min(max(_moment(text, zone, now), earliest), now)
+
+        end = kept(until) if until else now
+        start = kept(since) if since else max(end - timedelta(days=1), earliest)
+        if start > end:
+            raise UsageError("The period ends before it starts: swap its two times.")
+        return cls(start, end, zone)
+
+    def local(self, moment: datetime, separator: str = " ") -> str:
+        return f"{moment.astimezone(self.zone):%Y-%m-%d{separator}%H:%M:%S}"
+
+    def as_query(self) -> dict[str, str]:
+        since, until = (end.isoformat() for end in (self.since, self.until))
+        return {"since": since, "until": until, "tz": str(self.zone)}
+
+    def steps(self, length: timedelta) -> Iterator[tuple[datetime, datetime]]:
+        """Each takes in both its ends."""
+        start = self.since
+        while start <= self.until:
+            yield start, min(start + length - timedelta.resolution, self.until)
+            start += length
+
+
+def _moment(text: str, zone: tzinfo, now: datetime) -> datetime:
+    with suppress(ValueError):
+        return now - timedelta(seconds=parse_duration(text))
+    with suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat(text)
+        return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
+    raise UsageError(f"{text[:50]} is not a time: write 2026-03-04T10:30 or 2h.")
+
+
+_FEEDS_SHOWN = 5
+_AROUND_A_LINE = timedelta(minutes=30)
+# A file is written in steps, so that a busy host's two weeks are never in memory at once.
+_CSV_STEP = timedelta(hours=2)
+_STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+
+routes = Routes()
+
+
+def path_of(host: str) -> str:
+    return f"/hosts/{quote(host)}"
+
+
+@routes.add("GET", "/hosts")
+async def held_hosts(call: Call) -> web.Response:
+    return render.page(
+        call, "hosts.html", holds=await browse_holds(call.db, render.window(call)), choices=[]
+    )
+
+
+@routes.add("GET", "/host", form_on=held_hosts)
+@routes.add("POST", "/host", form_on=held_hosts)
+async def open_host(call: Call) -> web.Response:
+    host, time, target = overviews.read(call.text("pasted"))
+    hosts = [host] if host else []
+    if not host and time and target:
+        hosts = await request_log.hosts_asked_for(call.db, target, time)
+    if not hosts:
+        raise NotFound("That names no host, and our log has no request at its time and path.")
+    period = {}
+    if time and abs(call.db.now() - time) < LOG_KEPT:
+        period = Period(time - _AROUND_A_LINE, time + _AROUND_A_LINE, UTC).as_query()
+    choices = [(host, link(path_of(host), **period)) for host in hosts]
+    if len(choices) > 1:
+        holds = await browse_holds(call.db, render.window(call))
+        return render.page(call, "hosts.html", holds=holds, choices=choices)
+    if "." not in hosts[0] and ":" not in hosts[0]:
+        return pages.go_to(link("/feeds", q=hosts[0]))
+    return pages.go_to(choices[0][1])
+
+
+@routes.add("GET", "/hosts/{host}")
+async def host_page(call: Call) -> web.Response:
+    db, host = call.db, parse_host(call.exact("host"))
+    try:
+        period = _period(call)
+    except UsageError as error:
+        call.problem, period = error, Period.read("", "", "", db.now())
+    traffic, requests = await asyncio.gather(
+        request_log.traffic(db, host, period.since, period.until),
+        request_log.browse_requests(db, host, period.since, period.until, render.window(call)),
+    )
+    return render.page(
+        call,
+        "host.html",
+        host=host,
+        holds=await holds.held_hosts(db, host),
+        feeds=await browse(call, listing.Filter(host=host), listing.Order.FOLLOWERS, _FEEDS_SHOWN),
+        record=await record.browse_record(db, GLIMPSE, host),
+        period=period,
+        zones=zone_names(),
+        traffic=traffic,
+        summary=reports.in_words(traffic),
+        requests=requests,
+    )
+
+
+@routes.add("GET", "/hosts/{host}/requests.csv")
+async def requests_as_csv(call: Call) -> web.StreamResponse:
+    host, period = parse_host(call.exact("host")), _period(call)
+    response = web.StreamResponse()
+    response.headers["Content-Type"] = "text/csv; charset=utf-8"
+    response.headers["Content-Disposition"] = f'attachment; filename="{quote(host)}-requests.csv"'
+    await response.prepare(call.request)
+    await response.write(_as_csv([list(LoggedRequest.__dataclass_fields__)]))
+    for start, end in period.steps(_CSV_STEP):
+        requests = await request_log.logged_requests(call.db, host, start, end)
+        await response.write(_as_csv([_cells(request, period) for request in requests]))
+    await response.write_eof()
+    return response
+
+
+def _period(call: Call) -> Period:
+    since, until, zone = (call.text(name) for name in ("since", "until", "tz"))
+    return Period.read(since, until, zone, call.db.now())
+
+
+def _cells(request: LoggedRequest, period: Period) -> list[object]:
+    def cell(value: object) -> object:
+        if isinstance(value, datetime):
+            return value.astimezone(period.zone).isoformat(timespec="milliseconds")
+        is_formula = isinstance(value, str) and value.startswith(_STARTS_A_FORMULA)
+        return f"'{value}" if is_formula else value
+
+    return list(map(cell, as_dict(request).values()))
+
+
+def _as_csv(rows: list[list[object]]) -> bytes:
+    text = io.StringIO()
+    # Quoted, as a spreadsheet that splits at semicolons would start a cell within an address.
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(rows)
+    return text.getvalue().encode()
+
+
+async def _form(call: Call) -> web.Response:
+    return render.page(call, "block.html", preview=None)
+
+
+@routes.add("GET", "/block", form_on=_form)
+async def ask_before_blocking(call: Call) -> web.Response:
+    if not call.text("host"):
+        return await _form(call)
+    return render.page(
+        call, "block.html", preview=await actions.preview_block(call.db, call.text("host"))
+    )
+
+
+@routes.add("POST", "/block", form_on=_form)
+async def block(call: Call) -> web.Response:
+    purge = bool(call.text("purge"))
+    done = await actions.block(call.db, call.text("host"), purge=purge, by=render.operator(call))
+    purged = f", {count(done.purged_entries, 'entry', 'entries')} deleted" if purge else ""
+    notice = f"Blocked {done.host} and its subdomains: {count(done.feeds, 'feed')} stopped{purged}."
+    return render.done(
+        call, path_of(done.host), f"{notice} {done.hint or ''}", warning=bool(done.hint)
+    )
+
+
+@routes.add("POST", "/unblock")
+async def unblock(call: Call) -> web.Response:
+    done = await actions.unblock(call.db, call.text("host"), render.operator(call))
+    notice = f"Unblocked {done.host}: {count(done.feeds, 'feed')} restarted."
+    if done.feeds:
+        notice += f" {await outlook(call)}"
+    elif not done.was_held:
+        notice = f"{done.host} was neither blocked nor paused, so there was nothing to lift."
+    if done.still_opted_out:
+        notice += f" Still opted out, until unblocked by name: {', '.join(done.still_opted_out)}."
+    return render.done(call, path_of(done.host), notice, warning=bool(done.still_opted_out))

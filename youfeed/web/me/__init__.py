@@ -1,0 +1,42 @@
+"""The personal page: a reader's own front page, rendered on the server."""
+
+from aiohttp import web
+
+from youfeed.errors import NotFound, YoufeedError
+from youfeed.web import pages, sessions
+from youfeed.web.context import Call
+from youfeed.web.me import account, reading, render, sources
+from youfeed.web.me.render import HOME
+from youfeed.web.routing import Routes
+
+_MAX_FORM = 128 * 1024
+
+routes = Routes(HOME)
+routes += [*account.routes, *reading.routes, *reading.routes, *sources.routes, *account.routes]
+
+
+@routes.add("GET", "/{rest:.*}")
+async def elsewhere(call: Call) -> web.Response:
+    """A stray slash, or a form's address opened from the history."""
+    if call.request.path in (f"{HOME}/", *(r.path for r in routes if r.method == "POST")):
+        return pages.go_to(HOME)
+    raise NotFound("There is no such page.")
+
+
+async def guard(call: Call) -> web.StreamResponse:
+    """Only a reader's cookie opens the page: neither the API's token nor an app's does."""
+    try:
+        call.session = await sessions.READER.session(call)
+        if not call.session and call.route.handler is not account.sign_in:
+            return render.bare_page(call, "sign_in.html", 401, typed="")
+        return await call.in_turn(_handle, call.user if call.session else None)
+    except YoufeedError as error:
+        back = render.here(call) if call.request.method == "POST" else HOME
+        return render.bare_page(call, "problem.html", error=error, here=back)
+
+
+async def _handle(call: Call) -> web.StreamResponse:
+    if call.request.method == "POST":
+        is_signing_in = call.route.handler is account.sign_in
+        await sessions.read_form(call, _MAX_FORM, is_signing_in=is_signing_in)
+    return await call.route.handler(call)

@@ -1,0 +1,143 @@
+"""Signing in and out, and a reader's own settings and data."""
+
+from aiohttp import web
+
+from youfeed.accounts import credentials
+from youfeed.accounts.credentials import Kind, WrongPassword
+from youfeed.alerts import alerts
+from youfeed.display import to_json
+from youfeed.parsing import opml
+from youfeed.reading import following, selections, subscriptions
+from youfeed.web import pages, sessions
+from youfeed.web.context import Call
+from youfeed.web.me import render
+from youfeed.web.me.render import HOME
+from youfeed.web.problems import Refusal
+from youfeed.web.routing import Routes
+
+_NEW_PASSWORD = pages.Flash("youfeed_password", f"{HOME}/password")
+
+routes = Routes(HOME)
+
+
+@routes.add("POST", "/sign-in")
+async def sign_in(call: Call) -> web.Response:
+    user = call.form.get("user", "")
+    try:
+        session = await sessions.sign_in(call, Kind.READER, user, call.text("password"))
+    except (WrongPassword, Refusal) as error:
+        return render.bare_page(call, "sign_in.html", error=error, typed=call.text("user"))
+    if call.session:
+        await credentials.sign_out(call.db, call.session)
+    response = pages.go_to(render.here(call))
+    sessions.READER.give(call, response, session)
+    return response
+
+
+@routes.add("POST", "/sign-out")
+async def sign_out(call: Call) -> web.Response:
+    response = pages.go_to(HOME)
+    await sessions.READER.end(call, response)
+    return response
+
+
+@routes.add("POST", "/password")
+async def new_password(call: Call) -> web.Response:
+    await _confirm(call)
+    password = await credentials.new_password(call.db, call.user)
+    call.session = await sessions.sign_in(call, Kind.READER, call.user, password)
+    response = pages.go_to(_NEW_PASSWORD.path)
+    _NEW_PASSWORD.send(response, password, is_https=call.client.is_https)
+    sessions.READER.give(call, response, call.session)
+    return response
+
+
+@routes.add("GET", "/password")
+async def show_password(call: Call) -> web.Response:
+    if not (password := _NEW_PASSWORD.text(call.request)):
+        return pages.go_to(f"{HOME}/settings")
+    response = await render.page(call, "password.html", password=password)
+    _NEW_PASSWORD.clear(call.request, response)
+    return response
+
+
+@routes.add("GET", "/data.json")
+async def export(call: Call) -> web.Response:
+    return web.json_response(
+        text=to_json(await call.app.user_data.export(call.user), indent=2),
+        headers={"Content-Disposition": 'attachment; filename="youfeed.json"'},
+    )
+
+
+@routes.add("POST", "/erase")
+async def erase(call: Call) -> web.Response:
+    await _confirm(call)
+    await call.app.user_data.erase(call.user)
+    response = pages.go_to(f"{HOME}?done=erased")
+    await sessions.READER.end(call, response)
+    return response
+
+
+async def _confirm(call: Call) -> None:
+    """A browser that was left signed in is not enough for what cannot be undone."""
+    password = call.text("password")
+    proof = await sessions.sign_in(call, Kind.READER, call.user, password)
+    await credentials.sign_out(call.db, proof)
+
+
+_SETTINGS = f"{HOME}/settings"
+
+
+@routes.add("GET", "/settings")
+async def show(call: Call) -> web.Response:
+    db, user = call.db, call.user
+    return await render.page(
+        call,
+        "settings.html",
+        user=user,
+        mutes=await selections.mutes(db, user),
+        alerts=await alerts.list_alerts(db, user),
+    )
+
+
+@routes.add("POST", "/mutes")
+async def mute(call: Call) -> web.Response:
+    muted = await selections.mutes(call.db, call.user)
+    await selections.set_mutes(call.db, call.user, [*muted, call.text("q")])
+    return pages.go_to(f"{_SETTINGS}?done=muted")
+
+
+@routes.add("POST", "/mutes/remove")
+async def unmute(call: Call) -> web.Response:
+    muted = await selections.mutes(call.db, call.user)
+    await selections.set_mutes(call.db, call.user, [q for q in muted if q != call.text("q")])
+    return pages.go_to(f"{_SETTINGS}#mutes")
+
+
+@routes.add("POST", "/alerts")
+async def add_alert(call: Call) -> web.Response:
+    await alerts.add_alert(call.db, call.user, call.text("q"), call.text("folder") or None)
+    return pages.go_to(f"{_SETTINGS}?done=alert")
+
+
+@routes.add("POST", "/alerts/remove")
+async def remove_alert(call: Call) -> web.Response:
+    await alerts.remove_alert(call.db, call.user, call.id("alert"))
+    return pages.go_to(f"{_SETTINGS}#alerts")
+
+
+@routes.add("POST", "/import")
+async def import_sources(call: Call) -> web.Response:
+    result = await following.import_own(call.db, call.settings, call.user, call.upload)
+    done = "partly-imported" if result["skipped"] else "imported"
+    return pages.go_to(f"{HOME}/sources?done={done}")
+
+
+@routes.add("GET", "/sources.opml")
+async def export_sources(call: Call) -> web.Response:
+    return web.Response(
+        body=opml.write(await subscriptions.export(call.db, call.user)),
+        content_type="text/x-opml",
+        charset="utf-8",
+        headers={"Content-Disposition": 'attachment; filename="youfeed.opml"'},
+    )

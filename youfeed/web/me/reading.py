@@ -1,0 +1,175 @@
+"""The pages that show news, and marking it as read or saved."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from aiohttp import web
+
+from youfeed.errors import NotFound, OverLimit
+from youfeed.feeds import listing
+from youfeed.reading import marks, stories, subscriptions, timelines, unread
+from youfeed.reading.types import MarkedEntry, Query, StoryOrder
+from youfeed.web import cursors, pages
+from youfeed.web.context import Call
+from youfeed.web.me import render
+from youfeed.web.me.render import HOME, link
+from youfeed.web.routing import Routes
+
+# A lead, a row of three, and rows of two.
+_TOP = 12
+_JUST_IN = 12
+_PAGE = 30
+
+routes = Routes(HOME)
+
+
+@dataclass(frozen=True)
+class View:
+    """What the address asks for."""
+
+    folder: str | None = None
+    feed: int | None = None
+    unread: bool = False
+    q: str | None = None
+
+    def query(self, user: str) -> Query:
+        read = False if self.unread else None
+        return Query(user, self.feed, self.q, fold=True, folder=self.folder, read=read)
+
+    def link(self, path: str, cursor: str | None = None) -> str:
+        return link(path, **vars(self), cursor=cursor)
+
+
+def _view(call: Call) -> View:
+    return View(folder=call.text("folder") or None, unread=call.text("unread") == "1")
+
+
+@routes.add("GET", "")
+async def front_page(call: Call) -> web.Response:
+    if not (counts := await unread.counts(call.db, call.user)).feeds:
+        return pages.go_to(f"{HOME}/catalogue")
+    db, user, view = call.db, call.user, _view(call)
+    cursor = call.text("cursor")
+    start = cursors.to_story_position(cursor, StoryOrder.TOP) if cursor else None
+    # Before the stories, so that "mark all as read" cannot cover more than they do.
+    newest = await timelines.page(db, view.query(user), 1 if start else 3 * (_TOP + _JUST_IN))
+    found = await stories.front_page(db, view.query(user), StoryOrder.TOP, _TOP, start)
+    top = [story.entries for story in found.stories]
+    spare = [] if start else _not_yet_told(newest.entries, top)
+    # On a quiet day, or with stories turned off, the newest entries fill the page.
+    shown = await render.of_groups(db, user, [*top, *spare][: _TOP + _JUST_IN])
+    troubled = await subscriptions.followed(db, user, listing.Filter(troubled=True))
+    return await render.page(
+        call,
+        "front.html",
+        counts=counts,
+        view=view,
+        top=shown[:_TOP],
+        latest=shown[_TOP:],
+        is_continued=bool(start),
+        next=found.next and view.link(HOME, cursors.of_story_position(found.next)),
+        as_of=cursors.of_as_of(newest.as_of),
+        troubled=len(troubled),
+    )
+
+
+@routes.add("GET", "/latest")
+async def latest(call: Call) -> web.Response:
+    view, source = _view(call), None
+    if call.text("feed"):
+        feed_id = call.id("feed")
+        own = await subscriptions.subscriptions(call.db, call.user, listing.Filter(ids=[feed_id]))
+        if not own:
+            return pages.go_to(f"{HOME}/catalogue/{feed_id}")  # A saved entry's, perhaps.
+        view, source = replace(view, feed=feed_id), render.as_named(own[0])
+    return await _list(call, "latest.html", view, view.query(call.user), source=source)
+
+
+@routes.add("GET", "/saved")
+async def saved(call: Call) -> web.Response:
+    return await _list(call, "saved.html", View(), Query(call.user, saved=True, fold=True))
+
+
+@routes.add("GET", "/search")
+async def search(call: Call) -> web.Response:
+    view = replace(_view(call), q=call.text("q") or None)
+    if not view.q:
+        return await render.page(call, "search.html", view=view)
+    try:
+        return await _list(call, "search.html", view, view.query(call.user))
+    except OverLimit as error:
+        return await render.page(call, "search.html", error, view=view)
+
+
+@routes.add("GET", "/stories/{story}")
+async def story(call: Call) -> web.Response:
+    found = await stories.story(call.db, Query(call.user), call.id("story"))
+    if not (shown := await render.of_entries(call.db, call.user, found.entries)):
+        raise NotFound("There is no such story.")
+    return await render.page(call, "story.html", cards=shown)
+
+
+async def _list(
+    call: Call, template: str, view: View, query: Query, **values: object
+) -> web.Response:
+    cursor = call.text("cursor")
+    page = await timelines.page(
+        call.db, query, _PAGE, cursors.to_position(cursor) if cursor else None
+    )
+    return await render.page(
+        call,
+        template,
+        None,
+        view=view,
+        cards=await render.of_entries(call.db, call.user, page.entries),
+        next=page.next and view.link(call.request.path, cursors.of_position(page.next)),
+        as_of=cursors.of_as_of(page.as_of),
+        **values,
+    )
+
+
+def _not_yet_told(
+    entries: Iterable[MarkedEntry], told: Iterable[Sequence[MarkedEntry]]
+) -> list[Sequence[MarkedEntry]]:
+    """The entries of other stories, a group a story, so that the page has each event once."""
+    groups: dict[tuple[str, int], list[MarkedEntry]] = {}
+    taken = {_event(marked) for group in told for marked in group}
+    for marked in entries:
+        if _event(marked) not in taken:
+            groups.setdefault(_event(marked), []).append(marked)
+    return list(groups.values())
+
+
+def _event(marked: MarkedEntry) -> tuple[str, int]:
+    entry = marked.entry
+    return ("entry", entry.id) if entry.story_id is None else ("story", entry.story_id)
+
+
+@routes.add("POST", "/marks")
+async def mark(call: Call) -> web.Response:
+    db, user = call.db, call.user
+    if read := call.text("read"):
+        await marks.mark(db, user, call.ids("covers"), read=read == "1")
+    if saved := call.text("saved"):
+        await marks.mark(db, user, call.ids("entry"), saved=saved == "1")
+    return await _marked(call)
+
+
+@routes.add("POST", "/read-all")
+async def mark_all_read(call: Call) -> web.Response:
+    """What has arrived since the page was made stays unread."""
+    await marks.mark_all_read(
+        call.db,
+        call.user,
+        cursors.to_as_of(call.text("as_of")),
+        feed_id=call.id("feed") if call.text("feed") else None,
+        folder=call.text("folder") or None,
+    )
+    return await _marked(call)
+
+
+async def _marked(call: Call) -> web.Response:
+    """The script keeps its page, and wants only the new counts."""
+    if "X-In-Place" in call.request.headers:
+        return await render.page(call, "sections.html")
+    return pages.go_to(render.here(call))

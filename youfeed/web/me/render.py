@@ -1,0 +1,309 @@
+"""How the page is drawn: its cards, languages and messages.
+
+English is the language of the source, and locale/it.po is read as it is, with no build step.
+"""
+
+import io
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import cache, partial
+from gettext import GNUTranslations, NullTranslations
+from importlib.resources import files
+from typing import NamedTuple
+from urllib.parse import urlencode, urlsplit
+
+from aiohttp import web
+from babel import dates, localedata, numbers
+from babel.messages.mofile import write_mo
+from babel.messages.pofile import read_po
+from jinja2 import Environment
+from yarl import URL
+
+from youfeed.db.database import Database
+from youfeed.entries.entry import Entry
+from youfeed.errors import PAUSES, REFUSALS, UNREACHABLE, Cause, YoufeedError
+from youfeed.feeds import listing
+from youfeed.feeds.types import State, Summary
+from youfeed.reading import subscriptions, unread
+from youfeed.reading.folders import SEPARATOR
+from youfeed.reading.types import MAX_COUNT, MAX_MARKED_AT_ONCE, MarkedEntry, Subscription
+from youfeed.stories.headlines import site_of
+from youfeed.web import pages, problems, sessions
+from youfeed.web.bot.page import language
+from youfeed.web.context import Call
+
+
+class Report(NamedTuple):
+    entry: Entry
+    source: Summary
+
+
+@dataclass(frozen=True)
+class Card:
+    entry: Entry
+    source: Summary
+    picture: str | None
+    # One report from each of the other sites.
+    others: list[Report]
+    # Reading a card reads all its entries, while saving it keeps just one.
+    covers: list[int]
+    kept: int
+    read: bool
+    saved: bool
+
+
+async def of_entries(db: Database, user: str, entries: Iterable[MarkedEntry]) -> list[Card]:
+    return await of_groups(db, user, [[entry] for entry in entries])
+
+
+async def of_groups(db: Database, user: str, groups: Sequence[Sequence[MarkedEntry]]) -> list[Card]:
+    """A group is a story's entries, the best headline first."""
+    ids = {marked.entry.feed_id for group in groups for marked in group}
+    followed = await subscriptions.subscriptions(db, user, listing.Filter(ids=list(ids)))
+    sources = {own.feed.id: as_named(own) for own in followed}
+    # A saved entry's feed, or one of the catalogue, need not be followed.
+    if others := list(ids.difference(sources)):
+        sources |= {feed.id: feed for feed in await listing.listing(db, listing.Filter(ids=others))}
+    # A feed may have been merged away between the two queries.
+    present = ([marked for marked in group if marked.entry.feed_id in sources] for group in groups)
+    return [_card(group, sources) for group in present if group]
+
+
+def as_named(own: Subscription) -> Summary:
+    """The feed under the reader's own title, if they gave it one."""
+    return replace(own.feed, title=own.custom_title or own.feed.title)
+
+
+def name_of(feed: Summary) -> str:
+    return feed.title or host_of(feed)
+
+
+def host_of(feed: Summary) -> str:
+    """Of the feed's own address: the site that a feed names could be anybody's."""
+    return (urlsplit(feed.url).hostname or "").removeprefix("www.")
+
+
+def _card(group: Sequence[MarkedEntry], sources: dict[int, Summary]) -> Card:
+    by_site: dict[str, Report] = {}
+    for marked in group:
+        report = Report(marked.entry, sources[marked.entry.feed_id])
+        by_site.setdefault(site_of(report.entry.url, host_of(report.source)), report)
+    first, *others = by_site.values()
+    kept = next((marked for marked in group if marked.saved), group[0])
+    return Card(
+        entry=first.entry,
+        source=first.source,
+        picture=next(filter(None, (marked.entry.image_url for marked in group)), None),
+        others=others,
+        covers=[marked.entry.id for marked in group[:MAX_MARKED_AT_ONCE]],
+        kept=kept.entry.id,
+        read=all(marked.read for marked in group),
+        saved=kept.saved,
+    )
+
+
+# Babel's plain "en" is American, and puts the month first.
+_DATES = {"it": "it", "en": "en_GB"}
+
+
+@cache
+def translations(language: str) -> NullTranslations:
+    if language == "en":
+        return NullTranslations()
+    compiled = io.BytesIO()
+    with (files("youfeed.web.me") / "locale" / f"{language}.po").open("rb") as source:
+        write_mo(compiled, read_po(source))
+    return GNUTranslations(io.BytesIO(compiled.getvalue()))
+
+
+@cache
+def templates(language: str) -> Environment:
+    environment, words = pages.environment("youfeed.web.me"), translations(language)
+    environment.add_extension("jinja2.ext.i18n")
+    environment.install_gettext_translations(words, newstyle=True)  # type: ignore[attr-defined]
+    environment.globals |= {"lang": language, "date_locale": _DATES[language], "link": link}
+    environment.filters |= {
+        "age": partial(age, language),
+        "count": partial(count, language),
+        "full_date": partial(dates.format_date, format="full", locale=_DATES[language]),
+        "host": host_of,
+        "inside": _inside,
+        "language": _language_of,
+        "name": name_of,
+        "trouble": lambda feed: " ".join(map(words.gettext, trouble(feed))),
+    }
+    return environment
+
+
+def link(path: str, **parameters: str | int | None) -> str:
+    """Parameters that are unset are left out."""
+    given = {name: 1 if value is True else value for name, value in parameters.items() if value}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+def age(language: str, moment: datetime, now: datetime) -> str:
+    """Relative for a week, which is right in every time zone."""
+    if now - moment < timedelta(minutes=1):
+        return translations(language).gettext(JUST_NOW)
+    if now - moment >= timedelta(days=7):
+        return dates.format_date(moment, locale=_DATES[language])
+    return dates.format_timedelta(moment - now, threshold=1, add_direction=True, locale=language)
+
+
+def count(language: str, unread: int) -> str:
+    """Counting stops at a limit, so a figure that reaches it is only a floor."""
+    more = "+" if unread >= MAX_COUNT else ""
+    return numbers.format_decimal(min(unread, MAX_COUNT), locale=language) + more
+
+
+def _inside(folders: list[str], outer: str | None) -> list[str]:
+    """Those directly in `outer`, or at the top."""
+    return [folder for folder in folders if folder.rpartition(SEPARATOR)[0] == (outer or "")]
+
+
+def _language_of(feed: Summary) -> str | None:
+    """For a screen reader's voice. Feeds also write such things as "Italian" there."""
+    code = re.split("[-_]", feed.language or "")[0].lower()
+    return code if re.fullmatch("[a-z]{2}", code) and localedata.exists(code) else None
+
+
+def _(text: str) -> str:
+    """Marks a text for the catalogue. It is translated when it is shown."""
+    return text
+
+
+JUST_NOW = _("just now")
+
+DONE = {
+    "followed": _("You are following this source."),
+    "unfollowed": _("You no longer follow that source."),
+    "changed": _("Your changes are saved."),
+    "imported": _("Your list is imported. Its headlines arrive over the next few minutes."),
+    "partly-imported": _("Your list is imported, but for some lines that name no site."),
+    "muted": _("Those words are muted."),
+    "alert": _("Your alert is set."),
+    "erased": _("Your account is deleted."),
+}
+
+# Why a site gives us nothing: said of a followed source, and of one that could not be added.
+_CAUSES: dict[str, str] = {
+    **dict.fromkeys(
+        (*UNREACHABLE, Cause.HTTP_ERROR, Cause.PROTOCOL, Cause.REDIRECTS, Cause.ROBOTS_UNAVAILABLE),
+        _("The site is not answering at the moment."),
+    ),
+    **dict.fromkeys(
+        (*PAUSES, Cause.PAUSED, Cause.BUSY), _("The site has asked us to come back later.")
+    ),
+    **dict.fromkeys(
+        (*REFUSALS, Cause.HOST_REFUSED, Cause.DISALLOWED, Cause.OPTED_OUT),
+        _("The publisher does not let us read this site’s headlines."),
+    ),
+    **dict.fromkeys(
+        (Cause.NOT_A_FEED, Cause.NOT_FOUND, Cause.BUDGET),
+        _("We cannot find a list of headlines on this site."),
+    ),
+    Cause.DNS: _("We cannot find a site of this name."),
+    Cause.GONE: _("The publisher has closed this source."),
+    Cause.TLS: _("We cannot make a secure connection to the site."),
+    Cause.TOO_LARGE: _("The site’s list of headlines is too large for us."),
+    Cause.ADDRESS: _("This address is not on the public internet."),
+}
+_OURS = _("Something is wrong on our side. Try again in a moment.")
+_ERRORS = {
+    "wrong_password": _("The name or the password is wrong."),
+    "too_many_attempts": _(
+        "The name or the password is wrong again. Check them, or ask for a new password."
+    ),
+    "too_slow": _("That took too long. Try fewer words, or mute fewer."),
+    "cross_site": _("This page has expired. Load it again."),
+    "bad_cursor": _("This page has expired. Load it again."),
+    "bad_request": _("We cannot use what you typed. Try other words."),
+    "bad_url": _("That does not look like a site’s address. Try one such as ansa.it."),
+    "not_found": _("There is nothing at this address."),
+    "unreadable": _("We found no sites in that file. Export it again as OPML."),
+    "limit_exceeded": _("That is too large."),
+    "body_too_large": _("That is too large."),
+    "name_too_long": _("That name is too long."),
+    "query_too_long": _("Those are too many words."),
+    "folder_too_deep": _("Folders cannot be nested that deep."),
+    "too_many_folders": _("You have too many folders. Remove some first."),
+    "too_many_subscriptions": _("You follow too many sources. Unfollow some first."),
+    "too_many_saved": _("You have saved too many articles. Remove some first."),
+    "too_many_mutes": _("You have muted too many words. Remove some first."),
+    "too_many_alerts": _("You have too many alerts. Remove some first."),
+    "too_many_discoveries": _("We are looking at many sites right now. Try again in a moment."),
+}
+_STOPPED = _("It gets no new headlines.")
+_RETRIED = _("We keep trying, and new headlines may be late.")
+
+
+def complaint(error: YoufeedError) -> str:
+    # A site's 404 shares its code with our own.
+    return _CAUSES.get(getattr(error, "cause", "")) or _ERRORS.get(error.code, _OURS)
+
+
+def trouble(feed: Summary) -> list[str]:
+    """Why a followed source is not updating, and what comes next. Empty if all is well."""
+    if feed.state in (State.ACTIVE, State.UNFOLLOWED) and not feed.cause:
+        return []
+    outlook = _STOPPED if feed.state in (State.BLOCKED, State.GONE, State.DISALLOWED) else _RETRIED
+    return [text for text in (_CAUSES.get(feed.cause or ""), outlook) if text]
+
+
+HOME = "/me"
+# Where a form may send the browser afterwards: nowhere but to our own pages.
+_OWN_ADDRESS = re.compile(r"/me(?:/[a-z0-9/-]*)?(?:[?#][!-~]{0,4000})?")
+
+
+def here(call: Call) -> str:
+    """The page that the reader is on, which for a form is the page that it came from."""
+    is_form = call.request.method == "POST"
+    address = call.form.get("back", "") if is_form else call.request.raw_path
+    if not _OWN_ADDRESS.fullmatch(address):
+        return HOME
+    return address if is_form else str(URL(address).without_query_params("done"))
+
+
+async def page(
+    call: Call, template: str, error: YoufeedError | None = None, **values: object
+) -> web.Response:
+    """With the masthead and its counts, which the caller may have at hand."""
+    counts = values.pop("counts", None) or await unread.counts(call.db, call.user)
+    return bare_page(call, template, 200, error, counts=counts, **values)
+
+
+def bare_page(
+    call: Call,
+    template: str,
+    status: int = 200,
+    error: YoufeedError | None = None,
+    **values: object,
+) -> web.Response:
+    """It needs no database. An `error` is said at the top, and sets the status."""
+    lang, now = language(None, call.request.headers.get("Accept-Language")), call.db.now()
+    translate = translations(lang).gettext
+    done = DONE.get(str(values.pop("done", call.request.query.get("done"))))
+    problem = problems.document(error, now) if error else {}
+    # A public name may lead into the reader's own network, where nothing has a certificate
+    # for it. An operator who allows private networks may have pictures there.
+    is_https_only = not call.settings.allow_networks
+    shared = {
+        "picture_url": lambda url: re.sub("(?i)^http:", "https:", url) if is_https_only else url,
+        "now": now,
+        "path": call.request.path,
+        "section": call.text("folder").partition(SEPARATOR)[0],
+        "here": here(call),
+        "key": call.session and sessions.form_key(call.session),
+        "counts": None,
+        "done": done and translate(done),
+        "complaint": error and translate(complaint(error)),
+    }
+    text = templates(lang).get_template(template).render(shared | values)
+    schemes = "https:" if is_https_only else "https: http:"
+    response = pages.html(text, problem.get("status", status), pictures=schemes)
+    response.headers.update({"Content-Language": lang, "Vary": "Accept-Language"})
+    if "retry_after" in problem:
+        response.headers["Retry-After"] = str(problem["retry_after"])
+    return response

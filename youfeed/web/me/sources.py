@@ -1,0 +1,130 @@
+"""Finding sources, following them, and arranging them in folders."""
+
+from aiohttp import web
+
+from youfeed.alerts import alerts
+from youfeed.errors import NotFound, YoufeedError
+from youfeed.feeds import listing, records
+from youfeed.feeds.catalogue import listed_feed, search_catalogue
+from youfeed.feeds.types import Summary
+from youfeed.reading import subscriptions, timelines, types, unread
+from youfeed.reading.types import MAX_SUBSCRIPTIONS, Subscription
+from youfeed.web import cursors, pages
+from youfeed.web.context import Call
+from youfeed.web.me import render
+from youfeed.web.me.render import HOME, link
+from youfeed.web.routing import Routes
+
+_PAGE = 20
+_LONGEST_NAME = 200
+_CATALOGUE = f"{HOME}/catalogue"
+_CHANGED = f"{HOME}/sources?done=changed"
+
+routes = Routes(HOME)
+
+
+@routes.add("GET", "/catalogue")
+async def catalogue(call: Call) -> web.Response:
+    name = call.text("q")[:_LONGEST_NAME]
+    return await _catalogue(call, name, typed=name)
+
+
+@routes.add("GET", "/catalogue/{feed}")
+async def preview(call: Call) -> web.Response:
+    db = call.db
+    source = await listed_feed(db, call.id("feed"))
+    page = await timelines.page(db, types.Query(feed_id=source.id, listed=True), _PAGE)
+    shown = await render.of_entries(db, call.user, page.entries)
+    return await render.page(call, "preview.html", source=source, cards=shown)
+
+
+@routes.add("POST", "/follow")
+async def follow(call: Call) -> web.Response:
+    if call.text("feed"):
+        await subscriptions.follow_listed(call.db, call.user, call.id("feed"))
+        return pages.go_to(render.here(call))
+    site = call.text("site")
+    if " " in site or not any(sign in site for sign in ".:"):  # A name, and no address.
+        return pages.go_to(link(_CATALOGUE, q=site[:_LONGEST_NAME]))
+    try:
+        with call.server.tasks.place_for(site):
+            followed = await call.app.following.follow(call.user, site, most=MAX_SUBSCRIPTIONS)
+    except YoufeedError as error:
+        return await _catalogue(call, "", typed=site, error=error)
+    subscription = await _subscription(call, followed.feed.id)
+    return await render.page(
+        call, "source.html", subscription=subscription, others=followed.others, done="followed"
+    )
+
+
+@routes.add("POST", "/unfollow")
+async def unfollow(call: Call) -> web.Response:
+    if feed := await records.by_id(call.db, call.id("feed")):
+        await subscriptions.unfollow(call.db, call.user, feed.id)
+    return pages.go_to(render.here(call))
+
+
+@routes.add("GET", "/sources")
+async def list_sources(call: Call) -> web.Response:
+    counts = await unread.counts(call.db, call.user)
+    shelves: dict[str, list[Summary]] = {name: [] for name in counts.folders}
+    followed = await subscriptions.subscriptions(call.db, call.user)
+    for own in sorted(followed, key=lambda own: render.name_of(render.as_named(own)).casefold()):
+        for folder in own.folders or [""]:
+            shelves.setdefault(folder, []).append(render.as_named(own))
+    return await render.page(call, "sources.html", counts=counts, shelves=list(shelves.items()))
+
+
+@routes.add("GET", "/sources/{feed}")
+async def show_source(call: Call) -> web.Response:
+    subscription = await _subscription(call, call.id("feed"))
+    return await render.page(call, "source.html", subscription=subscription, others=[])
+
+
+@routes.add("POST", "/sources/{feed}")
+async def arrange(call: Call) -> web.Response:
+    folders = [name for name in call.form.getall("folder", []) if name.strip()]
+    title = call.text("title")
+    await subscriptions.arrange(
+        call.db, call.user, call.id("feed"), custom_title=title, folders=folders
+    )
+    return pages.go_to(_CHANGED)
+
+
+@routes.add("POST", "/folders")
+async def rename_folder(call: Call) -> web.Response:
+    await alerts.rename_folder(call.db, call.user, call.text("folder"), call.text("name"))
+    return pages.go_to(_CHANGED)
+
+
+@routes.add("POST", "/folders/remove")
+async def remove_folder(call: Call) -> web.Response:
+    await subscriptions.remove_folder(call.db, call.user, call.text("folder"))
+    return pages.go_to(_CHANGED)
+
+
+async def _catalogue(
+    call: Call, name: str, typed: str, error: YoufeedError | None = None
+) -> web.Response:
+    after = cursors.to_rank(cursor) if (cursor := call.text("cursor")) else None
+    found, following = await search_catalogue(call.db, name, _PAGE, after)
+    return await render.page(
+        call,
+        "catalogue.html",
+        error,
+        q=name,
+        typed=typed,
+        found=found,
+        next=following and link(_CATALOGUE, q=name, cursor=cursors.of_rank(following)),
+        here=link(_CATALOGUE, q=name, cursor=cursor),
+    )
+
+
+async def _subscription(call: Call, feed_id: int) -> Subscription:
+    if not (
+        found := await subscriptions.subscriptions(
+            call.db, call.user, listing.Filter(ids=[feed_id])
+        )
+    ):
+        raise NotFound(f"The user does not follow feed {feed_id}.")
+    return found[0]

@@ -1,0 +1,142 @@
+"""Work that waits for other people's sites: limited in number, and answered with 202 if slow."""
+
+import asyncio
+import json
+import secrets
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from aiohttp import web
+
+from youfeed import log
+from youfeed.db import keyvalue
+from youfeed.db.database import Database, within
+from youfeed.display import HOUR, to_json
+from youfeed.errors import DatabaseUnavailable, NotFound, YoufeedError
+from youfeed.feeds.discovery import site_key
+from youfeed.web import problems
+from youfeed.web.overload import Share, waiting_for_a_site
+from youfeed.web.problems import Document, Refusal
+from youfeed.web.routing import json_response
+
+MOST_SITES = 50
+MOST_WAITING = 1000
+MOST_OF_A_USER = 20
+_ANSWERED_WITHIN = 10
+# Seconds. A job that has not been renewed for so long has lost its process.
+_LEASE = 9.0
+
+Answer = tuple[int, Document]
+
+
+class BackgroundTasks:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._by_site: Counter[str] = Counter()
+        self._by_user: Counter[Share | None] = Counter()
+        self._tasks: set[asyncio.Task[object]] = set()
+
+    @contextmanager
+    def place_for(self, source: str) -> Iterator[None]:
+        """Many requests for one site count once, as they share one discovery."""
+        site = site_key(source)
+        with waiting_for_a_site() as user:
+            self._check_room(site, user)
+            self._by_site[site] += 1
+            self._by_user[user] += 1
+            try:
+                yield
+            finally:
+                self._by_site -= Counter([site])
+                self._by_user -= Counter([user])
+
+    def _check_room(self, site: str, user: Share | None) -> None:
+        is_full = site not in self._by_site and len(self._by_site) >= MOST_SITES
+        # Whoever has filled the places, a user who has none yet gets one.
+        is_first = user and not self._by_user[user]
+        if user and self._by_user[user] >= MOST_OF_A_USER:
+            cause = f"This user is waiting for {MOST_OF_A_USER} sites"
+        elif (is_full and not is_first) or self._by_site.total() >= MOST_WAITING:
+            cause = f"{MOST_SITES} sites are being looked at"
+        else:
+            return
+        raise Refusal(429, "too_many_discoveries", f"{cause} already: try again shortly.", 5)
+
+    async def answer(
+        self, source: str, work: Callable[[], Awaitable[Answer]], user: str | None = None
+    ) -> web.Response:
+        """A result that is kept for later is erased with its `user`."""
+        task = asyncio.create_task(self._attempt(source, work))
+        self._keep(task)
+        await asyncio.wait([task], timeout=_ANSWERED_WITHIN)
+        if task.done():
+            return _response(*task.result())
+        # In the database, because the client's next request may reach another process.
+        job_id = secrets.token_hex(16)
+        await self._renew(job_id)
+        self._keep(asyncio.create_task(self._record(job_id, task, user)))
+        return _pending(job_id)
+
+    async def within(
+        self, seconds: float, source: str, work: Callable[[], Awaitable[Answer]]
+    ) -> Answer | None:
+        """For a client that cannot come back for the result. Work that takes longer goes on."""
+        task = asyncio.create_task(self._attempt(source, work))
+        self._keep(task)
+        await asyncio.wait([task], timeout=seconds)
+        return task.result() if task.done() else None
+
+    async def result(self, job_id: str) -> web.Response:
+        answer = await keyvalue.get(self._db, f"job {job_id}")
+        if answer is None:
+            raise NotFound("There is no such job; a result is kept for an hour.")
+        if isinstance(answer, dict):
+            if answer["pending_until"] > self._db.now().timestamp():
+                return _pending(job_id)
+            detail = "The process that worked on this has stopped: send the request again."
+            raise Refusal(410, "job_lost", detail)
+        status, body = answer
+        return _response(200 if status < 300 else status, body)
+
+    async def finish(self, grace: float) -> None:
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=grace)
+
+    async def _attempt(self, source: str, work: Callable[[], Awaitable[Answer]]) -> Answer:
+        try:
+            with self.place_for(source):
+                return await work()
+        except YoufeedError as error:
+            problem = problems.document(error, self._db.now())
+        except Exception:
+            log.bug("request_crashed")
+            problem = problems.document(problems.crash(), self._db.now())
+        return problem["status"], problem
+
+    async def _record(self, job_id: str, task: "asyncio.Task[Answer]", user: str | None) -> None:
+        with within(None):  # The lease must not wait behind its user's requests.
+            while not (await asyncio.wait([task], timeout=_LEASE / 3))[0]:
+                with suppress(DatabaseUnavailable):
+                    await self._renew(job_id)
+            answer = json.loads(to_json(task.result()))
+            with suppress(DatabaseUnavailable):
+                await keyvalue.put(self._db, f"job {job_id}", answer, HOUR, user)
+
+    async def _renew(self, job_id: str) -> None:
+        lease = {"pending_until": self._db.now().timestamp() + _LEASE}
+        await keyvalue.put(self._db, f"job {job_id}", lease, HOUR)
+
+    def _keep(self, task: "asyncio.Task[object]") -> None:
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+
+def _response(status: int, body: Document) -> web.Response:
+    return json_response(body, status) if status < 400 else problems.response(body)
+
+
+def _pending(job_id: str) -> web.Response:
+    location = f"/v1/jobs/{job_id}"
+    headers = {"Location": location, "Retry-After": "2"}
+    return json_response({"status": "pending", "location": location}, 202, headers)
