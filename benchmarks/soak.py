@@ -1,8 +1,10 @@
 """Two workers under faults, with every promise checked from the sites' side afterwards.
 
-    python benchmarks/soak.py --seconds 180
+Then a hostile reader sits at every limit, while another reads on.
 
-Exits 1 if an entry is lost or doubled, or a limit or pause is broken.
+    python benchmarks/soak.py --seconds 180 --hostile 120
+
+Exits 1 if an entry is lost or doubled, a limit or pause is broken, or the other reader suffers.
 """
 
 import argparse
@@ -14,6 +16,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from itertools import cycle
 
+import soak_reader
 from aiohttp import web
 from rig import Rig, megabytes, open_rig, peaks_by_third, print_table
 from soak_faults import Faults
@@ -134,7 +137,7 @@ def peak(arrivals: list[tuple[float, str]], slot_of: Callable[[str], str]) -> in
     return most
 
 
-async def main(seconds: float, *, fill_disk: bool) -> bool:
+async def main(seconds: float, hostile: float, *, fill_disk: bool) -> bool:
     bomb()
     async with open_rig() as rig:
         sites = Sites()
@@ -156,6 +159,8 @@ async def main(seconds: float, *, fill_disk: bool) -> bool:
     print(f"{soak.published} entries, {len(sites.arrivals)} requests. Faults: {dict(sites.faults)}")
     print(f"Caught up {recovery:.0f} s after the faults ended.")
     print(f"A worker's peak memory in each third of the run: {peaks_by_third(soak.memory)}")
+    if hostile:
+        checks += await soak_reader.run(hostile)
     print_table(("Check", "Found", "At most"), *checks)
     return all(found <= most for _, found, most in checks)
 
@@ -163,8 +168,10 @@ async def main(seconds: float, *, fill_disk: bool) -> bool:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=180, help="at least one of each fault")
+    parser.add_argument("--hostile", type=float, default=120, help="seconds; 0 leaves it out")
     parser.add_argument(
         "--fill-disk", action="store_true", help="TMPDIR is a small file system, and may be filled"
     )
     options = parser.parse_args()
-    sys.exit(0 if asyncio.run(main(options.seconds, fill_disk=options.fill_disk)) else 1)
+    is_sound = asyncio.run(main(options.seconds, options.hostile, fill_disk=options.fill_disk))
+    sys.exit(0 if is_sound else 1)

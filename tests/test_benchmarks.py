@@ -16,7 +16,7 @@ def run(script, *arguments):
 
 
 def test_no_entry_is_lost_and_no_promise_broken_under_faults():
-    report = run("soak.py", "--seconds", "0")
+    report = run("soak.py", "--seconds", "0", "--hostile", "0")
     assert all(fault in report for fault in ("kill a", "freeze a", "crash the", "drip", "bomb"))
     assert all(fault in report for fault in ("freeze the", "crowd the", "descriptors", "ports"))
     assert all(fault in report for fault in ("away memory", "the resolver"))
