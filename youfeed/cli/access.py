@@ -46,6 +46,8 @@ key_commands = typer.Typer(
     name="keys", help="Make, list and revoke keys to the API.", no_args_is_help=True
 )
 
+commands.add_typer(key_commands)
+
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Whose key it is, such as 'app'.")]
 
 
