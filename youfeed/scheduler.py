@@ -15,6 +15,7 @@ from youfeed.db import counters
 from youfeed.db.database import Database
 from youfeed.db.trouble import Trouble, trouble_of
 from youfeed.errors import DatabaseUnavailable
+from youfeed.threads import Tasks
 
 Job = Callable[[], Awaitable[object]]
 
@@ -29,7 +30,7 @@ class Scheduler:
         self._db = db
         self._polls = polls
         self._after_clock_step = after_clock_step
-        self._watching: asyncio.Task[None] | None = None
+        self._tasks = Tasks()
         # A late run must still happen: the default drops one that is a second late.
         defaults = {"misfire_grace_time": None, "coalesce": True}
         self._scheduler = AsyncIOScheduler(timezone=UTC, job_defaults=defaults)
@@ -56,13 +57,12 @@ class Scheduler:
     def start(self) -> None:
         self.every(counters.HEARTBEAT, self._beat)
         self._scheduler.start()
-        self._watching = asyncio.create_task(self._watch_clocks())
+        self._tasks.start(self._watch_clocks())
 
     async def stop(self) -> None:
         """Cancels the jobs that are running."""
-        if self._watching:
-            self._watching.cancel()
         self._scheduler.shutdown()
+        await self._tasks.stop()
         await asyncio.sleep(0)
         with suppress(DatabaseUnavailable):
             await counters.leave(self._db)

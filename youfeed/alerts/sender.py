@@ -5,7 +5,6 @@ receiver. A lock keeps other processes away, but the order does not rest on it: 
 takes the first message of the outbox.
 """
 
-import asyncio
 import os
 import socket
 import ssl
@@ -29,6 +28,7 @@ from youfeed.display import duration
 from youfeed.errors import DatabaseUnavailable
 from youfeed.feeds import stream
 from youfeed.fetch.tls import explain, verifying_context
+from youfeed.threads import Tasks
 
 TIMEOUT = 15
 PAGE_SIZE = 100
@@ -46,44 +46,40 @@ class Sender:
         self._tls = tls
         self._locks = Locks(db)
         self._client: Client | None = None
-        self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._tasks = Tasks()
+        self._being_served: set[int] = set()
         self._is_closing = False
 
     async def start_due(self) -> bool:
         """Start sending to the webhooks that are due, and wait for none. False if none exists."""
         known = await webhooks.which_are_due(self._db)
-        self._tasks = {key: task for key, task in self._tasks.items() if not task.done()}
         for webhook_id, is_due in known.items():
-            if is_due and webhook_id not in self._tasks and not self._is_closing:
-                self._tasks[webhook_id] = asyncio.create_task(self._serve(webhook_id))
+            if is_due and webhook_id not in self._being_served and not self._is_closing:
+                self._being_served.add(webhook_id)
+                self._tasks.start(self._serve(webhook_id))
         return bool(known)
 
     async def send_once(self) -> None:
         """For a command that ends: what fails, or takes too long, is left for the next."""
         try:
             await self.start_due()
-            await self._wait(TIMEOUT)
+            await self._tasks.wait(TIMEOUT)
         finally:
             await self.close()
 
     async def close(self) -> None:
         """A delivery that is cut short comes again."""
         self._is_closing = True
-        await self._wait(_GRACE)
-        for task in self._tasks.values():
-            task.cancel()
-        await self._wait(None)
+        await self._tasks.stop(_GRACE)
         if self._client:
             await self._client.close()
 
-    async def _wait(self, timeout: float | None) -> None:
-        if self._tasks:
-            await asyncio.wait(self._tasks.values(), timeout=timeout)
-
     async def _serve(self, webhook_id: int) -> None:
-        with suppress(DatabaseUnavailable):  # The scheduler tells of it.
+        try:
             while await self._take_turn(webhook_id):
                 pass
+        finally:
+            self._being_served.discard(webhook_id)
 
     async def _take_turn(self, webhook_id: int) -> bool:
         """Returns whether there may be more to send at once."""
@@ -135,8 +131,6 @@ class Sender:
 
     async def _deliver(self, receiver: Receiver, message: Message) -> Receiver:
         if self._client is None:
-            pass  # Slow to import and often not needed.
-
             self._client = Client(TIMEOUT, self._resolve, self._tls)
         await self._client.post(receiver, message)
         await outbox.note_delivery(self._db, receiver.id, message)

@@ -34,6 +34,7 @@ from youfeed.reading import following, types
 from youfeed.reading.stories import front_page
 from youfeed.reading.types import ADMIN
 from youfeed.settings import Settings
+from youfeed.threads import alongside
 from youfeed.urls import Url
 from youfeed.web.application import listening
 
@@ -74,12 +75,9 @@ async def _show(app: App, port: int, stop: asyncio.Event, seconds: float | None)
         say(f"Dashboard: {address}  Token: {app.settings.api_token}  Ctrl-C stops.")
         say()
         service.start()
-        headlines = asyncio.create_task(_print_headlines(app.db))
-        stories = asyncio.create_task(_print_stories(app.db))
-        with suppress(TimeoutError):
+        headlines, stories = _print_headlines(app.db), _print_stories(app.db)
+        with alongside(headlines), alongside(stories), suppress(TimeoutError):
             await asyncio.wait_for(stop.wait(), seconds)
-        headlines.cancel()
-        stories.cancel()
         await service.stop()
 
 

@@ -17,6 +17,7 @@ from weakref import WeakValueDictionary
 from youfeed.db.batcher import Batcher
 from youfeed.db.database import Database
 from youfeed.errors import DatabaseUnavailable
+from youfeed.threads import alongside
 
 _LEASE = 9
 
@@ -56,12 +57,11 @@ class Locks:
             return
         lease = _Lease()
         _held.set((*(held for held in _held.get() if held.is_in_use), lease))
-        renewing = asyncio.create_task(self._renew(lock, lease))
         try:
-            yield True
+            with alongside(self._renew(lock, lease)):
+                yield True
         finally:
             lease.is_in_use = False
-            renewing.cancel()
             with suppress(DatabaseUnavailable):
                 await self._drop(lock)
 

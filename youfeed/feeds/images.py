@@ -1,6 +1,5 @@
 """Looks for a picture in the head of an entry's page, after the entry is stored and served."""
 
-import asyncio
 import re
 from datetime import datetime
 from functools import partial
@@ -18,6 +17,7 @@ from youfeed.fetch.resolver import may_embed
 from youfeed.fetch.types import Purpose, Request, Visit
 from youfeed.parsing.pages import read_page
 from youfeed.settings import Network, Settings
+from youfeed.threads import Tasks
 from youfeed.urls import Url
 
 _AT_ONCE = 16
@@ -36,23 +36,20 @@ class ImageLookups:
         self._allowed = settings.allow_networks
         self._a_poll = settings.image_lookups if settings.excerpt_length else 0
         self._waiting: dict[int, datetime] = {}
-        self._workers: set[asyncio.Task[None]] = set()
+        self._workers = Tasks()
 
     def consider(self, feed_id: int, wanted_until: datetime | None) -> None:
         if self._a_poll and wanted_until and len(self._waiting) < _MOST_WAITING:
             self._waiting[feed_id] = wanted_until
-            self._workers = {worker for worker in self._workers if not worker.done()}
             if len(self._workers) < _AT_ONCE:
-                self._workers.add(asyncio.create_task(self._work()))
+                self._workers.start(self._work())
 
     async def finish(self) -> None:
-        await asyncio.gather(*self._workers)
+        await self._workers.wait()
 
     async def stop(self) -> None:
         self._waiting.clear()
-        for worker in self._workers:
-            worker.cancel()
-        await asyncio.gather(*self._workers, return_exceptions=True)
+        await self._workers.stop()
 
     async def _work(self) -> None:
         while self._waiting:

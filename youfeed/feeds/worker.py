@@ -22,6 +22,7 @@ from youfeed.feeds.poll import Poller
 from youfeed.feeds.types import Feed
 from youfeed.parsing.types import Kind
 from youfeed.settings import Settings
+from youfeed.threads import Tasks, alongside
 from youfeed.urls import shown
 
 _FREE = "(lease_until IS NULL OR lease_until < now())"
@@ -202,6 +203,7 @@ class Worker:
         self._metrics = metrics
         self._poller = poller
         self._images = images
+        self._tasks = Tasks()
         self._running: dict[asyncio.Task[None], _Claim] = {}
         # Claims whose poll ended without a commit, to hand back when the database allows.
         self._abandoned: list[Feed] = []
@@ -225,7 +227,7 @@ class Worker:
             feeds = await claim_feeds(self._db, room, settings.lease, only)
             for feed in feeds:
                 claim = _Claim(feed, expires)
-                task = asyncio.create_task(self._poll(claim))
+                task = self._tasks.start(self._poll(claim))
                 self._running[task] = claim
                 task.add_done_callback(self._finished)
             if len(feeds) < room:
@@ -258,33 +260,31 @@ class Worker:
         """Poll what is due, or with `early` all that may be polled. `announce` is told how many."""
         only = await begin_round(self._db, ids, early=early)
         announce((await remaining(self._db, only))[0])
-        renewing = asyncio.create_task(self._keep_renewing())
         # Another worker may have claimed a feed that was asked for; its result is worth a wait.
         others_until = time.monotonic() + (self._settings.timeout if early else 0)
         try:
-            while True:
-                await self.claim_due(only)
-                if not self._running:
-                    waiting, taken = await remaining(self._db, only)
-                    if not waiting and not (taken and time.monotonic() < others_until):
-                        break
-                await self._wait_for_progress(0.2)
-                if self._running:
-                    await asyncio.sleep(0.05)  # Lets a few polls end before the next claim.
-            await self._images.finish()
+            with alongside(self._keep_renewing()):
+                while True:
+                    await self.claim_due(only)
+                    if not self._running:
+                        waiting, taken = await remaining(self._db, only)
+                        if not waiting and not (taken and time.monotonic() < others_until):
+                            break
+                    await self._wait_for_progress(0.2)
+                    if self._running:
+                        await asyncio.sleep(0.05)  # Lets a few polls end before the next claim.
+                await self._images.finish()
         finally:
-            renewing.cancel()
             await self.drain(grace=0)
 
     async def drain(self, grace: float) -> None:
         """Claim no more, give the polls under way `grace` to end, and hand back the rest."""
         self._is_stopping = True
         deadline = time.monotonic() + grace
+        # A claim that was on its way may yet start polls, which get what is left of the time.
         while self._running and (left := deadline - time.monotonic()) > 0:
-            await self._wait_for_progress(left)
-        for task in self._running:
-            task.cancel()
-        await asyncio.gather(*self._running, return_exceptions=True)
+            await self._tasks.wait(left)
+        await self._tasks.stop()
         await self._images.stop()
         with suppress(DatabaseUnavailable):
             await self._release_abandoned()

@@ -16,6 +16,7 @@ from youfeed.db import keyvalue
 from youfeed.errors import UsageError, YoufeedError
 from youfeed.scheduler import Scheduler
 from youfeed.settings import Settings
+from youfeed.threads import alongside
 from youfeed.web import apps, bot, dashboard, me, pages, problems
 from youfeed.web.api import (
     access,
@@ -66,11 +67,10 @@ async def listening(app: App, scheduler: Scheduler) -> AsyncIterator[str]:
         _application(server), access_log=None, shutdown_timeout=2, handler_cancellation=True
     )
     await runner.setup()
-    watching = asyncio.create_task(server.watcher.watch())
     try:
-        yield await _bind(runner, *settings.listen)
+        with alongside(server.watcher.watch()):
+            yield await _bind(runner, *settings.listen)
     finally:
-        watching.cancel()
         await server.watcher.close()
         await server.tasks.finish(grace=settings.timeout)
         await runner.cleanup()

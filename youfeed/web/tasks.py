@@ -15,6 +15,7 @@ from youfeed.db.database import Database, within
 from youfeed.display import HOUR, to_json
 from youfeed.errors import DatabaseUnavailable, NotFound, YoufeedError
 from youfeed.feeds.discovery import site_key
+from youfeed.threads import Tasks
 from youfeed.web import problems
 from youfeed.web.overload import Share, waiting_for_a_site
 from youfeed.web.problems import Document, Refusal
@@ -35,7 +36,7 @@ class BackgroundTasks:
         self._db = db
         self._by_site: Counter[str] = Counter()
         self._by_user: Counter[Share | None] = Counter()
-        self._tasks: set[asyncio.Task[object]] = set()
+        self._tasks = Tasks()
 
     @contextmanager
     def place_for(self, source: str) -> Iterator[None]:
@@ -67,23 +68,21 @@ class BackgroundTasks:
         self, source: str, work: Callable[[], Awaitable[Answer]], user: str | None = None
     ) -> web.Response:
         """A result that is kept for later is erased with its `user`."""
-        task = asyncio.create_task(self._attempt(source, work))
-        self._keep(task)
+        task = self._tasks.start(self._attempt(source, work))
         await asyncio.wait([task], timeout=_ANSWERED_WITHIN)
         if task.done():
             return _response(*task.result())
         # In the database, because the client's next request may reach another process.
         job_id = secrets.token_hex(16)
         await self._renew(job_id)
-        self._keep(asyncio.create_task(self._record(job_id, task, user)))
+        self._tasks.start(self._record(job_id, task, user))
         return _pending(job_id)
 
     async def within(
         self, seconds: float, source: str, work: Callable[[], Awaitable[Answer]]
     ) -> Answer | None:
         """For a client that cannot come back for the result. Work that takes longer goes on."""
-        task = asyncio.create_task(self._attempt(source, work))
-        self._keep(task)
+        task = self._tasks.start(self._attempt(source, work))
         await asyncio.wait([task], timeout=seconds)
         return task.result() if task.done() else None
 
@@ -100,8 +99,7 @@ class BackgroundTasks:
         return _response(200 if status < 300 else status, body)
 
     async def finish(self, grace: float) -> None:
-        if self._tasks:
-            await asyncio.wait(self._tasks, timeout=grace)
+        await self._tasks.wait(grace)
 
     async def _attempt(self, source: str, work: Callable[[], Awaitable[Answer]]) -> Answer:
         try:
@@ -126,10 +124,6 @@ class BackgroundTasks:
     async def _renew(self, job_id: str) -> None:
         lease = {"pending_until": self._db.now().timestamp() + _LEASE}
         await keyvalue.put(self._db, f"job {job_id}", lease, HOUR)
-
-    def _keep(self, task: "asyncio.Task[object]") -> None:
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
 
 
 def _response(status: int, body: Document) -> web.Response:

@@ -17,6 +17,7 @@ from pydantic import ValidationError
 from youfeed.admin.keys import Scope
 from youfeed.display import printable
 from youfeed.errors import DatabaseUnavailable
+from youfeed.threads import alongside
 from youfeed.web import sessions
 from youfeed.web.context import Call
 from youfeed.web.overload import to_the_end
@@ -52,11 +53,8 @@ def until_revoked(call: Call) -> Iterator[None]:
                     request.transport.abort()
             await asyncio.sleep(_RECHECK_EVERY)
 
-    watching = asyncio.create_task(watch())
-    try:
+    with alongside(watch()):
         yield
-    finally:
-        watching.cancel()
 
 
 async def _handle(call: Call) -> web.StreamResponse:
