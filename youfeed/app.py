@@ -11,7 +11,7 @@ from random import Random
 from typing import TYPE_CHECKING
 
 from youfeed.accounts import credentials
-from youfeed.accounts.erasure import Holding, UserData
+from youfeed.accounts.erasure import UserData, UserPart
 from youfeed.admin import housekeeping, record, reports
 from youfeed.admin.check import Auditor
 from youfeed.alerts import alerts, outbox
@@ -54,7 +54,10 @@ class App:
         self.mover = Mover(db, on_merge=[marks.carry_over, outbox.carry_over, record.carry_over])
         self.user_data = UserData(
             db,
-            [Holding(credentials.export, credentials.erase), Holding(alerts.export, alerts.erase)],
+            [
+                UserPart(credentials.export, credentials.erase),
+                UserPart(alerts.export, alerts.erase),
+            ],
         )
         self.discovery = Discovery(settings, db, gate)
         self.matcher = Matcher(db, with_stories=settings.stories)

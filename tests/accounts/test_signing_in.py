@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from youfeed.accounts import credentials
-from youfeed.accounts.credentials import Kind, WrongPassword
+from youfeed.accounts.credentials import SessionKind, WrongPassword
 from youfeed.display import DAY, HOUR
 
 
@@ -14,7 +14,7 @@ async def password(app):
     return await credentials.new_password(app.db, "anna")
 
 
-def sign_in(app, password, user="anna", kind=Kind.READER):
+def sign_in(app, password, user="anna", kind=SessionKind.READER):
     return credentials.sign_in(app.db, kind, user, password)
 
 
@@ -45,7 +45,9 @@ async def test_neither_a_password_nor_a_token_is_stored(app, password):
 
 
 async def test_a_new_password_ends_the_old_one_and_its_sessions(app, password):
-    old = [await sign_in(app, password, kind=kind) for kind in (Kind.READER, Kind.APP)]
+    old = [
+        await sign_in(app, password, kind=kind) for kind in (SessionKind.READER, SessionKind.APP)
+    ]
     other = await sign_in(app, await credentials.new_password(app.db, "bruno"), "bruno")
     new = await credentials.new_password(app.db, "anna")
     assert [await is_open(app, session) for session in (*old, other)] == [False, False, True]
@@ -56,11 +58,16 @@ async def test_a_new_password_ends_the_old_one_and_its_sessions(app, password):
 
 async def test_a_session_opens_no_door_of_another_kind(app):
     password = await credentials.new_password(app.db, "admin")
-    opened = [await sign_in(app, password, "admin", kind) for kind in (Kind.READER, Kind.APP)]
+    opened = [
+        await sign_in(app, password, "admin", kind)
+        for kind in (SessionKind.READER, SessionKind.APP)
+    ]
     opened.append(await credentials.sign_in_operator(app.db, "secret", "secret"))
     for session in opened:
         doors = [
-            k for k in Kind if await credentials.find_session(app.db, k, session.token, "secret")
+            k
+            for k in SessionKind
+            if await credentials.find_session(app.db, k, session.token, "secret")
         ]
         assert doors == [session.kind]
     with pytest.raises(WrongPassword):
@@ -89,11 +96,11 @@ async def test_a_readers_session_lasts_while_it_is_used(app, password):
 
 
 async def test_an_app_that_signs_in_at_every_start_pushes_no_other_out(app, password):
-    phone = await sign_in(app, password, kind=Kind.APP)
+    phone = await sign_in(app, password, kind=SessionKind.APP)
     await app.let_pass(2 * HOUR)
     assert await is_open(app, phone)
     for _ in range(credentials.MOST_SESSIONS + 5):
-        latest = await sign_in(app, password, kind=Kind.APP)
+        latest = await sign_in(app, password, kind=SessionKind.APP)
     assert await is_open(app, phone) and await is_open(app, latest)
     assert await app.db.value("SELECT count(*) FROM sign_in_sessions") == credentials.MOST_SESSIONS
 

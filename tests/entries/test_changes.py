@@ -5,7 +5,7 @@ import pytest
 from tests.support.sites import item, rss
 from youfeed.admin import actions
 from youfeed.entries import changes, retention, storing
-from youfeed.entries.changes import Cursor, Kind
+from youfeed.entries.changes import ChangeKind, Cursor
 from youfeed.feeds import stream
 
 
@@ -73,11 +73,11 @@ async def test_a_consumer_hears_what_happened_since_it_was_registered(app, site)
     await changes.register(app.db, "listener")
     await actions.block(app.db, "a.test", purge=True)
     assert await told(app, "listener", most_ids=1) == [
-        (Kind.EDITED, 1),
-        *((Kind.ADDED, entry_id) for entry_id in (2, 3)),
-        *((Kind.GROUPED, entry_id) for entry_id in (2, 3)),
-        (Kind.FEED_CHANGED, 1),
-        *((Kind.DELETED, entry_id) for entry_id in (1, 2, 3)),
+        (ChangeKind.EDITED, 1),
+        *((ChangeKind.ADDED, entry_id) for entry_id in (2, 3)),
+        *((ChangeKind.GROUPED, entry_id) for entry_id in (2, 3)),
+        (ChangeKind.FEED_CHANGED, 1),
+        *((ChangeKind.DELETED, entry_id) for entry_id in (1, 2, 3)),
     ]
     assert await told(app, "listener") == []
 
@@ -94,10 +94,10 @@ async def test_a_consumer_that_fails_keeps_its_place_and_leaves_nothing_half_don
 
     with pytest.raises(RuntimeError):
         await changes.consume(app.db, "failing", fail)
-    assert await told(app, "other") == [(Kind.ADDED, 1), (Kind.GROUPED, 1)]
+    assert await told(app, "other") == [(ChangeKind.ADDED, 1), (ChangeKind.GROUPED, 1)]
     lags = dict(await changes.lags(app.db))
     assert lags["failing"] > lags["other"] == 0
-    assert await told(app, "failing") == [(Kind.ADDED, 1), (Kind.GROUPED, 1)]
+    assert await told(app, "failing") == [(ChangeKind.ADDED, 1), (ChangeKind.GROUPED, 1)]
     assert await app.titles() == ["a"]
 
 

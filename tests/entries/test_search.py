@@ -9,7 +9,7 @@ from youfeed.alerts.alerts import ANY_STEM, keys_of
 from youfeed.entries import search
 from youfeed.entries.search import Wording, check_kept, parse
 from youfeed.errors import OverLimit
-from youfeed.reading import selections, unread
+from youfeed.reading import counts, selections
 
 TEXTS = {
     "a": ("Meloni: «L'AI cambierà il lavoro»", "La premier alla Casa Bianca"),
@@ -115,4 +115,4 @@ async def test_mutes_may_all_be_full_of_phrases(app, site):
     mutes = [" OR ".join(Random(n).sample(phrases, 20)) for n in range(99)]
     await selections.set_mutes(app.db, "ada", [*mutes, f'{mutes[0]} OR "casa bianca"'])
     assert await app.titles(user="ada") == sorted(TEXTS[name][0] for name in "cde")
-    assert (await unread.counts(app.db, "ada")).unread == 3
+    assert (await counts.unread_counts(app.db, "ada")).unread == 3

@@ -14,8 +14,8 @@ async def catalogue(app, text=""):
 
 async def offer(app, *titled):
     outlines = "".join(f'<outline text="{title}" xmlUrl="{url}"/>' for title, url in titled)
-    listed = following.read(f"<opml><body>{outlines}</body></opml>".encode(), "list")
-    await following.store(app.db, app.services.settings, None, listed)
+    listed = following.read_import(f"<opml><body>{outlines}</body></opml>".encode(), "list")
+    await following.store_import(app.db, app.services.settings, None, listed)
 
 
 async def redirect_for_good(app, site, path, target):
@@ -117,7 +117,9 @@ async def test_a_reader_who_came_first_does_not_decide_what_the_operator_imports
     await app.import_(*(f"https://a.test/{n}" for n in range(200)), user="ada")
     assert await app.wait_of(200) > 60
     opml = b'<opml><body><outline text="Eco" type="sitemap" xmlUrl="https://a.test/199"/></body></opml>'
-    await following.store(app.db, app.services.settings, None, following.read(opml, "list"))
+    await following.store_import(
+        app.db, app.services.settings, None, following.read_import(opml, "list")
+    )
     feed = await records.by_id(app.db, 200)
     assert (feed.kind, feed.description.title) == ("sitemap", "Eco")
     assert await app.wait_of(200) <= 0
@@ -157,7 +159,9 @@ async def test_search_finds_parts_of_titles_and_hosts_in_any_case_and_accents(ap
 
 async def test_a_user_s_own_title_is_not_in_the_catalogue(app):
     opml = b'<opml><body><outline text="Segreto" xmlUrl="https://a.test/f"/></body></opml>'
-    await following.store(app.db, app.services.settings, "ada", following.read(opml, "list"))
+    await following.store_import(
+        app.db, app.services.settings, "ada", following.read_import(opml, "list")
+    )
     await app.import_("https://a.test/f", publish=True)
     assert await catalogue(app, "segreto") == []
     assert (await listed_feed(app.db, 1)).title is None

@@ -44,8 +44,8 @@ async def waiting_for(site, path, answer, work):
 async def import_opml(app, user, url, title="Mio", folder="Cartella"):
     outline = f'<outline text="{title}" xmlUrl="{url}" htmlUrl="https://{user}.example/"/>'
     opml = f'<opml><body><outline text="{folder}">{outline}</outline></body></opml>'
-    await following.store(
-        app.db, app.services.settings, user, following.read(opml.encode(), "list")
+    await following.store_import(
+        app.db, app.services.settings, user, following.read_import(opml.encode(), "list")
     )
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.sites import item, rss
 from youfeed.feeds import catalogue
-from youfeed.reading import candidates, marks, selections, subscriptions, timelines, types, unread
-from youfeed.reading.unread import counts
+from youfeed.reading import counts, marks, selections, subscriptions, timelines, types
+from youfeed.reading.counts import unread_counts
 
 USERS = ("ada", "bea")
 FOLDERS = ("Italia", "Italia / Nord", "Sport")
@@ -234,7 +234,7 @@ class World:
             return len(self.expected(reader, read=False, **scope))
 
         used = [name for names in reader.folders.values() for name in names]
-        assert await counts(self.db, user) == types.Counts(
+        assert await unread_counts(self.db, user) == types.Counts(
             unread(),
             {feed: unread(feed_id=feed) for feed in reader.folders},
             {f: unread(folder=f) for f in FOLDERS if any(name.startswith(f) for name in used)},
@@ -244,8 +244,8 @@ class World:
 @pytest.mark.parametrize("seed", range(2))
 async def test_lists_and_counts_agree_with_a_naive_model(app, site, monkeypatch, seed):
     if seed % 2:  # The ways taken for many entries.
-        monkeypatch.setattr(unread, "ONE_BY_ONE", 0)
-        monkeypatch.setattr(candidates, "LATEST", 4)
+        monkeypatch.setattr(counts, "ONE_BY_ONE", 0)
+        monkeypatch.setattr(timelines, "LATEST", 4)
     world = World(app, site, seed)
     await world.start()
     weights = {world.arrive: 5, world.mark: 6, world.mark_all: 4, world.follow: 3}

@@ -6,7 +6,7 @@ import pytest
 from tests.support.app import eventually
 from tests.support.sites import item, rss
 from youfeed.entries import retention
-from youfeed.reading import marks, subscriptions, timelines, unread
+from youfeed.reading import counts, marks, subscriptions, timelines
 
 
 async def follow(app, site, path, *items, user="ada", folders=()):
@@ -128,4 +128,4 @@ async def test_a_new_entry_writes_no_row_for_a_follower(app, site):
     site["/1"] = rss("c", "a", "b")
     await app.poll(1)
     assert (len(before), await app.db.fetch(versions)) == (4, before)
-    assert (await unread.counts(app.db, "ada")).unread == 2
+    assert (await counts.unread_counts(app.db, "ada")).unread == 2

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.sites import item, rss
-from youfeed.reading import candidates, timelines, types
+from youfeed.reading import timelines, types
 
 
 @pytest.mark.parametrize("latest", [0, 5, 25, 3000])
@@ -13,7 +13,7 @@ async def test_a_search_finds_the_same_however_far_back_it_must_look(
         text = "notizia" + " derby" * (n % 3 == 0) + " elezioni" * (n % 19 == 0)
         return item(f"s{n}", text=text, age=600 + 60 * n)
 
-    monkeypatch.setattr(candidates, "LATEST", latest)
+    monkeypatch.setattr(timelines, "LATEST", latest)
     site["/even"] = rss(*map(entry, range(0, 40, 2)))
     site["/odd"] = rss(*map(entry, range(1, 40, 2)), entry(0))
     site["/theirs"] = rss(entry(57))

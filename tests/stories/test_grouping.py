@@ -79,7 +79,9 @@ async def test_a_consumer_can_wait_for_entries_to_be_grouped(press, app):
     seen = []
 
     async def work(connection, batch):
-        added = [i for change in batch if change.kind is changes.Kind.ADDED for i in change.ids]
+        added = [
+            i for change in batch if change.kind is changes.ChangeKind.ADDED for i in change.ids
+        ]
         seen.extend(
             await connection.fetch("SELECT story_id FROM entries WHERE id = ANY($1)", added)
         )

@@ -22,8 +22,10 @@ class App:
         return followed.feed.id
 
     async def import_(self, *sources, user="admin", **options):
-        listed = following.read("\n".join(sources).encode(), "list")
-        return await following.store(self.db, self.services.settings, user, listed, **options)
+        listed = following.read_import("\n".join(sources).encode(), "list")
+        return await following.store_import(
+            self.db, self.services.settings, user, listed, **options
+        )
 
     async def poll(self, *ids, early=True):
         """Returns the outcomes."""

@@ -68,7 +68,7 @@ async def use_every_feature(app, site):
     ):
         assert (await app.http.request(method, f"{ADA}/{path}", json=body)).ok, path
     password = await credentials.new_password(app.db, NAME)
-    await credentials.sign_in(app.db, credentials.Kind.READER, NAME, password)
+    await credentials.sign_in(app.db, credentials.SessionKind.READER, NAME, password)
 
 
 async def test_no_table_holds_anything_of_a_deleted_user(app, site):

@@ -5,8 +5,7 @@ import pytest
 from tests.support.sites import item, rss
 from tests.web.test_reader import ADA, get, problem
 from youfeed.admin import actions
-from youfeed.reading import folders, marks
-from youfeed.reading import unread as counts
+from youfeed.reading import counts, folders, marks
 
 BEA = "/v1/users/bea"
 

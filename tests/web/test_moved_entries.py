@@ -13,7 +13,7 @@ from youfeed.admin.keys import Scope
 from youfeed.alerts import webhooks
 from youfeed.entries import changes, retention, storing
 from youfeed.feeds import catalogue, moves, records, stream
-from youfeed.reading import marks, subscriptions, timelines, unread
+from youfeed.reading import counts, marks, subscriptions, timelines
 from youfeed.urls import Url
 from youfeed.web.application import OPERATIONS
 
@@ -54,7 +54,7 @@ async def test_a_feed_that_redirects_to_a_listed_one_brings_it_nothing(app, site
     assert await app.titles(user="ada") == ["paid", "public"]
     assert await app.titles(user="bea") == ["public"]
     assert "paid" not in await (await app.http.get(f"/v1/feeds/{paper}/entries")).text()
-    assert [(await unread.counts(app.db, user)).unread for user in ("ada", "bea")] == [2, 1]
+    assert [(await counts.unread_counts(app.db, user)).unread for user in ("ada", "bea")] == [2, 1]
     told = (await stream.read(app.db, cursor, 100)).entries
     assert [(entry.title, entry.restricted) for entry in told] == [("paid", True)]
     await subscriptions.unfollow(app.db, "ada", paper)

@@ -12,7 +12,7 @@ from youfeed.errors import UsageError, YoufeedError
 from youfeed.reading.types import MAX_USER_LENGTH
 
 
-class Kind(StrEnum):
+class SessionKind(StrEnum):
     """What a session opens. It is of no use for another kind."""
 
     READER = "reader"  # The personal page.
@@ -22,7 +22,7 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Session:
-    kind: Kind
+    kind: SessionKind
     # Empty for the operator, who is no user.
     user: str
     # What the client shows with each request. Only its hash is stored.
@@ -37,7 +37,11 @@ class WrongPassword(YoufeedError):
 
 
 # Since a user's session was last used, and since the operator's began.
-LIFETIME = {Kind.READER: 90 * DAY, Kind.APP: 365 * DAY, Kind.OPERATOR: 12 * HOUR}
+LIFETIME = {
+    SessionKind.READER: 90 * DAY,
+    SessionKind.APP: 365 * DAY,
+    SessionKind.OPERATOR: 12 * HOUR,
+}
 # Of one user and kind. One more ends the least used.
 MOST_SESSIONS = 100
 
@@ -81,7 +85,7 @@ async def add_session(connection: Connection, session: Session, token_hash: byte
     )
 
 
-async def use_session(db: Database, kind: Kind, token_hash: bytes) -> str | None:
+async def use_session(db: Database, kind: SessionKind, token_hash: bytes) -> str | None:
     """The session's user. A user's session is prolonged, with one write an hour at most."""
     user: str | None = await db.value(
         """
@@ -155,7 +159,7 @@ async def new_password(db: Database, user: str) -> str:
     return password
 
 
-async def sign_in(db: Database, kind: Kind, user: str, password: str) -> Session:
+async def sign_in(db: Database, kind: SessionKind, user: str, password: str) -> Session:
     """A reader's or an app's session. A wrong password locks and writes nothing."""
     session = Session(kind, user, random_token())
 
@@ -172,13 +176,15 @@ async def sign_in(db: Database, kind: Kind, user: str, password: str) -> Session
 async def sign_in_operator(db: Database, given: str, api_token: str) -> Session:
     if not hmac.compare_digest(hashed(given.strip()), hashed(api_token)):
         raise WrongPassword
-    session = Session(Kind.OPERATOR, "", random_token())
+    session = Session(SessionKind.OPERATOR, "", random_token())
     token_hash = _token_hash(session.kind, session.token, api_token)
     await db.run(lambda connection: add_session(connection, session, token_hash))
     return session
 
 
-async def find_session(db: Database, kind: Kind, token: str, api_token: str = "") -> Session | None:
+async def find_session(
+    db: Database, kind: SessionKind, token: str, api_token: str = ""
+) -> Session | None:
     user = await use_session(db, kind, _token_hash(kind, token, api_token))
     return None if user is None else Session(kind, user, token)
 
@@ -191,6 +197,6 @@ def _is_name(user: str) -> bool:
     return 0 < len(user) <= MAX_USER_LENGTH and printable(user) == user
 
 
-def _token_hash(kind: Kind, token: str, api_token: str) -> bytes:
+def _token_hash(kind: SessionKind, token: str, api_token: str) -> bytes:
     """The operator's is keyed with the API token, so that no session outlives that token."""
-    return hashed(token, api_token if kind is Kind.OPERATOR else "")
+    return hashed(token, api_token if kind is SessionKind.OPERATOR else "")

@@ -45,7 +45,7 @@ async def export_traces(connection: Connection, user: str) -> dict[str, Any]:
     }
 
 
-class Holding(NamedTuple):
+class UserPart(NamedTuple):
     """What one feature keeps about users. Both functions take a connection and the user."""
 
     # Its part of the user's document, under keys of its own.
@@ -55,9 +55,9 @@ class Holding(NamedTuple):
 
 
 class UserData:
-    def __init__(self, db: Database, holdings: Sequence[Holding]) -> None:
+    def __init__(self, db: Database, holdings: Sequence[UserPart]) -> None:
         self._db = db
-        self._holdings = [*holdings, Holding(_export_results, keyvalue.delete_owned)]
+        self._holdings = [*holdings, UserPart(_export_results, keyvalue.delete_owned)]
 
     async def export(self, user: str) -> dict[str, Any]:
         document = {"user": user, **await state_of(self._db, user)}

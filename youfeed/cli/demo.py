@@ -88,8 +88,8 @@ async def _follow_sites(app: App, port: int) -> None:
         for host in hosts
     ]
     table = "\n".join(["url,folder", *rows])
-    await following.store(
-        app.db, app.settings, ADMIN, following.read(table.encode(), "demo"), publish=True
+    await following.store_import(
+        app.db, app.settings, ADMIN, following.read_import(table.encode(), "demo"), publish=True
     )
 
 

@@ -196,10 +196,10 @@ def import_list(
     from youfeed.reading import following
 
     with output.progress("Importing") as progress:
-        listed = following.read(read_file(file), str(file))
+        listed = following.read_import(read_file(file), str(file))
         progress.expect(len(listed.found))
         result = with_database(
-            lambda db, settings: following.store(
+            lambda db, settings: following.store_import(
                 db,
                 settings,
                 user if follow else None,

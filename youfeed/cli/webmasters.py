@@ -75,7 +75,7 @@ def check(
     if ignore_robots and (len(sources) != 1 or file or sitemap):
         raise UsageError("--ignore-robots is for a person checking one URL: give exactly one.")
     if file:
-        listed = following.read(read_file(file), str(file))
+        listed = following.read_import(read_file(file), str(file))
         sources += [feed.source for feed in listed.found.values()]
         for skipped in listed.skipped:
             output.complain(str(skipped))

@@ -13,7 +13,7 @@ from youfeed.db.connector import Connection
 from youfeed.db.database import Database, Pool
 
 
-class Kind(StrEnum):
+class ChangeKind(StrEnum):
     ADDED = "added"
     # What an entry shows has changed: its text, its picture or its feed.
     EDITED = "edited"
@@ -39,7 +39,7 @@ class Change(NamedTuple):
     """A row of the log, or the part of it that fits a batch."""
 
     id: int
-    kind: Kind
+    kind: ChangeKind
     # Of feeds for `FEED_CHANGED`, and else of entries.
     ids: list[int]
 
@@ -67,13 +67,13 @@ NEXT_ID = "(SELECT nextval('changes_id_seq'))"
 _PRUNED_AT_ONCE = 2000
 
 
-async def record(connection: Connection, kind: Kind, ids: Sequence[int]) -> None:
+async def record(connection: Connection, kind: ChangeKind, ids: Sequence[int]) -> None:
     """In the transaction of what it tells of."""
     if ids:
         await connection.execute("INSERT INTO changes (kind, ids) VALUES ($1, $2)", kind, ids)
 
 
-def recording(kind: Kind, rows: str) -> str:
+def recording(kind: ChangeKind, rows: str) -> str:
     """SQL that records `rows`, a relation of `id` and a `change_id` drawn from `NEXT_ID`."""
     return f"""
         INSERT INTO changes (id, kind, ids)
@@ -133,7 +133,7 @@ async def read(db: Pool | Connection, start: Cursor, end: Cursor, most_ids: int)
     changes, cursor, room = [], end, most_ids
     for row in rows:
         ids = row["ids"][:room]
-        changes.append(Change(row["id"], Kind(row["kind"]), ids))
+        changes.append(Change(row["id"], ChangeKind(row["kind"]), ids))
         offset = row["skipped"] + len(ids)
         is_done = offset >= row["size"]
         cursor = Cursor(row["number"] + 1) if is_done else Cursor(row["number"], offset)
@@ -291,7 +291,7 @@ async def consume_entries(
     """
 
     async def sort_out(connection: Connection, batch: list[Change]) -> None:
-        if added := [i for change in batch if change.kind is Kind.ADDED for i in change.ids]:
+        if added := [i for change in batch if change.kind is ChangeKind.ADDED for i in change.ids]:
             slow = {row[0] for row in await connection.fetch(_QUEUE_SLOW, name, added, after)}
             if quick := [entry for entry in added if entry not in slow]:
                 await work(connection, quick)

@@ -70,7 +70,9 @@ def to_entry(row: Iterable[Any]) -> Entry:
     return Entry(*values)
 
 
-async def told_of(db: Database, changes: Sequence[Change], *, once: bool = True) -> list[Entry]:
+async def changed_entries(
+    db: Database, changes: Sequence[Change], *, once: bool = True
+) -> list[Entry]:
     """In the log's order. With `once`, an entry that changed again is left for its later row."""
     if not changes:
         return []

@@ -37,7 +37,7 @@ async def restrict(
                 change_id = {changes.NEXT_ID}
             WHERE feed_id = $1 AND (audience IS NULL OR missing_since IS NULL)
             RETURNING id, change_id
-        ) {changes.recording(changes.Kind.EDITED, "restricted")}
+        ) {changes.recording(changes.ChangeKind.EDITED, "restricted")}
         """,
         feed_id,
         audience,
@@ -95,7 +95,7 @@ async def merge(connection: Connection, feed_id: int, survivor: int, audience: i
         WITH moved AS (
             UPDATE entries SET feed_id = $2, change_id = {changes.NEXT_ID} WHERE feed_id = $1
             RETURNING id, change_id
-        ) {changes.recording(changes.Kind.EDITED, "moved")}
+        ) {changes.recording(changes.ChangeKind.EDITED, "moved")}
         """,
         feed_id,
         survivor,

@@ -6,7 +6,7 @@ from datetime import datetime
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database
 from youfeed.entries import changes
-from youfeed.entries.changes import Kind
+from youfeed.entries.changes import ChangeKind
 
 _DELETED_AT_ONCE = 5000
 
@@ -14,7 +14,7 @@ _DELETED_AT_ONCE = 5000
 async def delete(connection: Connection, ids: Sequence[int]) -> None:
     """They leave every saved list too."""
     gone = await connection.fetch("DELETE FROM entries WHERE id = ANY($1) RETURNING id", ids)
-    await changes.record(connection, Kind.DELETED, sorted(row[0] for row in gone))
+    await changes.record(connection, ChangeKind.DELETED, sorted(row[0] for row in gone))
 
 
 async def expire(db: Database, left_before: datetime) -> int:
@@ -61,7 +61,8 @@ async def prune_changes(db: Database) -> None:
     await changes.prune(
         db,
         f"""
-        kind IN ('{Kind.ADDED}', '{Kind.EDITED}', '{Kind.GROUPED}') AND NOT EXISTS (
+        kind IN ('{ChangeKind.ADDED}', '{ChangeKind.EDITED}', '{ChangeKind.GROUPED}')
+        AND NOT EXISTS (
             SELECT FROM entries e WHERE e.id = ANY(ids) AND change.id IN (change_id, added_in)
         )
         """,

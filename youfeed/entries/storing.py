@@ -9,7 +9,7 @@ from youfeed.db.batcher import Batcher
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database, Row, as_json, outlasting_outage
 from youfeed.entries import takedowns
-from youfeed.entries.changes import NEXT_ID, Kind, recording
+from youfeed.entries.changes import NEXT_ID, ChangeKind, recording
 from youfeed.entries.entry import BACKLOG_AGE
 from youfeed.entries.identity import Changes, Fresh, Keys, Stored, doubtful, reconcile
 from youfeed.entries.merging import drop_superseded
@@ -201,7 +201,7 @@ _GIVEN = ", ".join(_LISTS.get(column, f"e.{column}") for column in list(_TYPES)[
 _IS_ALLOWED = "NOT EXISTS (SELECT FROM takedowns WHERE page_key = e.page_key)"
 
 
-class Intake(NamedTuple):
+class FeedChanges(NamedTuple):
     feed_id: int
     at: datetime
     changes: Changes
@@ -226,7 +226,7 @@ _ADD = f"""
         SELECT feed_id, at, backlog, (TABLE change), (TABLE change), image_url, {_GIVEN}
         FROM {_given(feed_id="bigint", at="timestamptz", backlog="boolean")} WHERE {_IS_ALLOWED}
         RETURNING id, change_id
-    ) {recording(Kind.ADDED, "added")}
+    ) {recording(ChangeKind.ADDED, "added")}
 """
 # A restricted entry is updated only when its feed's new address lists it, and is then for all. A
 # picture that was looked up stays behind, unless the entry has never changed.
@@ -243,7 +243,7 @@ _UPDATE = f"""
         FROM {_given(id="bigint", at="timestamptz", is_visible="boolean")}
         WHERE entries.id = e.id AND {_IS_ALLOWED}
         RETURNING entries.id, change_id, change_id = (TABLE change) AS is_told
-    ), told AS ({recording(Kind.EDITED, "updated WHERE is_told")})
+    ), told AS ({recording(ChangeKind.EDITED, "updated WHERE is_told")})
     SELECT count(*) FROM updated
 """
 _DEPART = """
@@ -258,7 +258,7 @@ _SHARE = """
 """
 
 
-async def write(connection: Connection, intakes: Sequence[Intake]) -> None:
+async def write(connection: Connection, intakes: Sequence[FeedChanges]) -> None:
     """In a transaction that has locked the intakes' feeds."""
     ambiguous = {(intake.feed_id, key) for intake in intakes for key in intake.changes.ambiguous}
     shared: set[tuple[int, int | None]] = set()
@@ -296,7 +296,7 @@ async def add_image(db: Database, entry_id: int, image_url: str) -> None:
         WITH pictured AS (
             UPDATE entries SET image_url = $2, change_id = {NEXT_ID}
             WHERE id = $1 AND image_url IS NULL RETURNING id, change_id
-        ) {recording(Kind.EDITED, "pictured")}
+        ) {recording(ChangeKind.EDITED, "pictured")}
         """,
         entry_id,
         image_url,

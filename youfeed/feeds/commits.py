@@ -171,17 +171,20 @@ async def _write_with_news(db: Pool, commits: Sequence[_Commit]) -> list[bool]:
     return await db.transaction(write)
 
 
-def _intakes(feed: Feed, at: datetime, changes: Changes) -> list[storing.Intake]:
+def _intakes(feed: Feed, at: datetime, changes: Changes) -> list[storing.FeedChanges]:
     # A feed that was never read may have entries all the same, from a merge.
     is_first = not (feed.poll.last_success_at or feed.poll.last_entry_at)
     if not (left_out_at := feed.poll.left_out_at):
-        return [storing.Intake(feed.id, at, changes, is_first)]
+        return [storing.FeedChanges(feed.id, at, changes, is_first)]
     # What may have been left out before is no news by now, and comes in as a first read does.
     late, recent = Changes(ambiguous=changes.ambiguous), replace(changes, new=[])
     for item in changes.new:
         is_news = left_out_at < (item.keys.dated_at or left_out_at) <= at
         (recent if is_news else late).new.append(item)
-    return [storing.Intake(feed.id, at, late, True), storing.Intake(feed.id, at, recent, False)]
+    return [
+        storing.FeedChanges(feed.id, at, late, True),
+        storing.FeedChanges(feed.id, at, recent, False),
+    ]
 
 
 @cache

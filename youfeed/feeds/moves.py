@@ -123,7 +123,9 @@ class Mover:
             feed.url,
             survivor,
         )
-        await changes.record(connection, changes.Kind.FEED_CHANGED, sorted({feed.id, survivor}))
+        await changes.record(
+            connection, changes.ChangeKind.FEED_CHANGED, sorted({feed.id, survivor})
+        )
         return survivor
 
 

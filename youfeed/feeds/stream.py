@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from youfeed import display
 from youfeed.db.database import Database
 from youfeed.entries import changes, entry
-from youfeed.entries.changes import Cursor, Kind
+from youfeed.entries.changes import ChangeKind, Cursor
 from youfeed.entries.entry import Entry
 from youfeed.errors import UsageError
 from youfeed.feeds.listing import changed
@@ -48,15 +48,19 @@ async def read(db: Database, cursor: Cursor, limit: int, *, grouping: bool = Tru
         raise UsageError(
             "The cursor is ahead of this database, as after a restore: start again without one."
         )
-    kinds = [Kind.ADDED, Kind.EDITED, *([Kind.GROUPED] if grouping else [])]
+    kinds = [ChangeKind.ADDED, ChangeKind.EDITED, *([ChangeKind.GROUPED] if grouping else [])]
     shown: dict[int, Entry] = {}
     deleted: list[int] = []
     feeds: dict[int, ChangedFeed] = {}
     while cursor < end and (room := limit - len(shown) - len(deleted) - len(feeds)):
         batch, cursor = await changes.read(db.by_key, cursor, end, room)
         stored = [change for change in batch if change.kind in kinds]
-        shown |= {entry.id: entry for entry in await entry.told_of(db, stored, once=grouping)}
-        deleted += [i for change in batch if change.kind is Kind.DELETED for i in change.ids]
-        if ids := [i for change in batch if change.kind is Kind.FEED_CHANGED for i in change.ids]:
+        shown |= {
+            entry.id: entry for entry in await entry.changed_entries(db, stored, once=grouping)
+        }
+        deleted += [i for change in batch if change.kind is ChangeKind.DELETED for i in change.ids]
+        if ids := [
+            i for change in batch if change.kind is ChangeKind.FEED_CHANGED for i in change.ids
+        ]:
             feeds |= {feed.id: feed for feed in await changed(db, ids)}
     return Page(cursor, list(shown.values()), deleted, list(feeds.values()))

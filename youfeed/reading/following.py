@@ -177,7 +177,7 @@ _SMALL = 100
 _STEP = 0.05
 
 
-def read(body: bytes, name: str, most_rows: int | None = None) -> Subscriptions:
+def read_import(body: bytes, name: str, most_rows: int | None = None) -> Subscriptions:
     try:
         return read_list(body, most_rows)
     except FormatError as error:
@@ -187,15 +187,15 @@ def read(body: bytes, name: str, most_rows: int | None = None) -> Subscriptions:
 async def import_own(db: Database, settings: Settings, user: str, body: bytes) -> dict[str, Any]:
     """A reader's import, all or nothing."""
     most_rows = 4 * MAX_SUBSCRIPTIONS  # A feed has a row in each of its folders.
-    listed = await compute(lambda: read(body, "The body", most_rows), is_heavy=True)
+    listed = await compute(lambda: read_import(body, "The body", most_rows), is_heavy=True)
     if not listed.found:
         raise FormatError("The body lists no feed: send OPML, CSV or one URL a line.")
     if len(listed.found) > MAX_SUBSCRIPTIONS:
         raise TooMany(MAX_SUBSCRIPTIONS)
-    return await store(db, settings, user, listed, most=MAX_SUBSCRIPTIONS)
+    return await store_import(db, settings, user, listed, most=MAX_SUBSCRIPTIONS)
 
 
-async def store(
+async def store_import(
     db: Database,
     settings: Settings,
     user: str | None,

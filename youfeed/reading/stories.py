@@ -15,8 +15,8 @@ from youfeed.db.database import Arguments, Database
 from youfeed.entries.entry import Entry
 from youfeed.errors import NotFound
 from youfeed.reading import articles, timelines
-from youfeed.reading.candidates import above_watermarks, exceptions, is_not_marked_read
 from youfeed.reading.selections import Selection, select
+from youfeed.reading.timelines import above_watermarks, exceptions, is_not_marked_read
 from youfeed.reading.types import (
     STORIES_A_PAGE,
     MarkedEntry,

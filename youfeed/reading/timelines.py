@@ -1,15 +1,21 @@
-"""Lists of entries: everybody's, a user's or a feed's."""
+"""Lists of entries: everybody's, a user's or a feed's.
 
+No selected entry is missed, but not every candidate is selected: `Selection.condition` decides.
+"""
+
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 
-from youfeed.db.database import Arguments, Database
+from youfeed.db.connector import Connection
+from youfeed.db.database import Arguments, Database, Row
 from youfeed.entries import changes, merging
 from youfeed.entries.entry import COLUMNS, Entry, to_entry
+from youfeed.entries.search import matches
 from youfeed.reading import articles
-from youfeed.reading.candidates import candidates
 from youfeed.reading.selections import Selection, select
-from youfeed.reading.types import AsOf, MarkedEntry, Page, Position, Query
+from youfeed.reading.types import AsOf, EntryPage, MarkedEntry, Position, Query
 
 _MOST_CANDIDATES = 20_000
 
@@ -19,11 +25,11 @@ async def present(db: Database) -> AsOf:
     return AsOf(number, await db.by_key.value("SELECT clock_timestamp()"))
 
 
-async def page(db: Database, query: Query, limit: int, start: Position | None = None) -> Page:
+async def page(db: Database, query: Query, limit: int, start: Position | None = None) -> EntryPage:
     """A user's entries with their marks. None of them was stored after the page's `as_of`."""
     as_of = await present(db)
     found, following = await _walk(db, query, limit, start, as_of)
-    return Page(await with_marks(db, query.user, found), following, as_of)
+    return EntryPage(await with_marks(db, query.user, found), following, as_of)
 
 
 async def timeline(
@@ -123,3 +129,228 @@ async def _by_ids(db: Database, ids: Sequence[int]) -> list[Entry]:
         ids,
     )
     return [to_entry(row) for row in rows]
+
+
+# A search reads about this many of a user's latest entries before it turns to the index of words.
+LATEST = 3000
+# For a row `f` of `above_watermarks`. Written as a range, so that it is the way into the index.
+IS_ABOVE_FLOOR = "(e.feed_id, e.id) > (f.feed_id, f.floor) AND e.feed_id <= f.feed_id"
+
+
+@dataclass(frozen=True)
+class _Walk:
+    """The next `limit` places after `start`, in the list's order."""
+
+    selection: Selection
+    start: Position | None
+    limit: int
+
+    def within(self, arguments: Arguments) -> str:
+        query, tests = self.selection.query, ["true"]
+        if self.start:
+            at = arguments.bind(self.start.published_at, "timestamptz")
+            start = f"({at}, {arguments.bind(self.start.id, 'bigint')})"
+            tests.append(f"(e.published_at, e.id) {'<>'[query.oldest_first]} {start}")
+        for sign, moment in ((">=", query.published_from), ("<", query.published_before)):
+            if moment:
+                tests.append(f"e.published_at {sign} {arguments.bind(moment, 'timestamptz')}")
+        return " AND ".join(tests)
+
+    def has_words(self, arguments: Arguments) -> str:
+        search = self.selection.search
+        return matches(search, arguments) if search else "true"
+
+    def first(self, arguments: Arguments, time: str = "published_at") -> str:
+        way = "ASC" if self.selection.query.oldest_first else "DESC"
+        return f"ORDER BY {time} {way}, id {way} LIMIT {arguments.bind(self.limit, 'bigint')}"
+
+
+async def candidates(
+    db: Database, selection: Selection, start: Position | None, limit: int
+) -> list[Position]:
+    """Fewer than `limit` means that there are no more."""
+    walk = _Walk(selection, start, limit)
+    if selection.query.saved:
+        rows = await _among_saved(db, walk)
+    elif selection.feed_ids is None:
+        rows = await _as_planned(db, walk)
+    elif selection.search:
+        rows = await _searching(db, walk)
+    else:
+        rows = await _feed_by_feed(db, walk)
+    return [Position(*row[:2]) for row in rows]
+
+
+def above_watermarks(selection: Selection, arguments: Arguments) -> str:
+    """A subquery for each feed's `feed_id`, and the `floor` that its candidates' ids are above."""
+    query, floors = selection.query, ["0"]
+    if query.read is False:
+        user = arguments.bind(query.user, "text")
+        floors.append(f"(SELECT read_to FROM watermarks WHERE user_id = {user} AND feed_id = feed)")
+    if moment := query.since or (
+        query.arrived_from and query.arrived_from - articles.LONGEST_COMMIT
+    ):
+        floors.append(f"""(
+            SELECT least(read_to, (SELECT min(id) - 1 FROM unnest(spared) AS id))
+            FROM {articles.reached("feed", moment, arguments)} AS reached
+            WHERE NOT {selection.has_gained(arguments, "feed")}
+        )""")
+    return f"""(
+        SELECT feed AS feed_id, greatest({", ".join(floors)}) AS floor
+        FROM unnest({arguments.bind(selection.feed_ids, "bigint[]")}) AS feed OFFSET 0
+    )"""
+
+
+def is_not_marked_read(selection: Selection, arguments: Arguments) -> str:
+    """The user's marks are hashed once, which beats a look-up for each of thousands of entries."""
+    user = arguments.bind(selection.query.user, "text")
+    return f"{articles.article('e')} NOT IN ({articles.marked(user, is_read=True)})"
+
+
+def exceptions(selection: Selection, arguments: Arguments) -> str:
+    """A subquery for the entries that may be unread although they are not above a watermark."""
+    user = arguments.bind(selection.query.user, "text")
+    return f"""(
+        SELECT copy.id, copy.feed_id, copy.published_at
+        FROM marks, LATERAL {articles.copies_of("article")} copy
+        WHERE user_id = {user} AND NOT is_read
+          AND (copy.feed_id IN (SELECT unnest({arguments.bind(selection.feed_ids, "bigint[]")})))
+              IS TRUE
+        UNION ALL
+        SELECT e.id, e.feed_id, e.published_at FROM watermarks, unnest(spared) AS spared_id,
+        LATERAL (SELECT * FROM entries WHERE id = spared_id OFFSET 0) AS e
+        WHERE user_id = {user}
+    )"""
+
+
+async def _feed_by_feed(db: Database, walk: _Walk) -> list[Row]:
+    """At a cost that does not grow with anyone else's entries.
+
+    Any one feed may fill the page, but few do. So each gives a small share, and only those whose
+    whole share made the page are asked for more.
+    """
+    feed_ids = walk.selection.feed_ids or []
+    share = min(walk.limit, 5 + 2 * walk.limit // max(len(feed_ids), 1))
+    rows = await _first_of_each(db, walk, share)
+    used = Counter(row["feed_id"] for row in rows)
+    if share < walk.limit and (busy := [feed for feed in feed_ids if used[feed] >= share]):
+        of_busy = replace(walk, selection=replace(walk.selection, feed_ids=busy))
+        rows += await _first_of_each(db, of_busy, walk.limit)
+    is_newest_first = not walk.selection.query.oldest_first
+    distinct = {row[:2]: row for row in rows}
+    return [distinct[place] for place in sorted(distinct, reverse=is_newest_first)[: walk.limit]]
+
+
+async def _first_of_each(db: Database, walk: _Walk, share: int) -> list[Row]:
+    selection, arguments = walk.selection, Arguments()
+    query, in_order = selection.query, walk.first(arguments)
+    tests = f"{walk.within(arguments)} AND {walk.has_words(arguments)}"
+    tests += f" AND {selection.is_visible(arguments)}"
+    if query.read is False:
+        tests += f" AND {is_not_marked_read(selection, arguments)}"
+    elif query.read:
+        user = arguments.bind(query.user, "text")
+        read = f"{articles.marked(user, is_read=True)} UNION ALL {articles.passed(user)}"
+        tests += f" AND ({articles.article('e')} IN ({read})) IS TRUE"
+    of_feed = f"""
+        SELECT published_at, id, feed_id FROM entries e
+        WHERE feed_id = f.feed_id AND id + 0 > floor AND {tests}
+    """
+    first = replace(walk, limit=share).first(arguments)
+    if query.read is False or query.since or query.arrived_from:
+        # With less than a share above its floor, a walk through time would go on to the feed's
+        # oldest entry. The order of arrival finds those few at once.
+        enough = arguments.bind(share, "bigint")
+        is_few = f"(floor > 0 AND (SELECT count(*) FROM above) < {enough})"
+        of_feed = f"""
+            WITH above AS (
+                SELECT published_at, id, feed_id FROM entries e
+                WHERE {IS_ABOVE_FLOOR} AND {tests} ORDER BY feed_id, id LIMIT {enough}
+            )
+            SELECT * FROM above WHERE {is_few} UNION ALL ({of_feed} AND NOT {is_few} {first})
+        """
+    else:
+        of_feed += first
+    sql = f"""
+        SELECT places.* FROM {above_watermarks(selection, arguments)} AS f,
+        LATERAL ({of_feed}) AS places {in_order}
+    """
+    if query.read is False:
+        sql = f"""
+            ({sql}) UNION SELECT published_at, id, feed_id
+            FROM {exceptions(selection, arguments)} AS e WHERE {walk.within(arguments)} {in_order}
+        """
+    return await db.by_key.fetch(sql, *arguments)
+
+
+async def _among_saved(db: Database, walk: _Walk) -> list[Row]:
+    arguments = Arguments()
+    user = arguments.bind(walk.selection.query.user, "text")
+    places = f"SELECT published_at, entry_id AS id FROM saved WHERE user_id = {user}"
+    if not walk.selection.is_saved_list:
+        # In a feed or a folder, the copies of a saved article count as well.
+        places += f"""
+            UNION SELECT copy.published_at, copy.id FROM saved, LATERAL (
+                SELECT copy.* FROM entries e JOIN entries copy ON {articles.is_copy("copy", "e")}
+                WHERE e.id = entry_id OFFSET 0
+            ) AS copy WHERE user_id = {user}
+        """
+    sql = f"SELECT * FROM ({places}) AS e WHERE {walk.within(arguments)} {walk.first(arguments)}"
+    return await db.by_key.fetch(sql, *arguments)
+
+
+async def _searching(db: Database, walk: _Walk) -> list[Row]:
+    """A common word fills the page from the latest entries, and would be slow in the index of
+    words, which lists everybody's. A rare word is the other way round."""
+    selection = walk.selection
+    if not selection.query.oldest_first:
+        since = await _start_of_latest(db, walk)
+        if since is None:
+            return await _feed_by_feed(db, walk)
+        latest = replace(selection, query=replace(selection.query, published_from=since))
+        rows = await _feed_by_feed(db, replace(walk, selection=latest))
+        if len(rows) == walk.limit:
+            return rows
+    return await _as_planned(db, walk)
+
+
+async def _start_of_latest(db: Database, walk: _Walk) -> datetime | None:
+    """None if there are too few entries to be worth dividing."""
+    feed_ids, arguments = walk.selection.feed_ids or [], Arguments()
+    # Only a share of each feed is counted, and a generous one, as feeds are unequally busy.
+    share = max(100, 4 * LATEST // max(len(feed_ids), 1))
+    sql = f"""
+        SELECT published_at FROM unnest({arguments.bind(feed_ids, "bigint[]")}) AS feed, LATERAL (
+            SELECT published_at FROM entries e WHERE feed_id = feed AND {walk.within(arguments)}
+            ORDER BY published_at DESC LIMIT {arguments.bind(share, "bigint")}
+        ) AS latest
+        ORDER BY published_at DESC OFFSET {LATEST} LIMIT 1
+    """
+    start: datetime | None = await db.by_key.value(sql, *arguments)
+    return start
+
+
+async def _as_planned(db: Database, walk: _Walk) -> list[Row]:
+    arguments = Arguments()
+    tests, time = [walk.within(arguments), walk.has_words(arguments)], "published_at"
+    if (feed_ids := walk.selection.feed_ids) is not None:
+        tests.append(f"feed_id = ANY({arguments.bind(feed_ids, 'bigint[]')})")
+        # Not by walking everybody's timeline, in which these feeds may be few and far between.
+        time = "published_at + interval '0'"
+    sql = f"""
+        SELECT published_at, id FROM entries e
+        WHERE {" AND ".join(tests)} {walk.first(arguments, time)}
+    """
+    return await fetch_as_planned(db, sql, arguments)
+
+
+async def fetch_as_planned(db: Database, sql: str, arguments: Arguments) -> list[Row]:
+    """Leaves the choice of indexes to the planner, which knows how common the words are."""
+
+    async def fetch(connection: Connection) -> list[Row]:
+        await connection.execute(
+            "SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL work_mem = '64MB'"
+        )
+        return await connection.fetch(sql, *arguments)
+
+    return await db.transaction(fetch)

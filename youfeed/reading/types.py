@@ -98,7 +98,7 @@ class MarkedEntry:
         return as_dict(self.entry) | {"read": self.read, "saved": self.saved}
 
 
-class Page(NamedTuple):
+class EntryPage(NamedTuple):
     entries: Sequence[MarkedEntry]
     # Where the next page starts, if there is one.
     next: Position | None

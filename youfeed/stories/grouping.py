@@ -17,7 +17,7 @@ from youfeed.db.connector import Connection
 from youfeed.db.database import Database, Pool, Row
 from youfeed.db.locks import Locks
 from youfeed.entries import changes
-from youfeed.entries.changes import Circle, Kind
+from youfeed.entries.changes import ChangeKind, Circle
 from youfeed.errors import DatabaseUnavailable
 from youfeed.hashing import digest
 from youfeed.stories import progress
@@ -46,7 +46,7 @@ _ASSIGN = f"""
         FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[])
             AS given (id, story_id, site_key, circle)
         WHERE e.id = given.id RETURNING e.id, change_id
-    ) {changes.recording(Kind.GROUPED, "grouped")}
+    ) {changes.recording(ChangeKind.GROUPED, "grouped")}
 """
 _MERGE = f"""
     WITH merged AS (
@@ -61,7 +61,7 @@ _MERGE = f"""
         INSERT INTO story_merges
         SELECT old_id, story_id, $3, ARRAY(SELECT id FROM moved WHERE old_id = merged.old_id)
         FROM merged
-    ) {changes.recording(Kind.GROUPED, "moved")}
+    ) {changes.recording(ChangeKind.GROUPED, "moved")}
 """
 _KEEP = """
     WITH given AS (

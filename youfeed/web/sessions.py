@@ -10,7 +10,7 @@ from aiohttp import web
 from multidict import MultiDict
 
 from youfeed.accounts import credentials
-from youfeed.accounts.credentials import Kind, Session, WrongPassword
+from youfeed.accounts.credentials import Session, SessionKind, WrongPassword
 from youfeed.admin.keys import Scope
 from youfeed.display import DAY, size
 from youfeed.errors import FormatError
@@ -22,7 +22,7 @@ from youfeed.web.routing import MAX_JSON_BODY, read_body
 
 @dataclass(frozen=True)
 class Cookie:
-    kind: Kind
+    kind: SessionKind
     name: str
     path: str
     same_site: str
@@ -49,18 +49,18 @@ class Cookie:
         response.del_cookie(self.name, path=self.path)
 
 
-OPERATOR = Cookie(Kind.OPERATOR, "youfeed_session", "/", "Strict")
+OPERATOR = Cookie(SessionKind.OPERATOR, "youfeed_session", "/", "Strict")
 # Lax, so that a link to the page from elsewhere opens it. No GET changes anything.
-READER = Cookie(Kind.READER, "youfeed_reader", "/me", "Lax")
+READER = Cookie(SessionKind.READER, "youfeed_reader", "/me", "Lax")
 
 
-async def find(call: Call, kind: Kind, token: str) -> Session | None:
+async def find(call: Call, kind: SessionKind, token: str) -> Session | None:
     """An unknown token counts as no guess: its holder must get the 401 that asks to sign in."""
     with call.server.doorway.line_of(call.client):
         return await credentials.find_session(call.db, kind, token, call.server.token)
 
 
-async def sign_in(call: Call, kind: Kind, user: str, password: str) -> Session:
+async def sign_in(call: Call, kind: SessionKind, user: str, password: str) -> Session:
     """A reader's or an app's. Raises WrongPassword, or a refusal after many of those."""
 
     async def as_trimmed_or_typed() -> Session:

@@ -49,7 +49,7 @@ async def test_wrong_passwords_are_slowed(app, ada):
 
 
 async def test_only_an_apps_token_opens_the_calls_and_it_opens_nothing_else(app, ada):
-    page = await credentials.sign_in(app.db, credentials.Kind.READER, "ada", ada.password)
+    page = await credentials.sign_in(app.db, credentials.SessionKind.READER, "ada", ada.password)
     for given in ("", "Bearer secret", "GoogleLogin auth=secret", f"GoogleLogin auth={page.token}"):
         for path in PATHS:
             for method in ("GET", "POST"):
@@ -66,7 +66,7 @@ async def test_the_edit_token_may_be_left_out_or_stand_alone_but_not_be_wrong(ap
     for wrong in ("stale", bea.token):
         await ada.post("edit-tag", 401, i=1, a=READ, T=wrong)
     assert await ada.titles(READ) == ""
-    again = await credentials.sign_in(app.db, credentials.Kind.APP, "ada", ada.password)
+    again = await credentials.sign_in(app.db, credentials.SessionKind.APP, "ada", ada.password)
     for right in (token, f"{token}\n", again.token, "", "x"):
         assert await ada.post("edit-tag", i=1, a=READ, T=right) == "OK"
     alone = await app.anyone.post(f"{API}/edit-tag", data={"i": 1, "a": STARRED, "T": token})

@@ -16,7 +16,9 @@ def paths(method):
 
 
 async def test_no_route_opens_to_a_stranger_or_to_another_kind_of_secret(app, anna):
-    token = (await credentials.sign_in(app.db, credentials.Kind.APP, "anna", anna.password)).token
+    token = (
+        await credentials.sign_in(app.db, credentials.SessionKind.APP, "anna", anna.password)
+    ).token
     operator = await credentials.sign_in_operator(app.db, "secret", "secret")
     for headers in (
         {},

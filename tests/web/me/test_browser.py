@@ -9,7 +9,7 @@ from tests.support.sites import item, rss, status
 from tests.web.me.readers import article
 from youfeed.feeds import catalogue
 from youfeed.reading import marks, selections, subscriptions
-from youfeed.reading.unread import counts
+from youfeed.reading.counts import unread_counts
 
 HOSTILE = "\"'><svg onload=alert(1)> <script>alert(2) {{ 7 * 7 }} %(num)s " + "lunghissimo" * 12
 OVERFLOW = "document.documentElement.scrollWidth - innerWidth"
@@ -21,7 +21,7 @@ async def findings(page):
 
 
 async def unread(app):
-    return (await counts(app.db, "anna")).unread
+    return (await unread_counts(app.db, "anna")).unread
 
 
 async def add_many(app, site, number):

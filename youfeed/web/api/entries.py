@@ -11,8 +11,8 @@ from youfeed.entries import search
 from youfeed.errors import NotFound
 from youfeed.feeds import records
 from youfeed.reading import marks, selections, timelines, types
+from youfeed.reading.counts import unread_counts
 from youfeed.reading.types import MAX_MARKED_AT_ONCE, MAX_MUTES
-from youfeed.reading.unread import counts
 from youfeed.web import cursors
 from youfeed.web.api.models import MAX_PAGE, USER, Cursor, Entry, Id, OfUser
 from youfeed.web.context import Call
@@ -177,7 +177,7 @@ async def mark(call: Call, of: OfUser, body: Marks) -> web.Response:
 @routes.add("GET", f"{USER}/counts", {200: Counts}, parameters=OfUser, scope=Scope.READER)
 async def count_unread(call: Call, of: OfUser) -> web.Response:
     """Count a user's unread entries, in all and for each feed and folder."""
-    return json_response(await counts(call.db, of.user))
+    return json_response(await unread_counts(call.db, of.user))
 
 
 @routes.add("GET", f"{USER}/mutes", {200: Mutes}, parameters=OfUser, scope=Scope.READER)

@@ -4,7 +4,7 @@ import re
 
 from aiohttp import web
 
-from youfeed.accounts.credentials import Kind, Session, WrongPassword
+from youfeed.accounts.credentials import Session, SessionKind, WrongPassword
 from youfeed.errors import NotFound, YoufeedError
 from youfeed.web import problems, sessions
 from youfeed.web.apps import protocol
@@ -28,7 +28,9 @@ routes = Routes(traffic=Traffic.SYNC)
 async def client_login(call: Call) -> web.Response:
     try:
         await protocol.read(call, MAX_JSON_BODY)
-        session = await sessions.sign_in(call, Kind.APP, call.exact("Email"), call.exact("Passwd"))
+        session = await sessions.sign_in(
+            call, SessionKind.APP, call.exact("Email"), call.exact("Passwd")
+        )
     except WrongPassword as error:
         return _failure(call, Refusal(401, error.code, "Error=BadAuthentication\n"))
     except YoufeedError as error:
@@ -86,7 +88,7 @@ def _token(call: Call) -> str:
 
 
 async def _session(call: Call, token: str) -> Session:
-    if token and (session := await sessions.find(call, Kind.APP, token)):
+    if token and (session := await sessions.find(call, SessionKind.APP, token)):
         return session
     raise _unauthorized()
 

@@ -16,7 +16,7 @@ from youfeed.feeds import listing
 from youfeed.parsing import opml
 from youfeed.parsing.types import MAX_FOLDERS
 from youfeed.reading import following, subscriptions, timelines
-from youfeed.reading import unread as reading_unread
+from youfeed.reading.counts import unread_counts
 from youfeed.reading.folders import with_parents
 from youfeed.reading.types import MAX_SUBSCRIPTIONS, Subscription
 from youfeed.web.apps import protocol
@@ -73,7 +73,7 @@ async def tag_list(call: Call) -> web.Response:
 async def unread_count(call: Call) -> web.Response:
     db, user = call.db, call.user
     # An app has no way to show that a figure is only a floor.
-    counts = await reading_unread.counts(db, user, most=None)
+    counts = await unread_counts(db, user, most=None)
     followed = await subscriptions.subscriptions(db, user)
     arrivals = await timelines.latest_arrivals(db, user)
     newest: dict[protocol.Stream, int] = {}

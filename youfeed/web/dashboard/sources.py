@@ -59,10 +59,10 @@ async def add(call: Call) -> web.Response:
 async def import_list(call: Call) -> web.Response:
     user = None if call.text("only_list") else await user_in(call, "owner", types.ADMIN)
     body = call.upload or call.form.get("list", "").encode(errors="replace")
-    listed = await compute(lambda: following.read(body, "The list"), is_heavy=True)
+    listed = await compute(lambda: following.read_import(body, "The list"), is_heavy=True)
     if not listed.found:
         raise FormatError("The list holds no web address: give OPML, CSV or one URL a line.")
-    result = await following.store(
+    result = await following.store_import(
         call.db,
         call.settings,
         user,

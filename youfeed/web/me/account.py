@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from youfeed.accounts import credentials
-from youfeed.accounts.credentials import Kind, WrongPassword
+from youfeed.accounts.credentials import SessionKind, WrongPassword
 from youfeed.alerts import alerts
 from youfeed.display import to_json
 from youfeed.parsing import opml
@@ -24,7 +24,7 @@ routes = Routes(HOME)
 async def sign_in(call: Call) -> web.Response:
     user = call.form.get("user", "")
     try:
-        session = await sessions.sign_in(call, Kind.READER, user, call.text("password"))
+        session = await sessions.sign_in(call, SessionKind.READER, user, call.text("password"))
     except (WrongPassword, Refusal) as error:
         return render.bare_page(call, "sign_in.html", error=error, typed=call.text("user"))
     if call.session:
@@ -45,7 +45,7 @@ async def sign_out(call: Call) -> web.Response:
 async def new_password(call: Call) -> web.Response:
     await _confirm(call)
     password = await credentials.new_password(call.db, call.user)
-    call.session = await sessions.sign_in(call, Kind.READER, call.user, password)
+    call.session = await sessions.sign_in(call, SessionKind.READER, call.user, password)
     response = pages.go_to(_NEW_PASSWORD.path)
     _NEW_PASSWORD.send(response, password, is_https=call.client.is_https)
     sessions.READER.give(call, response, call.session)
@@ -81,7 +81,7 @@ async def erase(call: Call) -> web.Response:
 async def _confirm(call: Call) -> None:
     """A browser that was left signed in is not enough for what cannot be undone."""
     password = call.text("password")
-    proof = await sessions.sign_in(call, Kind.READER, call.user, password)
+    proof = await sessions.sign_in(call, SessionKind.READER, call.user, password)
     await credentials.sign_out(call.db, proof)
 
 

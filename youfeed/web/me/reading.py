@@ -7,7 +7,8 @@ from aiohttp import web
 
 from youfeed.errors import NotFound, OverLimit
 from youfeed.feeds import listing
-from youfeed.reading import marks, stories, subscriptions, timelines, unread
+from youfeed.reading import marks, stories, subscriptions, timelines
+from youfeed.reading.counts import unread_counts
 from youfeed.reading.types import MarkedEntry, Query, StoryOrder
 from youfeed.web import cursors, pages
 from youfeed.web.context import Call
@@ -46,7 +47,7 @@ def _view(call: Call) -> View:
 
 @routes.add("GET", "")
 async def front_page(call: Call) -> web.Response:
-    if not (counts := await unread.counts(call.db, call.user)).feeds:
+    if not (counts := await unread_counts(call.db, call.user)).feeds:
         return pages.go_to(f"{HOME}/catalogue")
     db, user, view = call.db, call.user, _view(call)
     cursor = call.text("cursor")

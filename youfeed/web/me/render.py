@@ -26,7 +26,8 @@ from youfeed.entries.entry import Entry
 from youfeed.errors import PAUSES, REFUSALS, UNREACHABLE, Cause, YoufeedError
 from youfeed.feeds import listing
 from youfeed.feeds.types import State, Summary
-from youfeed.reading import subscriptions, unread
+from youfeed.reading import subscriptions
+from youfeed.reading.counts import unread_counts
 from youfeed.reading.folders import SEPARATOR
 from youfeed.reading.types import MAX_COUNT, MAX_MARKED_AT_ONCE, MarkedEntry, Subscription
 from youfeed.stories.headlines import site_of
@@ -270,7 +271,7 @@ async def page(
     call: Call, template: str, error: YoufeedError | None = None, **values: object
 ) -> web.Response:
     """With the masthead and its counts, which the caller may have at hand."""
-    counts = values.pop("counts", None) or await unread.counts(call.db, call.user)
+    counts = values.pop("counts", None) or await unread_counts(call.db, call.user)
     return bare_page(call, template, 200, error, counts=counts, **values)
 
 

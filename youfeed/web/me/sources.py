@@ -7,7 +7,8 @@ from youfeed.errors import NotFound, YoufeedError
 from youfeed.feeds import listing, records
 from youfeed.feeds.catalogue import listed_feed, search_catalogue
 from youfeed.feeds.types import Summary
-from youfeed.reading import subscriptions, timelines, types, unread
+from youfeed.reading import subscriptions, timelines, types
+from youfeed.reading.counts import unread_counts
 from youfeed.reading.types import MAX_SUBSCRIPTIONS, Subscription
 from youfeed.web import cursors, pages
 from youfeed.web.context import Call
@@ -66,7 +67,7 @@ async def unfollow(call: Call) -> web.Response:
 
 @routes.add("GET", "/sources")
 async def list_sources(call: Call) -> web.Response:
-    counts = await unread.counts(call.db, call.user)
+    counts = await unread_counts(call.db, call.user)
     shelves: dict[str, list[Summary]] = {name: [] for name in counts.folders}
     followed = await subscriptions.subscriptions(call.db, call.user)
     for own in sorted(followed, key=lambda own: render.name_of(render.as_named(own)).casefold()):

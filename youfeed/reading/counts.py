@@ -15,11 +15,11 @@ from typing import NamedTuple
 from youfeed.db.database import Arguments, Database
 from youfeed.entries import merging, search
 from youfeed.entries.search import Search
-from youfeed.reading import articles, candidates, subscriptions
+from youfeed.reading import articles, subscriptions, timelines
 from youfeed.reading.articles import article, marked
-from youfeed.reading.candidates import fetch_as_planned
 from youfeed.reading.folders import with_parents
 from youfeed.reading.selections import Selection, select
+from youfeed.reading.timelines import fetch_as_planned
 from youfeed.reading.types import MAX_COUNT, Counts, Query
 
 # Up to this many candidates are judged one by one. For more, whole sets are cheaper.
@@ -30,7 +30,7 @@ Unread = dict[int, Collection[int]]
 _ARTICLE = article("e")
 
 
-async def counts(db: Database, user: str, most: int | None = MAX_COUNT) -> Counts:
+async def unread_counts(db: Database, user: str, most: int | None = MAX_COUNT) -> Counts:
     """Every feed and folder has its count, which is that of its list of unread entries.
 
     A feed's count stops at `most`.
@@ -64,13 +64,13 @@ async def _one_by_one(db: Database, selection: Selection) -> Unread | None:
     arguments = Arguments()
     sql = f"""
         SELECT ARRAY(
-            SELECT above.id FROM {candidates.above_watermarks(selection, arguments)} AS f, LATERAL (
+            SELECT above.id FROM {timelines.above_watermarks(selection, arguments)} AS f, LATERAL (
                 SELECT id FROM entries e
-                WHERE {candidates.IS_ABOVE_FLOOR} AND {selection.is_visible(arguments)}
-                  AND {candidates.is_not_marked_read(selection, arguments)}
+                WHERE {timelines.IS_ABOVE_FLOOR} AND {selection.is_visible(arguments)}
+                  AND {timelines.is_not_marked_read(selection, arguments)}
                 ORDER BY feed_id, id OFFSET 0
             ) AS above
-            UNION ALL SELECT id FROM {candidates.exceptions(selection, arguments)} AS e
+            UNION ALL SELECT id FROM {timelines.exceptions(selection, arguments)} AS e
             LIMIT {ONE_BY_ONE + 1}
         )
     """
