@@ -25,7 +25,21 @@ STATEMENTS = [
         -- Its new entries of the last day: pairs of seconds before last_entry_at, and how many.
         ADD intake integer[],
         -- When it last had more new entries than it may store.
-        ADD left_out_at timestamptz
+        ADD left_out_at timestamptz,
+        -- The other host at which its last successful poll ended, after a redirect.
+        ADD served_by text
+    """,
+    "CREATE INDEX poll_states_served_by ON poll_states (served_by) WHERE served_by IS NOT NULL",
+    # Since when an entry that is old enough to expire has waited for its feed to be read again.
+    "ALTER TABLE entries ADD expiry_paused_at timestamptz",
+    "DROP INDEX entries_departed",
+    """
+    CREATE INDEX entries_departed ON entries (missing_since)
+    WHERE missing_since IS NOT NULL AND expiry_paused_at IS NULL
+    """,
+    """
+    CREATE INDEX entries_expiry_paused ON entries (feed_id, expiry_paused_at)
+    WHERE expiry_paused_at IS NOT NULL
     """,
     """
     CREATE INDEX poll_states_awaited_share ON poll_states (awaited_share)

@@ -161,6 +161,36 @@ async def test_a_readers_refusals_rest_no_host_where_anothers_feed_works(app, si
     assert await app.poll(healthy) == ["unchanged"]
 
 
+async def test_a_feed_works_on_the_host_that_it_is_redirected_to(app, site):
+    site["/go"], site["/feed.xml"] = redirect(site.url(), 302), rss("a")
+    healthy = await app.add(site.url("/go", "proxy.example"), user="ada")
+    assert await app.poll(*await lapse(app, site, ["eve"] * 3)) == ["forbidden"] * 3
+    assert not await holds.held_hosts(app.db)
+    assert await app.poll(healthy) == ["unchanged"]
+
+
+@pytest.mark.parametrize("end", ["recovers", "is unfollowed"])
+async def test_expiry_passes_over_a_failing_feeds_entries_until_that_ends(app, site, end):
+    site["/feed.xml"] = rss("old")
+    await app.add(site.url())
+    site["/feed.xml"] = rss("new")
+    await app.poll()
+    await app.let_pass(100 * DAY)
+    site["/feed.xml"] = status(500)
+    await app.poll()
+    scanned = "SELECT FROM entries WHERE missing_since IS NOT NULL AND expiry_paused_at IS NULL"
+    assert await app.titles() == ["new", "old"] and not await app.db.fetch(scanned)
+    if end == "recovers":
+        site["/feed.xml"] = rss("new")
+        await app.poll()
+        assert await app.titles() == ["new", "old"]
+        await app.watch_for(100 * DAY)
+    else:
+        await subscriptions.unfollow(app.db, "admin", 1)
+    await app.poll()
+    assert await app.titles() == ["new"]
+
+
 @pytest.mark.parametrize("readers", [["eve"] * 3, ["eve", "ada", "admin"]])
 async def test_a_host_that_refuses_everybody_rests(app, site, readers):
     await lapse(app, site, readers)

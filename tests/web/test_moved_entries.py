@@ -91,11 +91,43 @@ async def test_each_step_of_a_chain_keeps_its_own_readers(app, site):
     assert seen == [["/1", "/2", "/3"], ["/2", "/3"], ["/3"]]
 
 
-async def test_a_listed_feed_does_not_publish_the_one_that_it_redirects_to(app, site):
+async def test_a_reader_who_has_its_next_address_keeps_no_feed_out_of_the_catalogue(app, site):
+    paper = await newspaper(app, site, "both", "only old")
+    await catalogue.set_title(app.db, paper, "Il Giornale")
+    await records.set_interval(app.db, paper, 7200, 60)
+    site["/next"] = rss("preview")
+    survivor = await app.add(site.url("/next"), "ada")
+    site["/next"] = rss("later", "both")
+    await redirect_for_good(app, site, "/paper", "/next")
+
+    [feed] = await app.feeds()
+    assert (feed["id"], feed["listed"], feed["title"]) == (survivor, True, "Il Giornale")
+    assert feed["interval_seconds"] == 7200
+    await app.add(site.url("/next"), "zoe")
+    assert await app.titles(feed_id=survivor, listed=True) == ["both", "later"]
+    assert await app.titles(user="zoe") == ["both", "later"]
+    assert await app.titles(user="ada") == ["both", "later", "preview"]
+    assert await app.titles(user="bea") == ["both", "later", "only old"]
+
+
+async def test_a_listed_feed_does_not_publish_one_that_has_left_its_next_address(app, site):
     paper = await newspaper(app, site, "public")
-    site["/own"] = rss("own")
-    await app.add(site.url("/own"), "ada")
-    await redirect_for_good(app, site, "/paper", "/own")
+    site["/next"], site["/own"] = redirect("/own"), rss("own")
+    own = await app.add(site.url("/next"), "ada")
+    site["/next"] = rss("public")
+    await redirect_for_good(app, site, "/paper", "/next")
+    assert {feed["id"]: feed["listed"] for feed in await app.feeds()} == {paper: True, own: False}
+    assert (await app.feed(paper))["url"] == site.url("/next")
+
+
+@pytest.mark.parametrize(("query", "kept_out"), [("", True), ("?token=c0ffee", False)])
+async def test_a_listed_feed_publishes_none_that_is_kept_out_or_secret(app, site, query, kept_out):
+    paper = await newspaper(app, site, "public")
+    site["*"] = rss("own")
+    own = await app.add(site.url(f"/own{query}"), "ada")
+    if kept_out:
+        await catalogue.set_listed(app.db, own, False)
+    await redirect_for_good(app, site, "/paper", f"/own{query}")
     assert (await app.http.get(f"/v1/feeds/{paper}/entries")).status == 404
     assert await app.titles(user="ada") == ["own"]
 

@@ -45,6 +45,21 @@ async def restrict(
     )
 
 
+async def restrict_departed(connection: Connection, feed_id: int, audience: int) -> None:
+    """Only the entries that the feed no longer lists."""
+    await connection.execute(
+        f"""
+        WITH restricted AS (
+            UPDATE entries SET audience = $2, change_id = {changes.NEXT_ID}
+            WHERE feed_id = $1 AND audience IS NULL AND missing_since IS NOT NULL
+            RETURNING id, change_id
+        ) {changes.recording(changes.ChangeKind.EDITED, "restricted")}
+        """,
+        feed_id,
+        audience,
+    )
+
+
 async def doubles(connection: Connection, feed_id: int, survivor: int) -> dict[int, int]:
     """For each entry of the feed that the survivor has too, for all to see, the survivor's."""
     rows = await connection.fetch(

@@ -9,6 +9,23 @@ from youfeed.entries import changes
 from youfeed.entries.changes import ChangeKind
 
 _DELETED_AT_ONCE = 5000
+# For feeds that have been read since, or are polled no more. It takes one step a feed.
+_RESUME_EXPIRY = """
+    WITH RECURSIVE paused (feed, since) AS (
+        SELECT 0::bigint, NULL::timestamptz
+        UNION ALL
+        SELECT next.* FROM paused, LATERAL (
+            SELECT feed_id, expiry_paused_at FROM entries
+            WHERE feed_id > feed AND expiry_paused_at IS NOT NULL ORDER BY 1, 2 LIMIT 1
+        ) AS next
+    )
+    UPDATE entries SET expiry_paused_at = NULL WHERE id = ANY(ARRAY(
+        SELECT id FROM entries WHERE expiry_paused_at IS NOT NULL AND feed_id = ANY(ARRAY(
+            SELECT feed FROM paused JOIN poll_states ON feed_id = feed
+            WHERE last_success_at > since OR next_poll_at IS NULL
+        )) FOR NO KEY UPDATE SKIP LOCKED
+    ))
+"""
 
 
 async def delete(connection: Connection, ids: Sequence[int]) -> None:
@@ -23,13 +40,24 @@ async def expire(db: Database, left_before: datetime) -> int:
     While a feed that we poll is late or failing, its time stands still. Its next success then
     calls `postpone_expiry`.
     """
+    await db.by_key.execute(_RESUME_EXPIRY)
+    is_old = "missing_since < $1 AND expiry_paused_at IS NULL"
     is_saved = "SELECT true FROM saved WHERE entry_id = entries.id LIMIT 1"
     watched_until = "last_success_at + make_interval(secs => interval_seconds)"
-    is_spared = f"""
+    is_early = f"""
         SELECT true FROM poll_states WHERE feed_id = entries.feed_id AND next_poll_at IS NOT NULL
            AND coalesce(missing_since + (now() - ({watched_until})) >= $1, true)
     """
-    expired = f"missing_since < $1 AND ({is_spared}) IS NULL AND ({is_saved}) IS NULL"
+    # A paused entry leaves the index that is scanned here, so it is looked at only once.
+    pause = f"""
+        UPDATE entries SET expiry_paused_at = now() WHERE id = ANY(ARRAY(
+            SELECT id FROM entries WHERE {is_old} AND ({is_early})
+            LIMIT {_DELETED_AT_ONCE} FOR NO KEY UPDATE SKIP LOCKED
+        ))
+    """
+    while await db.by_key.execute(pause, left_before):
+        pass
+    expired = f"{is_old} AND ({is_early}) IS NULL AND ({is_saved}) IS NULL"
     return await _delete_where(db, expired, left_before)
 
 

@@ -110,6 +110,7 @@ def _answered(outcome: Answered) -> dict[str, object]:
         **as_dict(outcome.move),
         "reason": outcome.reason,
         "left_out_at": outcome.left_out_at,
+        "served_by": outcome.served_by,
         "last_success_at": outcome.at,
         "due_at": outcome.plan.due_at,
         "interval_seconds": outcome.plan.interval,

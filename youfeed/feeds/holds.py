@@ -15,6 +15,11 @@ NEW_FEEDS_LOCK = "hashtext('youfeed new feeds')"
 # The feeds of a host come back this many seconds apart, or closer if they would overrun the band.
 _RETURN_STEP = 3
 _IS_WORKING = "is_followed AND state = 'active' AND last_success_at IS NOT NULL"
+# The feeds of the host $1, and those that a redirect leads there.
+_ON_HOST = """id = ANY(ARRAY(
+    SELECT id FROM feeds WHERE reverse('.' || host) = reverse('.' || $1)
+    UNION ALL SELECT feed_id FROM poll_states WHERE served_by = $1
+))"""
 
 
 class HostedFeeds:
@@ -28,10 +33,10 @@ class HostedFeeds:
         return await show_holds(self._db, host, self._spread)
 
     async def any_worked(self, host: str) -> bool:
-        sql = """
+        sql = f"""
             SELECT EXISTS (
                 SELECT FROM feeds JOIN poll_states ON feed_id = id
-                WHERE reverse('.' || host) = reverse('.' || $1) AND last_success_at IS NOT NULL
+                WHERE {_ON_HOST} AND last_success_at IS NOT NULL
             )
         """
         return bool(await self._db.value(sql, host))
@@ -42,7 +47,7 @@ class HostedFeeds:
             f"""
             WITH working AS MATERIALIZED (
                 SELECT DISTINCT {READER} AS reader FROM feeds JOIN poll_states ON feed_id = id
-                WHERE reverse('.' || host) = reverse('.' || $1) AND {_IS_WORKING} AND id <> ALL($2)
+                WHERE {_ON_HOST} AND {_IS_WORKING} AND id <> ALL($2)
             )
             SELECT id FROM unnest($2::bigint[]) AS refused (id) LEFT JOIN feeds USING (id)
             WHERE followers > 1 OR {IS_OPERATORS}

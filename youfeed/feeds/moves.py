@@ -3,6 +3,7 @@
 Any site can redirect to any other, and any address may have been a secret. So what the old
 address served stays with those who followed it, and the feed at the new one owes it nothing. Only
 a listed feed is trusted: when it moves to an address that we did not have, or by the operator.
+Its place in the catalogue goes along even if a reader had that address first.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
@@ -26,6 +27,7 @@ from youfeed.feeds.records import (
 )
 from youfeed.feeds.types import Description, Feed, Move
 from youfeed.parsing.links import feed_address
+from youfeed.stories import progress
 from youfeed.urls import Url, looks_secret
 
 # Every reader of a feed steps over the entries in it that are for others. A redirect that would
@@ -69,6 +71,8 @@ class Mover:
 
         async def apply(connection: Connection) -> int:
             feed, other = await _lock_both(connection, feed_id, url)
+            if other and other.url != url.full and feed.listed and not other.listed:
+                other = None  # It has left that address, and must not be listed for having had it.
             if feed.url != old_url or (other and await _would_crowd(connection, feed, other)):
                 return feed.id
             return await self._move(connection, feed, other, url, by_operator=False)
@@ -97,21 +101,23 @@ class Mover:
         if feed.url == url.full:
             return feed.id
         survivor = (other or feed).id
-        is_listed = await connection.fetchval("SELECT listed FROM feeds WHERE id = $1", feed.id)
-        is_trusted = is_listed and (by_operator or not other)
         is_shared = other is not None and await _is_shared(connection, feed, other)
-        audience = await _new_audience(connection, feed.id, None if is_listed else feed.url)
-        if not is_trusted:
+        audience = await _new_audience(connection, feed.id, None if feed.listed else feed.url)
+        if not (feed.listed and (by_operator or not other)):
             is_unread = not other or not (is_shared or other.poll.last_success_at)
             await merging.restrict(connection, feed.id, audience, until_read=is_unread)
         if not other:
-            await _rename(connection, feed, url, is_listed=is_listed)
+            await _rename(connection, feed, url)
         else:
-            if by_operator or not is_shared:
+            inherits = by_operator or await _inherits_listing(connection, feed, other)
+            if inherits or not is_shared:
                 await _carry_settings(connection, feed, other)
-            if by_operator:
+            if inherits:
                 await _carry_listing(connection, feed, other)
-            elif is_listed:  # The survivor may be somebody's own, so it is only suggested.
+            if inherits and not by_operator:  # What it no longer serves was never public.
+                its_readers = await _new_audience(connection, survivor, None)
+                await merging.restrict_departed(connection, survivor, its_readers)
+            elif feed.listed and not by_operator:
                 sql = "UPDATE feeds SET is_discovered = true WHERE id = $1"
                 await connection.execute(sql, survivor)
             for hook in self._on_merge:
@@ -149,11 +155,20 @@ async def _is_shared(connection: Connection, feed: Feed, survivor: Feed) -> bool
     return bool(await connection.fetchval(sql, feed.id, survivor.id))
 
 
+async def _inherits_listing(connection: Connection, feed: Feed, survivor: Feed) -> bool:
+    """Whether a redirect lists the survivor, as it would list an address that nobody had."""
+    if not feed.listed or survivor.listed or _only_the_operator_may_list(survivor.url, feed):
+        return False
+    return not await connection.fetchval("SELECT kept_out FROM feeds WHERE id = $1", survivor.id)
+
+
 async def _would_crowd(connection: Connection, feed: Feed, survivor: Feed) -> bool:
     sql = """
-        SELECT count(*) FROM entries WHERE feed_id = $1 OR feed_id = $2 AND audience IS NOT NULL
+        SELECT count(*) FROM entries WHERE feed_id = $1
+            OR feed_id = $2 AND (audience IS NOT NULL OR $3 AND missing_since IS NOT NULL)
     """
-    room: int = MAX_RESTRICTED - await connection.fetchval(sql, feed.id, survivor.id)
+    inherits = await _inherits_listing(connection, feed, survivor)
+    room: int = MAX_RESTRICTED - await connection.fetchval(sql, feed.id, survivor.id, inherits)
     return room < 0 and room + len(await merging.doubles(connection, feed.id, survivor.id)) < 0
 
 
@@ -174,7 +189,7 @@ async def _new_audience(connection: Connection, feed_id: int, private_url: str |
     return audience
 
 
-async def _rename(connection: Connection, feed: Feed, url: Url, *, is_listed: bool) -> None:
+async def _rename(connection: Connection, feed: Feed, url: Url) -> None:
     await connection.execute("DELETE FROM old_urls WHERE url = $1", url.full)
     await connection.execute(
         """
@@ -185,9 +200,9 @@ async def _rename(connection: Connection, feed: Feed, url: Url, *, is_listed: bo
         feed.id,
         url.full,
         url.host,
-        _only_the_operator_may_list(url, feed),
+        _only_the_operator_may_list(url.full, feed),
     )
-    if not is_listed:
+    if not feed.listed:
         await describe(connection, [Described(feed.id, Description(), None)])
     # Without its lease, a poll of the old address that is under way cannot commit.
     await connection.execute(
@@ -195,7 +210,7 @@ async def _rename(connection: Connection, feed: Feed, url: Url, *, is_listed: bo
         UPDATE poll_states SET {REVISE}, lease = NULL, lease_until = NULL, queued_until = NULL,
             moving_to = NULL, move_sightings = 0,
             held_until = NULL, hold_cause = NULL, hold_reason = NULL
-            {"" if is_listed else f", {FORGET_RESPONSE}"}
+            {"" if feed.listed else f", {FORGET_RESPONSE}"}
         WHERE feed_id = $1
         """,
         feed.id,
@@ -204,8 +219,9 @@ async def _rename(connection: Connection, feed: Feed, url: Url, *, is_listed: bo
     await list_if_discovered(connection, [url.full])
 
 
-def _only_the_operator_may_list(url: Url, listed: Feed) -> bool:
+def _only_the_operator_may_list(address: str, listed: Feed) -> bool:
     """As when it is added, unless they have listed the same path and query already."""
+    url = Url.parse(address)
     return looks_secret(url) and bool(url.userinfo or url.target != Url.parse(listed.url).target)
 
 
@@ -232,13 +248,18 @@ async def _carry_listing(connection: Connection, feed: Feed, survivor: Feed) -> 
         UPDATE feeds f SET kept_out = old.kept_out OR f.kept_out,
             listed = (f.listed OR old.listed AND NOT $3) AND NOT (old.kept_out OR f.kept_out),
             title = coalesce(f.title, CASE WHEN old.listed THEN old.title END),
+            page_icon_url = CASE WHEN old.listed AND NOT f.listed THEN old.page_icon_url
+                                 ELSE f.page_icon_url END,
+            kind = CASE WHEN old.listed AND NOT f.listed AND $4 THEN old.kind ELSE f.kind END,
             ambiguous = CASE WHEN old.listed THEN f.ambiguous || old.ambiguous ELSE f.ambiguous END
         FROM feeds old WHERE old.id = $1 AND f.id = $2
         """,
         feed.id,
         survivor.id,
-        _only_the_operator_may_list(Url.parse(survivor.url), feed),
+        _only_the_operator_may_list(survivor.url, feed),
+        survivor.poll.last_success_at is None,
     )
+    await progress.regroup(connection, [survivor.id])
 
 
 async def _replace(connection: Connection, feed_id: int, survivor: int) -> None:

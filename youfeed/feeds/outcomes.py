@@ -59,6 +59,7 @@ class Answered:
     left_out_at: datetime | None
     # Seconds since its last success that do not count towards retention.
     unwatched: float
+    served_by: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -182,6 +183,7 @@ class Decider:
             reason=OVER_LIMIT if left_out_at else _why_empty(feed, changes),
             left_out_at=left_out_at,
             unwatched=self._unwatched(feed, now),
+            served_by=response.url.host if response.redirects else None,
         )
         if not reading.documents and reading.parts is None:
             return answered

@@ -112,6 +112,7 @@ class Feed:
     # What a person typed, for as long as it is not known to be a feed.
     source: str | None
     followers: int
+    listed: bool
     # Listed, or followed by `admin`.
     is_operators: bool
     # Its only follower, unless it is the operator's.
