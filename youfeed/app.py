@@ -52,13 +52,8 @@ class App:
         hosted = HostedFeeds(db, spread=settings.min_interval)
         self.gate = gate = Gate(settings, db, self.metrics, random, hosted, tls)
         self.mover = Mover(db, on_merge=[marks.carry_over, outbox.carry_over, record.carry_over])
-        self.user_data = UserData(
-            db,
-            [
-                UserPart(credentials.export, credentials.erase),
-                UserPart(alerts.export, alerts.erase),
-            ],
-        )
+        parts = [UserPart(part.export, part.erase) for part in (marks, credentials, alerts)]
+        self.user_data = UserData(db, parts)
         self.discovery = Discovery(settings, db, gate)
         self.matcher = Matcher(db, with_stories=settings.stories)
         self._tls = tls

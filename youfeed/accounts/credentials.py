@@ -1,4 +1,4 @@
-"""Sessions, and why one is refused."""
+"""Passwords, and the sessions that they open. Only hashes of either are stored."""
 
 import hmac
 import secrets
@@ -9,7 +9,9 @@ from youfeed.db.connector import Connection
 from youfeed.db.database import Database
 from youfeed.display import DAY, HOUR, printable
 from youfeed.errors import UsageError, YoufeedError
-from youfeed.reading.types import MAX_USER_LENGTH
+
+# A user is an opaque name that needs no registration.
+MAX_USER_LENGTH = 200
 
 
 class SessionKind(StrEnum):
@@ -49,21 +51,98 @@ MOST_SESSIONS = 100
 _ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
 
 
-def random_password() -> str:
-    """Four groups of five, which is 99 bits."""
-    return "-".join("".join(secrets.choice(_ALPHABET) for _ in range(5)) for _ in range(4))
+async def new_password(db: Database, user: str) -> str:
+    """It cannot be read back, and it ends every session that the old one opened."""
+    if not _is_name(user):
+        raise UsageError(f"A user's name has 1 to {MAX_USER_LENGTH} printable characters.")
+    # Four groups of five, which is 99 bits.
+    password = "-".join("".join(secrets.choice(_ALPHABET) for _ in range(5)) for _ in range(4))
+
+    async def write(connection: Connection) -> None:
+        await connection.execute(
+            """
+            INSERT INTO user_passwords (user_id, hash) VALUES ($1, $2)
+            ON CONFLICT (user_id) DO UPDATE SET hash = $2, created_at = now()
+            """,
+            user,
+            _hashed(password, user),
+        )
+        await connection.execute("DELETE FROM sign_in_sessions WHERE user_id = $1", user)
+
+    await db.transaction(write)
+    return password
 
 
-def random_token() -> str:
-    return secrets.token_hex(32)
+async def sign_in(db: Database, kind: SessionKind, user: str, password: str) -> Session:
+    """A reader's or an app's session. A wrong password locks and writes nothing."""
+    session = Session(kind, user, secrets.token_hex(32))
+
+    async def open_session(connection: Connection) -> bool:
+        # Locked, so that no session opens on a password that is being replaced.
+        sql = "SELECT true FROM user_passwords WHERE user_id = $1 AND hash = $2 FOR NO KEY UPDATE"
+        if is_right := await connection.fetchval(sql, user, _hashed(password.strip(), user)):
+            await _add_session(connection, session)
+        return bool(is_right)
+
+    if not (_is_name(user) and await db.transaction(open_session)):
+        raise WrongPassword
+    return session
 
 
-def hashed(secret: str, key: str = "") -> bytes:
-    """A slow hash protects passwords that people chose. Ours are too random to be searched for."""
-    return hmac.digest(key.encode(errors="replace"), secret.encode(errors="replace"), "sha256")
+async def sign_in_operator(db: Database, given: str, api_token: str) -> Session:
+    if not hmac.compare_digest(_hashed(given.strip()), _hashed(api_token)):
+        raise WrongPassword
+    session = Session(SessionKind.OPERATOR, "", secrets.token_hex(32))
+    await db.run(lambda connection: _add_session(connection, session, api_token))
+    return session
 
 
-async def add_session(connection: Connection, session: Session, token_hash: bytes) -> None:
+async def find_session(
+    db: Database, kind: SessionKind, token: str, api_token: str = ""
+) -> Session | None:
+    """A user's session is prolonged, with one write an hour at most."""
+    user = await db.value(
+        """
+        WITH prolonged AS (
+            UPDATE sign_in_sessions
+            SET used_at = now(), expires_at = now() + make_interval(secs => $3)
+            WHERE token_hash = $1 AND kind = $2 AND expires_at > now()
+              AND user_id IS NOT NULL AND used_at < now() - interval '1 hour'
+        )
+        SELECT coalesce(user_id, '') FROM sign_in_sessions
+        WHERE token_hash = $1 AND kind = $2 AND expires_at > now()
+        """,
+        _token_hash(kind, token, api_token),
+        kind,
+        LIFETIME[kind],
+    )
+    return None if user is None else Session(kind, user, token)
+
+
+async def sign_out(db: Database, session: Session, api_token: str = "") -> None:
+    token_hash = _token_hash(session.kind, session.token, api_token)
+    await db.execute("DELETE FROM sign_in_sessions WHERE token_hash = $1", token_hash)
+
+
+async def sweep(db: Database) -> None:
+    await db.execute("DELETE FROM sign_in_sessions WHERE expires_at < now()")
+
+
+async def erase(connection: Connection, user: str) -> None:
+    await connection.execute("DELETE FROM user_passwords WHERE user_id = $1", user)
+
+
+async def export(db: Database, user: str) -> dict[str, object]:
+    """That there are secrets, and never the secrets."""
+    made = await db.value("SELECT created_at FROM user_passwords WHERE user_id = $1", user)
+    sessions = await db.fetch(
+        "SELECT kind, created_at, used_at FROM sign_in_sessions WHERE user_id = $1 ORDER BY 2",
+        user,
+    )
+    return {"password_created_at": made, "sessions": [dict(row) for row in sessions]}
+
+
+async def _add_session(connection: Connection, session: Session, api_token: str = "") -> None:
     # Some apps sign in at every start. Their tokens go before one that came back another hour.
     await connection.execute(
         """
@@ -77,120 +156,12 @@ async def add_session(connection: Connection, session: Session, token_hash: byte
         INSERT INTO sign_in_sessions (token_hash, kind, user_id, expires_at)
         VALUES ($1, $2, nullif($3, ''), now() + make_interval(secs => $4))
         """,
-        token_hash,
+        _token_hash(session.kind, session.token, api_token),
         session.kind,
         session.user,
         LIFETIME[session.kind],
         MOST_SESSIONS - 1,
     )
-
-
-async def use_session(db: Database, kind: SessionKind, token_hash: bytes) -> str | None:
-    """The session's user. A user's session is prolonged, with one write an hour at most."""
-    user: str | None = await db.value(
-        """
-        WITH prolonged AS (
-            UPDATE sign_in_sessions
-            SET used_at = now(), expires_at = now() + make_interval(secs => $3)
-            WHERE token_hash = $1 AND kind = $2 AND expires_at > now()
-              AND user_id IS NOT NULL AND used_at < now() - interval '1 hour'
-        )
-        SELECT coalesce(user_id, '') FROM sign_in_sessions
-        WHERE token_hash = $1 AND kind = $2 AND expires_at > now()
-        """,
-        token_hash,
-        kind,
-        LIFETIME[kind],
-    )
-    return user
-
-
-async def delete_session(db: Database, token_hash: bytes) -> None:
-    await db.execute("DELETE FROM sign_in_sessions WHERE token_hash = $1", token_hash)
-
-
-async def sweep(db: Database) -> None:
-    await db.execute("DELETE FROM sign_in_sessions WHERE expires_at < now()")
-
-
-async def replace_password(db: Database, user: str, password_hash: bytes) -> None:
-    async def write(connection: Connection) -> None:
-        await connection.execute(
-            """
-            INSERT INTO user_passwords (user_id, hash) VALUES ($1, $2)
-            ON CONFLICT (user_id) DO UPDATE SET hash = $2, created_at = now()
-            """,
-            user,
-            password_hash,
-        )
-        await connection.execute("DELETE FROM sign_in_sessions WHERE user_id = $1", user)
-
-    await db.transaction(write)
-
-
-async def lock_if_right(connection: Connection, user: str, password_hash: bytes) -> bool:
-    """Locked, so that no session opens on a password that is being replaced."""
-    sql = "SELECT true FROM user_passwords WHERE user_id = $1 AND hash = $2 FOR NO KEY UPDATE"
-    return bool(await connection.fetchval(sql, user, password_hash))
-
-
-async def erase(connection: Connection, user: str) -> None:
-    await connection.execute("DELETE FROM user_passwords WHERE user_id = $1", user)
-
-
-async def export(connection: Connection, user: str) -> dict[str, object]:
-    """That there are secrets, and never the secrets."""
-    made = await connection.fetchval(
-        "SELECT created_at FROM user_passwords WHERE user_id = $1", user
-    )
-    sessions = await connection.fetch(
-        "SELECT kind, created_at, used_at FROM sign_in_sessions WHERE user_id = $1 ORDER BY 2",
-        user,
-    )
-    return {"password_created_at": made, "sessions": [dict(row) for row in sessions]}
-
-
-async def new_password(db: Database, user: str) -> str:
-    """It cannot be read back, and it ends every session that the old one opened."""
-    if not _is_name(user):
-        raise UsageError(f"A user's name has 1 to {MAX_USER_LENGTH} printable characters.")
-    password = random_password()
-    await replace_password(db, user, hashed(password, user))
-    return password
-
-
-async def sign_in(db: Database, kind: SessionKind, user: str, password: str) -> Session:
-    """A reader's or an app's session. A wrong password locks and writes nothing."""
-    session = Session(kind, user, random_token())
-
-    async def open_session(connection: Connection) -> bool:
-        if is_right := await lock_if_right(connection, user, hashed(password.strip(), user)):
-            await add_session(connection, session, _token_hash(kind, session.token, ""))
-        return is_right
-
-    if not (_is_name(user) and await db.transaction(open_session)):
-        raise WrongPassword
-    return session
-
-
-async def sign_in_operator(db: Database, given: str, api_token: str) -> Session:
-    if not hmac.compare_digest(hashed(given.strip()), hashed(api_token)):
-        raise WrongPassword
-    session = Session(SessionKind.OPERATOR, "", random_token())
-    token_hash = _token_hash(session.kind, session.token, api_token)
-    await db.run(lambda connection: add_session(connection, session, token_hash))
-    return session
-
-
-async def find_session(
-    db: Database, kind: SessionKind, token: str, api_token: str = ""
-) -> Session | None:
-    user = await use_session(db, kind, _token_hash(kind, token, api_token))
-    return None if user is None else Session(kind, user, token)
-
-
-async def sign_out(db: Database, session: Session, api_token: str = "") -> None:
-    await delete_session(db, _token_hash(session.kind, session.token, api_token))
 
 
 def _is_name(user: str) -> bool:
@@ -199,4 +170,9 @@ def _is_name(user: str) -> bool:
 
 def _token_hash(kind: SessionKind, token: str, api_token: str) -> bytes:
     """The operator's is keyed with the API token, so that no session outlives that token."""
-    return hashed(token, api_token if kind is SessionKind.OPERATOR else "")
+    return _hashed(token, api_token if kind is SessionKind.OPERATOR else "")
+
+
+def _hashed(secret: str, key: str = "") -> bytes:
+    """A slow hash protects passwords that people chose. Ours are too random to be searched for."""
+    return hmac.digest(key.encode(errors="replace"), secret.encode(errors="replace"), "sha256")

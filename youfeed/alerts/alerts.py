@@ -81,16 +81,16 @@ async def refile(connection: Connection, user: str, renamed: Callable[[str], str
             await connection.execute(sql, alert.id, folder)
 
 
-async def export(connection: Connection, user: str) -> dict[str, Any]:
+async def export(db: Database, user: str) -> dict[str, Any]:
     """All that this feature holds about the user, as plain values."""
-    fired = await connection.fetch(
+    fired = await db.fetch(
         """
         SELECT alert_id, entry_id, fired_at FROM alerts JOIN firings ON alert_id = id
         WHERE user_id = $1 ORDER BY fired_at, entry_id, alert_id
         """,
         user,
     )
-    waiting = await connection.fetch(
+    waiting = await db.fetch(
         """
         SELECT DISTINCT ON (since, entry_id, alert_id) body FROM outbox
         WHERE user_id = $1 ORDER BY since, entry_id, alert_id
@@ -98,7 +98,7 @@ async def export(connection: Connection, user: str) -> dict[str, Any]:
         user,
     )
     return {
-        "alerts": await list_alerts(connection, user),
+        "alerts": await list_alerts(db, user),
         "fired_alerts": [dict(row.items()) for row in fired],
         "undelivered_alerts": [json.loads(row[0])["data"] for row in waiting],
     }

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from youfeed import log
+from youfeed.accounts.credentials import MAX_USER_LENGTH
 from youfeed.db.database import Database, open_database
 from youfeed.display import parse_duration, printable
 from youfeed.errors import UsageError
 from youfeed.feeds.listing import Filter
 from youfeed.feeds.types import State
-from youfeed.reading.types import MAX_USER_LENGTH
 from youfeed.settings import Settings
 from youfeed.urls import parse_host
 

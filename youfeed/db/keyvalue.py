@@ -49,9 +49,9 @@ async def delete(db: Database, name: str) -> None:
     await db.execute("DELETE FROM key_values WHERE name = $1", name)
 
 
-async def owned(connection: Connection, owner: str) -> list[Any]:
+async def owned(db: Database, owner: str) -> list[Any]:
     sql = "SELECT value FROM key_values WHERE owner = $1 ORDER BY expires_at"
-    return [json.loads(row[0]) for row in await connection.fetch(sql, digest(owner))]
+    return [json.loads(row[0]) for row in await db.fetch(sql, digest(owner))]
 
 
 async def delete_owned(connection: Connection, owner: str) -> None:

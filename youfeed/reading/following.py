@@ -1,4 +1,4 @@
-"""`add`: from what a person typed to a followed feed, with its entries stored."""
+"""From what a person typed to a followed feed with its entries, and importing a list of feeds."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -7,10 +7,10 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from youfeed.accounts.erasure import erasably
+from youfeed.accounts import erasure
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database
-from youfeed.errors import Busy, FormatError, TooMany
+from youfeed.errors import Busy, FormatError, NotFound, TooMany
 from youfeed.feeds import catalogue, listing, records, types, worker
 from youfeed.feeds.discovery import Discovery
 from youfeed.feeds.moves import Mover
@@ -20,6 +20,7 @@ from youfeed.feeds.schedule import Band
 from youfeed.feeds.sitemaps import Sitemaps
 from youfeed.feeds.types import Feed
 from youfeed.fetch.types import moved_from
+from youfeed.parsing.links import feed_address
 from youfeed.parsing.lists import read_list
 from youfeed.parsing.types import Kind, Listed, Subscriptions
 from youfeed.reading import subscriptions
@@ -28,6 +29,14 @@ from youfeed.reading.types import ADMIN, MAX_SUBSCRIPTIONS, Followed
 from youfeed.settings import Settings
 from youfeed.threads import compute
 from youfeed.urls import Url, readings
+
+# Of a list that comes over HTTP.
+MAX_BODY = 5 * 2**20
+_CHUNK = 5000
+# Up to this many feeds are due at once. More are spread over the shortest interval, and a huge
+# list over up to the longest, at this many seconds a feed.
+_SMALL = 100
+_STEP = 0.05
 
 
 class Following:
@@ -59,8 +68,21 @@ class Following:
         """Lists nothing. `fresh` sets aside what is remembered, and `most` limits subscriptions."""
         if most is not None:
             await self._check_room(user, source, most)
-        follow = partial(self._follow, user, source, sitemap=sitemap, fresh=fresh, most=most)
-        return await erasably(self._db, user, source, follow)
+        # The attempt is written down, so that erasing the user leaves nothing, even meanwhile.
+        url, followed = feed_address(readings(source)[0]), None
+        attempt = await erasure.begin_attempt(self._db, user, url)
+        try:
+            async with self._discovery.alone_on(source):
+                if sitemap:
+                    followed = await self._follow_sitemap(user, source, fresh=fresh)
+                else:
+                    followed = await self._follow_feed(user, source, most, fresh=fresh)
+        finally:
+            is_public = followed is not None and followed.feed.listed and url.is_home_page
+            if not await erasure.end_attempt(self._db, attempt, keep=not is_public):
+                await self._undo(user, url, [followed.feed.id] if followed else [])
+                raise NotFound("The user was deleted while this request was under way.") from None
+        return followed
 
     async def add(
         self,
@@ -85,34 +107,29 @@ class Following:
         await self._db.transaction(list_it)
         return replace(followed, feed=await self._summary(user, followed.feed.id))
 
-    async def _follow(
-        self, user: str, source: str, *, sitemap: bool, fresh: bool, most: int | None
+    async def _follow_feed(
+        self, user: str, source: str, most: int | None, *, fresh: bool
     ) -> Followed:
-        async with self._discovery.alone_on(source):
-            if sitemap:
-                return await self._follow_sitemap(user, source, fresh=fresh)
-            visit = self._discovery.visit(fresh=fresh)
-            visit.reader = None if user == ADMIN else user
-            try:
-                async with self._poller.shares.charging(visit):  # Its answer is the first poll.
-                    best, others = await self._discovery.find(source, visit, fresh=fresh)
-            except Busy as busy:
-                return replace(
-                    await self._follow_unchecked(user, source, most), delay=busy.obstacle
-                )
-            if best.known:
-                feed_id, new_entries = best.known.id, 0
-                is_new = await subscriptions.follow(self._db, user, feed_id, most)
-            else:
-                assert best.response and best.document
-                # First, so that a feed at an old address is renamed, and not merged into a new one.
-                await self._mover.point_at(best.url, best.old_urls)
-                reading = of_document(best.response, best.document)
-                feed_id, is_new, new_entries = await self._adopt(
-                    user, best.url, Kind.FEED, reading, most
-                )
+        visit = self._discovery.visit(fresh=fresh)
+        visit.reader = None if user == ADMIN else user
+        try:
+            async with self._poller.shares.charging(visit):  # Its answer is the first poll.
+                best, others = await self._discovery.find(source, visit, fresh=fresh)
+        except Busy as busy:
+            return replace(await self._follow_unchecked(user, source, most), delay=busy.obstacle)
+        if best.known:
+            feed_id, new_entries = best.known.id, 0
+            is_new = await subscriptions.follow(self._db, user, feed_id, most)
+        else:
+            assert best.response and best.document
+            # First, so that a feed at an old address is renamed, and not merged into a new one.
             await self._mover.point_at(best.url, best.old_urls)
-            return Followed(await self._summary(user, feed_id), is_new, new_entries, others)
+            reading = of_document(best.response, best.document)
+            feed_id, is_new, new_entries = await self._adopt(
+                user, best.url, Kind.FEED, reading, most
+            )
+        await self._mover.point_at(best.url, best.old_urls)
+        return Followed(await self._summary(user, feed_id), is_new, new_entries, others)
 
     async def _check_room(self, user: str, source: str, most: int) -> None:
         """Before any request, or a user at the limit could have one sent at every attempt."""
@@ -153,28 +170,25 @@ class Following:
         # Together, so that no worker can claim the feed in between and fetch it a second time.
         async def subscribe_and_claim(connection: Connection) -> tuple[int, int, Feed | None]:
             [feed_id], _, added = await subscriptions.subscribe(connection, user, wanted, most)
-            return (
-                feed_id,
-                added,
-                await worker.claim_fetched(connection, feed_id, kind, self._lease),
-            )
+            claimed = await worker.claim_fetched(connection, feed_id, kind, self._lease)
+            return feed_id, added, claimed
 
         feed_id, added, claimed = await self._db.transaction(subscribe_and_claim)
         new_entries = (await self._poller.poll(claimed, answer=reading)).new if claimed else 0
         return feed_id, bool(added), new_entries
 
+    async def _undo(self, user: str, typed: Url, feed_ids: list[int]) -> None:
+        async def undo(connection: Connection) -> None:
+            private = await catalogue.lock_unlisted(connection, feed_ids)
+            for feed_id in feed_ids:
+                await subscriptions.unsubscribe(connection, user, feed_id)
+            await erasure.forget_attempt(connection, user, typed, private, self._db.now())
+
+        await self._db.transaction(undo)
+
     async def _summary(self, user: str, feed_id: int) -> types.Summary:
         found = await listing.summary(self._db, feed_id)
         return (await subscriptions.named(self._db, user, [found]))[0]
-
-
-# Of a list that comes over HTTP.
-MAX_BODY = 5 * 2**20
-_CHUNK = 5000
-# Up to this many feeds are due at once. More are spread over the shortest interval, and a huge
-# list over up to the longest, at this many seconds a feed.
-_SMALL = 100
-_STEP = 0.05
 
 
 def read_import(body: bytes, name: str, most_rows: int | None = None) -> Subscriptions:

@@ -1,15 +1,19 @@
-"""Marking articles read and saved. An entry that the user cannot see is passed over in silence."""
+"""Marking articles read and saved, and what becomes of a user's state at a merge or an erasure.
+
+An entry that the user cannot see is passed over in silence.
+"""
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
 from youfeed.db.connector import Connection
 from youfeed.db.database import Arguments, Database
 from youfeed.entries import merging
 from youfeed.errors import OverLimit
 from youfeed.feeds import records
-from youfeed.reading import articles
-from youfeed.reading.selections import select
+from youfeed.reading import articles, subscriptions
+from youfeed.reading.selections import mutes, select
 from youfeed.reading.subscriptions import lock_user
 from youfeed.reading.types import MAX_MARKED_AT_ONCE, MAX_SAVED, AsOf, Query
 from youfeed.stories import progress
@@ -34,6 +38,7 @@ _UNSAVE = f"""
         SELECT copy.id FROM ({_ASKED}) AS e, LATERAL {articles.copies_of("article")} AS copy
     ))
 """
+_DOUBLES = "unnest($1::bigint[], $2::bigint[]) AS double (id, kept)"
 
 
 async def mark(
@@ -135,7 +140,42 @@ async def mark_all_read(
     await db.by_key.transaction(write)
 
 
-_DOUBLES = "unnest($1::bigint[], $2::bigint[]) AS double (id, kept)"
+async def export(db: Database, user: str) -> dict[str, Any]:
+    """The user's subscriptions, marks and mutes, as plain values."""
+
+    async def rows(sql: str) -> list[dict[str, Any]]:
+        return [dict(row) for row in await db.by_key.fetch(sql, user)]
+
+    sql = "SELECT feed_id, followed_at FROM subscriptions WHERE user_id = $1"
+    followed_at = {row[0]: row[1] for row in await db.by_key.fetch(sql, user)}
+    return {
+        "subscriptions": [
+            own.as_dict() | {"followed_at": followed_at.get(own.feed.id)}
+            for own in await subscriptions.subscriptions(db, user)
+        ],
+        "read_up_to": await rows("""
+            SELECT feed_id, read_to AS entry_id, spared AS "except" FROM watermarks
+            WHERE user_id = $1 ORDER BY feed_id
+        """),
+        "marks": await rows("""
+            SELECT entry_id, is_read AS read, marked_at FROM marks
+            WHERE user_id = $1 ORDER BY marked_at, entry_id
+        """),
+        "saved": await rows("""
+            SELECT entry_id, url, title FROM saved JOIN entries ON id = entry_id
+            WHERE user_id = $1 ORDER BY entry_id
+        """),
+        "mutes": await mutes(db.by_key, user),
+    }
+
+
+async def erase(connection: Connection, user: str) -> None:
+    """All that `export` gives."""
+    await records.lock(connection, await subscriptions.followed_ids(connection, user))
+    await lock_user(connection, user)
+    await subscriptions.unsubscribe(connection, user, None)
+    for table in ("watermarks", "marks", "saved", "mutes"):
+        await connection.execute(f"DELETE FROM {table} WHERE user_id = $1", user)
 
 
 async def carry_over(connection: Connection, feed_id: int, survivor: int) -> None:

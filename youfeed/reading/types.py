@@ -1,4 +1,4 @@
-"""A user is an opaque name that needs no registration."""
+"""What readers ask for and get, and the limits on it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,6 @@ from youfeed.display import as_dict
 from youfeed.entries.entry import Entry
 from youfeed.feeds.types import Candidate, Summary
 
-MAX_USER_LENGTH = 200
 MAX_SUBSCRIPTIONS = 5000
 MAX_SAVED = 10_000
 MAX_MUTES = 100

@@ -7,8 +7,8 @@ from typing import Annotated, Literal, Protocol
 from aiohttp import web
 from pydantic import BaseModel, Field
 
+from youfeed.accounts.credentials import MAX_USER_LENGTH
 from youfeed.feeds.types import State
-from youfeed.reading.types import MAX_USER_LENGTH
 from youfeed.urls import MAX_URL_LENGTH
 from youfeed.web import cursors
 from youfeed.web.routing import Body, json_response

@@ -11,7 +11,7 @@ from youfeed.db.paging import Window, page_of
 from youfeed.display import count, to_json
 from youfeed.errors import NotFound, UsageError
 from youfeed.feeds import listing
-from youfeed.reading import subscriptions, types
+from youfeed.reading import subscriptions
 from youfeed.web.context import Call
 from youfeed.web.dashboard import render
 from youfeed.web.dashboard.feeds import browse
@@ -29,8 +29,10 @@ async def user_in(call: Call, field: str, default: str = "") -> str:
     if name != name.strip() and not await call.app.user_data.holds_any(name):
         name = name.strip()
     name = name or default
-    if not 0 < len(name) <= types.MAX_USER_LENGTH:
-        raise UsageError(f"A user's name has 1 to {types.MAX_USER_LENGTH} printable characters.")
+    if not 0 < len(name) <= credentials.MAX_USER_LENGTH:
+        raise UsageError(
+            f"A user's name has 1 to {credentials.MAX_USER_LENGTH} printable characters."
+        )
     return name
 
 
