@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from youfeed import __version__
-from youfeed.cli import access, hosts, listings, polling, service, sources, webmasters
+from youfeed.cli import access, feeds, publishers, reading, service
 from youfeed.cli.output import complain
 from youfeed.errors import UsageError, YoufeedError
 
@@ -23,20 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for module in (
-    service,
-    access,
-    access,
-    sources,
-    listings,
-    polling,
-    hosts,
-    listings,
-    hosts,
-    hosts,
-    webmasters,
-    access,
-):
+for module in (service, reading, feeds, publishers, access):
     app.add_typer(module.commands)
 
 

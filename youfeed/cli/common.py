@@ -1,29 +1,29 @@
-"""Options and scaffolding that the commands share."""
+"""How a command is declared, and the options that several commands share."""
 
 import asyncio
+import inspect
 import logging
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from youfeed import log
 from youfeed.accounts.credentials import MAX_USER_LENGTH
-from youfeed.db.database import Database, open_database
-from youfeed.display import parse_duration, printable
+from youfeed.cli import output
+from youfeed.db.database import open_database
+from youfeed.display import printable
 from youfeed.errors import UsageError
-from youfeed.feeds.listing import Filter
-from youfeed.feeds.types import State
 from youfeed.settings import Settings
-from youfeed.urls import parse_host
 
 if TYPE_CHECKING:
     from youfeed.app import App
 
-
-T = TypeVar("T")
+Command = Callable[..., Any]
 
 
 def _checked_user(user: str | None) -> str | None:
@@ -38,61 +38,65 @@ AnyUser = Annotated[
     str | None, typer.Option(metavar="U", help="Only this user's.", callback=_checked_user)
 ]
 FeedName = Annotated[str, typer.Argument(metavar="FEED", help="An id or a URL.")]
-FeedNames = Annotated[list[str] | None, typer.Argument(metavar="[FEED]...", help="Ids or URLs.")]
-Host = Annotated[str, typer.Argument(metavar="HOST", help="A host name, with its subdomains.")]
 Note = Annotated[
     str | None, typer.Option(metavar="TEXT", help="Why, for the record of operators' actions.")
 ]
-ByState = Annotated[State | None, typer.Option("--state", help="Only feeds in this state.")]
-ByReason = Annotated[
-    str | None,
-    typer.Option("--reason", help="Only this cause, as `status` names it, or words of the reason."),
-]
+Limit = Annotated[int, typer.Option(min=0, max=2**31, metavar="N", help="At most N; 0 is all.")]
 ByHost = Annotated[str | None, typer.Option("--host", help="Only this host and its subdomains.")]
-ByStaleness = Annotated[
+ByFeed = Annotated[str | None, typer.Option("--feed", metavar="FEED", help="Only this id or URL.")]
+ByFolder = Annotated[
     str | None,
-    typer.Option("--stale", metavar="DURATION", help="Only feeds not read for so long, as 24h."),
+    typer.Option(metavar="NAME", help="Only this folder of the user's, nested ones too."),
 ]
 
 
-def with_database(work: Callable[[Database, Settings], Awaitable[T]], *, migrate: bool = True) -> T:
-    async def run(settings: Settings) -> T:
-        async with open_database(settings, migrate=migrate) as db:
-            return await work(db, settings)
+def command(group: typer.Typer, name: str | None = None) -> Callable[[Command], Command]:
+    """As `group.command`, with the option --json, which `output` heeds.
 
-    return asyncio.run(run(Settings.from_environment()))
+    The function may be a coroutine. If it has a parameter `db`, the database is opened for it.
+    """
+
+    def register(function: Command) -> Command:
+        parameters = dict(inspect.signature(function).parameters)
+        needs_database = parameters.pop("db", None)
+
+        async def with_database(**arguments: object) -> None:
+            async with open_database(Settings.from_environment()) as db:
+                await function(db, **arguments)
+
+        @wraps(function)
+        def run(as_json: bool, **arguments: object) -> None:
+            output.as_json.set(as_json)
+            if coroutine := (with_database if needs_database else function)(**arguments):
+                asyncio.run(coroutine)
+
+        # Typer makes the options from the signature.
+        flag = inspect.Parameter(
+            "as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Json
+        )
+        vars(run)["__signature__"] = inspect.Signature([*parameters.values(), flag])
+        return group.command(name)(run)
+
+    return register
 
 
-def with_app(work: Callable[["App"], Awaitable[T]]) -> T:
+@asynccontextmanager
+async def opened_app() -> AsyncIterator["App"]:
+    """For a command that sends requests to sites."""
     settings = Settings.from_environment()
     from youfeed.app import open_app
-
-    async def run() -> T:
-        async with open_app(settings) as app:
-            return await work(app)
 
     # A command says what it does in its own output, so its log is for bugs and for debugging.
     is_debugging = settings.log_level == logging.DEBUG
     log.start_logging(settings.log_format, logging.DEBUG if is_debugging else logging.ERROR)
-    return asyncio.run(run())
+    async with open_app(settings) as app:
+        yield app
 
 
-def feed_filter(
-    state: State | None, reason: str | None, host: str | None, stale: str | None
-) -> Filter:
-    return Filter(
-        state=state,
-        reason=reason and printable(reason),
-        host=host and parse_host(host),
-        stale=duration_option("--stale", stale) if stale else None,
-    )
-
-
-def duration_option(name: str, text: str) -> float:
-    try:
-        return parse_duration(text)
-    except ValueError as error:
-        raise UsageError(f"{name} {printable(text)} is not valid: {error}.") from None
+def require_user(user: str | None, **options: object) -> None:
+    for name, value in options.items():
+        if value and user is None:
+            raise UsageError(f"--{name} is about one user's feeds: name the user with --user.")
 
 
 def read_file(path: Path) -> bytes:

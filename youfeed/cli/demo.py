@@ -1,4 +1,4 @@
-"""`youfeed demo`: the real service, on a throw-away database, with a band of seconds."""
+"""`youfeed demo`: the real service, on a throw-away database, polling every few seconds."""
 
 import asyncio
 import logging
@@ -39,6 +39,111 @@ from youfeed.urls import Url
 from youfeed.web.application import listening
 
 
+class Article(NamedTuple):
+    host: str
+    # From the demo's start. Those after it show a story growing.
+    seconds: int
+    title: str
+    excerpt: str
+
+
+# fmt: off
+EVENTS = {
+    "frana": (
+        Article("lampo.test", -5400, "Frana sulla statale a Pietralba, la valle resta isolata",
+               "Fango e massi hanno invaso la carreggiata all’alba. Nessun ferito."),
+        Article("gazzetta.test", -4500, "Pietralba isolata da una frana: chiusa la statale",
+               "Dopo tre giorni di pioggia è ceduto il costone sopra la galleria. I vigili del "
+               "fuoco portano medicine in elicottero."),
+        Article("ordinato.test", -3000, "Maltempo, una frana interrompe la statale per Pietralba",
+               "Seicento abitanti sono isolati. Il sindaco: «Serviranno almeno due giorni»."),
+        Article("eco.test", 6, "«Un boato, poi il fango»: la frana di Pietralba vista dal bus",
+               "Il racconto dell’autista che si è fermato sulla statale a pochi metri dai massi."),
+        Article("affollato.test", 14, "Frana a Pietralba, ruspe al lavoro per riaprire la statale",
+               "Si punta a un senso unico alternato, per togliere la valle dall’isolamento."),
+    ),
+    "mosaico": (
+        Article("eco.test", -14400, "Scoperto un mosaico romano sotto il mercato di Borgochiaro",
+               "Quaranta metri quadrati di delfini e tritoni, emersi durante uno scavo."),
+        Article("ordinato.test", -12000, "Borgochiaro, dagli scavi spunta un mosaico romano",
+               "Secondo gli archeologi era il pavimento delle terme. Resterà sotto il mercato, "
+               "visibile da una lastra di vetro."),
+        Article("gazzetta.test", -9000, "Delfini e tritoni: il mosaico che nessuno si aspettava",
+               "A Borgochiaro gli operai cercavano un tubo e hanno trovato le terme romane."),
+        Article("lampo.test", 10, "Tutti in coda per vedere il mosaico romano di Borgochiaro",
+               "Il cantiere del mercato apre ai visitatori, venti alla volta."),
+    ),
+    "pallavolo": (
+        Article("gazzetta.test", -30000, "Pallavolo, il Rivabella vince la coppa al quinto set",
+               "Rimonta da due set sotto nella finale: è il primo trofeo della società."),
+        Article("affollato.test", -28000, "Il Rivabella alza la coppa dopo una rimonta incredibile",
+               "La finale di pallavolo si decide al quinto set, davanti a tremila tifosi."),
+        Article("eco.test", -21000, "Notte di festa per la prima coppa del Rivabella",
+               "Le ragazze della pallavolo accolte dai tifosi dopo la finale vinta in rimonta."),
+    ),
+    "treno": (
+        Article("ordinato.test", -7800, "Il treno a idrogeno debutta sulla linea dei laghi",
+               "Otto corse al giorno da Montesereno, al posto delle vecchie automotrici diesel."),
+        Article("affollato.test", -6600, "Addio al diesel: primo viaggio del treno a idrogeno",
+               "Partito da Montesereno, ha percorso la linea dei laghi in cinquanta minuti."),
+    ),
+    # Worded like the first, but elsewhere, and so a story of its own.
+    "altra-frana": (
+        Article("eco.test", -2400, "Frana sulla provinciale a Valfiorita, traffico deviato",
+               "Alcuni massi sono caduti sulla carreggiata. Nessun ferito."),
+    ),
+}
+# fmt: on
+
+
+class Site(NamedTuple):
+    title: str
+    habit: str
+    seconds_between_entries: float
+    # Its local news is of these towns, which no other site covers.
+    towns: str
+
+
+SITES = {
+    "lampo.test": Site(
+        "Il Lampo", "publishes every few seconds", 3, "Colleverde Roccabruna Fontalta"
+    ),
+    "gazzetta.test": Site("La Gazzetta", "reports the day’s events", 5400, "Pianoscuro Altavia"),
+    "eco.test": Site("L’Eco", "tells them in its own way", 7200, "Selvapiana Trecolli"),
+    "mensile.test": Site("Il Mensile", "publishes once a month", 30 * 86400, "Campolieto"),
+    "ordinato.test": Site("L’Ordinato", "answers 304 when nothing is new", 25, "Lagonero Belprato"),
+    "riservato.test": Site("Il Riservato", "bans its feed in robots.txt", 3600, "Torrechiusa"),
+    "affollato.test": Site("L’Affollato", "answers every third poll with 429", 10, "Portolungo"),
+}
+FOLDERS = {
+    "Cronaca": ("lampo.test", "gazzetta.test", "eco.test"),
+    "Territorio": ("ordinato.test", "affollato.test", "riservato.test"),
+    "Cultura": ("mensile.test",),
+}
+# By the name of its picture, where it has one.
+_LOCAL_NEWS = {
+    "ponte": ("riapre il ponte vecchio", "I restauri sono finiti con un mese di anticipo."),
+    "bus": ("cambiano gli orari dei bus", "Più corse al mattino, e una notturna nel weekend."),
+    "alberi": ("mille alberi in più", "Tigli e aceri faranno ombra al viale della stazione."),
+    "asilo": ("un nuovo asilo nell’ex filanda", "Ottanta posti, con le iscrizioni da lunedì."),
+    "libri": ("torna la fiera del libro", "Sessanta editori sotto i portici, a ingresso libero."),
+    "piscina": (
+        "piscina chiusa per lavori",
+        "Gli abbonamenti saranno prolungati di sei settimane.",
+    ),
+    "vendemmia": ("vendemmia da record", "Le cantine non ricordano un’annata così generosa."),
+    "medico": ("arriva il medico di base", "L’ambulatorio era rimasto vuoto per due inverni."),
+    "teatro": ("il teatro compie cent’anni", "Si festeggia con l’opera che lo inaugurò."),
+    "fibra": ("la fibra ottica raggiunge le frazioni", "Collegate le ultime trecento famiglie."),
+    "cicogne": ("le cicogne nidificano sul campanile", "Non succedeva da mezzo secolo."),
+    "forno": ("il forno passa agli apprendisti", "Dopo quarant’anni il titolare va in pensione."),
+    "banda": ("la banda cerca clarinetti", "Strumenti in prestito e lezioni gratuite il sabato."),
+}
+_PICTURES = {
+    file.name: file.read_bytes() for file in (files("youfeed.cli") / "demo_pictures").iterdir()
+}
+
+
 async def run_demo(own: Settings, seconds: float | None) -> None:
     stop = stop_on_signals()
     log.start_logging("text", logging.ERROR)
@@ -56,7 +161,7 @@ async def run_demo(own: Settings, seconds: float | None) -> None:
             contact="demo@example.org",
         )
         try:
-            async with running() as port, open_app(settings) as app:
+            async with _sample_sites() as port, open_app(settings) as app:
                 await _show(app, port, stop, seconds)
         finally:
             await wait_until_stopped(Path(folder))
@@ -73,7 +178,7 @@ async def _show(app: App, port: int, stop: asyncio.Event, seconds: float | None)
         say("Feeds are polled every 3 to 12 seconds here, and every 15 to 60 minutes for real.")
         say(f"Your front page: {address}me#user={ADMIN}&password={password}")
         say(f"Dashboard: {address}  Token: {app.settings.api_token}  Ctrl-C stops.")
-        say()
+        say("")
         service.start()
         headlines, stories = _print_headlines(app.db), _print_stories(app.db)
         with alongside(headlines), alongside(stories), suppress(TimeoutError):
@@ -136,114 +241,9 @@ def _free(listen: tuple[str, int]) -> tuple[str, int]:
     return listen
 
 
-class Report(NamedTuple):
-    host: str
-    # From the demo's start. Those after it show a story growing.
-    seconds: int
-    title: str
-    excerpt: str
-
-
-# fmt: off
-EVENTS = {
-    "frana": (
-        Report("lampo.test", -5400, "Frana sulla statale a Pietralba, la valle resta isolata",
-               "Fango e massi hanno invaso la carreggiata all’alba. Nessun ferito."),
-        Report("gazzetta.test", -4500, "Pietralba isolata da una frana: chiusa la statale",
-               "Dopo tre giorni di pioggia è ceduto il costone sopra la galleria. I vigili del "
-               "fuoco portano medicine in elicottero."),
-        Report("ordinato.test", -3000, "Maltempo, una frana interrompe la statale per Pietralba",
-               "Seicento abitanti sono isolati. Il sindaco: «Serviranno almeno due giorni»."),
-        Report("eco.test", 6, "«Un boato, poi il fango»: la frana di Pietralba vista dal bus",
-               "Il racconto dell’autista che si è fermato sulla statale a pochi metri dai massi."),
-        Report("affollato.test", 14, "Frana a Pietralba, ruspe al lavoro per riaprire la statale",
-               "Si punta a un senso unico alternato, per togliere la valle dall’isolamento."),
-    ),
-    "mosaico": (
-        Report("eco.test", -14400, "Scoperto un mosaico romano sotto il mercato di Borgochiaro",
-               "Quaranta metri quadrati di delfini e tritoni, emersi durante uno scavo."),
-        Report("ordinato.test", -12000, "Borgochiaro, dagli scavi spunta un mosaico romano",
-               "Secondo gli archeologi era il pavimento delle terme. Resterà sotto il mercato, "
-               "visibile da una lastra di vetro."),
-        Report("gazzetta.test", -9000, "Delfini e tritoni: il mosaico che nessuno si aspettava",
-               "A Borgochiaro gli operai cercavano un tubo e hanno trovato le terme romane."),
-        Report("lampo.test", 10, "Tutti in coda per vedere il mosaico romano di Borgochiaro",
-               "Il cantiere del mercato apre ai visitatori, venti alla volta."),
-    ),
-    "pallavolo": (
-        Report("gazzetta.test", -30000, "Pallavolo, il Rivabella vince la coppa al quinto set",
-               "Rimonta da due set sotto nella finale: è il primo trofeo della società."),
-        Report("affollato.test", -28000, "Il Rivabella alza la coppa dopo una rimonta incredibile",
-               "La finale di pallavolo si decide al quinto set, davanti a tremila tifosi."),
-        Report("eco.test", -21000, "Notte di festa per la prima coppa del Rivabella",
-               "Le ragazze della pallavolo accolte dai tifosi dopo la finale vinta in rimonta."),
-    ),
-    "treno": (
-        Report("ordinato.test", -7800, "Il treno a idrogeno debutta sulla linea dei laghi",
-               "Otto corse al giorno da Montesereno, al posto delle vecchie automotrici diesel."),
-        Report("affollato.test", -6600, "Addio al diesel: primo viaggio del treno a idrogeno",
-               "Partito da Montesereno, ha percorso la linea dei laghi in cinquanta minuti."),
-    ),
-    # Worded like the first, but elsewhere, and so a story of its own.
-    "altra-frana": (
-        Report("eco.test", -2400, "Frana sulla provinciale a Valfiorita, traffico deviato",
-               "Alcuni massi sono caduti sulla carreggiata. Nessun ferito."),
-    ),
-}
-
-
-
-class Site(NamedTuple):
-    title: str
-    habit: str
-    seconds_between_entries: float
-    # Its local news is of these towns, which no other site covers.
-    towns: str
-
-
-SITES = {
-    "lampo.test": Site(
-        "Il Lampo", "publishes every few seconds", 3, "Colleverde Roccabruna Fontalta"
-    ),
-    "gazzetta.test": Site("La Gazzetta", "reports the day’s events", 5400, "Pianoscuro Altavia"),
-    "eco.test": Site("L’Eco", "tells them in its own way", 7200, "Selvapiana Trecolli"),
-    "mensile.test": Site("Il Mensile", "publishes once a month", 30 * 86400, "Campolieto"),
-    "ordinato.test": Site("L’Ordinato", "answers 304 when nothing is new", 25, "Lagonero Belprato"),
-    "riservato.test": Site("Il Riservato", "bans its feed in robots.txt", 3600, "Torrechiusa"),
-    "affollato.test": Site("L’Affollato", "answers every third poll with 429", 10, "Portolungo"),
-}
-FOLDERS = {
-    "Cronaca": ("lampo.test", "gazzetta.test", "eco.test"),
-    "Territorio": ("ordinato.test", "affollato.test", "riservato.test"),
-    "Cultura": ("mensile.test",),
-}
-# By the name of its picture, where it has one.
-_LOCAL_NEWS = {
-    "ponte": ("riapre il ponte vecchio", "I restauri sono finiti con un mese di anticipo."),
-    "bus": ("cambiano gli orari dei bus", "Più corse al mattino, e una notturna nel weekend."),
-    "alberi": ("mille alberi in più", "Tigli e aceri faranno ombra al viale della stazione."),
-    "asilo": ("un nuovo asilo nell’ex filanda", "Ottanta posti, con le iscrizioni da lunedì."),
-    "libri": ("torna la fiera del libro", "Sessanta editori sotto i portici, a ingresso libero."),
-    "piscina": (
-        "piscina chiusa per lavori",
-        "Gli abbonamenti saranno prolungati di sei settimane.",
-    ),
-    "vendemmia": ("vendemmia da record", "Le cantine non ricordano un’annata così generosa."),
-    "medico": ("arriva il medico di base", "L’ambulatorio era rimasto vuoto per due inverni."),
-    "teatro": ("il teatro compie cent’anni", "Si festeggia con l’opera che lo inaugurò."),
-    "fibra": ("la fibra ottica raggiunge le frazioni", "Collegate le ultime trecento famiglie."),
-    "cicogne": ("le cicogne nidificano sul campanile", "Non succedeva da mezzo secolo."),
-    "forno": ("il forno passa agli apprendisti", "Dopo quarant’anni il titolare va in pensione."),
-    "banda": ("la banda cerca clarinetti", "Strumenti in prestito e lezioni gratuite il sabato."),
-}
-_PICTURES = {
-    file.name: file.read_bytes() for file in (files("youfeed.cli") / "demo_pictures").iterdir()
-}
-
-
 @asynccontextmanager
-async def running() -> AsyncIterator[int]:
-    """Yields the port on which they all answer."""
+async def _sample_sites() -> AsyncIterator[int]:
+    """Yields the port on which all the sites answer."""
     polls, started = dict.fromkeys(SITES, 0), time.time()
 
     async def answer(request: web.BaseRequest) -> web.Response:
@@ -280,7 +280,7 @@ async def running() -> AsyncIterator[int]:
         await runner.cleanup()
 
 
-def _feed(site: Site, origin: URL, latest: int, reports: list[tuple[str, Report, float]]) -> str:
+def _feed(site: Site, origin: URL, latest: int, reports: list[tuple[str, Article, float]]) -> str:
     news = [(at, event, report.title, report.excerpt, event) for event, report, at in reports]
     subjects = Random(site.title).sample(list(_LOCAL_NEWS), len(_LOCAL_NEWS))
     for number in range(latest, latest - 3, -1):

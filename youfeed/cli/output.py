@@ -1,41 +1,55 @@
-"""Tables, JSON and progress. All that came from a feed or a user is printed as plain text."""
+"""Words, tables, JSON and progress. All that came from a feed or a user is printed as plain text.
+
+A command gives its result both as a value and in words. With --json only the value is printed,
+and otherwise only the words.
+"""
 
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import datetime
 from typing import Any
 
 from youfeed.display import as_dict, iso, printable, to_json
 from youfeed.urls import without_tokens
 
+as_json = ContextVar("as_json", default=False)
+
 # Rich takes about a millisecond a row.
 _MOST_RICH_ROWS = 300
 _PLAIN_PROGRESS_EVERY = 2
 
 
-def say(text: str = "") -> None:
-    print(printable(text), flush=True)
+def say(*lines: str) -> None:
+    if lines and not as_json.get():
+        print("\n".join(map(printable, lines)), flush=True)
 
 
 def complain(text: str) -> None:
     print(printable(without_tokens(text)), file=sys.stderr, flush=True)
 
 
-def print_json(value: object) -> None:
-    print(to_json(value, indent=2 if sys.stdout.isatty() else None))
+def json(value: object) -> None:
+    if as_json.get():
+        print(to_json(value, indent=2 if sys.stdout.isatty() else None))
 
 
-def report(value: object, as_json: bool, sentence: str) -> None:
-    if as_json:
-        print_json(value)
-    else:
-        say(sentence)
+def report(value: object, sentence: str) -> None:
+    json(value)
+    say(sentence)
 
 
-def table(listed: Sequence[Any], columns: Mapping[str, str], empty: str) -> None:
+def listing(rows: Sequence[Any], columns: Mapping[str, str], empty: str = "") -> None:
+    json(rows)
+    table(rows, columns, empty)
+
+
+def table(listed: Iterable[Any], columns: Mapping[str, str], empty: str = "") -> None:
     """Of dataclasses or dicts. `columns` maps headings to fields; an empty one is left out."""
+    if as_json.get():
+        return
     rows = [row if isinstance(row, dict) else as_dict(row) for row in listed]
     if not rows:
         say(empty)
@@ -48,7 +62,7 @@ def table(listed: Sequence[Any], columns: Mapping[str, str], empty: str) -> None
         _plain_table([list(columns), *cells])
 
 
-def facts(pairs: Iterable[tuple[str, object]]) -> None:
+def facts(*pairs: tuple[str, object]) -> None:
     _plain_table([[f"{name}:", _cell(value)] for name, value in pairs if value is not None])
 
 
@@ -96,8 +110,7 @@ def _cell(value: object) -> str:
 
 def _plain_table(rows: list[list[str]]) -> None:
     widths = [min(max(map(len, column)), 80) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(cell.ljust(w) for cell, w in zip(row, widths, strict=True)).rstrip())
+    say(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
 
 
 def _rich_table(headings: list[str], rows: list[list[str]]) -> None:

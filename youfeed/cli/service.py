@@ -1,4 +1,4 @@
-"""Running it: run, demo, token, ready, backup, restore."""
+"""Running the service: run, demo, ready, backup, restore."""
 
 import asyncio
 import os
@@ -7,26 +7,30 @@ import sys
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from youfeed import log
 from youfeed.admin import actions
-from youfeed.app import Service, open_app
 from youfeed.cli import output
-from youfeed.cli.common import Json, with_database
-from youfeed.db import counters, keyvalue
-from youfeed.db.database import Database
+from youfeed.cli.common import command
+from youfeed.db import counters
+from youfeed.db.database import Database, open_database
 from youfeed.db.trouble import DatabaseTrouble
 from youfeed.display import iso, size
 from youfeed.errors import BadUrl, FetchError, UsageError, YoufeedError
-from youfeed.reading.following import Following
 from youfeed.reading.types import ADMIN
 from youfeed.settings import Settings
 from youfeed.urls import readings
 
+if TYPE_CHECKING:
+    from youfeed.app import Service
+    from youfeed.reading.following import Following
+
 commands = typer.Typer()
+
+File = Annotated[Path, typer.Argument(metavar="FILE")]
 
 
 @commands.command()
@@ -50,11 +54,8 @@ def run(
     if as_json:  # Before the settings are read, which may have a warning to give.
         os.environ["YOUFEED_LOG_FORMAT"] = "json"
     settings = Settings.from_environment()
-    pass
-
     log.start_logging(settings.log_format, settings.log_level)
-    roles = Roles(api=not workers_only, workers=0 if api_only else workers, is_child=is_child)
-    asyncio.run(serve(settings, roles, sources or []))
+    asyncio.run(_serve(settings, sources or [], 0 if api_only else workers, workers_only, is_child))
 
 
 @commands.command()
@@ -69,58 +70,40 @@ def demo(
     asyncio.run(run_demo(Settings.from_environment(), seconds))
 
 
-@commands.command()
-def token(as_json: Json = False) -> None:
-    """Print the token for the API and the dashboard."""
-    value = Settings.from_environment().api_token
-    value = value or with_database(lambda db, _: keyvalue.api_token(db))
-    output.report({"token": value}, as_json, value)
-
-
-@commands.command()
-def ready(as_json: Json = False) -> None:
+@command(commands)
+async def ready(db: Database) -> None:
     """Exit 0 if a service on this machine is alive and the database can store."""
-
-    async def count_alive(db: Database, _: Settings) -> int:
-        if trouble := await db.trouble():
-            raise DatabaseTrouble(trouble)
-        return await counters.alive_here(db)
-
-    alive = with_database(count_alive)
-    if not alive:
+    if trouble := await db.trouble():
+        raise DatabaseTrouble(trouble)
+    if not (alive := await counters.alive_here(db)):
         raise YoufeedError("No service is running on this machine: start `youfeed run`.")
-    output.report({"processes": alive}, as_json, "Ready.")
+    output.report({"processes": alive}, "Ready.")
 
 
-@commands.command()
-def backup(file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: Json = False) -> None:
+@command(commands)
+async def backup(file: File) -> None:
     """Write a snapshot of the whole database to FILE. The service may keep running."""
     from youfeed.ops.backup import back_up
 
     with output.progress("Backing up"):
-        asyncio.run(back_up(Settings.from_environment(), file))
+        await back_up(Settings.from_environment(), file)
     length = file.stat().st_size
-    output.report({"file": str(file), "bytes": length}, as_json, f"Wrote {file} ({size(length)}).")
+    output.report({"file": str(file), "bytes": length}, f"Wrote {file} ({size(length)}).")
 
 
-@commands.command()
-def restore(file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: Json = False) -> None:
+@command(commands)
+async def restore(file: File) -> None:
     """Load a backup into a database that has no feeds, and keep all that is there."""
     with output.progress("Restoring"):
-        made_at, had_own = with_database(lambda db, _: actions.restore(db, file), migrate=False)
+        async with open_database(Settings.from_environment(), migrate=False) as db:
+            made_at, had_own = await actions.restore(db, file)
     sentence = f"Restored {file}, which was made at {iso(made_at)}."
     if had_own:
         sentence += (
             " What this database held is kept: its own token, or a key or password under the same"
             " name, goes before the backup's."
         )
-    output.report({"file": str(file), "made_at": made_at}, as_json, sentence)
-
-
-class Roles(NamedTuple):
-    api: bool
-    workers: int
-    is_child: bool = False
+    output.report({"file": str(file), "made_at": made_at}, sentence)
 
 
 def stop_on_signals() -> asyncio.Event:
@@ -130,17 +113,21 @@ def stop_on_signals() -> asyncio.Event:
     return stop
 
 
-async def serve(settings: Settings, roles: Roles, sources: Sequence[str]) -> None:
+async def _serve(
+    settings: Settings, sources: Sequence[str], workers: int, workers_only: bool, is_child: bool
+) -> None:
     stop = stop_on_signals()
+    from youfeed.app import Service, open_app
+
     for source in sources:
         readings(source)  # A mistyped address is refused before anything starts.
-    if roles.is_child:
+    if is_child:
         _stop_with_parent(stop)
     async with AsyncExitStack() as stack:
         app = await stack.enter_async_context(open_app(settings))
-        service = Service(app, polls=roles.workers > 0)
+        service = Service(app, polls=workers > 0)
         address = None
-        if roles.api:
+        if not workers_only:
             from youfeed.web.application import listening  # A worker does without its imports.
 
             address = await stack.enter_async_context(listening(app, service.scheduler))
@@ -148,23 +135,23 @@ async def serve(settings: Settings, roles: Roles, sources: Sequence[str]) -> Non
         stopping.add_done_callback(lambda _: app.gate.stop_sending())
         await _add(app.following, sources, stop)
         service.start()
-        children = [_keep_child(settings, stopping) for _ in range(roles.workers - 1)]
+        children = [_keep_child(settings, stopping) for _ in range(workers - 1)]
         if address:
             log.info(
                 "read_the_news", page=f"{address}me", password=f"run: youfeed password {ADMIN}"
             )
-        log.info("started", dashboard=address, workers=roles.workers)
+        log.info("started", dashboard=address, workers=workers)
         await asyncio.gather(_drain(service, stopping), *children)
     log.info("stopped")
 
 
-async def _drain(service: Service, stopping: "asyncio.Task[bool]") -> None:
+async def _drain(service: "Service", stopping: "asyncio.Task[bool]") -> None:
     await stopping
     log.info("draining")
     await service.stop()
 
 
-async def _add(following: Following, sources: Sequence[str], stop: asyncio.Event) -> None:
+async def _add(following: "Following", sources: Sequence[str], stop: asyncio.Event) -> None:
     """One site that is down does not keep the others from being polled."""
     failures: list[Exception] = []
     for source in sources:

@@ -1,0 +1,361 @@
+"""Following feeds and reading them: add, discover, import and the like; entries and stories."""
+
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from youfeed.cli import output
+from youfeed.cli.common import (
+    AnyUser,
+    ByFeed,
+    ByFolder,
+    FeedName,
+    Limit,
+    User,
+    command,
+    opened_app,
+    read_file,
+    require_user,
+)
+from youfeed.db.database import Database, open_database
+from youfeed.display import count, iso, printable, to_json
+from youfeed.entries import changes
+from youfeed.entries.entry import Entry
+from youfeed.errors import BadUrl, DatabaseUnavailable, FetchError, FormatError, NotFound
+from youfeed.feeds import listing, records, stream
+from youfeed.feeds.types import Summary
+from youfeed.reading import stories, subscriptions, timelines
+from youfeed.reading.types import ADMIN, Followed, Query, Story, StoryOrder
+from youfeed.settings import Settings
+from youfeed.urls import Url, looks_secret, shown, without_tokens
+
+commands = typer.Typer()
+
+T = TypeVar("T")
+
+_ENTRIES_A_PAGE = 5000
+_STORIES_A_PAGE = 1000
+_HEADLINES = 5
+_SOURCE_HELP = "A domain, a page or a feed."
+
+Fresh = Annotated[bool, typer.Option("--fresh", help="Set aside what is remembered.")]
+Title = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="The user's own title; '' for the feed's.")
+]
+Folders = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--folder", metavar="NAME", help="As 'Italia / Nord'; repeat it for more, or '' for none."
+    ),
+]
+Publish = Annotated[bool, typer.Option("--listed", help="Also show it to all, in the catalogue.")]
+
+
+@command(commands)
+async def add(
+    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help=_SOURCE_HELP)],
+    user: User = ADMIN,
+    sitemap: Annotated[
+        bool, typer.Option("--sitemap", help="Follow the sitemap of a site that has no feed.")
+    ] = False,
+    fresh: Fresh = False,
+    title: Title = None,
+    folders: Folders = None,
+    publish: Publish = False,
+) -> None:
+    """Find each source's best feed, follow it and store its entries.
+
+    A site that is added for admin by its own address, as ansa.it, is listed in the catalogue.
+    """
+    names = _names(title, folders)
+    added = []
+    async with opened_app() as app:
+        await subscriptions.check_names(app.db, user, title, names.get("folders", []))
+        for source in sources:
+            try:
+                with output.progress("Looking for the feed"):
+                    followed = await app.following.add(
+                        user, source, sitemap=sitemap, fresh=fresh, publish=publish
+                    )
+            except (BadUrl, FetchError) as error:
+                output.complain(str(error))
+                continue
+            feed = (await subscriptions.arrange(app.db, user, followed.feed.id, **names)).as_dict()
+            added.append(feed | {"new_entries": followed.new_entries, "others": followed.others})
+            _print_followed(followed)
+        await app.group_new_entries()
+    output.json(added)
+    raise typer.Exit(int(len(added) < len(sources)))
+
+
+@command(commands)
+async def discover(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help=_SOURCE_HELP)],
+    fresh: Fresh = False,
+) -> None:
+    """List a site's feeds, best first, and follow nothing."""
+    with output.progress("Looking for feeds"):
+        async with opened_app() as app:
+            found, memory = await app.discovery.discover(source, fresh=fresh)
+    output.listing(found, {"URL": "url", "TITLE": "title"})
+    if memory:
+        output.say(f"{memory.in_words(app.db.now())} --fresh asks now.")
+
+
+@command(commands)
+async def arrange(
+    db: Database, feed: FeedName, user: User = ADMIN, title: Title = None, folders: Folders = None
+) -> None:
+    """Give a followed feed the user's own title, or put it in other folders."""
+    found = await records.resolve(db, feed)
+    own = await subscriptions.arrange(db, user, found.id, **_names(title, folders))
+    name = own.custom_title or own.feed.title or own.feed.url
+    place = ", ".join(own.folders) or "no folder"
+    output.report(own.as_dict(), f"Feed {own.feed.id}, {name}, is in {place}.")
+
+
+@command(commands)
+async def remove(db: Database, feed: FeedName, user: User = ADMIN) -> None:
+    """Unfollow a feed. Without followers it is no longer polled; its entries stay."""
+    found = await records.resolve(db, feed)
+    if not await subscriptions.unfollow(db, user, found.id):
+        raise NotFound(f"{user} does not follow {shown(found.url)}: name its follower with --user.")
+    after = await listing.summary(db, found.id)
+    left = count(after.followers, "follower")
+    output.report(after, f"Unfollowed feed {after.id}, {without_tokens(after.url)}: {left} left.")
+
+
+@command(commands, "import")
+def import_list(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="The list, or - for standard input.")
+    ],
+    user: User = ADMIN,
+    follow: Annotated[
+        bool, typer.Option(help="With --no-follow the feeds are only listed, and not polled.")
+    ] = True,
+    publish: Publish = False,
+) -> None:
+    """Follow the feeds and sites of an OPML file, a CSV file or a list of URLs.
+
+    No request is made: `youfeed poll` takes them at once, and the service over the next interval.
+    """
+    from youfeed.reading import following
+
+    async def store(settings: Settings, follower: str | None) -> dict[str, Any]:
+        async with open_database(settings) as db:
+            return await following.store_import(
+                db, settings, follower, listed, progress.advance, by_operator=True, publish=publish
+            )
+
+    with output.progress("Importing") as progress:
+        # Outside the event loop, where Ctrl-C would not end a wait for standard input.
+        listed = following.read_import(read_file(file), str(file))
+        progress.expect(len(listed.found))
+        result = asyncio.run(store(Settings.from_environment(), user if follow else None))
+    output.say(*map(str, listed.skipped))
+    output.report(
+        result,
+        f"Read {count(result['read'], 'feed')}: {result['new_feeds']:,} new, "
+        f"{result['followed']:,} newly followed, {count(len(listed.skipped), 'line')} skipped.",
+    )
+    if listed.found:
+        output.say(_how_many_are_listed(result))
+    elif listed.skipped:
+        raise FormatError(f"{file} holds no web address: give OPML, CSV or one URL a line.")
+
+
+@command(commands)
+async def export(db: Database, user: AnyUser = None) -> None:
+    """Write the followed feeds as OPML, with titles and folders, to standard output."""
+    from youfeed.parsing import opml
+
+    followed = await subscriptions.export(db, user)
+    if output.as_json.get():
+        output.json([asdict(feed) for feed in followed])
+    else:
+        sys.stdout.buffer.write(opml.write(followed))
+
+
+@command(commands)
+async def catalogue(
+    db: Database,
+    suggestions: Annotated[
+        bool, typer.Option("--suggestions", help="Those that readers found from a home page.")
+    ] = False,
+) -> None:
+    """List the feeds that any reader can find, most followed first."""
+    which = listing.Filter(suggested=True) if suggestions else listing.Filter(listed=True)
+    found = sorted(await listing.listing(db, which), key=lambda feed: -feed.followers)
+    output.json(found)
+    output.table(
+        (replace(feed, url=without_tokens(feed.url)) for feed in found),
+        {"ID": "id", "FOLLOWERS": "followers", "STATE": "state", "TITLE": "title", "URL": "url"},
+        "No suggestions." if suggestions else "No feed is listed: `youfeed add SITE` lists one.",
+    )
+    if found and suggestions:
+        output.say("", "`youfeed set ID... --listed` accepts them, and --unlisted turns them down.")
+
+
+@command(commands, "entries")
+async def list_entries(
+    user: AnyUser = None,
+    feed: ByFeed = None,
+    limit: Limit = 50,
+    search: Annotated[
+        str | None,
+        typer.Option(metavar="QUERY", help='All these words; also "a phrase", -word and OR.'),
+    ] = None,
+    folder: ByFolder = None,
+    unread: Annotated[bool, typer.Option("--unread", help="Only the user's unread ones.")] = False,
+    saved: Annotated[bool, typer.Option("--saved", help="Only the user's saved ones.")] = False,
+    follow: Annotated[
+        bool,
+        typer.Option(
+            "--follow", help="Then print entries as they arrive; with --json, an object a line."
+        ),
+    ] = False,
+) -> None:
+    """List entries, newest first."""
+    require_user(user, folder=folder, unread=unread, saved=saved)
+    async with open_database(Settings.from_environment()) as db:
+        feed_id = (await records.resolve(db, feed)).id if feed else None
+        query = Query(
+            user, feed_id, search, folder=folder, read=False if unread else None, saved=saved
+        )
+        start = await changes.present(db) if follow else None
+        listed = await _first(limit, _ENTRIES_A_PAGE, partial(timelines.timeline, db, query))
+        if start:
+            with suppress(asyncio.CancelledError):  # Ctrl-C is how this is meant to end.
+                await _print_arrivals(db, query, start, listed)
+            return
+    columns = {"PUBLISHED": "published_at", "FEED": "feed_id", "TITLE": "title", "URL": "url"}
+    output.listing(listed, columns, "No entries.")
+
+
+@command(commands, "stories")
+async def list_stories(
+    user: AnyUser = None,
+    order: Annotated[
+        StoryOrder, typer.Option(help="By sources and age, or by age alone.")
+    ] = StoryOrder.TOP,
+    limit: Limit = 20,
+) -> None:
+    """Show each event once, with the headlines that report it.
+
+    Without --user, of the listed feeds and those that admin follows.
+    """
+    settings = Settings.from_environment()
+    query = Query(user, listed=user is None, or_admins=user is None)
+    async with open_database(settings) as db:
+        found = await _first(limit, _STORIES_A_PAGE, partial(stories.front_page, db, query, order))
+    output.json([story.as_json(with_marks=user is not None) for story in found])
+    if found:
+        for story in found:
+            _print_story(story)
+    elif not settings.stories:
+        output.say("No stories, as YOUFEED_STORIES is off.")
+    elif user is None:
+        output.say("No recent stories in the listed feeds or admin's: --user U shows a user's.")
+    else:
+        output.say("No recent stories in this user's feeds.")
+
+
+def _names(title: str | None, folders: list[str] | None) -> dict[str, Any]:
+    """The options that were given, for `subscriptions.arrange`."""
+    names = {"custom_title": title, "folders": list(filter(None, folders)) if folders else None}
+    return {field: value for field, value in names.items() if value is not None}
+
+
+def _print_followed(followed: Followed) -> None:
+    feed = followed.feed
+    url = without_tokens(feed.url)
+    name = f"{feed.title} ({url})" if feed.title else url
+    verb = "Following" if followed.is_new else "Already following"
+    entries = count(followed.new_entries, "new entry", "new entries")
+    output.say(f"{verb} feed {feed.id}, {name}: {entries}.", f"  {_whether_listed(feed)}")
+    if feed.reason:
+        output.say(f"  It is {feed.state}: {feed.reason}")
+    if followed.delay:
+        output.say(f"  It is unchecked until its first poll. {followed.delay}.")
+    for other in followed.others:
+        output.say(f"  Also found: {other.url} ({other.title or 'no title'})")
+
+
+def _whether_listed(feed: Summary) -> str:
+    url, how = Url.parse(feed.url), f"`youfeed set {feed.id} --listed`"
+    if feed.listed:
+        return "It is listed, so any reader can find it."
+    if url.userinfo:
+        return "It is unlisted, and stays so while its URL has a password."
+    if looks_secret(url):
+        return f"It is unlisted, and its URL looks as if it held a secret. If not, {how} lists it."
+    return f"It is unlisted: {how} shows it to all readers."
+
+
+def _how_many_are_listed(result: dict[str, Any]) -> str:
+    if "listed" not in result:
+        return "This listed none: `youfeed import --listed` or `set FEED... --listed` would."
+    if not (left := result["read"] - result["listed"]):
+        return f"Listed {count(result['listed'], 'feed')}."
+    return (
+        f"Listed {count(result['listed'], 'feed')}, but not {left:,} that you had unlisted or "
+        "whose URL looks as if it held a secret: `youfeed set FEED... --listed` lists those."
+    )
+
+
+async def _first(
+    limit: int, page_size: int, read_page: Callable[[int, Any], Awaitable[tuple[list[T], Any]]]
+) -> list[T]:
+    """Up to `limit` things, or all for 0. A page comes with the position of the next."""
+    found: list[T] = []
+    position = None
+    while room := min(limit - len(found), page_size) if limit else page_size:
+        page, position = await read_page(room, position)
+        found += page
+        if position is None:
+            break
+    return found
+
+
+async def _print_arrivals(
+    db: Database, query: Query, cursor: changes.Cursor, newest: list[Entry]
+) -> None:
+    for entry in reversed(newest):
+        _print_entry(entry)
+    while True:
+        with suppress(DatabaseUnavailable):
+            page = await stream.read(db, cursor, 500, grouping=False)
+            wanted = await timelines.matching(db, query, [entry.id for entry in page.entries])
+            for entry in page.entries:
+                if entry.id in wanted and entry not in newest:
+                    _print_entry(entry)
+            cursor, newest = page.cursor, []
+            if page:
+                continue
+        await asyncio.sleep(0.25)
+
+
+def _print_entry(entry: Entry) -> None:
+    if output.as_json.get():
+        print(printable(to_json(entry)), flush=True)
+    output.say(f"{iso(entry.published_at)}  {entry.feed_id}  {entry.title}  {entry.url}")
+
+
+def _print_story(story: Story) -> None:
+    output.say(story.title or "(no title)")
+    output.say(f"  story {story.id}, {count(story.sources, 'source')}, {iso(story.published_at)}")
+    for marked in story.entries[:_HEADLINES]:
+        entry = marked.entry
+        title = entry.title if entry.title != story.title else None
+        output.say(f"  - {'  '.join(filter(None, (title, entry.url))) or f'entry {entry.id}'}")
+    if len(story.entries) > _HEADLINES:
+        output.say(f"  and {len(story.entries) - _HEADLINES:,} more")
+    output.say("")
