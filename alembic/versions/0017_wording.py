@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from typing import Any
-from unicodedata import is_normalized
 
 from alembic import op
 from sqlalchemy import text
 
 from youfeed.alerts.alerts import keys_of
 from youfeed.entries.search import Wording, parse
-from youfeed.words import search_words
 
 revision = "0017"
 down_revision = "0016"
@@ -71,30 +69,31 @@ TURNS = [
     "CREATE INDEX outbox_order ON outbox (webhook_id, turn, id)",
     "CREATE INDEX outbox_user ON outbox (user_id, webhook_id, turn)",
 ]
-
-
-def folding() -> list[str]:
-    """`folded` gets its letters from Python, as lower() knows only ASCII in the locale C."""
-    letters = {"’": "''", "‘": "''"}
-    for letter in filter(str.isalpha, map(chr, range(0x80, 0x2000))):
-        plain = "".join(search_words(letter))
-        if is_normalized("NFKD", letter) and plain != letter and len(plain) == 1:
-            letters[letter] = plain
-    return [
-        rf"""
-        CREATE OR REPLACE FUNCTION folded(text) RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
-        RETURN lower(CASE WHEN octet_length($1) = length($1) THEN $1 ELSE translate(
-            regexp_replace(regexp_replace(
-                normalize($1, NFKD), '[\u0300-\u036f]', '', 'g'), '[ßẞ]', 'ss', 'g'),
-            '{"".join(letters)}', '{"".join(letters.values())}'
-        ) END COLLATE "C")
-        """,
-        # This computes search_text anew.
-        """
-        UPDATE feeds SET title = title
-        WHERE concat(own_title, title, site_url) COLLATE "C" ~ '[^ -~]'
-        """,
-    ]
+FOLDING = [
+    # lower() knows only ASCII in the locale C, so the other letters are named.
+    r"""
+    CREATE OR REPLACE FUNCTION folded(text) RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
+    RETURN lower(CASE WHEN octet_length($1) = length($1) THEN $1 ELSE translate(
+        regexp_replace(regexp_replace(
+            normalize($1, NFKD), '[\u0300-\u036f]', '', 'g'), '[ßẞ]', 'ss', 'g'),
+        '’‘ÆÐØÞøĐđĦıŁłŊŒŦƁƂƄƆƇƉƊƋƎƏƐƑƓƔƖƗƘƜƝƟƢƤƦƧƩƬƮƱƲƳƵƷƸƼǤǶǷȜȠȢȤȺȻȽȾɁɃɄɅɆɈɊɌɎͰͲͶͿΑΒΓΔΕΖΗΘΙΚΛ'
+        'ΜΝΞΟΠΡΣΤΥΦΧΨΩςϏϘϚϜϞϠϢϤϦϨϪϬϮϷϺϽϾϿЂЄЅІЈЉЊЋЏАБВГДЕЖЗИКЛМНОПРСТУФХЦЧШЩЪЫЬЭЮЯѠѢѤѦѨѪѬѮѰѲѴѸѺ'
+        'ѼѾҀҊҌҎҐҒҔҖҘҚҜҞҠҢҤҦҨҪҬҮҰҲҴҶҸҺҼҾӀӃӅӇӉӋӍӔӘӠӨӶӺӼӾԀԂԄԆԈԊԌԎԐԒԔԖԘԚԜԞԠԢԤԦԨԪԬԮԱԲԳԴԵԶԷԸԹԺԻԼԽԾԿՀ'
+        'ՁՂՃՄՅՆՇՈՉՊՋՌՍՎՏՐՑՒՓՔՕՖႠႡႢႣႤႥႦႧႨႩႪႫႬႭႮႯႰႱႲႳႴႵႶႷႸႹႺႻႼႽႾႿჀჁჂჃჄჅჇჍᏸᏹᏺᏻᏼᏽᲀᲁᲂᲃᲄᲅᲆᲇᲈᲐᲑᲒᲓᲔᲕᲖᲗ'
+        'ᲘᲙᲚᲛᲜᲝᲞᲟᲠᲡᲢᲣᲤᲥᲦᲧᲨᲩᲪᲫᲬᲭᲮᲯᲰᲱᲲᲳᲴᲵᲶᲷᲸᲹᲺᲽᲾᲿỺỼỾ',
+        '''''æðoþoddħillŋœŧɓƃƅɔƈɖɗƌǝəɛƒɠɣɩɨƙɯɲɵƣƥʀƨʃƭʈʊʋƴƶʒƹƽǥƕƿȝƞȣȥⱥȼƚⱦɂƀʉʌɇɉɋɍɏͱͳͷϳαβγδεζηθικλ'
+        'μνξοπρστυφχψωσϗϙϛϝϟϡϣϥϧϩϫϭϯϸϻͻͼͽђєѕіјљњћџабвгдежзиклмнопрстуфхцчшщъыьэюяѡѣѥѧѩѫѭѯѱѳѵѹѻ'
+        'ѽѿҁҋҍҏґғҕҗҙқҝҟҡңҥҧҩҫҭүұҳҵҷҹһҽҿӏӄӆӈӊӌӎӕәӡөӷӻӽӿԁԃԅԇԉԋԍԏԑԓԕԗԙԛԝԟԡԣԥԧԩԫԭԯաբգդեզէըթժիլխծկհ'
+        'ձղճմյնշոչպջռսվտրցւփքօֆⴀⴁⴂⴃⴄⴅⴆⴇⴈⴉⴊⴋⴌⴍⴎⴏⴐⴑⴒⴓⴔⴕⴖⴗⴘⴙⴚⴛⴜⴝⴞⴟⴠⴡⴢⴣⴤⴥⴧⴭᏰᏱᏲᏳᏴᏵвдосттъѣꙋაბგდევზთ'
+        'იკლმნოპჟრსტუფქღყშჩცძწჭხჯჰჱჲჳჴჵჶჷჸჹჺჽჾჿỻỽỿ'
+    ) END COLLATE "C")
+    """,
+    # This computes search_text anew.
+    """
+    UPDATE feeds SET title = title
+    WHERE concat(own_title, title, site_url) COLLATE "C" ~ '[^ -~]'
+    """,
+]
 
 
 def batches(table: str, columns: str) -> Iterator[Sequence[Any]]:
@@ -119,7 +118,7 @@ def upgrade() -> None:
     for rows in batches("entries", "title, summary"):
         wordings = ((row.id, Wording.of(row.title, row.summary)) for row in rows)
         insert("new_wordings", [(key, " ".join(new.stems), new.text) for key, new in wordings])
-    for statement in (*AFTER, *TURNS, *folding()):
+    for statement in (*AFTER, *TURNS, *FOLDING):
         op.execute(statement)
     for rows in batches("alerts", "user_id, q"):
         insert("alert_keys", [(*row[:2], *key) for row in rows for key in keys_of(parse(row.q))])

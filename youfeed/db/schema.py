@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from alembic.config import Config
 
 
-HEAD = "0021"
+HEAD = "0022"
 
 # The key of the advisory lock that a migration holds.
 LOCK = "hashtext('youfeed migrations')"

@@ -161,8 +161,10 @@ class Described(NamedTuple):
     source: str | None
 
 
-async def ensure(connection: Connection, feeds: Sequence[NewFeed], followers: int) -> list[Ensured]:
-    """Find and lock the feed at each address. One that is missing starts with `followers`."""
+async def ensure(
+    connection: Connection, feeds: Sequence[NewFeed], follower: str | None
+) -> list[Ensured]:
+    """Find and lock the feed at each address. One that is missing starts with that follower."""
     feeds = [feed._replace(url=feed_address(feed.url)) for feed in feeds]
     records = [feed._asdict() | {"url": feed.url.full, "host": feed.url.host} for feed in feeds]
     rows = await connection.fetch(
@@ -174,9 +176,10 @@ async def ensure(connection: Connection, feeds: Sequence[NewFeed], followers: in
             )
         ), created AS (
             INSERT INTO feeds (
-                url, host, kind, source, title, site_url, followers, is_discovered, page_icon_url
+                url, host, kind, source, title, site_url, followers, admin_follows,
+                is_discovered, page_icon_url
             )
-            SELECT url, host, kind, source, title, site_url, $2, found_at IS NOT NULL, icon_url
+            SELECT url, host, kind, source, title, site_url, $2, $3, found_at IS NOT NULL, icon_url
             FROM given LEFT JOIN discovered_urls USING (url)
             WHERE {FEED_AT.format(url="given.url")} IS NULL
             ON CONFLICT (url) DO NOTHING RETURNING id, url
@@ -188,7 +191,8 @@ async def ensure(connection: Connection, feeds: Sequence[NewFeed], followers: in
         FROM created RETURNING feed_id
         """,
         as_json(records),
-        followers,
+        int(follower is not None),
+        follower == "admin",
     )
     created = {row[0] for row in rows}
     await show_holds_on(connection, list(created))
@@ -228,11 +232,13 @@ async def overrule(connection: Connection, feeds: Mapping[int, NewFeed]) -> None
 
 
 async def add_followers(connection: Connection, ids: Sequence[int], more: int) -> None:
-    """In the transaction that changes the subscriptions, with the feeds locked."""
+    """After a change of the subscriptions, in its transaction and with the feeds locked."""
     await connection.execute(
         """
         WITH counted AS (
-            UPDATE feeds SET followers = followers + $2 WHERE id = ANY($1) RETURNING id, followers
+            UPDATE feeds SET followers = followers + $2, admin_follows = EXISTS (
+                SELECT FROM subscriptions WHERE user_id = 'admin' AND feed_id = id
+            ) WHERE id = ANY($1) RETURNING id, followers
         )
         UPDATE poll_states SET is_followed = followers > 0
         FROM counted WHERE feed_id = id AND is_followed <> (followers > 0)
@@ -245,15 +251,20 @@ async def add_followers(connection: Connection, ids: Sequence[int], more: int) -
 
 
 async def describe(connection: Connection, feeds: Sequence[Described]) -> None:
-    """In the commit of the poll or push that read these descriptions."""
+    """In the commit of the poll or push that read these. Another hub or topic is acted on."""
     records = [
         as_dict(told) | {"id": feed_id, "source": source, "hints": None} | as_dict(told.hints)
         for feed_id, told, source in feeds
     ]
     await connection.execute(
         f"""
+        WITH given AS (SELECT * FROM jsonb_populate_recordset(NULL::feeds, $1)), new_hubs AS (
+            INSERT INTO websub (feed_id, due_at) SELECT id, now() FROM given JOIN feeds f USING (id)
+            WHERE (f.hub_url, f.topic_url) IS DISTINCT FROM (given.hub_url, given.topic_url)
+            ON CONFLICT (feed_id) DO UPDATE SET due_at = now()
+        )
         UPDATE feeds SET {", ".join(f"{column} = given.{column}" for column in _DESCRIPTION)}
-        FROM jsonb_populate_recordset(NULL::feeds, $1) AS given WHERE feeds.id = given.id
+        FROM given WHERE feeds.id = given.id
         """,
         as_json(records),
     )

@@ -77,7 +77,7 @@ async def subscribe(
         # A user's title and site are their own, and stay off the feed that others see.
         named = () if user else (listed.title, listed.site_url)
         new.append(NewFeed(url, listed.kind, first_poll_at, listed.source or None, *named))
-    found = await records.ensure(connection, new, followers=int(user is not None))
+    found = await records.ensure(connection, new, user)
     ids, created = [feed.id for feed in found], {feed.id for feed in found if feed.is_new}
     if by_operator:
         known = {i: feed for i, feed in zip(ids, new, strict=True) if i not in created}
