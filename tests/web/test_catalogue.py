@@ -9,7 +9,7 @@ from tests.web.apps.client import sign_in
 from tests.web.me.readers import Reader
 from youfeed.admin.keys import Scope
 from youfeed.feeds import listing
-from youfeed.web.application import OPERATIONS
+from youfeed.web.api import OPERATIONS
 
 
 async def test_the_catalogue_is_paged_with_the_most_followed_first(app):

@@ -7,7 +7,7 @@ from tests.support.app import eventually
 from youfeed.admin import keys
 from youfeed.admin.keys import Scope
 from youfeed.errors import YoufeedError
-from youfeed.web.application import OPERATIONS
+from youfeed.web.api import OPERATIONS
 
 # Who may call what, written apart from the routes: a new route fails until it has a row here.
 SCOPES = {

@@ -15,7 +15,7 @@ from youfeed.entries import changes, retention, storing
 from youfeed.feeds import catalogue, moves, records, stream
 from youfeed.reading import counts, marks, subscriptions, timelines
 from youfeed.urls import Url
-from youfeed.web.application import OPERATIONS
+from youfeed.web.api import OPERATIONS
 
 QUAKE = "Terremoto a Norcia, crolla la basilica di San Benedetto"
 

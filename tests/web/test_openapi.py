@@ -11,7 +11,7 @@ from tests.support.sites import alternate, html, item, rss
 from youfeed.admin import keys
 from youfeed.admin.keys import Scope
 from youfeed.feeds import catalogue
-from youfeed.web.application import OPERATIONS
+from youfeed.web.api import OPERATIONS
 
 EPISODE = '<category>Audio</category><enclosure url="https://a.test/a.mp3" type="audio/mpeg"/>'
 

@@ -90,6 +90,29 @@ async def test_one_readers_slow_requests_on_every_door_leave_room_for_another(ap
     assert {answer.status for answer in await asyncio.gather(*crowd)} <= {200, 303, 503}
 
 
+async def test_requests_that_name_no_user_leave_the_places_to_those_that_do(app):
+    async with locked(app, "stories"):
+        paths = ("/v1/stories", "/v1/stories/1", "/v1/feeds?q=giornale")
+        crowd = [start(app.http.get(path)) for _ in range(10) for path in paths]
+        await until_stuck(app, 1)
+        for path in ("/v1/users/bea/subscriptions", "/v1/users/bea/alerts?limit=1000"):
+            assert (await app.http.get(path)).status == 200
+        await until_stuck(app, 1)
+    assert {answer.status for answer in await asyncio.gather(*crowd)} <= {200, 404, 503}
+
+
+async def test_discoveries_that_name_no_user_have_half_of_the_places(app, site, monkeypatch):
+    monkeypatch.setattr(tasks, "_ANSWERED_WITHIN", 0)
+    monkeypatch.setattr(tasks, "MOST_SITES", 4)
+    site["*"] = Reply(rss("a"), delay=1)
+
+    async def status(route, path):
+        return (await app.http.post(route, json={"url": site.url(path)})).status
+
+    assert [await status("/v1/discover", f"/{n}") for n in (1, 2, 3, 2)] == [202, 202, 429, 202]
+    assert [await status("/v1/users/ada/subscriptions", f"/a{n}") for n in (1, 2)] == [202, 202]
+
+
 async def test_abandoned_reads_are_cancelled_in_the_database(app):
     async with locked(app, "entries"):
         for user in "abcdefg":

@@ -10,8 +10,7 @@ from tests.support.sites import Reply, alternate, conditional, html, item, rss, 
 from youfeed.admin import actions
 from youfeed.reading import following
 from youfeed.web import tasks
-from youfeed.web.api import subscriptions
-from youfeed.web.application import OPERATIONS
+from youfeed.web.api import OPERATIONS, subscriptions
 
 ADA = "/v1/users/ada"
 

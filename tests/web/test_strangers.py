@@ -81,3 +81,15 @@ async def test_a_password_in_the_body_is_refused_and_changes_nothing(app):
 async def test_a_page_opens_by_a_link_with_tags(app):
     for path in ("/bot", "/feeds"):
         assert (await app.http.get(f"{path}?utm_source=x")).status == 200
+
+
+async def test_a_deletion_that_matches_nothing_warns_and_keeps_its_status(app):
+    async def answer(method, path, **more):
+        response = await app.http.request(method, path, **more)
+        return response.status, response.headers.get("Youfeed-Warning")
+
+    await app.http.post("/v1/users/ada/password")
+    assert await answer("DELETE", "/v1/users/ada") == (204, None)
+    assert await answer("DELETE", "/v1/users/ada") == (204, "no_match")
+    article = {"url": "https://giornale.example/a"}
+    assert await answer("POST", "/v1/takedowns", json=article) == (200, "no_match")

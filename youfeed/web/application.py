@@ -17,39 +17,12 @@ from youfeed.errors import UsageError, YoufeedError
 from youfeed.scheduler import Scheduler
 from youfeed.settings import Settings
 from youfeed.threads import alongside
-from youfeed.web import apps, bot, dashboard, me, pages, problems
-from youfeed.web.api import (
-    access,
-    alerts,
-    catalogue,
-    changes,
-    discovery,
-    entries,
-    monitoring,
-    operator,
-    stories,
-    subscriptions,
-)
-from youfeed.web.context import Call, Guard, Server
+from youfeed.web import api, apps, bot, dashboard, me, pages, problems
+from youfeed.web.api import openapi
 from youfeed.web.overload import to_the_end
 from youfeed.web.problems import Refusal
-from youfeed.web.routing import Route, Routes
+from youfeed.web.routing import Call, Guard, Route, Routes, Server
 
-OPERATIONS = [
-    *subscriptions.routes,
-    *alerts.routes,
-    *catalogue.routes,
-    *changes.routes,
-    *discovery.routes,
-    *entries.routes,
-    *monitoring.routes,
-    *subscriptions.routes,
-    *stories.routes,
-    *subscriptions.routes,
-    *operator.routes,
-    *entries.routes,
-    *operator.routes,
-]
 _SHORTEST_TOKEN = 16
 
 routes = Routes()
@@ -108,7 +81,7 @@ def _application(server: Server) -> web.Application:
         (dashboard.guard, dashboard.routes),
         (me.guard, me.routes),
         (apps.access.guard, apps.routes),
-        (access.guard, OPERATIONS),
+        (api.guard, api.OPERATIONS),
     ]
     app = web.Application(middlewares=[web.middleware(partial(_as_problems, server))])
     app.on_response_prepare.append(_harden)
@@ -144,7 +117,7 @@ async def _as_problems(
             call = Call(server, request, dashboard.NOWHERE)
             if dashboard.is_browsing(request):
                 return await dashboard.elsewhere(call)
-            await access.authenticate(call)  # A stranger does not learn which routes exist.
+            await api.authenticate(call)  # A stranger does not learn which routes exist.
         return await handler(request)
     except YoufeedError as expected:
         error = expected
@@ -173,6 +146,4 @@ async def _openapi(_: Call) -> web.Response:
 
 @cache
 def _openapi_document() -> str:
-    from youfeed.web.api.openapi import build  # Slow to import and seldom needed.
-
-    return build(OPERATIONS)
+    return openapi.build(api.OPERATIONS)

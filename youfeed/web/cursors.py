@@ -1,4 +1,4 @@
-"""Positions as opaque, URL-safe strings."""
+"""Positions as opaque, URL-safe strings. No text is a list's start, and no position its end."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -15,50 +15,55 @@ _BAD = "The cursor is not one that this route gave: send its `next_cursor` uncha
 _BAD_AS_OF = "That is not a page's `as_of`: send one unchanged."
 
 
-def of_position(position: Position) -> str:
-    return display.pack(b"tl", (position.published_at - _EPOCH) // _MICROSECOND, position.id)
+def of_position(position: Position | None) -> str | None:
+    return (
+        display.pack(b"tl", microseconds(position.published_at), position.id) if position else None
+    )
 
 
-def to_position(text: str) -> Position:
-    microseconds, entry_id = _unpack(b"tl", text, 2**57, 2**63)
-    return Position(_EPOCH + microseconds * _MICROSECOND, entry_id)
+def to_position(text: str) -> Position | None:
+    if not text:
+        return None
+    at, entry_id = _unpack(b"tl", text, 2**57, 2**63)
+    return Position(moment(at), entry_id)
 
 
 def of_as_of(as_of: AsOf) -> str:
-    return display.pack(b"ao", as_of.number, (as_of.at - _EPOCH) // _MICROSECOND)
+    return display.pack(b"ao", as_of.number, microseconds(as_of.at))
 
 
 def to_as_of(text: str) -> AsOf:
-    number, microseconds = _unpack(b"ao", text, 2**62, 2**57, _BAD_AS_OF)
-    return AsOf(number, _EPOCH + microseconds * _MICROSECOND)
+    number, at = _unpack(b"ao", text, 2**62, 2**57, _BAD_AS_OF)
+    return AsOf(number, moment(at))
 
 
 def to_change(text: str) -> Cursor:
     return Cursor(*_unpack(stream.CURSOR_KIND, text, 2**62, 2**30))
 
 
-def of_rank(rank: Rank) -> str:
-    return display.pack(b"ca", *rank)
+def of_rank(rank: Rank | None) -> str | None:
+    return display.pack(b"ca", *rank) if rank else None
 
 
-def to_rank(text: str) -> Rank:
-    return Rank(*_unpack(b"ca", text, 2**31, 2**63))
+def to_rank(text: str) -> Rank | None:
+    return Rank(*_unpack(b"ca", text, 2**31, 2**63)) if text else None
 
 
-def of_story_position(position: StoryPosition) -> str:
+def of_story_position(position: StoryPosition | None) -> str | None:
     """Two cursors in one: the front page as it stood, and the place in it."""
-    at = (position.at - _EPOCH) // _MICROSECOND
+    if not position:
+        return None
     kind = b"s" + position.order[0].encode()
-    return display.pack(kind, at, position.revision) + display.pack(
-        kind, position.rank, position.id
-    )
+    page = display.pack(kind, microseconds(position.at), position.revision)
+    return page + display.pack(kind, position.rank, position.id)
 
 
-def to_story_position(text: str, order: StoryOrder) -> StoryPosition:
+def to_story_position(text: str, order: StoryOrder) -> StoryPosition | None:
+    if not text:
+        return None
     kind, half = b"s" + order[0].encode(), len(text) // 2
     at, revision = _unpack(kind, text[:half], 2**57, 2**63)
-    place = _unpack(kind, text[half:], 2**63, 2**63)
-    return StoryPosition(order, _EPOCH + at * _MICROSECOND, revision, *place)
+    return StoryPosition(order, moment(at), revision, *_unpack(kind, text[half:], 2**63, 2**63))
 
 
 def of_id(last: int) -> str:
@@ -67,6 +72,14 @@ def of_id(last: int) -> str:
 
 def to_id(text: str) -> int:
     return _unpack(b"id", text, 1, 2**63)[1]
+
+
+def microseconds(at: datetime) -> int:
+    return (at - _EPOCH) // _MICROSECOND
+
+
+def moment(microseconds: int) -> datetime:
+    return _EPOCH + microseconds * _MICROSECOND
 
 
 def _unpack(

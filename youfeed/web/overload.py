@@ -2,6 +2,9 @@
 
 A request takes its user's one place for its kind of traffic, and then one of the server's. So a
 user's requests wait behind each other, and never fill the places or the database's pool.
+
+Readers' requests that name no user could be anybody's. They have one share for them all, and take
+none of the server's places.
 """
 
 import asyncio
@@ -84,10 +87,13 @@ class _Queue:
 class Share:
     """What one user may hold at a time."""
 
-    def __init__(self) -> None:
-        self.queues = {kind: _Queue(1, patience) for kind, patience in _OWN_PATIENCE.items()}
+    def __init__(self, reads: int = 1, connections: int = 2) -> None:
+        self.queues = {
+            kind: _Queue(reads if kind is Traffic.READ else 1, patience)
+            for kind, patience in _OWN_PATIENCE.items()
+        }
         # Together, fewer than a pool has.
-        self.connections = asyncio.Semaphore(2)
+        self.connections = asyncio.Semaphore(connections)
         self.connections_for_sites = asyncio.Semaphore(1)
         self.thread = asyncio.Lock()
 
@@ -100,6 +106,8 @@ class LoadShedder:
     def __init__(self, metrics: Metrics) -> None:
         self._metrics = metrics
         self._shares: WeakValueDictionary[str, Share] = WeakValueDictionary()
+        # One connection, as a reader can use this share and their own at once.
+        self.nameless = Share(reads=3, connections=1)
         # Writes have no places in common, which a few slow uploads could fill.
         self._queues = {
             Traffic.READ: _Queue(places=6, patience=3),
@@ -111,20 +119,21 @@ class LoadShedder:
         self,
         work: Callable[[], Awaitable[T]],
         traffic: Traffic,
-        user: str | None = None,
+        user: str | Share | None = None,
         *,
         is_timed: bool = True,
     ) -> T:
         """When its client goes, a request is cancelled, unless it is a write that has begun."""
         if traffic is Traffic.UNQUEUED:
             return await to_the_end(work())
-        share = None
-        if user and not (share := self._shares.get(user)):
-            share = self._shares[user] = Share()
+        if isinstance(user, str):
+            user = self._shares.get(user) or self._shares.setdefault(user, Share())
+        share = user
+        queue = None if share is self.nameless else self._queues.get(traffic)
         with ExitStack() as places, ExitStack() as context:
             if share and not await share.queues[traffic].enter(places):
-                raise self._refusal("This user has too many requests waiting")
-            if (queue := self._queues.get(traffic)) and not await queue.enter(places):
+                raise self._refusal("Too many requests of this caller are waiting")
+            if queue and not await queue.enter(places):
                 raise self._refusal("Too many requests are waiting")
             is_write = traffic is Traffic.WRITE
             seconds = LONGEST_STATEMENT if is_timed and not is_write else None

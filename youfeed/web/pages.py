@@ -18,8 +18,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from youfeed import display
 from youfeed.errors import NotFound
-from youfeed.web.context import Call
-from youfeed.web.routing import Routes
+from youfeed.web.routing import Call, Routes
 
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 

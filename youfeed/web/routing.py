@@ -1,27 +1,40 @@
-"""The one way to declare a route, for the API, the apps and the pages alike.
+"""The one way to declare a route, and the `Call` that its guard and its handler are given.
 
-A module has a table of `Routes`, and `application.py` puts each table behind a guard. The OpenAPI
-document is written from the API's tables.
+A module has a table of `Routes`, and `application.py` puts each table behind a guard. This holds
+for the API, the apps and the pages alike. The OpenAPI document is written from the API's tables.
 """
 
+import inspect
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
 from aiohttp import web
-from pydantic import BaseModel, ConfigDict
+from multidict import MultiDict
+from pydantic import BaseModel, ConfigDict, create_model
 
-from youfeed.admin.keys import Scope
-from youfeed.display import size, to_json
-from youfeed.web.overload import Traffic
+from youfeed.accounts.credentials import Session
+from youfeed.admin.keys import KeyChecker, Scope
+from youfeed.app import App
+from youfeed.display import printable, size, to_json
+from youfeed.errors import NotFound, YoufeedError
+from youfeed.scheduler import Scheduler
+from youfeed.web.clients import Client, Doorway
+from youfeed.web.overload import LoadShedder, Share, Traffic
 from youfeed.web.problems import Refusal
+from youfeed.web.tasks import BackgroundTasks
+from youfeed.web.watcher import Watcher
 
 MAX_JSON_BODY = 16 * 1024
+_ID = re.compile("[0-9]{1,18}")
 
-# It is given the `Call`. One of the API also gets its parameters, and then its JSON body.
-Handler = Callable[..., Awaitable[web.StreamResponse]]
+# It is given the `Call`, and returns a response. See `api/__init__.py` for what more the API's do.
+Handler = Callable[..., Awaitable[Any]]
 H = TypeVar("H", bound=Handler)
+# Runs the route's handler for a call that may come in, and answers or raises for any other.
+Guard = Callable[["Call"], Awaitable[web.StreamResponse]]
 # A model for JSON, a media type for anything else, or None for no body.
 Content = type[BaseModel] | str | None
 
@@ -44,20 +57,39 @@ class Route:
     form_on: Handler | None = None
     # The rest is for the API. A scope of None opens it to anyone.
     scope: Scope | None = Scope.ADMIN
+    # Generators of clients name a module after it.
+    tag: str = ""
+    # The first is the usual one.
     responses: Mapping[int, Content] = field(default_factory=dict)
-    # Of the path and the query.
-    parameters: type[BaseModel] | None = None
-    body: Content = None
+    # Whether it answers `no_match`, when it finds nothing to delete.
+    may_warn: bool = False
+    # The media type of a body that the handler reads itself.
+    upload: str | None = None
     max_body: int = MAX_JSON_BODY
 
-    def __post_init__(self) -> None:
-        if isinstance(self.body, type) and not issubclass(self.body, Body):
+    @cached_property
+    def body(self) -> type[Body] | None:
+        """The model of its handler's argument `body`."""
+        argument = inspect.signature(self.handler).parameters.get("body")
+        model: type[Body] | None = argument.annotation if argument else None
+        if model and not issubclass(model, Body):
             raise TypeError(f"The body of {self.method} {self.path} must derive from Body.")
+        return model
+
+    @cached_property
+    def parameters(self) -> type[BaseModel]:
+        """Its handler's other arguments, which come from the path and the query."""
+        _call, *arguments = inspect.signature(self.handler).parameters.values()
+        fields: dict[str, Any] = {
+            one.name: (one.annotation, ... if one.default is one.empty else one.default)
+            for one in arguments
+            if one.name != "body"
+        }
+        return create_model("Parameters", **fields)
 
     @cached_property
     def query_names(self) -> list[str]:
-        names = self.parameters.model_fields if self.parameters else ()
-        return [name for name in names if f"{{{name}}}" not in self.path]
+        return [name for name in self.parameters.model_fields if f"{{{name}}}" not in self.path]
 
 
 class Routes(list[Route]):
@@ -79,22 +111,95 @@ class Routes(list[Route]):
         return register
 
 
-async def read_body(request: web.Request, limit: int) -> bytes:
-    too_large = Refusal(413, "body_too_large", f"The body may be at most {size(limit)}.")
-    if (request.content_length or 0) > limit:
-        raise too_large
-    body = bytearray()
-    try:
-        async for chunk in request.content.iter_any():
-            body += chunk
-            if len(body) > limit:
-                raise too_large
-    except (web.RequestPayloadError, ConnectionError):
-        raise Refusal(400, "bad_request", "The body is cut off or wrongly compressed.") from None
-    return bytes(body)
+class Server:
+    """What a process keeps between requests."""
+
+    def __init__(self, app: App, scheduler: Scheduler, token: str) -> None:
+        self.app = app
+        self.scheduler = scheduler
+        self.token = token
+        self.keys = KeyChecker(app.db)
+        self.doorway = Doorway()
+        self.shedder = LoadShedder(app.metrics)
+        self.tasks = BackgroundTasks(app.db, self.shedder.nameless)
+        self.watcher = Watcher(app.db)
 
 
-def json_response(
-    value: object, status: int = 200, headers: Mapping[str, str] | None = None
-) -> web.Response:
-    return web.json_response(text=to_json(value), status=status, headers=headers)
+class Call:
+    """One request, who sent it, and the process's services."""
+
+    def __init__(self, server: Server, request: web.Request, route: Route) -> None:
+        self.server = server
+        self.request = request
+        self.route = route
+        self.app = server.app
+        self.db = server.app.db
+        self.settings = server.app.settings
+        # The guard sets these three.
+        self.session: Session | None = None
+        self.form = MultiDict[str]()
+        self.upload = b""
+        # What the request ran into, for the page that says so.
+        self.problem: YoufeedError | None = None
+
+    @cached_property
+    def client(self) -> Client:
+        return Client.of(self.request, self.settings.trusted_proxies)
+
+    @property
+    def user(self) -> str:
+        assert self.session, "a guard lets only its sign-in form through without one"
+        return self.session.user
+
+    def exact(self, name: str) -> str:
+        """A value of the path, or else of the form, or else of the query."""
+        given = self.form.get(name, self.request.query.get(name, ""))
+        return self.request.match_info.get(name) or given
+
+    def text(self, name: str) -> str:
+        """As a person may have typed it: trimmed, and on one line."""
+        return printable(" ".join(self.exact(name).split()))
+
+    def name(self, field: str) -> str:
+        """Not trimmed, as what the API has named with spaces must stay within reach."""
+        return printable(self.exact(field))
+
+    def number(self, name: str) -> int:
+        """Zero if it is none."""
+        return int(text) if _ID.fullmatch(text := self.text(name)) else 0
+
+    def ids(self, name: str) -> list[int]:
+        if not all(map(_ID.fullmatch, words := self.text(name).split())):
+            raise NotFound(f"{name} is not an id.")
+        return list(map(int, words))
+
+    def id(self, name: str) -> int:
+        if len(found := self.ids(name)) != 1:
+            raise NotFound(f"{name} is not an id.")
+        return found[0]
+
+    async def read_body(self, limit: int) -> bytes:
+        too_large = Refusal(413, "body_too_large", f"The body may be at most {size(limit)}.")
+        if (self.request.content_length or 0) > limit:
+            raise too_large
+        body = bytearray()
+        try:
+            async for chunk in self.request.content.iter_any():
+                body += chunk
+                if len(body) > limit:
+                    raise too_large
+        except (web.RequestPayloadError, ConnectionError):
+            detail = "The body is cut off or wrongly compressed."
+            raise Refusal(400, "bad_request", detail) from None
+        return bytes(body)
+
+    async def in_turn(
+        self, work: Guard, user: str | Share | None = None, *, is_timed: bool = True
+    ) -> web.StreamResponse:
+        """For a guard, once it knows who calls: strangers must not take up the places."""
+        traffic = self.route.traffic or Traffic.of(self.request)
+        return await self.server.shedder.serve(lambda: work(self), traffic, user, is_timed=is_timed)
+
+
+def json_response(value: object, status: int = 200) -> web.Response:
+    return web.json_response(text=to_json(value), status=status)

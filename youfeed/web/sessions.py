@@ -15,9 +15,8 @@ from youfeed.admin.keys import Scope
 from youfeed.display import DAY, size
 from youfeed.errors import FormatError
 from youfeed.reading import following
-from youfeed.web.context import Call
 from youfeed.web.problems import Refusal
-from youfeed.web.routing import MAX_JSON_BODY, read_body
+from youfeed.web.routing import MAX_JSON_BODY, Call
 
 
 @dataclass(frozen=True)
@@ -113,7 +112,7 @@ async def read_form(call: Call, limit: int = MAX_JSON_BODY, *, is_signing_in: bo
     if request.content_type == "multipart/form-data" and not is_signing_in:
         call.form, call.upload = await _read_upload(request, following.MAX_BODY)
     else:
-        body = await read_body(request, limit)
+        body = await call.read_body(limit)
         call.form = MultiDict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
     key = call.form.get("key", "")
     if call.session and not is_signing_in and not _same(key, form_key(call.session)):

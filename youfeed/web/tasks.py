@@ -19,7 +19,6 @@ from youfeed.threads import Tasks
 from youfeed.web import problems
 from youfeed.web.overload import Share, waiting_for_a_site
 from youfeed.web.problems import Document, Refusal
-from youfeed.web.routing import json_response
 
 MOST_SITES = 50
 MOST_WAITING = 1000
@@ -27,15 +26,19 @@ MOST_OF_A_USER = 20
 _ANSWERED_WITHIN = 10
 # Seconds. A job that has not been renewed for so long has lost its process.
 _LEASE = 9.0
+_TOO_MANY = (
+    f"Too many sites are being looked at: at most {MOST_SITES} in all, and {MOST_OF_A_USER} for "
+    "one user. Try again shortly."
+)
 
 Answer = tuple[int, Document]
 
 
 class BackgroundTasks:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, nameless: Share) -> None:
         self._db = db
-        self._by_site: Counter[str] = Counter()
-        self._by_user: Counter[Share | None] = Counter()
+        self._nameless = nameless
+        self._waiting: Counter[tuple[Share | None, str]] = Counter()
         self._tasks = Tasks()
 
     @contextmanager
@@ -44,25 +47,25 @@ class BackgroundTasks:
         site = site_key(source)
         with waiting_for_a_site() as user:
             self._check_room(site, user)
-            self._by_site[site] += 1
-            self._by_user[user] += 1
+            self._waiting[user, site] += 1
             try:
                 yield
             finally:
-                self._by_site -= Counter([site])
-                self._by_user -= Counter([user])
+                self._waiting -= Counter([(user, site)])
 
     def _check_room(self, site: str, user: Share | None) -> None:
-        is_full = site not in self._by_site and len(self._by_site) >= MOST_SITES
-        # Whoever has filled the places, a user who has none yet gets one.
-        is_first = user and not self._by_user[user]
-        if user and self._by_user[user] >= MOST_OF_A_USER:
-            cause = f"This user is waiting for {MOST_OF_A_USER} sites"
-        elif (is_full and not is_first) or self._by_site.total() >= MOST_WAITING:
-            cause = f"{MOST_SITES} sites are being looked at"
-        else:
-            return
-        raise Refusal(429, "too_many_discoveries", f"{cause} already: try again shortly.", 5)
+        sites = {site for _, site in self._waiting}
+        own = Counter({site: n for (who, site), n in self._waiting.items() if who is user})
+        is_full = site not in sites and len(sites) >= MOST_SITES
+        if user is self._nameless:
+            # It stands for many readers, so it has half of all that there is.
+            is_full |= site not in own and len(own) >= MOST_SITES / 2
+            is_full |= own.total() >= MOST_WAITING / 2
+        elif user:
+            # Whoever has filled the places, a user who has none yet gets one.
+            is_full = bool(own) and (is_full or own.total() >= MOST_OF_A_USER)
+        if is_full or self._waiting.total() >= MOST_WAITING:
+            raise Refusal(429, "too_many_discoveries", _TOO_MANY, 5)
 
     async def answer(
         self, source: str, work: Callable[[], Awaitable[Answer]], user: str | None = None
@@ -127,10 +130,14 @@ class BackgroundTasks:
 
 
 def _response(status: int, body: Document) -> web.Response:
-    return json_response(body, status) if status < 400 else problems.response(body)
+    if status >= 400:
+        return problems.response(body)
+    return web.json_response(text=to_json(body), status=status)
 
 
 def _pending(job_id: str) -> web.Response:
     location = f"/v1/jobs/{job_id}"
     headers = {"Location": location, "Retry-After": "2"}
-    return json_response({"status": "pending", "location": location}, 202, headers)
+    return web.json_response(
+        {"status": "pending", "location": location}, status=202, headers=headers
+    )

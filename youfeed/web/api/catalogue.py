@@ -1,36 +1,26 @@
-"""The feeds that any user may see, and their entries."""
+"""Finding feeds: in the catalogue that any user may see, or by looking at a site."""
+
+from typing import Annotated
 
 from aiohttp import web
 from pydantic import BaseModel, Field
 
+from youfeed.admin import findings
 from youfeed.admin.keys import Scope
 from youfeed.feeds import catalogue
 from youfeed.reading import timelines, types
 from youfeed.web import cursors
-from youfeed.web.api.models import MAX_PAGE, Cursor, Entry, Feed, Id
-from youfeed.web.context import Call
-from youfeed.web.routing import Routes, json_response
+from youfeed.web.api import models
+from youfeed.web.api.models import Feed, Id, Limit, NextCursor, Pending
+from youfeed.web.routing import Body, Call, Routes
+from youfeed.web.tasks import Answer
 
-routes = Routes()
+Words = Annotated[
+    str, Field(max_length=100, description="Parts of the title or host, in any case or accents.")
+]
+JobId = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 
-
-class Paged(BaseModel):
-    limit: int = Field(50, ge=1, le=MAX_PAGE)
-    cursor: Cursor = Field("", description="The last `next_cursor`.")
-
-
-class CatalogueQuery(Paged):
-    q: str = Field(
-        "", max_length=100, description="Parts of the title or host, in any case or accents."
-    )
-
-
-class OfFeed(BaseModel):
-    feed_id: Id
-
-
-class FeedEntriesQuery(OfFeed, Paged):
-    pass
+routes = Routes(scope=Scope.READER, tag="catalogue")
 
 
 class Catalogue(BaseModel):
@@ -39,41 +29,101 @@ class Catalogue(BaseModel):
 
 
 class FeedEntries(BaseModel):
-    entries: list[Entry]
+    entries: list[models.Entry]
     next_cursor: str | None
 
 
-@routes.add("GET", "/v1/feeds", {200: Catalogue}, parameters=CatalogueQuery, scope=Scope.READER)
-async def search_catalogue(call: Call, asked: CatalogueQuery) -> web.Response:
+@routes.add("GET", "/v1/feeds", {200: Catalogue})
+async def search_catalogue(
+    call: Call, limit: Limit = 50, cursor: NextCursor = "", q: Words = ""
+) -> object:
     """Search the listed feeds, most followed first."""
-    after = cursors.to_rank(asked.cursor) if asked.cursor else None
-    page, rank = await catalogue.search_catalogue(call.db, asked.q, asked.limit, after)
-    return json_response({"feeds": page, "next_cursor": rank and cursors.of_rank(rank)})
+    page, rank = await catalogue.search_catalogue(call.db, q, limit, cursors.to_rank(cursor))
+    return {"feeds": page, "next_cursor": cursors.of_rank(rank)}
 
 
-@routes.add("GET", "/v1/feeds/{feed_id}", {200: Feed}, parameters=OfFeed, scope=Scope.READER)
-async def get_feed(call: Call, of: OfFeed) -> web.Response:
+@routes.add("GET", "/v1/feeds/{feed_id}", {200: Feed})
+async def get_feed(call: Call, feed_id: Id) -> object:
     """Describe a listed feed.
 
     Any other id is 404, whether or not there is such a feed.
     """
-    return json_response(await catalogue.listed_feed(call.db, of.feed_id))
+    return await catalogue.listed_feed(call.db, feed_id)
 
 
-@routes.add(
-    "GET",
-    "/v1/feeds/{feed_id}/entries",
-    {200: FeedEntries},
-    parameters=FeedEntriesQuery,
-    scope=Scope.READER,
-)
-async def list_feed_entries(call: Call, asked: FeedEntriesQuery) -> web.Response:
+@routes.add("GET", "/v1/feeds/{feed_id}/entries", {200: FeedEntries})
+async def list_feed_entries(
+    call: Call, feed_id: Id, limit: Limit = 50, cursor: NextCursor = ""
+) -> object:
     """Page through a listed feed's entries, newest first."""
-    db = call.db
-    feed = await catalogue.listed_feed(db, asked.feed_id)
-    before = cursors.to_position(asked.cursor) if asked.cursor else None
+    feed = await catalogue.listed_feed(call.db, feed_id)
     query = types.Query(feed_id=feed.id, listed=True)
-    page, position = await timelines.timeline(db, query, asked.limit, before)
-    return json_response(
-        {"entries": page, "next_cursor": position and cursors.of_position(position)}
-    )
+    page, position = await timelines.timeline(call.db, query, limit, cursors.to_position(cursor))
+    return {"entries": page, "next_cursor": cursors.of_position(position)}
+
+
+class Address(Body):
+    url: models.Source
+
+
+class CheckRequest(Address):
+    ignore_robots: bool = Field(False, description="For a person checking one URL.")
+    fresh: bool = Field(False, description="Ask even if an answer is remembered.")
+
+
+class MaybeRemembered(BaseModel):
+    age: int | None = Field(None, description="Only on an answer from memory: its age in seconds.")
+    retry_after: int | None = Field(None, description="Seconds until the site can be asked again.")
+
+
+class Candidates(MaybeRemembered):
+    feeds: list[models.Candidate]
+
+
+class RobotsVerdict(BaseModel):
+    allowed: bool
+    rule: str | None
+
+
+@models.fields_of(findings.Finding)
+class Finding(BaseModel):
+    pass
+
+
+class Check(MaybeRemembered):
+    url: str
+    robots: RobotsVerdict
+    requests: int
+    findings: list[Finding]
+
+
+@routes.add("POST", "/v1/discover", {200: Candidates, 202: Pending}, tag="discovery")
+async def discover(call: Call, body: Address) -> web.Response:
+    """List a site's feeds, best first, and follow nothing."""
+
+    async def work() -> Answer:
+        found, memory = await call.app.discovery.discover(body.url)
+        return 200, {"feeds": found} | (memory.in_seconds(call.db.now()) if memory else {})
+
+    return await call.server.tasks.answer(body.url, work)
+
+
+@routes.add("POST", "/v1/check", {200: Check, 202: Pending}, scope=Scope.ADMIN, tag="discovery")
+async def check_url(call: Call, body: CheckRequest) -> web.Response:
+    """Audit a feed or a page once."""
+
+    async def work() -> Answer:
+        check = call.app.auditor.check
+        return 200, await check(body.url, ignore_robots=body.ignore_robots, fresh=body.fresh)
+
+    return await call.server.tasks.answer(body.url, work)
+
+
+@routes.add("GET", "/v1/jobs/{job_id}", {200: "application/json", 202: Pending}, tag="discovery")
+async def job_result(call: Call, job_id: JobId) -> web.Response:
+    """Ask for the result of a request that was answered with 202.
+
+    202 while it is under way; then 200 with that request's answer, or its problem. 410 if
+    the process that worked on it has stopped.
+    """
+    return await call.server.tasks.result(job_id)

@@ -1,6 +1,8 @@
 """The change stream, by the page and as server-sent events."""
 
 import asyncio
+from contextlib import suppress
+from typing import Annotated
 
 from aiohttp import web
 from pydantic import BaseModel, Field
@@ -13,29 +15,25 @@ from youfeed.errors import DatabaseUnavailable
 from youfeed.feeds import stream
 from youfeed.feeds.stream import Page
 from youfeed.stories import progress
-from youfeed.web import cursors
-from youfeed.web.api import access, models
-from youfeed.web.context import Call
+from youfeed.threads import alongside
+from youfeed.web import cursors, sessions
+from youfeed.web.api import models
 from youfeed.web.overload import Traffic
-from youfeed.web.routing import Routes, json_response
+from youfeed.web.routing import Call, Routes
 from youfeed.web.watcher import Watcher
 
 _HEARTBEAT = 5
 # A stream holds one such page at a time, however far behind its client is.
 _EVENT_SIZE = 100
 _STALLED_AFTER = 60
+_RECHECK_EVERY = 1
 
-routes = Routes()
+Start = Annotated[
+    models.Cursor,
+    Field(description="The last `next_cursor`, `now` for the present, or none for the oldest."),
+]
 
-
-class StreamQuery(BaseModel):
-    cursor: models.Cursor = Field(
-        "", description="The last `next_cursor`, `now` for the present, or none for the oldest."
-    )
-
-
-class ChangesQuery(StreamQuery):
-    limit: int = Field(200, ge=1, le=models.MAX_PAGE)
+routes = Routes("/v1/changes", scope=Scope.CHANGES, tag="changes")
 
 
 class ChangedFeed(models.Feed):
@@ -49,27 +47,19 @@ class Changes(BaseModel):
     next_cursor: str
 
 
-@routes.add("GET", "/v1/changes", {200: Changes}, parameters=ChangesQuery, scope=Scope.CHANGES)
-async def read_changes(call: Call, asked: ChangesQuery) -> web.Response:
+@routes.add("GET", "", {200: Changes})
+async def read_changes(call: Call, cursor: Start = "", limit: models.Limit = 200) -> object:
     """Read what has changed since a cursor.
 
     There is always a next cursor, and following it misses nothing. An empty page is the end.
     """
-    db = call.db
-    page = await stream.read(db, await _start(db, asked.cursor), asked.limit)
-    return json_response(page.document())
+    page = await stream.read(call.db, await _start(call.db, cursor), limit)
+    return page.document()
 
 
-@routes.add(
-    "GET",
-    "/v1/changes/stream",
-    {200: "text/event-stream"},
-    parameters=StreamQuery,
-    # A stream has a limit of its own.
-    traffic=Traffic.UNQUEUED,
-    scope=Scope.CHANGES,
-)
-async def stream_changes(call: Call, asked: StreamQuery) -> web.StreamResponse:
+# A stream has a limit of its own.
+@routes.add("GET", "/stream", {200: "text/event-stream"}, traffic=Traffic.UNQUEUED)
+async def stream_changes(call: Call, cursor: Start = "") -> web.StreamResponse:
     """Receive changes as server-sent events.
 
     An event's data is a page of /v1/changes, and its id that page's next cursor. Last-Event-ID
@@ -77,7 +67,7 @@ async def stream_changes(call: Call, asked: StreamQuery) -> web.StreamResponse:
     """
     db, watcher = call.db, call.server.watcher
     with watcher.listener():
-        start = await _start(db, call.request.headers.get("Last-Event-ID") or asked.cursor)
+        start = await _start(db, call.request.headers.get("Last-Event-ID") or cursor)
         first = await stream.read(db, start, _EVENT_SIZE)
         headers = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
         response = web.StreamResponse(headers=headers)
@@ -85,7 +75,7 @@ async def stream_changes(call: Call, asked: StreamQuery) -> web.StreamResponse:
             await response.prepare(call.request)
             # The id lets a client that began at "now" reconnect without a gap.
             await _send(response, f": connected\nid: {stream.as_text(start)}\n\n")
-            with access.until_revoked(call):
+            with alongside(_cut_when_revoked(call)):
                 await _relay(db, watcher, response, first)
         except (ConnectionError, TimeoutError):
             if call.request.transport:
@@ -108,6 +98,15 @@ async def _relay(db: Database, watcher: Watcher, response: web.StreamResponse, p
             page = Page(cursor, [], [], [])
             await _send(response, ": heartbeat\n\n")
             await asyncio.sleep(1)
+
+
+async def _cut_when_revoked(call: Call) -> None:
+    """A stream has no end, so its key is checked again and again."""
+    while call.request.transport:
+        with suppress(DatabaseUnavailable):
+            if not await sessions.scope_of(call, is_guess=False) and call.request.transport:
+                call.request.transport.abort()
+        await asyncio.sleep(_RECHECK_EVERY)
 
 
 async def _send(response: web.StreamResponse, text: str) -> None:

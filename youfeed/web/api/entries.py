@@ -1,45 +1,43 @@
-"""A user's entries: what they have read, saved and muted, and how much is left."""
+"""What a user reads: entries, the stories that they form, marks, counts and mutes."""
 
+from collections.abc import Sequence
 from typing import Annotated, Self
 
-from aiohttp import web
 from pydantic import BaseModel, Field, model_validator
 
 from youfeed.admin.keys import Scope
-from youfeed.db.database import Database
 from youfeed.entries import search
 from youfeed.errors import NotFound
 from youfeed.feeds import records
-from youfeed.reading import marks, selections, timelines, types
+from youfeed.reading import marks, selections, stories, timelines, types
 from youfeed.reading.counts import unread_counts
-from youfeed.reading.types import MAX_MARKED_AT_ONCE, MAX_MUTES
+from youfeed.reading.types import MAX_MARKED_AT_ONCE, MAX_MUTES, STORIES_A_PAGE, StoryOrder
 from youfeed.web import cursors
-from youfeed.web.api.models import MAX_PAGE, USER, Cursor, Entry, Id, OfUser
-from youfeed.web.context import Call
-from youfeed.web.routing import Body, Routes, json_response
+from youfeed.web.api.models import (
+    USER,
+    Cursor,
+    Entry,
+    Folder,
+    Id,
+    Limit,
+    NextCursor,
+    User,
+    fields_of,
+)
+from youfeed.web.routing import Body, Call, Routes
 
-routes = Routes()
+MAX_STORIES = 200
+# Enough for the most that is allowed, written with JSON's escapes.
+_MAX_BODY = 512 * 1024
 
-Folder = Annotated[str, Field(min_length=1, examples=["Italia / Nord"])]
+Words = Annotated[str, Field(max_length=search.MAX_LENGTH)]
+StoryLimit = Annotated[int, Field(ge=1, le=MAX_STORIES)]
+Order = Annotated[
+    StoryOrder,
+    Field(description="`top` ranks 48 hours by sources and age; `latest` goes back a week."),
+]
 
-
-class TimelineQuery(OfUser):
-    limit: int = Field(50, ge=1, le=MAX_PAGE)
-    cursor: Cursor = Field("", description="The last `next_cursor`.")
-    feed: Id | None = Field(None, description="Only this feed's entries.")
-    folder: Folder | None = Field(None, description="Only this folder's, and those nested in it.")
-    q: str = Field(
-        "",
-        max_length=search.MAX_LENGTH,
-        description='Words of the title or excerpt. It may have "phrases", -word and OR.',
-    )
-    unread: bool = Field(False, description="Only unread entries.")
-    saved: bool = Field(False, description="Only saved entries.")
-    since: Cursor = Field("", description="Only what was stored after the page with this `as_of`.")
-
-
-class OfEntry(OfUser):
-    entry_id: Id
+routes = Routes(scope=Scope.READER)
 
 
 class MarkedEntry(Entry):
@@ -53,63 +51,120 @@ class Timeline(BaseModel):
     as_of: str = Field(description="This moment, for `since` and for marking all read.")
 
 
-@routes.add(
-    "GET",
-    f"{USER}/entries",
-    {200: Timeline},
-    parameters=TimelineQuery,
-    scope=Scope.READER,
-)
-async def timeline(call: Call, asked: TimelineQuery) -> web.Response:
+@routes.add("GET", f"{USER}/entries", {200: Timeline}, tag="timelines")
+async def timeline(
+    call: Call,
+    user: User,
+    limit: Limit = 50,
+    cursor: NextCursor = "",
+    feed: Annotated[Id | None, Field(description="Only this feed's entries.")] = None,
+    folder: Annotated[
+        Folder | None, Field(description="Only this folder's, and those nested in it.")
+    ] = None,
+    q: Annotated[
+        Words,
+        Field(description='Words of the title or excerpt. It may have "phrases", -word and OR.'),
+    ] = "",
+    unread: Annotated[bool, Field(description="Only unread entries.")] = False,
+    saved: Annotated[bool, Field(description="Only saved entries.")] = False,
+    since: Annotated[
+        Cursor, Field(description="Only what was stored after the page with this `as_of`.")
+    ] = "",
+) -> object:
     """Page through a user's entries, newest first.
 
     An article that two followed feeds carry is shown once, and muted ones are left out.
     """
-    db = call.db
-    start = cursors.to_position(asked.cursor) if asked.cursor else None
     query = types.Query(
-        asked.user,
-        await present_feed_id(db, asked.feed),
-        asked.q,
+        user,
+        await _present_id(call, feed),
+        q,
         fold=True,
-        folder=asked.folder,
-        read=False if asked.unread else None,
-        saved=asked.saved,
-        since=cursors.to_as_of(asked.since) if asked.since else None,
+        folder=folder,
+        read=False if unread else None,
+        saved=saved,
+        since=cursors.to_as_of(since) if since else None,
     )
-    page = await timelines.page(db, query, asked.limit, start)
-    return json_response(
-        {
-            "entries": [entry.as_dict() for entry in page.entries],
-            "next_cursor": page.next and cursors.of_position(page.next),
-            "as_of": cursors.of_as_of(page.as_of),
-        }
-    )
+    page = await timelines.page(call.db, query, limit, cursors.to_position(cursor))
+    return {
+        "entries": [entry.as_dict() for entry in page.entries],
+        "next_cursor": cursors.of_position(page.next),
+        "as_of": cursors.of_as_of(page.as_of),
+    }
 
 
-@routes.add(
-    "GET",
-    f"{USER}/entries/{{entry_id}}",
-    {200: MarkedEntry},
-    parameters=OfEntry,
-    scope=Scope.READER,
-)
-async def get_entry(call: Call, of: OfEntry) -> web.Response:
+@routes.add("GET", f"{USER}/entries/{{entry_id}}", {200: MarkedEntry}, tag="timelines")
+async def get_entry(call: Call, user: User, entry_id: Id) -> object:
     """Give an entry of a feed that the user follows, or one that they saved."""
-    found = await timelines.entries_by_id(call.db, of.user, [of.entry_id])
-    if not found:
+    if not (found := await timelines.entries_by_id(call.db, user, [entry_id])):
         raise NotFound("The user has no such entry.")
-    return json_response(found[0].as_dict())
+    return found[0].as_dict()
 
 
-async def present_feed_id(db: Database, feed_id: int | None) -> int | None:
-    """An id from before a merge still names the feed."""
-    feed = None if feed_id is None else await records.by_id(db, feed_id)
-    return feed.id if feed else feed_id
+@fields_of(
+    types.Story,
+    sources="How many sites its entries come from.",
+    published_at="Of its newest entry.",
+    entries="The best headline, and then newest first.",
+)
+class Story(BaseModel):
+    entries: Sequence[Entry]
 
 
-# Enough for the most that is allowed, written with JSON's escapes.
-_MAX_BODY = 512 * 1024
+class OwnStory(Story):
+    entries: Sequence[MarkedEntry]
+
+
+class Stories(BaseModel):
+    stories: Sequence[Story]
+    next_cursor: str | None
+
+
+class OwnStories(Stories):
+    stories: Sequence[OwnStory]
+
+
+@routes.add("GET", "/v1/stories", {200: Stories}, tag="stories")
+async def list_stories(
+    call: Call,
+    order: Order = StoryOrder.TOP,
+    limit: StoryLimit = STORIES_A_PAGE,
+    cursor: NextCursor = "",
+) -> object:
+    """Page through the stories of the listed feeds."""
+    return await _front_page(call, types.Query(listed=True), order, limit, cursor)
+
+
+@routes.add("GET", "/v1/stories/{story_id}", {200: Story}, tag="stories")
+async def get_story(call: Call, story_id: Id) -> object:
+    """Give a story, as the listed feeds report it.
+
+    The id of a story that was merged into another gives that other.
+    """
+    story = await stories.story(call.db, types.Query(listed=True), story_id)
+    return story.as_json(with_marks=False)
+
+
+@routes.add("GET", f"{USER}/stories", {200: OwnStories}, tag="stories")
+async def list_own_stories(
+    call: Call,
+    user: User,
+    order: Order = StoryOrder.TOP,
+    limit: StoryLimit = STORIES_A_PAGE,
+    cursor: NextCursor = "",
+    folder: Annotated[Folder | None, Field(description="With those nested in it.")] = None,
+    unread: Annotated[bool, Field(description="Only stories that have an unread entry.")] = False,
+) -> object:
+    """Page through the stories of a user's feeds."""
+    query = types.Query(user, folder=folder, read=False if unread else None)
+    return await _front_page(call, query, order, limit, cursor)
+
+
+@routes.add("GET", f"{USER}/stories/{{story_id}}", {200: OwnStory}, tag="stories")
+async def get_own_story(call: Call, user: User, story_id: Id) -> object:
+    """Give a story, as a user's feeds report it."""
+    story = await stories.story(call.db, types.Query(user), story_id)
+    return story.as_json(with_marks=True)
 
 
 class Marks(Body):
@@ -145,19 +200,11 @@ class Counts(BaseModel):
 
 
 class Mutes(Body):
-    queries: list[Annotated[str, Field(max_length=search.MAX_LENGTH)]] = Field(max_length=MAX_MUTES)
+    queries: list[Words] = Field(max_length=MAX_MUTES)
 
 
-@routes.add(
-    "POST",
-    f"{USER}/marks",
-    {204: None},
-    parameters=OfUser,
-    body=Marks,
-    max_body=_MAX_BODY,
-    scope=Scope.READER,
-)
-async def mark(call: Call, of: OfUser, body: Marks) -> web.Response:
+@routes.add("POST", f"{USER}/marks", {204: None}, max_body=_MAX_BODY, tag="marks")
+async def mark(call: Call, user: User, body: Marks) -> None:
     """Mark entries read or saved, or take that back.
 
     A mark holds in every feed that carries the article. An entry that is gone, or that the user
@@ -165,40 +212,48 @@ async def mark(call: Call, of: OfUser, body: Marks) -> web.Response:
     """
     db = call.db
     if body.as_of is not None:
-        as_of, feed_id = cursors.to_as_of(body.as_of), await present_feed_id(db, body.feed)
-        await marks.mark_all_read(db, of.user, as_of, feed_id=feed_id, folder=body.folder)
+        as_of, feed_id = cursors.to_as_of(body.as_of), await _present_id(call, body.feed)
+        await marks.mark_all_read(db, user, as_of, feed_id=feed_id, folder=body.folder)
     elif body.story is not None:
-        await marks.mark_story(db, of.user, body.story, read=body.read, saved=body.saved)
+        await marks.mark_story(db, user, body.story, read=body.read, saved=body.saved)
     else:
-        await marks.mark(db, of.user, body.entries or [], read=body.read, saved=body.saved)
-    return web.Response(status=204)
+        await marks.mark(db, user, body.entries or [], read=body.read, saved=body.saved)
 
 
-@routes.add("GET", f"{USER}/counts", {200: Counts}, parameters=OfUser, scope=Scope.READER)
-async def count_unread(call: Call, of: OfUser) -> web.Response:
+@routes.add("GET", f"{USER}/counts", {200: Counts}, tag="marks")
+async def count_unread(call: Call, user: User) -> object:
     """Count a user's unread entries, in all and for each feed and folder."""
-    return json_response(await unread_counts(call.db, of.user))
+    return await unread_counts(call.db, user)
 
 
-@routes.add("GET", f"{USER}/mutes", {200: Mutes}, parameters=OfUser, scope=Scope.READER)
-async def list_mutes(call: Call, of: OfUser) -> web.Response:
+@routes.add("GET", f"{USER}/mutes", {200: Mutes}, tag="marks")
+async def list_mutes(call: Call, user: User) -> object:
     """List a user's mutes."""
-    return json_response({"queries": await selections.mutes(call.db, of.user)})
+    return {"queries": await selections.mutes(call.db, user)}
 
 
-@routes.add(
-    "PUT",
-    f"{USER}/mutes",
-    {200: Mutes},
-    parameters=OfUser,
-    body=Mutes,
-    max_body=_MAX_BODY,
-    scope=Scope.READER,
-)
-async def set_mutes(call: Call, of: OfUser, body: Mutes) -> web.Response:
+@routes.add("PUT", f"{USER}/mutes", {200: Mutes}, max_body=_MAX_BODY, tag="marks")
+async def set_mutes(call: Call, user: User, body: Mutes) -> object:
     """Replace a user's mutes.
 
     An entry that matches any of these queries is left out of the user's lists, counts, stories
     and alerts, unless it is saved.
     """
-    return json_response({"queries": await selections.set_mutes(call.db, of.user, body.queries)})
+    return {"queries": await selections.set_mutes(call.db, user, body.queries)}
+
+
+async def _present_id(call: Call, feed_id: int | None) -> int | None:
+    """An id from before a merge still names the feed."""
+    feed = None if feed_id is None else await records.by_id(call.db, feed_id)
+    return feed.id if feed else feed_id
+
+
+async def _front_page(
+    call: Call, query: types.Query, order: StoryOrder, limit: int, cursor: str
+) -> object:
+    start = cursors.to_story_position(cursor, order)
+    page = await stories.front_page(call.db, query, order, limit, start)
+    return {
+        "stories": [story.as_json(with_marks=bool(query.user)) for story in page.stories],
+        "next_cursor": cursors.of_story_position(page.next),
+    }

@@ -1,97 +1,87 @@
 """What several topics of the API take or give. A topic keeps the rest beside its routes."""
 
-from collections.abc import Sequence
-from datetime import datetime
-from typing import Annotated, Literal, Protocol
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Literal, TypeVar, cast, get_type_hints
 
 from aiohttp import web
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, create_model
 
 from youfeed.accounts.credentials import MAX_USER_LENGTH
-from youfeed.feeds.types import State
+from youfeed.entries import entry
+from youfeed.feeds import types
 from youfeed.urls import MAX_URL_LENGTH
 from youfeed.web import cursors
-from youfeed.web.routing import Body, json_response
 
 USER = "/v1/users/{user}"
 MAX_PAGE = 1000
-_NO_NUL = r"^[^\x00]*$"
+WARNING = "Youfeed-Warning"
+
+M = TypeVar("M", bound=BaseModel)
 
 Id = Annotated[int, Field(ge=0, le=2**63 - 1)]
+Limit = Annotated[int, Field(ge=1, le=MAX_PAGE)]
 Cursor = Annotated[str, Field(max_length=100, pattern=r"^[A-Za-z0-9_-]*$")]
-Source = Annotated[
+NextCursor = Annotated[Cursor, Field(description="The last `next_cursor`.")]
+Folder = Annotated[str, Field(min_length=1, examples=["Italia / Nord"])]
+Url = Annotated[str, Field(min_length=1, max_length=MAX_URL_LENGTH)]
+Source = Annotated[Url, Field(description="A domain, a page or a feed.", examples=["ansa.it"])]
+User = Annotated[
     str,
     Field(
         min_length=1,
-        max_length=MAX_URL_LENGTH,
-        description="A domain, a page or a feed.",
-        examples=["ansa.it"],
+        max_length=MAX_USER_LENGTH,
+        pattern=r"^[^\x00]*$",
+        description="Any string that the reader knows the user by.",
     ),
 ]
 
 
-class OfUser(BaseModel):
-    user: str = Field(
-        min_length=1,
-        max_length=MAX_USER_LENGTH,
-        pattern=_NO_NUL,
-        description="Any string that the reader knows the user by.",
-    )
+def fields_of(source: type, /, **descriptions: str) -> Callable[[type[M]], type[M]]:
+    """Gives an answer's model every field of the feature's class, whose values are what is sent.
+
+    So a new field needs no line here. The model declares only those whose type it makes finer.
+    """
+
+    def complete(model: type[M]) -> type[M]:
+        hints = get_type_hints(source) | {n: f.annotation for n, f in model.model_fields.items()}
+        fields: dict[str, Any] = {
+            name: (hints[name], Field(description=descriptions.get(name)))
+            for name in hints | descriptions
+        }
+        return cast(type[M], create_model(model.__name__, __doc__=model.__doc__, **fields))
+
+    return complete
 
 
-class Address(Body):
-    url: Source
-
-
+@fields_of(
+    types.Summary,
+    reason="Why it is in that state, in words.",
+    cause="The same as a stable code.",
+    language="A language tag, such as `it-IT`.",
+    listed="Whether the catalogue shows it to all users.",
+)
 class Feed(BaseModel):
-    id: int
-    url: str
-    title: str | None
-    site_url: str | None
-    state: State
-    reason: str | None = Field(description="Why it is in that state, in words.")
-    cause: str | None = Field(description="The same as a stable code.")
-    followers: int
-    last_status: int | None
-    last_polled_at: datetime | None
-    next_poll_at: datetime | None
-    interval_seconds: int | None
-    description: str | None
-    language: str | None = Field(description="A language tag, such as `it-IT`.")
-    icon_url: str | None
-    listed: bool = Field(description="Whether the catalogue shows it to all users.")
+    state: types.State
 
 
+@fields_of(types.Candidate)
 class Candidate(BaseModel):
-    url: str
-    title: str | None
+    pass
 
 
+@fields_of(entry.Enclosure, length="In bytes.")
 class Enclosure(BaseModel):
     """A sound or video file."""
 
-    url: str
-    type: str
-    length: int | None = Field(description="In bytes.")
 
-
+@fields_of(
+    entry.Entry,
+    story_id="Null until the entry is grouped.",
+    edited_at="When we saw its last edit.",
+    backlog="It came with its feed's first read, or was two days old when found.",
+    restricted="Only for those who followed an old address of its feed.",
+)
 class Entry(BaseModel):
-    id: int
-    feed_id: int
-    url: str | None
-    title: str | None
-    summary: str | None
-    author: str | None
-    image_url: str | None
-    published_at: datetime
-    first_seen_at: datetime
-    story_id: int | None = Field(description="Null until the entry is grouped.")
-    edited_at: datetime | None = Field(description="When we saw its last edit.")
-    backlog: bool = Field(
-        description="It came with its feed's first read, or was two days old when found."
-    )
-    restricted: bool = Field(description="Only for those who followed an old address of its feed.")
-    categories: list[str]
     enclosures: list[Enclosure]
 
 
@@ -112,18 +102,16 @@ class Problem(BaseModel):
     age: int | None = Field(None, description="Only on an answer from memory: its age in seconds.")
 
 
-class Paging(BaseModel):
-    limit: int = Field(MAX_PAGE, ge=1, le=MAX_PAGE)
-    cursor: Cursor = ""
-
-
-class _HasId(Protocol):
-    @property
-    def id(self) -> int: ...
-
-
-def page(name: str, by_id: Sequence[_HasId], asked: Paging) -> web.Response:
-    after = cursors.to_id(asked.cursor) if asked.cursor else 0
+def page(name: str, by_id: Sequence[Any], limit: int, cursor: str) -> dict[str, object]:
+    """Of a list that is short enough to be read whole."""
+    after = cursors.to_id(cursor) if cursor else 0
     rest = [one for one in by_id if one.id > after]
-    next_cursor = cursors.of_id(rest[asked.limit - 1].id) if len(rest) > asked.limit else None
-    return json_response({name: rest[: asked.limit], "next_cursor": next_cursor})
+    next_cursor = cursors.of_id(rest[limit - 1].id) if len(rest) > limit else None
+    return {name: rest[:limit], "next_cursor": next_cursor}
+
+
+def warn_unless(has_matched: object, response: web.Response) -> web.Response:
+    """A header, as programs count on the status, and on a repeated deletion being harmless."""
+    if not has_matched:
+        response.headers[WARNING] = "no_match"
+    return response

@@ -11,7 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from youfeed import __version__
 from youfeed.web import problems
-from youfeed.web.api.models import Problem
+from youfeed.web.api.models import WARNING, Problem
 from youfeed.web.routing import Content, Route
 
 Json = dict[str, Any]
@@ -22,6 +22,10 @@ _BEARER = {
     "type": "http",
     "scheme": "bearer",
     "description": "A key from `youfeed keys add`, or the token that `youfeed token` shows.",
+}
+_NO_MATCH = {
+    "description": "Sent when nothing matched, so nothing was deleted: check what you named.",
+    "schema": {"type": "string", "enum": ["no_match"]},
 }
 
 
@@ -56,8 +60,10 @@ def build(operations: Sequence[Route]) -> str:
 def _describe(operation: Route, schemas: Schemas) -> Json:
     summary, _, details = (inspect.getdoc(operation.handler) or "").partition("\n\n")
     admission = f"Scope: `{operation.scope}`." if operation.scope else "It needs no key."
+    headers = {"headers": {WARNING: _NO_MATCH}} if operation.may_warn else {}
     responses = {
         str(status): {"description": HTTPStatus(status).phrase, **_content(content, schemas)}
+        | headers
         for status, content in operation.responses.items()
     }
     problem = _content(Problem, schemas, problems.MEDIA_TYPE)
@@ -65,21 +71,19 @@ def _describe(operation: Route, schemas: Schemas) -> Json:
     responses["503"] = {"description": "Not available now", **problem}
     described: Json = {
         "operationId": operation.handler.__name__,
-        "tags": [operation.handler.__module__.rpartition(".")[2]],
+        "tags": [operation.tag],
         "summary": summary,
         "description": f"{details}\n\n{admission}".strip(),
         "parameters": _parameters(operation),
         "responses": responses,
         "security": [{"token": []}] if operation.scope else [],
     }
-    if operation.body:
-        described["requestBody"] = {"required": True, **_content(operation.body, schemas)}
+    if body := operation.body or operation.upload:
+        described["requestBody"] = {"required": True, **_content(body, schemas)}
     return described
 
 
 def _parameters(operation: Route) -> list[Json]:
-    if not operation.parameters:
-        return []
     model = operation.parameters.model_json_schema(schema_generator=_WithoutFieldTitles)
     parameters = []
     for name, field in model["properties"].items():
@@ -88,21 +92,15 @@ def _parameters(operation: Route) -> list[Json]:
         if reference := schema.pop("$ref", None):
             schema |= model["$defs"][reference.rpartition("/")[2]]
         is_required = name in model.get("required", ())
-        parameters.append(
-            {
-                "name": name,
-                "in": "query" if name in operation.query_names else "path",
-                "required": is_required,
-                "description": schema.pop("description", ""),
-                "schema": schema,
-            }
-            # An empty parameter counts as left out.
-            | (
-                {}
-                if is_required or name not in operation.query_names
-                else {"allowEmptyValue": True}
-            )
-        )
+        parameter = {
+            "name": name,
+            "in": "query" if name in operation.query_names else "path",
+            "required": is_required,
+            "description": schema.pop("description", ""),
+            "schema": schema,
+        }
+        # An empty parameter counts as left out.
+        parameters.append(parameter if is_required else parameter | {"allowEmptyValue": True})
     return parameters
 
 

@@ -1,32 +1,20 @@
 """What only the operator may do: takedowns and webhooks."""
 
-from collections.abc import Iterator
-from datetime import datetime
 from typing import Annotated
 
 from aiohttp import web
-from prometheus_client.core import GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
 from pydantic import BaseModel, Field
 
 from youfeed.admin import actions
-from youfeed.admin.keys import Scope
 from youfeed.admin.record import MAX_NOTE, Operator, Via
 from youfeed.alerts import types, webhooks
-from youfeed.alerts.types import Event
-from youfeed.urls import MAX_URL_LENGTH
 from youfeed.web.api import models
-from youfeed.web.api.models import Paging
-from youfeed.web.context import Call
-from youfeed.web.routing import Body, Routes, json_response
-
-routes = Routes()
+from youfeed.web.api.models import MAX_PAGE, Cursor, Id, Limit, Url, fields_of
+from youfeed.web.routing import Body, Call, Routes, json_response
 
 ArticleUrl = Annotated[
-    str,
+    Url,
     Field(
-        min_length=1,
-        max_length=MAX_URL_LENGTH,
         description="The article's address, in any spelling.",
         examples=["https://giornale.example/cronaca/articolo"],
     ),
@@ -35,67 +23,53 @@ Note = Annotated[
     str | None, Field(max_length=MAX_NOTE, description="Why, for the record of operators' actions.")
 ]
 
+routes = Routes(tag="webhooks")
+
 
 class Article(Body):
     url: ArticleUrl
     note: Note = None
 
 
-class OfArticle(BaseModel):
-    url: ArticleUrl
-    note: Note = None
-
-
+@fields_of(actions.TakenDown)
 class TakenDown(BaseModel):
-    url: str
-    deleted_entries: int
+    pass
 
 
-@routes.add("POST", "/v1/takedowns", {200: TakenDown}, body=Article, scope=Scope.ADMIN)
+@routes.add("POST", "/v1/takedowns", {200: TakenDown}, may_warn=True, tag="takedowns")
 async def take_down(call: Call, body: Article) -> web.Response:
     """Delete an article from every feed and every saved list, and keep it out."""
-    by = Operator(Via.API, body.note)
-    return json_response(await actions.take_down(call.db, body.url, by))
+    done = await actions.take_down(call.db, body.url, Operator(Via.API, body.note))
+    return models.warn_unless(done.deleted_entries, json_response(done))
 
 
-@routes.add("DELETE", "/v1/takedowns", {204: None}, parameters=OfArticle, scope=Scope.ADMIN)
-async def undo_takedown(call: Call, of: OfArticle) -> web.Response:
+@routes.add("DELETE", "/v1/takedowns", {204: None}, tag="takedowns")
+async def undo_takedown(call: Call, url: ArticleUrl, note: Note = None) -> None:
     """Let an article back, with the next poll of each feed that still lists it."""
-    await actions.undo(call.db, of.url, Operator(Via.API, of.note))
-    return web.Response(status=204)
+    await actions.undo(call.db, url, Operator(Via.API, note))
 
 
 class WantedWebhook(Body):
-    url: str = Field(
-        min_length=1,
-        max_length=MAX_URL_LENGTH,
+    url: Url = Field(
         description="Your own app. Its address may be private.",
         examples=["https://app.example/youfeed"],
     )
-    events: list[Event] = Field(min_length=1, max_length=10)
+    events: list[types.Event] = Field(min_length=1, max_length=10)
 
 
-class OfWebhook(BaseModel):
-    id: models.Id
-
-
+@fields_of(types.NewWebhook, secret="For a Standard Webhooks library. It is shown only here.")
 class NewWebhook(BaseModel):
-    id: int
-    url: str
-    events: list[Event]
-    secret: str = Field(description="For a Standard Webhooks library. It is shown only here.")
+    pass
 
 
+@fields_of(
+    types.Webhook,
+    url="Without its password or token.",
+    lag_seconds="The age of the oldest thing not yet delivered, or 0.",
+    failures="Attempts that failed since the last delivery.",
+)
 class Webhook(BaseModel):
-    id: int
-    url: str = Field(description="Without its password or token.")
-    events: list[Event]
-    lag_seconds: float = Field(description="The age of the oldest thing not yet delivered, or 0.")
-    failures: int = Field(description="Attempts that failed since the last delivery.")
-    next_attempt_at: datetime | None
-    last_error: str | None
-    last_error_at: datetime | None
-    last_delivered_at: datetime | None
+    pass
 
 
 class Webhooks(BaseModel):
@@ -103,45 +77,22 @@ class Webhooks(BaseModel):
     next_cursor: str | None
 
 
-@routes.add("POST", "/v1/webhooks", {201: NewWebhook}, body=WantedWebhook, scope=Scope.ADMIN)
-async def add_webhook(call: Call, wanted: WantedWebhook) -> web.Response:
+@routes.add("POST", "/v1/webhooks", {201: NewWebhook})
+async def add_webhook(call: Call, body: WantedWebhook) -> object:
     """Have changes or alerts posted to a URL from now on.
 
     Messages are signed by the Standard Webhooks specification, and come at least once and in order.
     """
-    new = await actions.add_webhook(call.db, wanted.url, wanted.events, Operator(Via.API))
-    return json_response(new, 201)
+    return await actions.add_webhook(call.db, body.url, body.events, Operator(Via.API))
 
 
-@routes.add("GET", "/v1/webhooks", {200: Webhooks}, parameters=Paging, scope=Scope.ADMIN)
-async def list_webhooks(call: Call, asked: Paging) -> web.Response:
+@routes.add("GET", "/v1/webhooks", {200: Webhooks})
+async def list_webhooks(call: Call, limit: Limit = MAX_PAGE, cursor: Cursor = "") -> object:
     """List the webhooks, each with its lag and last error."""
-    return models.page("webhooks", await webhooks.list_webhooks(call.db), asked)
+    return models.page("webhooks", await webhooks.list_webhooks(call.db), limit, cursor)
 
 
-@routes.add("DELETE", "/v1/webhooks/{id}", {204: None}, parameters=OfWebhook, scope=Scope.ADMIN)
-async def remove_webhook(call: Call, of: OfWebhook) -> web.Response:
+@routes.add("DELETE", "/v1/webhooks/{id}", {204: None})
+async def remove_webhook(call: Call, id: Id) -> None:
     """Remove a webhook, with all that it has yet to be sent."""
-    await actions.remove_webhook(call.db, of.id, Operator(Via.API))
-    return web.Response(status=204)
-
-
-class WebhookMetrics(Collector):
-    def __init__(self, webhooks: list[types.Webhook]) -> None:
-        self._webhooks = webhooks
-
-    def collect(self) -> Iterator[Metric]:
-        def gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
-            return GaugeMetricFamily(
-                f"youfeed_webhook_{name}", meaning, labels=["webhook", *labels]
-            )
-
-        lag = gauge("lag_seconds", "The age of the oldest thing not yet delivered.")
-        failures = gauge("failures", "Attempts that failed since the last delivery.")
-        error = gauge("last_error_timestamp_seconds", "When an attempt last failed.", "error")
-        for one in self._webhooks:
-            lag.add_metric([str(one.id)], one.lag_seconds)
-            failures.add_metric([str(one.id)], one.failures)
-            if one.last_error and one.last_error_at:
-                error.add_metric([str(one.id), one.last_error], one.last_error_at.timestamp())
-        yield from (lag, failures, error)
+    await actions.remove_webhook(call.db, id, Operator(Via.API))

@@ -1,4 +1,4 @@
-"""A user's subscriptions, their password, and all that is held about them."""
+"""What a user has: subscriptions, alerts, a password, and all that is held about them."""
 
 from typing import Any, Self
 
@@ -7,28 +7,27 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from youfeed.accounts import credentials
 from youfeed.admin.keys import Scope
+from youfeed.alerts import alerts, types
+from youfeed.entries import search
 from youfeed.feeds import records
 from youfeed.parsing import opml
 from youfeed.reading import subscriptions
 from youfeed.reading.following import MAX_BODY, import_own
 from youfeed.reading.types import MAX_SUBSCRIPTIONS, Followed
-from youfeed.web.api.entries import Folder
-from youfeed.web.api.models import USER, Candidate, Feed, Id, OfUser, Pending, Source
-from youfeed.web.context import Call
-from youfeed.web.routing import Body, Routes, json_response, read_body
+from youfeed.web.api import models
+from youfeed.web.api.models import MAX_PAGE, Cursor, Folder, Id, Limit, Pending, User
+from youfeed.web.routing import Body, Call, Routes, json_response
 from youfeed.web.tasks import Answer
 
 _MAX_NAMES_BODY = 128 * 1024
 _OPML = "text/x-opml"
 
-routes = Routes()
+routes = Routes(models.USER, scope=Scope.READER, tag="subscriptions")
 
 
-class OfSubscription(OfUser):
-    feed_id: Id
+class SubscriptionChange(Body):
+    """A field that is left out stays as it is."""
 
-
-class Names(Body):
     custom_title: str | None = Field(None, description="Null or blank for the feed's own title.")
     folders: list[Folder] | None = Field(None, description="All that the feed is to be in.")
 
@@ -37,12 +36,8 @@ class Names(Body):
         return {field: value for field, value in names.items() if field in self.model_fields_set}
 
 
-class SubscriptionChange(Names):
-    """A field that is left out stays as it is."""
-
-
-class NewSubscription(Names):
-    url: Source | None = None
+class NewSubscription(SubscriptionChange):
+    url: models.Source | None = None
     feed_id: Id | None = Field(None, strict=True, description="A listed feed, in place of `url`.")
 
     @model_validator(mode="after")
@@ -52,13 +47,13 @@ class NewSubscription(Names):
         return self
 
 
-class Subscription(Feed):
+class Subscription(models.Feed):
     custom_title: str | None
     folders: list[str]
 
 
 class FollowedFeed(Subscription):
-    others: list[Candidate] = Field(description="The site's other feeds.")
+    others: list[models.Candidate] = Field(description="The site's other feeds.")
 
 
 class Feeds(BaseModel):
@@ -78,101 +73,104 @@ class Imported(BaseModel):
     skipped: list[SkippedLine]
 
 
-@routes.add(
-    "POST",
-    f"{USER}/subscriptions",
-    {201: FollowedFeed, 200: FollowedFeed, 202: Pending},
-    parameters=OfUser,
-    body=NewSubscription,
-    scope=Scope.READER,
-)
-async def subscribe(call: Call, of: OfUser, body: NewSubscription) -> web.Response:
+@routes.add("POST", "/subscriptions", {201: FollowedFeed, 200: FollowedFeed, 202: Pending})
+async def subscribe(call: Call, user: User, body: NewSubscription) -> web.Response:
     """Follow a site or a feed.
 
     201 for a new subscription, 200 for one that exists, and 422 if no feed can be had. After 10
     seconds, 202 with a Location to ask for the result.
     """
     db, url = call.db, body.url or ""
-    await subscriptions.check_names(db, of.user, body.custom_title, body.folders or [])
+    await subscriptions.check_names(db, user, body.custom_title, body.folders or [])
 
     async def answer(followed: Followed) -> Answer:
-        own = await subscriptions.arrange(db, of.user, followed.feed.id, **body.given())
+        own = await subscriptions.arrange(db, user, followed.feed.id, **body.given())
         return 201 if followed.is_new else 200, own.as_dict() | {"others": followed.others}
 
     async def work() -> Answer:
-        following = call.app.following
-        return await answer(await following.follow(of.user, url, most=MAX_SUBSCRIPTIONS))
+        return await answer(await call.app.following.follow(user, url, most=MAX_SUBSCRIPTIONS))
 
     if body.feed_id is None:
-        return await call.server.tasks.answer(url, work, of.user)
-    status, document = await answer(await subscriptions.follow_listed(db, of.user, body.feed_id))
+        return await call.server.tasks.answer(url, work, user)
+    status, document = await answer(await subscriptions.follow_listed(db, user, body.feed_id))
     return json_response(document, status)
 
 
-@routes.add(
-    "GET",
-    f"{USER}/subscriptions",
-    {200: Feeds},
-    parameters=OfUser,
-    scope=Scope.READER,
-)
-async def list_subscriptions(call: Call, of: OfUser) -> web.Response:
+@routes.add("GET", "/subscriptions", {200: Feeds})
+async def list_subscriptions(call: Call, user: User) -> object:
     """List the feeds that a user follows."""
-    followed = await subscriptions.subscriptions(call.db, of.user)
-    return json_response({"feeds": [subscription.as_dict() for subscription in followed]})
+    return {"feeds": [own.as_dict() for own in await subscriptions.subscriptions(call.db, user)]}
 
 
-@routes.add(
-    "PATCH",
-    f"{USER}/subscriptions/{{feed_id}}",
-    {200: Subscription},
-    parameters=OfSubscription,
-    body=SubscriptionChange,
-    max_body=_MAX_NAMES_BODY,
-    scope=Scope.READER,
-)
+@routes.add("PATCH", "/subscriptions/{feed_id}", {200: Subscription}, max_body=_MAX_NAMES_BODY)
 async def change_subscription(
-    call: Call, of: OfSubscription, body: SubscriptionChange
-) -> web.Response:
+    call: Call, user: User, feed_id: Id, body: SubscriptionChange
+) -> object:
     """Give a followed feed the user's own title, or other folders."""
-    changed = await subscriptions.arrange(call.db, of.user, of.feed_id, **body.given())
-    return json_response(changed.as_dict())
+    return (await subscriptions.arrange(call.db, user, feed_id, **body.given())).as_dict()
 
 
-@routes.add(
-    "DELETE",
-    f"{USER}/subscriptions/{{feed_id}}",
-    {204: None},
-    parameters=OfSubscription,
-    scope=Scope.READER,
-)
-async def unsubscribe(call: Call, of: OfSubscription) -> web.Response:
+@routes.add("DELETE", "/subscriptions/{feed_id}", {204: None})
+async def unsubscribe(call: Call, user: User, feed_id: Id) -> None:
     """Unfollow a feed, if the user follows it."""
-    db = call.db
-    if feed := await records.by_id(db, of.feed_id):
-        await subscriptions.unfollow(db, of.user, feed.id)
-    return web.Response(status=204)
+    if feed := await records.by_id(call.db, feed_id):
+        await subscriptions.unfollow(call.db, user, feed.id)
 
 
-@routes.add("GET", f"{USER}/opml", {200: _OPML}, parameters=OfUser, scope=Scope.READER)
-async def export_opml(call: Call, of: OfUser) -> web.Response:
+@routes.add("GET", "/opml", {200: _OPML})
+async def export_opml(call: Call, user: User) -> web.Response:
     """Export a user's subscriptions as OPML."""
-    followed = await subscriptions.export(call.db, of.user)
+    followed = await subscriptions.export(call.db, user)
     return web.Response(body=opml.write(followed), content_type=_OPML, charset="utf-8")
 
 
-@routes.add(
-    "POST",
-    f"{USER}/opml",
-    {200: Imported},
-    parameters=OfUser,
-    body=_OPML,
-    scope=Scope.READER,
-)
-async def import_opml(call: Call, of: OfUser) -> web.Response:
+@routes.add("POST", "/opml", {200: Imported}, upload=_OPML)
+async def import_opml(call: Call, user: User) -> object:
     """Follow the feeds of an OPML file, a CSV file or a list of URLs, all or none."""
-    body = await read_body(call.request, MAX_BODY)
-    return json_response(await import_own(call.db, call.settings, of.user, body))
+    return await import_own(call.db, call.settings, user, await call.read_body(MAX_BODY))
+
+
+class WantedAlert(Body):
+    q: str = Field(
+        min_length=1,
+        max_length=search.MAX_LENGTH,
+        description="A query, as for a search.",
+        examples=["terremoto OR sisma"],
+    )
+    folder: str | None = Field(None, description="Only this folder, with those nested in it.")
+
+
+@models.fields_of(types.Alert)
+class Alert(BaseModel):
+    pass
+
+
+class Alerts(BaseModel):
+    alerts: list[Alert]
+    next_cursor: str | None
+
+
+@routes.add("POST", "/alerts", {201: Alert}, tag="alerts")
+async def add_alert(call: Call, user: User, body: WantedAlert) -> object:
+    """Save a query as an alert.
+
+    It fires once a story, for new entries of the user's feeds, to the webhooks that take alerts.
+    """
+    return await alerts.add_alert(call.db, user, body.q, body.folder)
+
+
+@routes.add("GET", "/alerts", {200: Alerts}, tag="alerts")
+async def list_alerts(
+    call: Call, user: User, limit: Limit = MAX_PAGE, cursor: Cursor = ""
+) -> object:
+    """List a user's alerts, oldest first."""
+    return models.page("alerts", await alerts.list_alerts(call.db, user), limit, cursor)
+
+
+@routes.add("DELETE", "/alerts/{id}", {204: None}, tag="alerts")
+async def remove_alert(call: Call, user: User, id: Id) -> None:
+    """Remove an alert, with what it has fired that is not delivered yet."""
+    await alerts.remove_alert(call.db, user, id)
 
 
 class UserDocument(BaseModel):
@@ -183,32 +181,32 @@ class UserDocument(BaseModel):
     user: str
 
 
-@routes.add("GET", USER, {200: UserDocument}, parameters=OfUser, scope=Scope.READER)
-async def export_user(call: Call, of: OfUser) -> web.Response:
-    """Give everything that is held about a user."""
-    return json_response(await call.app.user_data.export(of.user))
-
-
-@routes.add("DELETE", USER, {204: None}, parameters=OfUser, scope=Scope.READER)
-async def forget_user(call: Call, of: OfUser) -> web.Response:
-    """Delete everything that is held about a user.
-
-    The unlisted feeds that only this user had go too, with their entries.
-    """
-    await call.app.user_data.erase(of.user)
-    return web.Response(status=204)
-
-
 class Password(BaseModel):
     user: str
     password: str
 
 
-@routes.add("POST", f"{USER}/password", {200: Password}, parameters=OfUser, scope=Scope.READER)
-async def new_password(call: Call, of: OfUser) -> web.Response:
+@routes.add("GET", "", {200: UserDocument}, tag="accounts")
+async def export_user(call: Call, user: User) -> object:
+    """Give everything that is held about a user."""
+    return await call.app.user_data.export(user)
+
+
+@routes.add("DELETE", "", {204: None}, may_warn=True, tag="accounts")
+async def forget_user(call: Call, user: User) -> web.Response:
+    """Delete everything that is held about a user.
+
+    The unlisted feeds that only this user had go too, with their entries.
+    """
+    was_known = await call.app.user_data.holds_any(user)
+    await call.app.user_data.erase(user)
+    return models.warn_unless(was_known, web.Response(status=204))
+
+
+@routes.add("POST", "/password", {200: Password}, tag="passwords")
+async def new_password(call: Call, user: User) -> object:
     """Make a new random password for a user, and end the old one's sessions.
 
     It is given this once, and opens that user's personal page and RSS apps alone.
     """
-    password = await credentials.new_password(call.db, of.user)
-    return json_response({"user": of.user, "password": password})
+    return {"user": user, "password": await credentials.new_password(call.db, user)}

@@ -9,10 +9,9 @@ from youfeed.errors import NotFound, YoufeedError
 from youfeed.web import problems, sessions
 from youfeed.web.apps import protocol
 from youfeed.web.apps.protocol import API, EITHER, MAX_BODY, failure
-from youfeed.web.context import Call
 from youfeed.web.overload import Traffic
 from youfeed.web.problems import Refusal
-from youfeed.web.routing import MAX_JSON_BODY, Routes, json_response
+from youfeed.web.routing import MAX_JSON_BODY, Call, Routes, json_response
 
 _AUTHORIZATION = re.compile(r"GoogleLogin\s+auth=\"?([^\s\"]+)", re.IGNORECASE)
 # With the token in the body, it is read before we know who sent it.

@@ -11,9 +11,8 @@ from youfeed.reading import marks, timelines
 from youfeed.reading.types import MAX_MARKED_AT_ONCE, MAX_SAVED
 from youfeed.web.apps import protocol
 from youfeed.web.apps.protocol import API, EITHER, MAX_IDS, State, ok
-from youfeed.web.context import Call
 from youfeed.web.overload import Traffic
-from youfeed.web.routing import Routes
+from youfeed.web.routing import Call, Routes
 
 _MAX_TAGS = 100
 

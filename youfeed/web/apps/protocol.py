@@ -19,9 +19,8 @@ from youfeed.reading import timelines
 from youfeed.reading.types import Position, Query
 from youfeed.threads import compute
 from youfeed.urls import readings
-from youfeed.web.context import Call
 from youfeed.web.problems import Document
-from youfeed.web.routing import read_body
+from youfeed.web.routing import Call
 
 API = "/reader/api/0"
 # Apps disagree on which calls are a GET and which a POST.
@@ -38,7 +37,7 @@ _LARGE_BODY = 128 * 1024
 async def read(call: Call, limit: int) -> None:
     """The fields of the body and of the query, as one. Apps send many that mean nothing here."""
     # For the one call whose body is a file.
-    call.upload = body = await read_body(call.request, limit)
+    call.upload = body = await call.read_body(limit)
     query = call.request.rel_url.raw_query_string.encode(errors="replace")
     call.form = await compute(partial(_parse, body, query), is_heavy=len(body) > _LARGE_BODY)
 

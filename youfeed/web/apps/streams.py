@@ -22,9 +22,8 @@ from youfeed.web.apps.protocol import (
     State,
     Stream,
 )
-from youfeed.web.context import Call
 from youfeed.web.overload import Traffic
-from youfeed.web.routing import Routes, json_response
+from youfeed.web.routing import Call, Routes, json_response
 
 _CONTENTS = f"{API}/stream/contents"
 _ATOM = "/reader/atom"

@@ -22,9 +22,8 @@ from youfeed.reading.types import MAX_SUBSCRIPTIONS, Subscription
 from youfeed.web.apps import protocol
 from youfeed.web.apps.items import title_of
 from youfeed.web.apps.protocol import API, EITHER, FeedStream, Label, State, failure, ok
-from youfeed.web.context import Call
 from youfeed.web.overload import Traffic
-from youfeed.web.routing import Routes, json_response
+from youfeed.web.routing import Call, Routes, json_response
 from youfeed.web.tasks import Answer
 
 MAX_EDITED = 1000

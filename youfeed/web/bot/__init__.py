@@ -8,8 +8,7 @@ from youfeed.fetch.signer import DIRECTORY_PATH
 from youfeed.urls import Url
 from youfeed.web import pages
 from youfeed.web.bot import page
-from youfeed.web.context import Call
-from youfeed.web.routing import Routes, read_body
+from youfeed.web.routing import Call, Routes
 
 routes = Routes()
 _CALLBACK = f"{CALLBACK_PATH}/{{callback}}"
@@ -50,7 +49,7 @@ async def hub_push(call: Call) -> web.Response:
     websub = call.app.websub
     # Before the body is read: a stranger must not be able to make us hold megabytes.
     subscription = await websub.subscription_at(call.request.match_info["callback"])
-    body = await read_body(call.request, call.settings.max_body)
+    body = await call.read_body(call.settings.max_body)
     signature = call.request.headers.get("X-Hub-Signature", "")
     content_type = call.request.headers.get("Content-Type")
     await websub.receive(subscription, body, signature, content_type)

@@ -8,10 +8,9 @@ from youfeed.accounts.credentials import WrongPassword
 from youfeed.admin.keys import Scope
 from youfeed.errors import DatabaseUnavailable, NotFound, YoufeedError
 from youfeed.web import pages, sessions
-from youfeed.web.context import Call
 from youfeed.web.dashboard import feeds, headlines, hosts, overview, render, sources, users
 from youfeed.web.problems import Refusal
-from youfeed.web.routing import Route, Routes
+from youfeed.web.routing import Call, Route, Routes
 
 _TOPICS = (
     *(overview, feeds, feeds, sources, sources, hosts, hosts),

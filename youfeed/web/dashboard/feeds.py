@@ -15,10 +15,9 @@ from youfeed.feeds.types import Feed, State, Summary
 from youfeed.reading import subscriptions, timelines, types
 from youfeed.urls import Url, parse_host, readings
 from youfeed.web import pages
-from youfeed.web.context import Call
 from youfeed.web.dashboard import render
 from youfeed.web.dashboard.render import ROWS
-from youfeed.web.routing import Routes
+from youfeed.web.routing import Call, Routes
 from youfeed.web.tasks import Answer
 
 # The part of a long list that a page shows beside a link to all of it.

@@ -7,11 +7,10 @@ from youfeed.db.paging import Paged, page_of
 from youfeed.entries import takedowns
 from youfeed.feeds import records
 from youfeed.reading import timelines, types
-from youfeed.web.context import Call
 from youfeed.web.dashboard import render
 from youfeed.web.dashboard.overview import feeds_by_id
 from youfeed.web.dashboard.render import ROWS, link
-from youfeed.web.routing import Routes
+from youfeed.web.routing import Call, Routes
 
 # Entries have no cheap count, so the list ends here. A search reaches older ones.
 _MOST_LISTED = 500

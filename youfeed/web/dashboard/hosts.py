@@ -23,11 +23,10 @@ from youfeed.fetch.request_log import LOG_KEPT
 from youfeed.fetch.types import LoggedRequest
 from youfeed.urls import parse_host
 from youfeed.web import pages
-from youfeed.web.context import Call
 from youfeed.web.dashboard import render
 from youfeed.web.dashboard.feeds import GLIMPSE, browse, outlook
 from youfeed.web.dashboard.render import link
-from youfeed.web.routing import Routes
+from youfeed.web.routing import Call, Routes
 
 
 @cache

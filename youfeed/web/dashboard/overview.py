@@ -17,9 +17,8 @@ from youfeed.feeds import listing, records
 from youfeed.feeds.types import Summary
 from youfeed.reading import subscriptions, timelines, types
 from youfeed.urls import Url, parse_host
-from youfeed.web.context import Call
 from youfeed.web.dashboard import render
-from youfeed.web.routing import Routes
+from youfeed.web.routing import Call, Routes
 
 # The number of bars, and the time that each covers.
 SPANS = {"hour": (60, timedelta(minutes=1)), "day": (48, timedelta(minutes=30))}

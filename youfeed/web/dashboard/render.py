@@ -15,7 +15,7 @@ from youfeed.errors import Cause, YoufeedError
 from youfeed.feeds.listing import MOST_BROWSED
 from youfeed.urls import without_tokens
 from youfeed.web import pages, problems, sessions
-from youfeed.web.context import Call
+from youfeed.web.routing import Call
 
 ROWS = 50
 LAST_PAGE = MOST_BROWSED // ROWS

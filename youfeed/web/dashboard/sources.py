@@ -14,12 +14,11 @@ from youfeed.parsing import opml
 from youfeed.reading import following, subscriptions, types
 from youfeed.threads import compute
 from youfeed.urls import Url, readings
-from youfeed.web.context import Call
 from youfeed.web.dashboard import render
 from youfeed.web.dashboard.feeds import source_of
 from youfeed.web.dashboard.render import download
 from youfeed.web.dashboard.users import user_in
-from youfeed.web.routing import Routes
+from youfeed.web.routing import Call, Routes
 
 routes = Routes()
 

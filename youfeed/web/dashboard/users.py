@@ -12,11 +12,10 @@ from youfeed.display import count, to_json
 from youfeed.errors import NotFound, UsageError
 from youfeed.feeds import listing
 from youfeed.reading import subscriptions
-from youfeed.web.context import Call
 from youfeed.web.dashboard import render
 from youfeed.web.dashboard.feeds import browse
 from youfeed.web.dashboard.render import ROWS, download, link
-from youfeed.web.routing import Routes
+from youfeed.web.routing import Call, Routes
 
 _MOST_OFFERED = 10
 

@@ -4,10 +4,9 @@ from aiohttp import web
 
 from youfeed.errors import NotFound, YoufeedError
 from youfeed.web import pages, sessions
-from youfeed.web.context import Call
 from youfeed.web.me import account, reading, render, sources
 from youfeed.web.me.render import HOME
-from youfeed.web.routing import Routes
+from youfeed.web.routing import Call, Routes
 
 _MAX_FORM = 128 * 1024
 

@@ -9,11 +9,10 @@ from youfeed.display import to_json
 from youfeed.parsing import opml
 from youfeed.reading import following, selections, subscriptions
 from youfeed.web import pages, sessions
-from youfeed.web.context import Call
 from youfeed.web.me import render
 from youfeed.web.me.render import HOME
 from youfeed.web.problems import Refusal
-from youfeed.web.routing import Routes
+from youfeed.web.routing import Call, Routes
 
 _NEW_PASSWORD = pages.Flash("youfeed_password", f"{HOME}/password")
 

@@ -11,10 +11,9 @@ from youfeed.reading import marks, stories, subscriptions, timelines
 from youfeed.reading.counts import unread_counts
 from youfeed.reading.types import MarkedEntry, Query, StoryOrder
 from youfeed.web import cursors, pages
-from youfeed.web.context import Call
 from youfeed.web.me import render
 from youfeed.web.me.render import HOME, link
-from youfeed.web.routing import Routes
+from youfeed.web.routing import Call, Routes
 
 # A lead, a row of three, and rows of two.
 _TOP = 12

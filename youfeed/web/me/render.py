@@ -33,7 +33,7 @@ from youfeed.reading.types import MAX_COUNT, MAX_MARKED_AT_ONCE, MarkedEntry, Su
 from youfeed.stories.headlines import site_of
 from youfeed.web import pages, problems, sessions
 from youfeed.web.bot.page import language
-from youfeed.web.context import Call
+from youfeed.web.routing import Call
 
 
 class Report(NamedTuple):

@@ -11,10 +11,9 @@ from youfeed.reading import subscriptions, timelines, types
 from youfeed.reading.counts import unread_counts
 from youfeed.reading.types import MAX_SUBSCRIPTIONS, Subscription
 from youfeed.web import cursors, pages
-from youfeed.web.context import Call
 from youfeed.web.me import render
 from youfeed.web.me.render import HOME, link
-from youfeed.web.routing import Routes
+from youfeed.web.routing import Call, Routes
 
 _PAGE = 20
 _LONGEST_NAME = 200
