@@ -1,7 +1,11 @@
 import asyncio
+import gc
 import itertools
+import shutil
 import ssl
+import tempfile
 from contextlib import AsyncExitStack
+from pathlib import Path
 from random import Random
 
 import asyncpg
@@ -15,7 +19,7 @@ from youfeed import app as product
 from youfeed.alerts.sender import Client
 from youfeed.alerts.types import DeliveryFailed
 from youfeed.db.database import open_database
-from youfeed.ops.embedded import EmbeddedServer
+from youfeed.ops.embedded import EmbeddedServer, wait_until_stopped
 from youfeed.settings import Settings
 from youfeed.urls import is_address
 
@@ -29,7 +33,14 @@ SETTINGS = {
     "listen": "127.0.0.1:0",
     "timeout": "10s",
 }
+MEMORY = Path("/dev/shm")
 _numbers = itertools.count()
+
+
+def pytest_collection_finish():
+    # As the command does: no search for garbage among what lives to the end.
+    gc.freeze()
+    gc.set_threshold(20_000, 5, 10)
 
 
 class Postgres:
@@ -47,9 +58,12 @@ class Postgres:
 
 
 @pytest.fixture(scope="session")
-def postgres(tmp_path_factory):
+def postgres():
     """One embedded server for the whole run, with a migrated database to copy."""
-    server = EmbeddedServer(tmp_path_factory.mktemp("server"))
+    # Copying a database costs half as much in memory, but a container may have little of it.
+    has_room = MEMORY.is_dir() and shutil.disk_usage(MEMORY).free > 4 * 2**30
+    folder = Path(tempfile.mkdtemp(prefix="youfeed-test-", dir=MEMORY if has_room else None))
+    server = EmbeddedServer(folder)
 
     async def start():
         postgres = Postgres(await server.socket_folder())
@@ -63,8 +77,12 @@ def postgres(tmp_path_factory):
         async with open_database(Settings(database_url=postgres.url("migrated"))):
             return postgres
 
-    yield asyncio.run(start())
-    server.release()
+    try:
+        yield asyncio.run(start())
+    finally:
+        server.release()
+        asyncio.run(wait_until_stopped(folder))
+        shutil.rmtree(folder)
 
 
 @pytest.fixture

@@ -12,9 +12,7 @@ from urllib.request import Request, urlopen
 
 import pytest
 
-from tests.conftest import SETTINGS
 from tests.support import releases
-from tests.support.command import Command, as_variables
 from tests.support.sites import Site, conditional, item, rss, status
 from youfeed.ops.embedded import wait_until_stopped
 
@@ -148,12 +146,11 @@ def use_as_a_reader(youfeed, client, papers):
 
 
 @pytest.fixture(params=releases.RELEASES)
-def released(request, tmp_path, make_site):
+def released(request, embedded, tmp_path, make_site):
     """The data folder and the backup that a release has left, and what it said of them."""
-    site, source = Site(), tmp_path / "release"
-    source.mkdir()
-    old = Command(source, as_variables(SETTINGS | {"data_dir": tmp_path / "data"}))
-    old.program = releases.install(request.param, source)
+    (folder := tmp_path / "release").mkdir()
+    old = releases.command(request.param, folder, embedded.environment)
+    site, source = Site(), old.program.parent
     try:
         token = old("token").stdout.strip()
         client = Client(old, token)

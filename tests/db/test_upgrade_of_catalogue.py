@@ -5,7 +5,6 @@ import re
 from urllib.request import Request, urlopen
 
 from tests.support import releases
-from tests.support.command import Command
 from tests.support.sites import alternate, html, redirect, rss
 from youfeed.ops.embedded import wait_until_stopped
 
@@ -13,9 +12,7 @@ RANDOM = "3f9a1c77e0b24d58a6"
 
 
 def test_the_upgrade_keeps_the_operator_s_choices_alone(embedded, site, tmp_path):
-    (source := tmp_path / "release").mkdir()
-    old = Command(source, embedded.environment)
-    old.program = releases.install("0014", source)
+    old = releases.command("0014", tmp_path, embedded.environment)
     site["*"], site["/mine"] = rss("a"), redirect("/mine/", 302)
     for host, feed in (("found.test", "/found"), ("admin.test", "/admins?lang=it")):
         site[f"{host}/"] = html(alternate(feed))

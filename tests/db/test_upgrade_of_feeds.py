@@ -3,7 +3,6 @@
 import asyncio
 
 from tests.support import releases
-from tests.support.command import Command
 from tests.support.sites import Reply, item, rss
 from youfeed.ops.embedded import wait_until_stopped
 
@@ -12,9 +11,7 @@ PICTURES = '<img src="https://a.test/wp-includes/images/smilies/x.png"><img src=
 
 
 def test_the_upgrade_lists_what_is_public_and_edits_no_entry(embedded, site, tmp_path):
-    (source := tmp_path / "release").mkdir()
-    old = Command(source, embedded.environment)
-    old.program = releases.install("0001", source)
+    old = releases.command("0001", tmp_path, embedded.environment)
     entry = item("a", text=PICTURES + TEXT, extra="<category>Cronaca</category>")
     site["*"] = Reply(rss(entry, channel="<language>it</language>"), headers={"ETag": '"kept"'})
     old("add", site.url("/followed"), site.url("/followed?key=1"))

@@ -7,7 +7,6 @@ import pytest
 
 from tests.support import releases
 from tests.support.app import eventually
-from tests.support.command import Command
 from tests.support.sites import alternate, html, item, rss
 from youfeed.fetch.resolver import may_embed
 from youfeed.ops.embedded import wait_until_stopped
@@ -55,9 +54,7 @@ async def test_no_local_picture_icon_or_recording_is_stored(make_app, site):
 
 
 def test_the_upgrade_drops_those_that_were_stored(embedded, site, tmp_path):
-    (source := tmp_path / "release").mkdir()
-    old = Command(source, embedded.environment)
-    old.program = releases.install("0014", source)
+    old = releases.command("0014", tmp_path, embedded.environment)
     origins = ("http://192.168.1.1", "https://foto.example", "http://127.0.0.1")
     items = (item(f"n{n}", age=60 * n, extra=FILES.format(o)) for n, o in enumerate(origins, 1))
     site["/feed.xml"] = rss(*items, channel="<icon>http://router/i.png</icon>")

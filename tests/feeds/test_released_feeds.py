@@ -3,15 +3,11 @@
 from tests.feeds.test_schedule import HOURLY
 from tests.feeds.test_sitemaps import index, urlset
 from tests.support import releases
-from tests.support.command import Command
 from tests.support.sites import conditional, item, rss
 
 
-def test_trackers_update_periods_and_nested_sitemaps_heal(youfeed, environment, site, tmp_path):
-    (source := tmp_path / "release").mkdir()
-    own_server = {"YOUFEED_DATABASE_URL": "", "YOUFEED_DATA_DIR": str(source)}
-    old = Command(source, environment | own_server)
-    old.program = releases.install("0001", source)
+def test_trackers_update_periods_and_nested_sitemaps_heal(youfeed, embedded, site, tmp_path):
+    old = releases.command("0001", tmp_path, embedded.environment)
     items = [item(f"a{n}", age=300 * n) for n in range(1, 11)]
     site["*"] = rss(*items, channel=HOURLY)
     site["/ttl"] = rss(*items, channel="<ttl>60</ttl>")
@@ -32,12 +28,8 @@ def test_trackers_update_periods_and_nested_sitemaps_heal(youfeed, environment, 
     assert len(titles) == 21 and "Titolo mappa" in titles
 
 
-def test_feeds_stored_with_tracking_parameters_become_one(youfeed, environment, site, tmp_path):
-    (source := tmp_path / "release").mkdir()
-    old = Command(
-        source, environment | {"YOUFEED_DATABASE_URL": "", "YOUFEED_DATA_DIR": str(source)}
-    )
-    old.program = releases.install("0001", source)
+def test_feeds_stored_with_tracking_parameters_become_one(youfeed, embedded, site, tmp_path):
+    old = releases.command("0001", tmp_path, embedded.environment)
     for n in range(3):
         site[f"/f?utm_source={n}"] = rss("shared", item(f"own {n}"))
         old("add", site.url(f"/f?utm_source={n}"), "--user", f"user {n}")

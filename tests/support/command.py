@@ -8,7 +8,18 @@ import sys
 import time
 from pathlib import Path
 
+from tests.support import forks
+
 PROGRAM = Path(sys.executable).with_name("youfeed")
+# The programs that can be forked, each with the folder of its source if it is a release.
+SOURCES = {PROGRAM: None}
+
+
+def _foreign(environment):
+    return {k: v for k, v in environment.items() if not k.startswith(("YOUFEED_", "PYTEST_"))}
+
+
+_USUAL = _foreign(os.environ)
 
 
 def until(condition, timeout=40):
@@ -27,15 +38,22 @@ class Command:
         self._started = []
 
     def __call__(self, *arguments, status=0, stdin=None, **settings):
-        done = subprocess.run(
-            [self.program, *map(str, arguments)],
-            env=self._environment(settings),
-            cwd=self.folder,
-            input=stdin,
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
+        arguments, environment = list(map(str, arguments)), self._environment(settings)
+        # Python and the libraries read their variables at the start, which a fork is past.
+        if self.program in SOURCES and _foreign(environment) == _USUAL:
+            source = SOURCES[self.program]
+            environment |= {"PYTHONPATH": str(source)} if source else {}
+            done = forks.run(arguments, environment, self.folder, stdin, source)
+        else:
+            done = subprocess.run(
+                [self.program, *arguments],
+                env=environment,
+                cwd=self.folder,
+                input=stdin,
+                capture_output=True,
+                text=True,
+                timeout=forks.TIMEOUT,
+            )
         assert done.returncode == status, done.stderr
         assert "Traceback" not in done.stderr
         return done
