@@ -1,10 +1,11 @@
 import asyncio
 import gc
-import itertools
 import shutil
 import ssl
 import tempfile
+from collections import defaultdict
 from contextlib import AsyncExitStack
+from itertools import count, filterfalse
 from pathlib import Path
 from random import Random
 
@@ -34,7 +35,49 @@ SETTINGS = {
     "timeout": "10s",
 }
 MEMORY = Path("/dev/shm")
-_numbers = itertools.count()
+# Whatever uses one of these starts a command, a server or a browser.
+SLOW_FIXTURES = {"youfeed", "embedded", "hosted", "browser"}
+QUICK_PER_FILE = 3
+_numbers = count()
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--quick",
+        action="store_true",
+        help=f"no slow tests, and only the first {QUICK_PER_FILE} of each file on the database",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        chosen = _quick_ones(items)
+        config.hook.pytest_deselected(items=list(set(items) - set(chosen)))
+        items[:] = chosen
+    # The longest start first and the shortest fill the end, so that all processes end together.
+    if hasattr(config, "workerinput"):
+        items.sort(key=lambda item: (not item.get_closest_marker("long"), _is_light(item)))
+
+
+def _quick_ones(items):
+    chosen, taken = [], defaultdict(set)
+    for item in filterfalse(_is_slow, items):
+        if "postgres" in item.fixturenames:
+            names = taken[item.path]
+            if item.originalname in names or len(names) == QUICK_PER_FILE:
+                continue
+            names.add(item.originalname)
+        chosen.append(item)
+    return chosen
+
+
+def _is_slow(item):
+    marks = {mark.name for mark in item.iter_markers()}
+    return bool(marks & {"slow", "long"} or SLOW_FIXTURES.intersection(item.fixturenames))
+
+
+def _is_light(item):
+    return not _is_slow(item) and "postgres" not in item.fixturenames
 
 
 def pytest_collection_finish():
