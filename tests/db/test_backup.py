@@ -202,3 +202,18 @@ async def test_a_restore_refuses_a_target_with_rows_that_it_could_not_keep(app):
     with pytest.raises(YoufeedError, match=r"in use \(it has alerts\)"):
         await actions.restore(app.db, RELEASED)
     assert await app.db.value("SELECT count(*) FROM alerts") == 1
+
+
+async def test_the_progress_and_counters_of_a_restore_are_the_backups(app, new_database, tmp_path):
+    async def note(db, value):
+        await db.execute("INSERT INTO counters VALUES ('epoch', 'polls:updated', $1)", value)
+        await db.execute("INSERT INTO story_merges VALUES (1, $1, 1, '{}')", value)
+
+    await note(app.db, 900)
+    await backup.dump(app.db, tmp_path / "dump")
+    async with open_database(Settings(database_url=await new_database())) as db:
+        await note(db, 2)
+        _, kept_something = await actions.restore(db, tmp_path / "dump")
+        assert not kept_something
+        assert await db.value("SELECT value FROM counters") == 900
+        assert await db.value("SELECT story_id FROM story_merges") == 900

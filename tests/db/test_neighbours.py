@@ -4,8 +4,7 @@ import pytest
 
 from youfeed.db import schema
 from youfeed.db.database import open_database
-from youfeed.db.migration import open_migration
-from youfeed.db.schema import HEAD
+from youfeed.db.schema import HEAD, open_migration
 from youfeed.errors import DatabaseUnavailable
 from youfeed.settings import Settings
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.db.servers import Postgres, frozen
-from youfeed.db import watchdog
+from youfeed.db import trouble
 from youfeed.db.database import open_database
 from youfeed.db.trouble import Trouble
 from youfeed.errors import DatabaseUnavailable
@@ -15,7 +15,7 @@ from youfeed.settings import Settings
 async def test_a_statement_may_take_longer_than_a_frozen_server_is_given(
     hosted, tenant, monkeypatch
 ):
-    monkeypatch.setattr(watchdog, "_TICK", 0.1)
+    monkeypatch.setattr(trouble, "_TICK", 0.1)
     async with open_database(Settings(database_url=hosted.url(tenant)), migrate=False) as db:
         busy = (db.value("SELECT 1 FROM pg_sleep(2.5)") for _ in range(4))  # The whole pool.
         assert await asyncio.gather(*busy, db.value("SELECT 1")) == [1] * 5

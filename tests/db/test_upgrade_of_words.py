@@ -3,7 +3,7 @@
 import pytest
 
 from youfeed.db.database import open_database
-from youfeed.db.migration import open_migration
+from youfeed.db.schema import open_migration
 from youfeed.feeds import catalogue
 from youfeed.settings import Settings
 

@@ -1,1 +1,1 @@
-"""PostgreSQL: the pool, migrations, backups and the embedded server."""
+"""PostgreSQL: connections, migrations, and the few tables that belong to no feature."""

@@ -1,7 +1,7 @@
 """Opens one connection: to the embedded server, or to the one of YOUFEED_DATABASE_URL.
 
-asyncpg reads those of addresses, passwords and TLS. It would send the rest to the server, which
-refuses them, so they are read here.
+Providers give connection strings for libpq. Of their parameters asyncpg reads those of addresses,
+passwords and TLS. It would send the rest to the server, which refuses them, so `Dsn` reads these.
 """
 
 import asyncio
@@ -12,6 +12,7 @@ import socket
 import ssl
 from collections import deque
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 from urllib.parse import parse_qsl, urlencode
@@ -24,6 +25,31 @@ from youfeed.display import printable
 from youfeed.errors import DatabaseUnavailable, UsageError
 from youfeed.ops.embedded import DATABASE, PORT, SUPERUSER, EmbeddedServer, data_folder
 from youfeed.settings import Settings
+
+if TYPE_CHECKING:
+    Connection: TypeAlias = asyncpg.Connection[asyncpg.Record]
+else:
+    Connection = asyncpg.Connection
+
+CONNECT_TIMEOUT = 10
+_SESSION = {
+    "jit": "off",
+    "timezone": "UTC",
+    # A frozen process must not keep its locks.
+    "idle_in_transaction_session_timeout": "20s",
+}
+_NO_LIMITS = dict.fromkeys(("statement_timeout", "idle_in_transaction_session_timeout"), "0")
+# A last resort, for one connection that hangs while the server answers others.
+_LONGEST_STATEMENT = 900
+# Seconds. A plan that was made for an empty table must not outlive its filling.
+PLANS_KEPT = 10
+_PRIMARY: dict[str, Any] = {"target_session_attrs": "read-write"}
+_FAILURES = (*OUTAGES, asyncpg.PostgresError)
+_BAD_PARAMETERS = (
+    asyncpg.ClientConfigurationError,
+    asyncpg.UndefinedObjectError,
+    asyncpg.CantChangeRuntimeParamError,
+)
 
 _FOR_ASYNCPG = frozenset(
     "host port dbname database user password passfile service target_session_attrs krbsrvname "
@@ -38,12 +64,14 @@ _SECURITY = {
     "sslsni": ("1",),
     **dict.fromkeys(("require_auth", "requirepeer", "sslcrldir", "hostaddr"), ()),
 }
+# The same, for what can be ignored without harm.
 _HARMLESS = {
     "client_encoding": ("utf8", "utf-8", "auto"),
     "gssdelegation": ("0",),
     "load_balance_hosts": ("disable",),
     "sslcompression": ("0",),
 }
+# The environment's defaults for parameters that we read ourselves.
 _VARIABLES = {
     "application_name": "PGAPPNAME",
     "channel_binding": "PGCHANNELBINDING",
@@ -65,157 +93,20 @@ _REQUIRING_TLS = ("require", "verify-ca", "verify-full")
 _URL = re.compile(r"postgres(?:ql)?://([^/?]*@)?([^/?]*)([^?]*)\??(.*)")
 _KEYWORD = re.compile(r"(\w+)\s*=\s*(?:'((?:\\.|[^'\\])*)'|((?:\\.|[^\s\\])*))")
 _OPTION = re.compile(r"(?:-c\s*|--)([\w.-]+)=((?:\\.|[^\s\\])*)")
-CONNECT_TIMEOUT = 10
-
-
-class Dsn:
-    def __init__(self, text: str) -> None:
-        userinfo, hosts, path, given = _split(text)
-        if "service" not in given:  # Whose file goes before the environment.
-            given = {n: os.environ[v] for n, v in _VARIABLES.items() if os.getenv(v)} | given
-        # Each step takes its own parameters out, and those of asyncpg are left.
-        self.notices = [
-            *_replace_channel_binding(given),
-            *_settle_tls(given),
-            *_drop_unsupported(given),
-        ]
-        self.connect_timeout = _whole_number(given, "connect_timeout", CONNECT_TIMEOUT) or None
-        self.socket_options = _socket_options(given)
-        # A pooler refuses nearly all settings in the startup message, so the rest are SET later.
-        self.startup, self.session = _server_settings(given)
-        self.seeks_primary = (
-            "," in hosts + given.get("host", "") and "target_session_attrs" not in given
-        )
-        # One a host, so that each gets the whole of `connect_timeout`, as in libpq.
-        query = urlencode(given)
-        self.urls = [f"postgresql://{userinfo}{host}{path}?{query}" for host in hosts.split(",")]
-
-
-def invalid(advice: str) -> UsageError:
-    return UsageError(f"YOUFEED_DATABASE_URL is not valid: {printable(advice).rstrip('.')}.")
-
-
-def _split(text: str) -> tuple[str, str, str, dict[str, str]]:
-    if url := _URL.fullmatch(text):
-        return url[1] or "", url[2], url[3], dict(parse_qsl(url[4]))
-    if _KEYWORD.sub("", text).strip():
-        raise invalid("write postgresql://user:password@host/database")
-    pairs = _KEYWORD.findall(text)
-    return "", "", "", {name: _unescape(quoted or bare) for name, quoted, bare in pairs}
-
-
-def _replace_channel_binding(given: dict[str, str]) -> list[str]:
-    """Verifying the certificate keeps out a machine in the middle, as channel binding would."""
-    if given.get("channel_binding") != "require":
-        return []
-    del given["channel_binding"]
-    if given.get("sslmode") != "verify-ca":  # Which names an authority of the server's own.
-        given["sslmode"] = "verify-full"
-    return [
-        "channel_binding=require in YOUFEED_DATABASE_URL is not supported, so the server's "
-        f"certificate is verified instead, as by sslmode={given['sslmode']}."
-    ]
-
-
-def _settle_tls(given: dict[str, str]) -> list[str]:
-    own_root = os.path.expanduser("~/.postgresql/root.crt")  # noqa: PTH111 (HOME may be unknown)
-    if given.get("sslmode") == "verify-full" and not os.access(own_root, os.F_OK):
-        given.setdefault("sslrootcert", "system")
-    if given.get("sslrootcert") == "system":
-        # Anybody can get a public certificate, so only its name proves anything.
-        given["sslmode"] = "verify-full"
-        paths = ssl.get_default_verify_paths()
-        given["sslrootcert"] = paths.cafile or f"{paths.openssl_capath}/ca-certificates.crt"
-    if given.get("sslmode") in _REQUIRING_TLS:
-        for name in ("sslrootcert", "sslcert", "sslkey", "sslcrl"):
-            if name in given and not os.access(given[name], os.R_OK):
-                raise invalid(f"{name}={given[name]} cannot be read")
-    elif "sslrootcert" in given and "service" not in given:
-        return [
-            "sslrootcert in YOUFEED_DATABASE_URL is not used without an sslmode that requires TLS: "
-            "add sslmode=verify-full."
-        ]
-    return []
-
-
-def _drop_unsupported(given: dict[str, str]) -> list[str]:
-    notices = []
-    for name, granted in (_SECURITY | _HARMLESS).items():
-        if (value := given.pop(name, "")) and value.lower() not in granted:
-            if name in _SECURITY:
-                raise invalid(
-                    f"{name}={value} is not supported, so remove it if you can do without"
-                )
-            notices.append(f"{name}={value} in YOUFEED_DATABASE_URL is not supported, and ignored.")
-    return notices
-
-
-def _socket_options(given: dict[str, str]) -> list[tuple[int, int, int]]:
-    options = [(socket.SOL_SOCKET, int(socket.SO_KEEPALIVE), _whole_number(given, "keepalives", 1))]
-    for name, (constant, default) in _TCP_OPTIONS.items():
-        if (value := _whole_number(given, name, default)) and hasattr(socket, constant):
-            options.append((socket.IPPROTO_TCP, getattr(socket, constant), value))
-    return options
-
-
-def _server_settings(given: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]:
-    """Takes out all that is left but asyncpg's own. The server names any that it does not know."""
-    fallback = given.pop("fallback_application_name", "youfeed")
-    startup = {"application_name": given.pop("application_name", fallback)}
-    options = given.pop("options", "")
-    if _OPTION.sub("", options).strip():  # Such as endpoint=…, which a provider's proxy routes by.
-        startup["options"], options = options, ""
-    session = {n.replace("-", "_"): _unescape(value) for n, value in _OPTION.findall(options)}
-    return startup, session | {name: given.pop(name) for name in given.keys() - _FOR_ASYNCPG}
-
-
-def _whole_number(given: dict[str, str], name: str, default: int) -> int:
-    if not re.fullmatch(r"-?[0-9]{1,9}", text := given.pop(name, str(default))):
-        raise invalid(f"{name} takes a whole number")
-    return max(int(text), 0)
-
-
-def _unescape(text: str) -> str:
-    return re.sub(r"\\(.)", r"\1", text)
-
-
-if TYPE_CHECKING:
-    Connection: TypeAlias = asyncpg.Connection[asyncpg.Record]
-else:
-    Connection = asyncpg.Connection
-
-_SESSION = {
-    "jit": "off",
-    "timezone": "UTC",
-    # A frozen process must not keep its locks.
-    "idle_in_transaction_session_timeout": "20s",
-}
-_NO_LIMITS = dict.fromkeys(("statement_timeout", "idle_in_transaction_session_timeout"), "0")
-# A last resort, for one connection that hangs while the server answers others.
-_LONGEST_STATEMENT = 900
-# Seconds. A plan that was made for an empty table must not outlive its filling.
-PLANS_KEPT = 10
-_PRIMARY: dict[str, Any] = {"target_session_attrs": "read-write"}
-_FAILURES = (*OUTAGES, asyncpg.PostgresError)
-_BAD_PARAMETERS = (
-    asyncpg.ClientConfigurationError,
-    asyncpg.UndefinedObjectError,
-    asyncpg.CantChangeRuntimeParamError,
-)
 
 
 class Connector:
     def __init__(self, settings: Settings) -> None:
         self.server: EmbeddedServer | None = None
-        self._external: _ExternalServer | None = None
         if settings.database_url:
             _forget_hidden_home()
             dsn = Dsn(settings.database_url)
             for sentence in dsn.notices:
                 log.notice(sentence, settings.log_format)
-            self._external = _ExternalServer(dsn)
+            self._connect = _ExternalServer(dsn).connect
         else:
             self.server = EmbeddedServer(data_folder(settings))
+            self._connect = partial(_connect_embedded, self.server)
 
     async def connect(
         self,
@@ -227,10 +118,7 @@ class Connector:
             "command_timeout": longest_statement,
             "max_cached_statement_lifetime": plans_kept,
         }
-        if self._external:
-            return await self._external.connect({**_SESSION, **session}, options)
-        assert self.server
-        return await _connect_embedded(self.server, {**_SESSION, **session}, options)
+        return await self._connect({**_SESSION, **session}, options)
 
     async def connect_for_long_work(self) -> Connection:
         """For a migration, a backup or a restore, which take as long as the data is large."""
@@ -243,7 +131,7 @@ def transport_of(connection: Connection) -> asyncio.Transport:
 
 
 class _ExternalServer:
-    def __init__(self, dsn: Dsn) -> None:
+    def __init__(self, dsn: "Dsn") -> None:
         self._dsn = dsn
         self._urls = deque(dsn.urls)
         self._keeps_sessions = False
@@ -348,9 +236,9 @@ def _refusal(error: Exception) -> UsageError | DatabaseUnavailable:
     if isinstance(error, ssl.SSLCertVerificationError):
         advice = "name its authority's certificate with sslrootcert= in YOUFEED_DATABASE_URL"
     elif isinstance(error, _BAD_PARAMETERS):
-        return invalid(describe(error))
+        return _invalid(describe(error))
     elif isinstance(error, ValueError):  # Its words may hold a part of the password.
-        return invalid("write postgresql://user:password@host/database")
+        return _invalid("write postgresql://user:password@host/database")
     return DatabaseUnavailable(f"The database cannot be reached ({describe(error)}): {advice}.")
 
 
@@ -365,3 +253,116 @@ def _forget_hidden_home() -> None:
         os.environ["HOME"] = os.devnull
     except (OSError, RuntimeError):
         pass
+
+
+class Dsn:
+    """A connection string, as a URL or as keywords, divided between asyncpg and us."""
+
+    def __init__(self, text: str) -> None:
+        userinfo, hosts, path, given = _split(text)
+        if "service" not in given:  # Whose file goes before the environment.
+            given = {n: os.environ[v] for n, v in _VARIABLES.items() if os.getenv(v)} | given
+        # Each step takes its own parameters out, and those of asyncpg are left.
+        self.notices = [
+            *_replace_channel_binding(given),
+            *_settle_tls(given),
+            *_drop_unsupported(given),
+        ]
+        self.connect_timeout = _whole_number(given, "connect_timeout", CONNECT_TIMEOUT) or None
+        self.socket_options = _socket_options(given)
+        # A pooler refuses nearly all settings in the startup message, so the rest are SET later.
+        self.startup, self.session = _server_settings(given)
+        self.seeks_primary = (
+            "," in hosts + given.get("host", "") and "target_session_attrs" not in given
+        )
+        # One a host, so that each gets the whole of `connect_timeout`, as in libpq.
+        query = urlencode(given)
+        self.urls = [f"postgresql://{userinfo}{host}{path}?{query}" for host in hosts.split(",")]
+
+
+def _invalid(advice: str) -> UsageError:
+    return UsageError(f"YOUFEED_DATABASE_URL is not valid: {printable(advice).rstrip('.')}.")
+
+
+def _split(text: str) -> tuple[str, str, str, dict[str, str]]:
+    if url := _URL.fullmatch(text):
+        return url[1] or "", url[2], url[3], dict(parse_qsl(url[4]))
+    if _KEYWORD.sub("", text).strip():
+        raise _invalid("write postgresql://user:password@host/database")
+    pairs = _KEYWORD.findall(text)
+    return "", "", "", {name: _unescape(quoted or bare) for name, quoted, bare in pairs}
+
+
+def _replace_channel_binding(given: dict[str, str]) -> list[str]:
+    """Verifying the certificate keeps out a machine in the middle, as channel binding would."""
+    if given.get("channel_binding") != "require":
+        return []
+    del given["channel_binding"]
+    if given.get("sslmode") != "verify-ca":  # Which names an authority of the server's own.
+        given["sslmode"] = "verify-full"
+    return [
+        "channel_binding=require in YOUFEED_DATABASE_URL is not supported, so the server's "
+        f"certificate is verified instead, as by sslmode={given['sslmode']}."
+    ]
+
+
+def _settle_tls(given: dict[str, str]) -> list[str]:
+    own_root = os.path.expanduser("~/.postgresql/root.crt")  # noqa: PTH111 (HOME may be unknown)
+    if given.get("sslmode") == "verify-full" and not os.access(own_root, os.F_OK):
+        given.setdefault("sslrootcert", "system")
+    if given.get("sslrootcert") == "system":
+        # Anybody can get a public certificate, so only its name proves anything.
+        given["sslmode"] = "verify-full"
+        paths = ssl.get_default_verify_paths()
+        given["sslrootcert"] = paths.cafile or f"{paths.openssl_capath}/ca-certificates.crt"
+    if given.get("sslmode") in _REQUIRING_TLS:
+        for name in ("sslrootcert", "sslcert", "sslkey", "sslcrl"):
+            if name in given and not os.access(given[name], os.R_OK):
+                raise _invalid(f"{name}={given[name]} cannot be read")
+    elif "sslrootcert" in given and "service" not in given:
+        return [
+            "sslrootcert in YOUFEED_DATABASE_URL is not used without an sslmode that requires TLS: "
+            "add sslmode=verify-full."
+        ]
+    return []
+
+
+def _drop_unsupported(given: dict[str, str]) -> list[str]:
+    notices = []
+    for name, granted in (_SECURITY | _HARMLESS).items():
+        if (value := given.pop(name, "")) and value.lower() not in granted:
+            if name in _SECURITY:
+                raise _invalid(
+                    f"{name}={value} is not supported, so remove it if you can do without"
+                )
+            notices.append(f"{name}={value} in YOUFEED_DATABASE_URL is not supported, and ignored.")
+    return notices
+
+
+def _socket_options(given: dict[str, str]) -> list[tuple[int, int, int]]:
+    options = [(socket.SOL_SOCKET, int(socket.SO_KEEPALIVE), _whole_number(given, "keepalives", 1))]
+    for name, (constant, default) in _TCP_OPTIONS.items():
+        if (value := _whole_number(given, name, default)) and hasattr(socket, constant):
+            options.append((socket.IPPROTO_TCP, getattr(socket, constant), value))
+    return options
+
+
+def _server_settings(given: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """Takes out all that is left but asyncpg's own. The server names any that it does not know."""
+    fallback = given.pop("fallback_application_name", "youfeed")
+    startup = {"application_name": given.pop("application_name", fallback)}
+    options = given.pop("options", "")
+    if _OPTION.sub("", options).strip():  # Such as endpoint=…, which a provider's proxy routes by.
+        startup["options"], options = options, ""
+    session = {n.replace("-", "_"): _unescape(value) for n, value in _OPTION.findall(options)}
+    return startup, session | {name: given.pop(name) for name in given.keys() - _FOR_ASYNCPG}
+
+
+def _whole_number(given: dict[str, str], name: str, default: int) -> int:
+    if not re.fullmatch(r"-?[0-9]{1,9}", text := given.pop(name, str(default))):
+        raise _invalid(f"{name} takes a whole number")
+    return max(int(text), 0)
+
+
+def _unescape(text: str) -> str:
+    return re.sub(r"\\(.)", r"\1", text)

@@ -4,7 +4,7 @@ import asyncio
 import json
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
@@ -14,8 +14,7 @@ import asyncpg
 
 from youfeed.db import schema
 from youfeed.db.connector import PLANS_KEPT, Connection, Connector
-from youfeed.db.trouble import OUTAGES, DatabaseTrouble, Trouble, explain, trouble_of
-from youfeed.db.watchdog import Disk, Watchdog
+from youfeed.db.trouble import OUTAGES, DatabaseTrouble, Trouble, Watchdog, explain, trouble_of
 from youfeed.errors import DatabaseUnavailable, YoufeedError
 from youfeed.settings import Settings
 
@@ -34,6 +33,13 @@ _BY_KEY = {
 }
 # Such a plan hardly depends on a table's size, and costs more to make than to run.
 _PLANS_KEPT_BY_KEY = 120
+_DISK_CHECKED_EVERY = 2
+# A full disk still takes the writes that fit into its pages, so one that succeeds proves nothing.
+# This spills half a megabyte to a temporary file: it needs no privilege and leaves nothing behind.
+_SPILL = """
+    SET LOCAL work_mem = '64kB';
+    SELECT count(*) FROM unnest(array_fill(repeat('x', 1000), ARRAY[500]))
+"""
 
 
 class Allowance(NamedTuple):
@@ -67,76 +73,23 @@ def within(allowance: Allowance | None) -> Iterator[None]:
         _ALLOWANCE.reset(token)
 
 
-class _Link:
-    """A process's connections, and what they have found out about the server."""
+class Pool:
+    """Turns outages into `DatabaseUnavailable`, and tries again after a deadlock."""
 
-    def __init__(self, connector: Connector) -> None:
-        self.connector = connector
-        self.watchdog = Watchdog(connector.connect, self._hang_up)
-        self._pools: list[asyncpg.Pool[Row]] = []
-        self._connections: WeakSet[Connection] = WeakSet()
-        self.general = self._new_pool({}, PLANS_KEPT)
-        self.by_key = self._new_pool(_BY_KEY, _PLANS_KEPT_BY_KEY)
-        self.disk = Disk(Pool(self.general, self).execute, connector.server)
-
-    @contextmanager
-    def translating_outages(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            if not (outage := explain(error)):
-                raise
-            # The embedded server does not say why it crashed.
-            if (server := self.connector.server) and server.is_disk_full():
-                outage = DatabaseTrouble(Trouble.DISK_FULL)
-            if trouble_of(outage) is Trouble.DISK_FULL:
-                self.disk.note_full()
-            if outage is error:
-                raise
-            raise outage from error
-
-    async def reconnect(self) -> None:
-        """After a failover, a new connection finds the new primary and an old one never does."""
-        for pool in self._pools:
-            await pool.expire_connections()
-
-    async def close(self) -> None:
-        await self.watchdog.stop()
-        for pool in self._pools:
-            try:
-                await asyncio.wait_for(pool.close(), 2)
-            except OUTAGES:
-                pool.terminate()
-        if self.connector.server:
-            self.connector.server.release()
-
-    def _new_pool(self, session: Mapping[str, str], plans_kept: float) -> "asyncpg.Pool[Row]":
+    def __init__(self, db: "Database", session: Mapping[str, str], plans_kept: float) -> None:
         async def connect(*_: Any, **__: Any) -> Connection:
-            connection = await self.connector.connect(session, plans_kept=plans_kept)
-            self._connections.add(connection)
+            connection = await db.connector.connect(session, plans_kept=plans_kept)
+            db._connections.add(connection)
             return connection
 
-        pool = asyncpg.create_pool(
+        self._db = db
+        self._pool: asyncpg.Pool[Row] = asyncpg.create_pool(
             min_size=0,
             max_size=4,
             connect=connect,
             reset=_keep_session,
             max_inactive_connection_lifetime=300,
         )
-        self._pools.append(pool)
-        return pool
-
-    def _hang_up(self) -> None:
-        for connection in tuple(self._connections):
-            connection.terminate()
-
-
-class Pool:
-    """Turns outages into `DatabaseUnavailable`, and tries again after a deadlock."""
-
-    def __init__(self, pool: "asyncpg.Pool[Row]", link: _Link) -> None:
-        self._pool = pool
-        self._link = link
 
     async def run(self, work: Callable[[Connection], Awaitable[T]]) -> T:
         """If the caller is cancelled, so is its statement on the server."""
@@ -160,15 +113,15 @@ class Pool:
     async def _run(self, work: Callable[[Connection], Awaitable[T]]) -> T:
         retries = 3
         while True:
-            with self._link.translating_outages():
+            with self._db._translating_outages():
                 try:
-                    async with self._link.watchdog.watch(), self._pool.acquire() as connection:
+                    async with self._db._watchdog.watch(), self._pool.acquire() as connection:
                         return await work(cast(Connection, connection))
                 except asyncpg.DeadlockDetectedError:
                     if (retries := retries - 1) < 0:
                         raise
                 except asyncpg.ReadOnlySQLTransactionError:
-                    await self._link.reconnect()
+                    await self._db._reconnect()
                     raise
 
     async def transaction(self, work: Callable[[Connection], Awaitable[T]]) -> T:
@@ -194,29 +147,35 @@ class Pool:
 
 
 class Database(Pool):
-    def __init__(self, link: _Link) -> None:
-        super().__init__(link.general, link)
-        self.by_key = Pool(link.by_key, link)
-        self.connector = link.connector
-        self.server = link.connector.server
+    """A process's two pools, and what they have found out about the server."""
+
+    def __init__(self, connector: Connector) -> None:
+        super().__init__(self, {}, PLANS_KEPT)
+        self.by_key = Pool(self, _BY_KEY, _PLANS_KEPT_BY_KEY)
+        self.connector = connector
+        self.server = connector.server
+        self._connections: WeakSet[Connection] = WeakSet()
+        self._watchdog = Watchdog(connector.connect, self._hang_up)
+        self._was_disk_full = False
+        self._next_disk_check = 0.0
         # What the database's clock said when `_uptime` was zero.
         self._origin = time.time() - _uptime()
 
     async def require_room(self) -> None:
-        """Before a site is asked for what we could not store."""
-        if await self._link.disk.is_known_full():
+        """Before a site is asked for what we could not store. With room it costs no query."""
+        if (self._was_disk_full or self.server) and await self._is_disk_full():
             raise DatabaseTrouble(Trouble.DISK_FULL)
 
     async def trouble(self) -> Trouble | None:
         """What keeps the database from storing a poll, if anything does."""
-        if await self._link.disk.is_full():
+        if await self._is_disk_full():
             return Trouble.DISK_FULL
         try:
             if await self.value("SHOW transaction_read_only") == "off":
                 return None
         except DatabaseUnavailable as error:
             return trouble_of(error)
-        await self._link.reconnect()
+        await self._reconnect()
         return Trouble.READ_ONLY
 
     def now(self) -> datetime:
@@ -236,24 +195,74 @@ class Database(Pool):
 
         await self.run(measure)
 
+    async def _open(self, *, migrate: bool) -> None:
+        await self._pool
+        await self.by_key._pool
+        # Not under the watchdog: a server may take long to start or to wake, and so may migrating.
+        with self._translating_outages():
+            async with self._pool.acquire() as connection:
+                if migrate:
+                    await schema.bring_up_to_date(self.connector, cast(Connection, connection))
+        await self.set_clock()
+        await self._is_disk_full()  # A command must not learn of it by losing a site's answer.
+
+    async def _close(self) -> None:
+        await self._watchdog.stop()
+        for pool in (self._pool, self.by_key._pool):
+            try:
+                await asyncio.wait_for(pool.close(), 2)
+            except OUTAGES:
+                pool.terminate()
+        if self.server:
+            self.server.release()
+
+    async def _reconnect(self) -> None:
+        """After a failover, a new connection finds the new primary and an old one never does."""
+        await self._pool.expire_connections()
+        await self.by_key._pool.expire_connections()
+
+    def _hang_up(self) -> None:
+        for connection in tuple(self._connections):
+            connection.terminate()
+
+    @contextmanager
+    def _translating_outages(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not (outage := explain(error)):
+                raise
+            if self.server and self.server.is_disk_full():  # It does not say why it crashed.
+                outage = DatabaseTrouble(Trouble.DISK_FULL)
+            if trouble_of(outage) is Trouble.DISK_FULL:
+                self._was_disk_full = True
+                self._next_disk_check = time.monotonic() + _DISK_CHECKED_EVERY
+            if outage is error:
+                raise
+            raise outage from error
+
+    async def _is_disk_full(self) -> bool:
+        if time.monotonic() >= self._next_disk_check:
+            self._next_disk_check = time.monotonic() + _DISK_CHECKED_EVERY
+            if self.server:
+                self._was_disk_full = self.server.is_disk_full()
+            else:
+                # A failure for lack of room is noted as it is translated. After any other we know
+                # no more than before, and a full disk may well have stopped the server.
+                with suppress(DatabaseUnavailable, asyncpg.PostgresError):
+                    await self.execute(_SPILL)
+                    self._was_disk_full = False
+        return self._was_disk_full
+
 
 @asynccontextmanager
 async def open_database(settings: Settings, *, migrate: bool = True) -> AsyncIterator[Database]:
-    link = _Link(Connector(settings))
-    await link.general
-    await link.by_key
+    db = Database(Connector(settings))
     try:
-        # Not under the watchdog: a server may take long to start or to wake, and so may migrating.
-        with link.translating_outages():
-            async with link.general.acquire() as connection:
-                if migrate:
-                    await schema.bring_up_to_date(link.connector, cast(Connection, connection))
-        database = Database(link)
-        await database.set_clock()
-        await link.disk.is_full()  # A command must not learn of it by losing a site's answer.
-        yield database
+        await db._open(migrate=migrate)
+        yield db
     finally:
-        await link.close()
+        await db._close()
 
 
 async def outlasting_outage(call: Callable[..., Awaitable[T]], *arguments: object) -> T:
@@ -266,6 +275,21 @@ async def outlasting_outage(call: Callable[..., Awaitable[T]], *arguments: objec
             if time.monotonic() > give_up:
                 raise
             await asyncio.sleep(0.1)
+
+
+class Arguments(list[object]):
+    """The parameters of a statement that is built piece by piece."""
+
+    def __init__(self, values: Iterable[object] = ()) -> None:
+        super().__init__(values)
+        self._bound: dict[tuple[int, str], str] = {}
+
+    def bind(self, value: object, kind: str) -> str:
+        """Returns the SQL that stands for a value. One that is bound twice is sent once."""
+        if (key := (id(value), kind)) not in self._bound:
+            self.append(value)
+            self._bound[key] = f"${len(self)}::{kind}"
+        return self._bound[key]
 
 
 def as_json(value: object) -> str:
@@ -285,16 +309,3 @@ def _uptime() -> float:
 
 async def _keep_session(_: object) -> None:
     """We leave no state on a connection, so asyncpg's reset would be a wasted round trip."""
-
-
-class Arguments(list[object]):
-    def __init__(self, values: Iterable[object] = ()) -> None:
-        super().__init__(values)
-        self._bound: dict[tuple[int, str], str] = {}
-
-    def bind(self, value: object, kind: str) -> str:
-        """Returns the SQL that stands for a value. One that is bound twice is sent once."""
-        if (key := (id(value), kind)) not in self._bound:
-            self.append(value)
-            self._bound[key] = f"${len(self)}::{kind}"
-        return self._bound[key]

@@ -1,54 +1,30 @@
-"""Whether the schema is up to date, and which tables, views, sequences and functions are ours.
+"""Migrating the schema, in one transaction that commits only if it touched nothing of others'.
 
 A name proves nothing, as another program may have a `feeds` or an `alembic_version` too. So the
 table `youfeed_objects` lists what our migrations have made, and is written along with them.
+
+Alembic and SQLAlchemy take a second to import, so they are imported only where they are used.
 """
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import asyncpg
 
 from youfeed.db.connector import Connection, Connector
+from youfeed.db.trouble import describe, explain
+from youfeed.errors import DatabaseUnavailable
 
 if TYPE_CHECKING:
     from alembic.config import Config
-
+    from sqlalchemy.ext.asyncio import AsyncConnection
 
 HEAD = "0022"
-
 # The key of the advisory lock that a migration holds.
 LOCK = "hashtext('youfeed migrations')"
-
-
-async def bring_up_to_date(connector: Connector, connection: Connection) -> None:
-    if not await _is_up_to_date(connection):
-        from youfeed.db.migration import open_migration
-
-        async with open_migration(connector) as migration:
-            await migration.upgrade()
-
-
-def alembic_config() -> "Config":
-    from alembic.config import Config
-
-    installed = Path(__file__).parent / "migrations"
-    folder = installed if installed.exists() else Path(__file__).parents[2] / "alembic"
-    config = Config()
-    config.set_main_option("script_location", str(folder).replace("%", "%%"))
-    return config
-
-
-async def _is_up_to_date(connection: Connection) -> bool:
-    try:
-        # Without the ledger beside it, the version may be another program's.
-        version = await connection.fetchval(f"SELECT version_num FROM alembic_version, {LEDGER}")
-    except asyncpg.SyntaxOrAccessError:
-        return False
-    return bool(version == HEAD)
-
-
 LEDGER = "youfeed_objects"
 # Schema 0001 was released without that table, and is known by having all of these.
 FIRST_TABLES = frozenset(
@@ -83,6 +59,7 @@ _CATALOGUE = """
     WHERE nspname !~ '^pg_' AND nspname <> 'information_schema'
     ORDER BY name
 """
+_WAY_OUT = "give youfeed a database or a schema of its own"
 
 
 @dataclass(frozen=True)
@@ -93,7 +70,8 @@ class Object:
     kind: str
     schema: str
     name: str
-    is_written_by_this_transaction: bool
+    # This transaction has made or altered it.
+    is_written: bool
 
     @property
     def full_name(self) -> str:
@@ -103,7 +81,7 @@ class Object:
         return f"{self.kind} {self.full_name}"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Inventory:
     # Where our objects are, or would be made. None if the search path holds no schema.
     schema: str | None
@@ -112,6 +90,99 @@ class Inventory:
 
     def named(self, kind: str) -> list[str]:
         return [found.name for found in self.ours if found.kind == kind]
+
+
+@dataclass
+class Migration:
+    connection: Connection
+    inventory: Inventory
+    # The same connection, as Alembic takes it.
+    _alembic: "AsyncConnection"
+
+    async def upgrade(self, revision: str = "head") -> None:
+        from alembic import command
+
+        def run(connection: Any) -> None:
+            config = alembic_config()
+            config.attributes["connection"] = connection
+            command.upgrade(config, revision)
+
+        if self.inventory.ours:
+            version = await self.connection.fetchval("SELECT version_num FROM alembic_version")
+            if not is_known(version):
+                raise DatabaseUnavailable(
+                    f"The database has schema {version}, from a newer youfeed: upgrade youfeed."
+                )
+        await self._alembic.run_sync(run)
+        await self._refuse_if_others_are_touched()
+        await self._write_ledger()
+
+    async def drop_ours(self) -> None:
+        # Tables first, as they take their own sequences with them.
+        for found in sorted(self.inventory.ours, key=lambda found: found.kind != "table"):
+            await self.connection.execute(f"DROP {found.kind} IF EXISTS {found.full_name} CASCADE")
+        await self._refuse_if_others_are_touched()
+        self.inventory.ours.clear()
+
+    async def _refuse_if_others_are_touched(self) -> None:
+        """By this transaction, which locks or rewrites what it drops, alters or writes to."""
+        rows = await self.connection.fetch(
+            "SELECT coalesce(relation, objid) FROM pg_locks "
+            "WHERE pid = pg_backend_pid() AND mode <> 'AccessShareLock' AND locktype <> 'advisory'"
+        )
+        touched = {row[0] for row in rows}
+        touched |= {found.oid for found in await _catalogue(self.connection) if found.is_written}
+        for found in self.inventory.foreign:
+            if found.oid in touched:
+                raise _in_the_way(found)
+
+    async def _write_ledger(self) -> None:
+        """What is left of ours, under its present name, and what this transaction has made."""
+        await self.connection.execute(
+            f"CREATE TABLE IF NOT EXISTS {LEDGER} (kind text, name text, PRIMARY KEY (kind, name));"
+            f"DELETE FROM {LEDGER}"
+        )
+        kept = {found.oid for found in self.inventory.ours}
+        everything = await _catalogue(self.connection)
+        ours = [found for found in everything if found.oid in kept or found.is_written]
+        self.inventory.ours = ours
+        rows = [(found.kind, found.name) for found in ours]
+        await self.connection.executemany(f"INSERT INTO {LEDGER} VALUES ($1, $2)", rows)
+
+
+async def bring_up_to_date(connector: Connector, connection: Connection) -> None:
+    with suppress(asyncpg.SyntaxOrAccessError):
+        # Without the ledger beside it, the version may be another program's.
+        if await connection.fetchval(f"SELECT version_num FROM alembic_version, {LEDGER}") == HEAD:
+            return
+    async with open_migration(connector) as migration:
+        await migration.upgrade()
+
+
+@asynccontextmanager
+async def open_migration(connector: Connector) -> AsyncIterator[Migration]:
+    """Waits for any other process's migration to end."""
+    from sqlalchemy import NullPool
+    from sqlalchemy.exc import DBAPIError
+    from sqlalchemy.ext.asyncio import create_async_engine
+
+    connection = await connector.connect_for_long_work()
+
+    async def connect() -> Connection:
+        return connection
+
+    engine = create_async_engine("postgresql+asyncpg://", async_creator=connect, poolclass=NullPool)
+    try:
+        await _check_server(connection)
+        async with engine.begin() as alembic:
+            await alembic.exec_driver_sql(f"SELECT pg_advisory_xact_lock({LOCK})")
+            yield Migration(connection, await _enter_our_schema(connection), alembic)
+    except DBAPIError as error:  # Which wraps asyncpg's own twice.
+        raise _failure((error.orig and error.orig.__cause__) or error.orig or error) from None
+    except asyncpg.PostgresError as error:
+        raise _failure(error) from None
+    finally:
+        connection.terminate()
 
 
 async def take_inventory(connection: Connection) -> Inventory:
@@ -138,33 +209,60 @@ async def take_inventory(connection: Connection) -> Inventory:
     return inventory
 
 
-async def touched(connection: Connection, objects: list[Object]) -> list[Object]:
-    """Those that this transaction has dropped, altered or written to."""
-    rows = await connection.fetch(
-        "SELECT coalesce(relation, objid) FROM pg_locks "
-        "WHERE pid = pg_backend_pid() AND mode <> 'AccessShareLock' AND locktype <> 'advisory'"
-    )
-    oids = {row[0] for row in rows}
-    oids |= {o.oid for o in await _catalogue(connection) if o.is_written_by_this_transaction}
-    return [found for found in objects if found.oid in oids]
+def is_known(revision: str) -> bool:
+    from alembic.script import ScriptDirectory
+
+    scripts = ScriptDirectory.from_config(alembic_config()).walk_revisions()
+    return any(script.revision == revision for script in scripts)
 
 
-async def record(connection: Connection, before: Inventory) -> Inventory:
-    """Lists what is left of ours, under its present name, and what this transaction has made."""
-    await connection.execute(
-        f"CREATE TABLE IF NOT EXISTS {LEDGER} (kind text, name text, PRIMARY KEY (kind, name));"
-        f"DELETE FROM {LEDGER}"
-    )
-    kept = {found.oid for found in before.ours}
-    ours = [
-        found
-        for found in await _catalogue(connection)
-        if found.oid in kept or found.is_written_by_this_transaction
-    ]
-    rows = [(found.kind, found.name) for found in ours]
-    await connection.executemany(f"INSERT INTO {LEDGER} VALUES ($1, $2)", rows)
-    return Inventory(before.schema, ours, before.foreign)
+def alembic_config() -> "Config":
+    from alembic.config import Config
+
+    installed = Path(__file__).parent / "migrations"
+    folder = installed if installed.exists() else Path(__file__).parents[2] / "alembic"
+    config = Config()
+    config.set_main_option("script_location", str(folder).replace("%", "%%"))
+    return config
 
 
 async def _catalogue(connection: Connection) -> list[Object]:
     return [Object(*row) for row in await connection.fetch(_CATALOGUE)]
+
+
+async def _check_server(connection: Connection) -> None:
+    if connection.get_server_version().major < 14:
+        raise DatabaseUnavailable("This PostgreSQL is too old: use version 14 or newer.")
+    if await connection.fetchval("SHOW server_encoding") != "UTF8":
+        raise DatabaseUnavailable(
+            "The database cannot hold all text: create it with ENCODING UTF8."
+        )
+
+
+async def _enter_our_schema(connection: Connection) -> Inventory:
+    inventory = await take_inventory(connection)
+    if not inventory.schema:
+        raise DatabaseUnavailable(f"No schema of our role's search_path exists: {_WAY_OUT}.")
+    await connection.execute(f"SET LOCAL search_path = {inventory.schema}")
+    for found in inventory.foreign:
+        # Alembic would take it for ours, and go by the other program's version.
+        if found.full_name == f"{inventory.schema}.alembic_version":
+            raise _in_the_way(found)
+    return inventory
+
+
+def _in_the_way(found: Object) -> DatabaseUnavailable:
+    return DatabaseUnavailable(
+        f"The {found} is not youfeed's and is in the way, so nothing was changed: {_WAY_OUT}."
+    )
+
+
+def _failure(error: BaseException) -> DatabaseUnavailable:
+    # Of an object that cannot be dropped, only the detail names what depends on it.
+    if isinstance(error, asyncpg.DependentObjectsStillExistError):
+        cause = describe(Exception(error.as_dict().get("detail")))
+    else:
+        cause = describe(error)
+    return explain(error) or DatabaseUnavailable(
+        f"The schema cannot be migrated ({cause}), and nothing was changed: {_WAY_OUT}."
+    )

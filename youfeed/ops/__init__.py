@@ -1,1 +1,1 @@
-"""Running a PostgreSQL of our own, and backup and restore."""
+"""The embedded server, backup and restore."""

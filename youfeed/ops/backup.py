@@ -24,7 +24,7 @@ import asyncpg
 from youfeed.db import schema
 from youfeed.db.connector import Connection, transport_of
 from youfeed.db.database import Database, open_database
-from youfeed.db.migration import Migration, is_known, open_migration
+from youfeed.db.schema import Migration
 from youfeed.db.trouble import OUTAGES, describe
 from youfeed.display import printable
 from youfeed.errors import YoufeedError
@@ -37,9 +37,13 @@ Rows = list[dict[str, Any]]
 # An archive tells its time without a zone.
 _ENVIRONMENT = {"TZ": "UTC"}
 # A restore's target may have no rows here: they go by ids that the backup uses for other things.
-_IN_USE = {"feeds", "alerts", "marks", "former_subscriptions"}
-# These tell how far the work on a database's own entries has come, so the backup's are right.
-_PROGRESS = f"alembic_version {schema.LEDGER} changes consumers grouper slow_lane tallies".split()
+_IN_USE = {"feeds", "alerts", "marks", "former_subscriptions", "audiences"}
+# These tell of the work on a database's own feeds and entries, so only the backup's rows are right.
+_FROM_BACKUP_ALONE = {"alembic_version", schema.LEDGER} | set(
+    "changes consumers slow_lane outbox grouper open_stories story_merges share_places "
+    "counters".split()
+)
+# What pg_dump is told to leave out.
 _NOT_OURS = ("privileges", "large-objects", "publications", "subscriptions", "tablespaces")
 # For each foreign key, index and trigger of the tables: how to lift it, and how to put it back.
 _CHECKS = """
@@ -115,6 +119,30 @@ async def dump(db: Database, path: Path) -> None:
                 raise YoufeedError(f"The backup failed: {_complaint(errors)}.")
     finally:
         connection.terminate()
+
+
+@asynccontextmanager
+async def restoring(db: Database, path: Path) -> AsyncIterator[Restored]:
+    """Adds a backup to a database that has no feeds. It is committed when the block ends."""
+    try:
+        with _readable_again(path) as file:
+            archive = _Archive(file)
+            if not schema.is_known(revision := archive.revision):
+                raise _BadArchive(
+                    f"its schema {revision} is from a newer youfeed, so upgrade first"
+                )
+            async with schema.open_migration(db.connector) as migration:
+                kept = await _read_target(migration) if migration.inventory.ours else {}
+                await migration.drop_ours()
+                await migration.upgrade(revision)
+                await _load(migration, archive)
+                await migration.upgrade()
+                for table, rows in kept.items():
+                    await _put_back(migration.connection, table, rows)
+                await _analyze(migration)
+                yield Restored(archive.made_at, kept, _InTransaction(db, migration.connection))
+    except _BadArchive as error:
+        raise YoufeedError(f"The restore failed and changed nothing: {error}.") from None
 
 
 @contextmanager
@@ -200,6 +228,8 @@ class _Pipe(asyncio.Protocol):
 
 
 class _Archive:
+    """A backup, as pg_restore reads it out."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         with self._run("--list") as listing:
@@ -271,32 +301,11 @@ def _complaint(output: bytes) -> str:
     return printable(first.strip().rstrip("."))
 
 
-@asynccontextmanager
-async def restoring(db: Database, path: Path) -> AsyncIterator[Restored]:
-    """Adds a backup to a database that has no feeds. It is committed when the block ends."""
-    try:
-        with _readable_again(path) as file:
-            archive = _Archive(file)
-            if not is_known(revision := archive.revision):
-                raise _BadArchive(
-                    f"its schema {revision} is from a newer youfeed, so upgrade first"
-                )
-            async with open_migration(db.connector) as migration:
-                kept = await _read_target(migration) if migration.inventory.ours else {}
-                await migration.drop_ours()
-                await migration.upgrade(revision)
-                await _load(migration, archive)
-                await migration.upgrade()
-                for table, rows in kept.items():
-                    await _put_back(migration.connection, table, rows)
-                await _analyze(migration)
-                yield Restored(archive.made_at, kept, _InTransaction(migration.connection))
-    except _BadArchive as error:
-        raise YoufeedError(f"The restore failed and changed nothing: {error}.") from None
-
-
 class _InTransaction(Database):
-    def __init__(self, connection: Connection) -> None:
+    """The same database, with all its statements sent over one connection."""
+
+    def __init__(self, db: Database, connection: Connection) -> None:
+        vars(self).update(vars(db))
         self._connection, self.by_key = connection, self
 
     async def run(self, work: Callable[[Connection], Awaitable[T]]) -> T:
@@ -334,7 +343,7 @@ async def _read_target(migration: Migration) -> dict[str, Rows]:
     kept = {}
     for table in await _plain_tables(migration):
         sql = f'SELECT json_agg(rows)::text FROM "{table}" AS rows'
-        if table not in _PROGRESS and (rows := await connection.fetchval(sql)):
+        if table not in _FROM_BACKUP_ALONE and (rows := await connection.fetchval(sql)):
             kept[table] = json.loads(rows)
     return kept
 
