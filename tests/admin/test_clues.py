@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from youfeed.admin.overviews import Clues, read
+from youfeed.admin.overviews import Clues, read_clues
 
 TIME = datetime(2026, 3, 4, 9, 30, tzinfo=UTC)
 AGENT = '"YouFeed/2.0 (+https://www.youfeed.it/bot)"'
@@ -22,4 +22,4 @@ LINE = f'192.0.2.1 - - [04/Mar/2026:10:30:00 +0100] "GET /feed.xml HTTP/1.1" 200
     ],
 )
 def test_a_host_and_a_time_are_read_from_what_is_pasted(pasted, clues):
-    assert read(pasted) == clues
+    assert read_clues(pasted) == clues

@@ -86,11 +86,11 @@ async def test_undoing_brings_it_back_from_feeds_that_have_not_changed(app, site
     await app.add(site.url("/before"))
     await actions.take_down(app.db, "giornale.example/a")
     await app.add(site.url("/after"))
-    assert (await actions.undo(app.db, "http://www.giornale.example/a/")).feeds == 2
+    assert (await actions.undo_takedown(app.db, "http://www.giornale.example/a/")).feeds == 2
     await app.poll()
     assert await app.titles() == ["a", "a"]
     with pytest.raises(NotFound):
-        await actions.undo(app.db, "giornale.example/a")
+        await actions.undo_takedown(app.db, "giornale.example/a")
 
 
 def test_the_command_takes_down_lists_and_undoes(youfeed):

@@ -8,8 +8,9 @@ import psutil
 import pytest
 
 from tests.support.sites import rss
-from youfeed.admin import actions, keys
-from youfeed.admin.keys import Scope
+from youfeed.accounts import keys
+from youfeed.accounts.keys import Scope
+from youfeed.admin import actions
 from youfeed.admin.record import WITHOUT_NOTE
 from youfeed.alerts import alerts, types
 from youfeed.db import keyvalue

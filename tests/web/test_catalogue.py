@@ -7,7 +7,7 @@ import pytest
 from tests.support.sites import alternate, html, item, rss
 from tests.web.apps.client import sign_in
 from tests.web.me.readers import Reader
-from youfeed.admin.keys import Scope
+from youfeed.accounts.keys import Scope
 from youfeed.feeds import listing
 from youfeed.web.api import OPERATIONS
 

@@ -4,8 +4,8 @@ import aiohttp
 import pytest
 
 from tests.support.app import eventually
-from youfeed.admin import keys
-from youfeed.admin.keys import Scope
+from youfeed.accounts import keys
+from youfeed.accounts.keys import Scope
 from youfeed.errors import YoufeedError
 from youfeed.web.api import OPERATIONS
 

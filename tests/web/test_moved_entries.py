@@ -9,7 +9,7 @@ from tests.support.sites import Reply, conditional, item, redirect, rss
 from tests.web.apps.client import STARRED, sign_in
 from tests.web.me.readers import Reader
 from youfeed import entries
-from youfeed.admin.keys import Scope
+from youfeed.accounts.keys import Scope
 from youfeed.alerts import webhooks
 from youfeed.entries import changes, retention, storing
 from youfeed.feeds import catalogue, moves, records, stream

@@ -8,8 +8,8 @@ from pathlib import Path
 from openapi_spec_validator import validate
 
 from tests.support.sites import alternate, html, item, rss
-from youfeed.admin import keys
-from youfeed.admin.keys import Scope
+from youfeed.accounts import keys
+from youfeed.accounts.keys import Scope
 from youfeed.feeds import catalogue
 from youfeed.web.api import OPERATIONS
 

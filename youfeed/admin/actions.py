@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from youfeed.accounts import keys
 from youfeed.admin import overviews, record
 from youfeed.admin.overviews import Coverage
 from youfeed.admin.record import WITHOUT_NOTE, Action, Operator
-from youfeed.alerts import types, webhooks
-from youfeed.alerts.types import NewWebhook
+from youfeed.alerts import webhooks
+from youfeed.alerts.types import Event, NewWebhook
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database
 from youfeed.display import as_dict, count, duration, parse_duration, printable
@@ -23,9 +24,17 @@ from youfeed.feeds.probes import has_other_content
 from youfeed.feeds.types import Feed, Summary
 from youfeed.fetch import failures, hosts, request_log, responses, robots
 from youfeed.fetch.hosts import is_public_suffix, opt_out
+from youfeed.ops.backup import restoring
 from youfeed.parsing.links import feed_address
 from youfeed.settings import Settings
 from youfeed.urls import Url, masked, parse_host, readings, shown, without_tokens
+
+MAX_TITLE = 200
+# So many entries are named in a takedown's preview.
+_MOST_NAMED = 5
+
+
+# Hosts
 
 
 @dataclass(frozen=True)
@@ -88,51 +97,6 @@ async def unblock(db: Database, host: str, by: Operator = WITHOUT_NOTE) -> Unblo
     return Unblocked(host, restarted, await hosts.opted_out_under(db, host), was_held)
 
 
-async def resume(db: Database, which: Filter, by: Operator = WITHOUT_NOTE) -> list[Summary]:
-    """Returns the chosen feeds as they are afterwards: a hold on the host outlasts this."""
-    before = await listing.listing(db, which)
-    # Or our copy would forbid them again at once.
-    kept_out = await records.by_ids(db, [feed.id for feed in before if feed.cause in ROBOTS])
-    urls = {url for feed in kept_out for url in (feed.url, feed.poll.health.failed_origin) if url}
-    await robots.outdate_robots(db, list({Url.parse(url).origin for url in urls}))
-    ids = [feed.id for feed in before]
-    await records.restart(db, ids)
-    after = await listing.listing(db, Filter(ids=ids))
-    freed = {feed.id for feed in after if not feed.cause}
-    details = {f.id: f"It was {f.state} ({f.cause})" for f in before if f.cause and f.id in freed}
-    await record.add_for_feeds(db, by, Action.RESUME, details)
-    return after
-
-
-async def add_webhook(
-    db: Database, address: str, events: list[types.Event], by: Operator
-) -> NewWebhook:
-    new = await webhooks.add_webhook(db, address, events)
-    await record.add(db, by, Action.ADD_WEBHOOK, f"Webhook {new.id}, at {masked(new.url)}")
-    return new
-
-
-async def remove_webhook(db: Database, webhook_id: int, by: Operator) -> None:
-    await webhooks.remove_webhook(db, webhook_id)
-    await record.add(db, by, Action.REMOVE_WEBHOOK, f"Webhook {webhook_id}")
-
-
-async def restore(db: Database, path: Path) -> tuple[datetime, bool]:
-    """Returns when the backup was made, and whether the target had something of its own."""
-    from youfeed.ops.backup import restoring  # It imports Alembic, which takes a second.
-
-    async with restoring(db, path) as (made_at, kept, restored):
-        record_so_far = kept.get("operator_actions", [])
-        purged = {row["host"] for row in record_so_far if row["action"] == Action.PURGE}
-        for host in {hold["host"] for hold in kept.get("holds", [])}:
-            await holds.show_holds(restored, host)
-            if host in purged and host in await hosts.opted_out_under(restored, host):
-                await _purge(restored, host)
-        for takedown in kept.get("takedowns", []):
-            await takedowns.take_down(restored, takedown["url"])
-    return made_at, bool(kept)
-
-
 async def _blockable(db: Database, given: str, *, purge: bool) -> str:
     host = parse_host(given)
     # Any name without a dot passes for a suffix, but one with feeds of its own is a server's.
@@ -172,6 +136,9 @@ async def _purge(db: Database, host: str) -> int:
     return purged
 
 
+# Feeds
+
+
 @dataclass(frozen=True)
 class Moved:
     feed: Summary
@@ -180,18 +147,47 @@ class Moved:
     warning: str | None
 
 
+@dataclass(frozen=True)
+class FeedOptions:
+    """As they were typed. None leaves one as it is."""
+
+    # A duration, or "auto".
+    interval: str | None = None
+    # Or "default".
+    user_agent: str | None = None
+    # Empty for the feed's own.
+    title: str | None = None
+    listed: bool | None = None
+
+
+async def resume(db: Database, which: Filter, by: Operator = WITHOUT_NOTE) -> list[Summary]:
+    """Returns the chosen feeds as they are afterwards: a hold on the host outlasts this."""
+    before = await listing.listing(db, which)
+    # Or our copy would forbid them again at once.
+    kept_out = await records.by_ids(db, [feed.id for feed in before if feed.cause in ROBOTS])
+    urls = {url for feed in kept_out for url in (feed.url, feed.poll.health.failed_origin) if url}
+    await robots.outdate_robots(db, list({Url.parse(url).origin for url in urls}))
+    ids = [feed.id for feed in before]
+    await records.restart(db, ids)
+    after = await listing.listing(db, Filter(ids=ids))
+    freed = {feed.id for feed in after if not feed.cause}
+    details = {f.id: f"It was {f.state} ({f.cause})" for f in before if f.cause and f.id in freed}
+    await record.add_for_feeds(db, by, Action.RESUME, details)
+    return after
+
+
 async def move(
     db: Database, mover: Mover, name: str, address: str, by: Operator = WITHOUT_NOTE
 ) -> Moved:
     feed, url = await records.resolve(db, name), feed_address(readings(address)[0])
-    warning = await warning_for(db, url)
+    warning = await warning_for_move(db, url)
     moved = await listing.summary(db, await mover.move(feed.id, url))
     detail = f"From {shown(feed.url)} to {moved.url}"
     await record.add_for_feeds(db, by, Action.MOVE, {moved.id: detail})
     return Moved(moved, moved.id != feed.id, warning)
 
 
-async def warning_for(db: Database, url: Url) -> str | None:
+async def warning_for_move(db: Database, url: Url) -> str | None:
     if not (cause := await _known_failure(db, url)):
         return None
     return without_tokens(
@@ -213,24 +209,8 @@ async def _known_failure(db: Database, url: Url) -> Cause | None:
     return Cause.NOT_A_FEED if await has_other_content(db, url) else None
 
 
-MAX_TITLE = 200
-
-
-@dataclass(frozen=True)
-class Options:
-    """As they were typed. None leaves one as it is."""
-
-    # A duration, or "auto".
-    interval: str | None = None
-    # Or "default".
-    user_agent: str | None = None
-    # Empty for the feed's own.
-    title: str | None = None
-    listed: bool | None = None
-
-
-async def apply(
-    db: Database, settings: Settings, chosen: Sequence[Feed], options: Options, by: Operator
+async def set_options(
+    db: Database, settings: Settings, chosen: Sequence[Feed], options: FeedOptions, by: Operator
 ) -> None:
     """All of them to all the feeds, or nothing if one is refused."""
     seconds = _seconds(options.interval, settings) if options.interval else None
@@ -272,7 +252,7 @@ def _seconds(interval: str, settings: Settings) -> float | None:
     return seconds
 
 
-_MOST_NAMED = 5
+# Articles
 
 
 @dataclass(frozen=True)
@@ -299,7 +279,7 @@ class Undone:
 
 
 @dataclass(frozen=True)
-class Preview:
+class TakedownPreview:
     url: str
     entries: int
     headlines: list[str]
@@ -307,12 +287,14 @@ class Preview:
     near: list[tuple[int, str, str | None]]
 
 
-async def preview(db: Database, address: str) -> Preview:
+async def preview_takedown(db: Database, address: str) -> TakedownPreview:
     """What `take_down` would do now."""
     url = _article(address)
     if ids := await takedowns.copies_of(db, url):
-        return Preview(url, len(ids), await overviews.headlines_of(db, ids, _MOST_NAMED), [])
-    return Preview(url, 0, [], await overviews.links_like(db, Url.parse(url), _MOST_NAMED))
+        return TakedownPreview(
+            url, len(ids), await overviews.headlines_of(db, ids, _MOST_NAMED), []
+        )
+    return TakedownPreview(url, 0, [], await overviews.links_like(db, Url.parse(url), _MOST_NAMED))
 
 
 async def take_down(db: Database, address: str, by: Operator = WITHOUT_NOTE) -> TakenDown:
@@ -324,7 +306,7 @@ async def take_down(db: Database, address: str, by: Operator = WITHOUT_NOTE) -> 
     return TakenDown(url, deleted)
 
 
-async def undo(db: Database, address: str, by: Operator = WITHOUT_NOTE) -> Undone:
+async def undo_takedown(db: Database, address: str, by: Operator = WITHOUT_NOTE) -> Undone:
     url = _article(address)
 
     async def lift(connection: Connection) -> Undone:
@@ -343,3 +325,42 @@ async def undo(db: Database, address: str, by: Operator = WITHOUT_NOTE) -> Undon
 def _article(address: str) -> str:
     _, hash_sign, fragment = address.strip().partition("#")
     return f"{readings(address)[0]}{hash_sign}{printable(fragment)}"
+
+
+# The installation
+
+
+async def add_key(db: Database, name: str, scope: keys.Scope, by: Operator) -> keys.NewKey:
+    new = await keys.add(db, name, scope)
+    await record.add(db, by, Action.ADD_KEY, f"'{name}', with the scope {scope}")
+    return new
+
+
+async def revoke_key(db: Database, name: str, by: Operator) -> None:
+    await keys.revoke(db, name)
+    await record.add(db, by, Action.REVOKE_KEY, f"'{printable(name)}'")
+
+
+async def add_webhook(db: Database, address: str, events: list[Event], by: Operator) -> NewWebhook:
+    new = await webhooks.add_webhook(db, address, events)
+    await record.add(db, by, Action.ADD_WEBHOOK, f"Webhook {new.id}, at {masked(new.url)}")
+    return new
+
+
+async def remove_webhook(db: Database, webhook_id: int, by: Operator) -> None:
+    await webhooks.remove_webhook(db, webhook_id)
+    await record.add(db, by, Action.REMOVE_WEBHOOK, f"Webhook {webhook_id}")
+
+
+async def restore(db: Database, path: Path) -> tuple[datetime, bool]:
+    """Returns when the backup was made, and whether the target had something of its own."""
+    async with restoring(db, path) as (made_at, kept, restored):
+        record_so_far = kept.get("operator_actions", [])
+        purged = {row["host"] for row in record_so_far if row["action"] == Action.PURGE}
+        for host in {hold["host"] for hold in kept.get("holds", [])}:
+            await holds.show_holds(restored, host)
+            if host in purged and host in await hosts.opted_out_under(restored, host):
+                await _purge(restored, host)
+        for takedown in kept.get("takedowns", []):
+            await takedowns.take_down(restored, takedown["url"])
+    return made_at, bool(kept)

@@ -1,4 +1,4 @@
-"""Keys, the record of operators' actions, and what the reports are made of."""
+"""What an operator looks at before acting: hosts, articles, feeds in trouble, and users."""
 
 import re
 from contextlib import suppress
@@ -11,6 +11,20 @@ from youfeed.db.paging import Paged, Window, has_words, page
 from youfeed.errors import BadUrl, Cause, NotFound
 from youfeed.feeds.listing import IS_TROUBLED
 from youfeed.urls import Url, parse_host
+
+_LARGEST_HOSTS = 8
+# So many of each cause's feeds are looked at for its newest groups.
+_LATEST = 300
+_SINCE = "coalesce(last_success_at, created_at)"
+# An opt-out is a decision, and needs nobody's attention.
+_NEEDS_ATTENTION = f"{IS_TROUBLED} AND cause <> '{Cause.OPTED_OUT}'"
+_OF_A_GROUP = f"count(*) AS feeds, max({_SINCE}) AS since, max(id) AS feed_id"
+# Apache's and nginx's. Its referrer and User-Agent name other sites than the one that was asked.
+_ACCESS_LOG = re.compile(r'\[(\d\d/\w{3}/\d{4}(?::\d\d){3} [+-]\d{4})\] "[A-Z]+ (\S+)')
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d)?")
+# After a plus, it is the address in a bot's User-Agent.
+_ADDRESS = re.compile(r"""(?<!\+)https?://[^\s"'<>),]+""", re.IGNORECASE)
+_NAME = re.compile(r"(?<![\w./-])(?:[\w-]+\.)+[^\W\d_]{2,}(?![\w-])")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +59,7 @@ class UserCount:
 
 
 @dataclass(frozen=True, slots=True)
-class Holdings:
+class UserData:
     """What deleting a user would delete."""
 
     subscriptions: int
@@ -58,12 +72,11 @@ class Holdings:
     has_password: bool
 
 
-_LARGEST_HOSTS = 8
-_LATEST = 300
-_SINCE = "coalesce(last_success_at, created_at)"
-# An opt-out is a decision, and needs nobody's attention.
-_NEEDS_ATTENTION = f"{IS_TROUBLED} AND cause <> '{Cause.OPTED_OUT}'"
-_OF_A_GROUP = f"count(*) AS feeds, max({_SINCE}) AS since, max(id) AS feed_id"
+class Clues(NamedTuple):
+    host: str | None = None
+    time: datetime | None = None
+    # The path that was asked for, from a line that may not name its host.
+    target: str | None = None
 
 
 async def coverage(db: Database, host: str) -> Coverage:
@@ -181,8 +194,7 @@ async def browse_users(
     if feed_id:
         feed = arguments.bind(feed_id, "bigint")
         names = f"SELECT user_id FROM subscriptions WHERE feed_id = {feed}"
-    # The collation of names would put no accented letter in lower case.
-    is_wanted = has_words('user_id COLLATE "default"', window.search, arguments)
+    is_wanted = has_words("user_id", window.search, arguments)
     rows = f"""
         SELECT user_id, (SELECT count(*) FROM subscriptions WHERE user_id = users.user_id)
         FROM ({names} OFFSET 0) AS users WHERE {is_wanted}
@@ -190,7 +202,7 @@ async def browse_users(
     return await page(db, rows, "user_id", arguments, window, lambda row: UserCount(*row))
 
 
-async def holdings(db: Database, user: str) -> Holdings:
+async def user_data(db: Database, user: str) -> UserData:
     rows = await db.fetch(
         """
         WITH private AS (
@@ -210,25 +222,11 @@ async def holdings(db: Database, user: str) -> Holdings:
         """,
         user,
     )
-    return Holdings(*rows[0])
+    return UserData(*rows[0])
 
 
-# Apache's and nginx's. Its referrer and User-Agent name other sites than the one that was asked.
-_ACCESS_LOG = re.compile(r'\[(\d\d/\w{3}/\d{4}(?::\d\d){3} [+-]\d{4})\] "[A-Z]+ (\S+)')
-_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d)?")
-# After a plus, it is the address in a bot's User-Agent.
-_ADDRESS = re.compile(r"""(?<!\+)https?://[^\s"'<>),]+""", re.IGNORECASE)
-_NAME = re.compile(r"(?<![\w./-])(?:[\w-]+\.)+[^\W\d_]{2,}(?![\w-])")
-
-
-class Clues(NamedTuple):
-    host: str | None = None
-    time: datetime | None = None
-    # The path that was asked for, from a line that may not name its host.
-    target: str | None = None
-
-
-def read(text: str) -> Clues:
+def read_clues(text: str) -> Clues:
+    """From what a webmaster's complaint quotes: an address, or a line of their log."""
     if len(words := text.split()) == 1:
         return Clues(_host(words[0]))
     if line := _ACCESS_LOG.search(text):

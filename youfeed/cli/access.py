@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from youfeed.accounts import credentials
-from youfeed.admin import actions, keys, overviews
-from youfeed.admin.keys import Scope
+from youfeed.accounts import credentials, keys
+from youfeed.accounts.keys import Scope
+from youfeed.admin import actions, overviews
 from youfeed.admin.record import Operator
 from youfeed.alerts.types import Event, Webhook
 from youfeed.alerts.webhooks import list_webhooks
@@ -63,7 +63,7 @@ async def add_key(
     note: Note = None,
 ) -> None:
     """Make a key, and show it this once."""
-    made = await keys.add(db, name, scope, Operator(note=note))
+    made = await actions.add_key(db, name, scope, Operator(note=note))
     output.report(made, made.key)
     if not output.as_json.get():
         output.complain(f"Keep the key '{name}' ({scope}) now: it cannot be shown again.")
@@ -80,7 +80,7 @@ async def list_keys(db: Database) -> None:
 @command(key_commands, "revoke")
 async def revoke_key(db: Database, name: KeyName, note: Note = None) -> None:
     """End a key, in all running processes within 5 seconds."""
-    await keys.revoke(db, name, Operator(note=note))
+    await actions.revoke_key(db, name, Operator(note=note))
     output.report({"name": name, "revoked": True}, f"The key '{name}' is revoked.")
 
 

@@ -240,13 +240,13 @@ async def set_options(
 
     All other limits still apply.
     """
-    wanted = actions.Options(interval, user_agent, title, listed)
-    if wanted == actions.Options():
+    wanted = actions.FeedOptions(interval, user_agent, title, listed)
+    if wanted == actions.FeedOptions():
         raise UsageError("Give --interval, --user-agent, --title, --listed or --unlisted.")
     settings = Settings.from_environment()
     async with open_database(settings) as db:
         found = [await records.resolve(db, name) for name in names]
-        await actions.apply(db, settings, found, wanted, Operator(note=note))
+        await actions.set_options(db, settings, found, wanted, Operator(note=note))
         changed = [await reports.show(db, str(feed.id)) for feed in found]
     output.json(changed if len(names) > 1 else changed[0])
     for feed in changed:

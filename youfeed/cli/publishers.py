@@ -173,7 +173,7 @@ async def takedown(
         columns = {"SINCE": "created_at", "URL": "url"}
         output.listing(await takedowns.takedowns(db), columns, "No article is taken down.")
     elif undo:
-        undone = await actions.undo(db, url, Operator(note=note))
+        undone = await actions.undo_takedown(db, url, Operator(note=note))
         sentence = f"{undone.url} comes back with the next poll of any feed that lists it."
         output.report(undone, sentence)
     elif (done := await actions.take_down(db, url, Operator(note=note))).deleted_entries:
@@ -181,7 +181,7 @@ async def takedown(
     else:
         output.json(done)
         output.complain(f"Warning: {done.sentence}")
-        for _, link, title in (await actions.preview(db, url)).near:
+        for _, link, title in (await actions.preview_takedown(db, url)).near:
             output.complain(f"Did you mean {link} ({title or 'untitled'})?")
 
 

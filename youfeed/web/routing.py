@@ -16,7 +16,7 @@ from multidict import MultiDict
 from pydantic import BaseModel, ConfigDict, create_model
 
 from youfeed.accounts.credentials import Session
-from youfeed.admin.keys import KeyChecker, Scope
+from youfeed.accounts.keys import KeyChecker, Scope
 from youfeed.app import App
 from youfeed.display import printable, size, to_json
 from youfeed.errors import NotFound, YoufeedError

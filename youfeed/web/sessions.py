@@ -11,7 +11,7 @@ from multidict import MultiDict
 
 from youfeed.accounts import credentials
 from youfeed.accounts.credentials import Session, SessionKind, WrongPassword
-from youfeed.admin.keys import Scope
+from youfeed.accounts.keys import Scope
 from youfeed.display import DAY, size
 from youfeed.errors import FormatError
 from youfeed.reading import following

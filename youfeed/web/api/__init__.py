@@ -15,7 +15,7 @@ from typing import Any
 from aiohttp import web
 from pydantic import ValidationError
 
-from youfeed.admin.keys import Scope
+from youfeed.accounts.keys import Scope
 from youfeed.display import printable
 from youfeed.web import sessions
 from youfeed.web.api import catalogue, changes, entries, monitoring, operator, subscriptions

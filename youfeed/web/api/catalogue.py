@@ -5,8 +5,8 @@ from typing import Annotated
 from aiohttp import web
 from pydantic import BaseModel, Field
 
+from youfeed.accounts.keys import Scope
 from youfeed.admin import findings
-from youfeed.admin.keys import Scope
 from youfeed.feeds import catalogue
 from youfeed.reading import timelines, types
 from youfeed.web import cursors

@@ -7,7 +7,7 @@ from typing import Annotated
 from aiohttp import web
 from pydantic import BaseModel, Field
 
-from youfeed.admin.keys import Scope
+from youfeed.accounts.keys import Scope
 from youfeed.db.database import Database
 from youfeed.display import to_json
 from youfeed.entries.changes import Cursor

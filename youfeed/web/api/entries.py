@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from youfeed.admin.keys import Scope
+from youfeed.accounts.keys import Scope
 from youfeed.entries import search
 from youfeed.errors import NotFound
 from youfeed.feeds import records

@@ -17,7 +17,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 from pydantic import BaseModel
 
-from youfeed.admin.keys import Scope
+from youfeed.accounts.keys import Scope
 from youfeed.alerts import types, webhooks
 from youfeed.db import counters
 from youfeed.db.trouble import DatabaseTrouble, Trouble

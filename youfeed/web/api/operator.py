@@ -46,7 +46,7 @@ async def take_down(call: Call, body: Article) -> web.Response:
 @routes.add("DELETE", "/v1/takedowns", {204: None}, tag="takedowns")
 async def undo_takedown(call: Call, url: ArticleUrl, note: Note = None) -> None:
     """Let an article back, with the next poll of each feed that still lists it."""
-    await actions.undo(call.db, url, Operator(Via.API, note))
+    await actions.undo_takedown(call.db, url, Operator(Via.API, note))
 
 
 class WantedWebhook(Body):

@@ -6,7 +6,7 @@ from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from youfeed.accounts import credentials
-from youfeed.admin.keys import Scope
+from youfeed.accounts.keys import Scope
 from youfeed.alerts import alerts, types
 from youfeed.entries import search
 from youfeed.feeds import records

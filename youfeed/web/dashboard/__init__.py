@@ -5,7 +5,7 @@ import re
 from aiohttp import web
 
 from youfeed.accounts.credentials import WrongPassword
-from youfeed.admin.keys import Scope
+from youfeed.accounts.keys import Scope
 from youfeed.errors import DatabaseUnavailable, NotFound, YoufeedError
 from youfeed.web import pages, sessions
 from youfeed.web.dashboard import feeds, headlines, hosts, overview, render, sources, users

@@ -162,15 +162,15 @@ async def set_options(call: Call) -> web.Response:
         typed = call.text(name)
         return None if typed == call.text(f"former_{name}") else typed or when_empty
 
-    wanted = actions.Options(
+    wanted = actions.FeedOptions(
         interval=changed("interval", "auto"),
         user_agent=changed("user_agent", "default"),
         title=changed("title", ""),
         listed=None if (listed := changed("listed", "")) is None else listed == "yes",
     )
-    if wanted == actions.Options():
+    if wanted == actions.FeedOptions():
         return render.done(call, f"/feeds/{feed.id}", "Nothing was changed.")
-    await actions.apply(call.db, call.settings, [feed], wanted, render.operator(call))
+    await actions.set_options(call.db, call.settings, [feed], wanted, render.operator(call))
     return render.done(call, f"/feeds/{feed.id}", "Its settings are saved.")
 
 
@@ -187,7 +187,7 @@ async def ask_before_moving(call: Call) -> web.Response:
         feed=await listing.summary(call.db, feed.id),
         url=url,
         other=await listing.summary(call.db, there.id) if there and there.id != feed.id else None,
-        warning=await actions.warning_for(call.db, url),
+        warning=await actions.warning_for_move(call.db, url),
     )
 
 

@@ -48,7 +48,7 @@ async def takedown_list(call: Call) -> web.Response:
 @routes.add("GET", "/takedown", form_on=takedown_list)
 async def ask_before_taking_down(call: Call) -> web.Response:
     return render.page(
-        call, "takedown.html", preview=await actions.preview(call.db, await _article(call))
+        call, "takedown.html", preview=await actions.preview_takedown(call.db, await _article(call))
     )
 
 
@@ -62,7 +62,7 @@ async def take_down(call: Call) -> web.Response:
 
 @routes.add("POST", "/takedowns/undo")
 async def undo(call: Call) -> web.Response:
-    done = await actions.undo(call.db, call.text("url"), render.operator(call))
+    done = await actions.undo_takedown(call.db, call.text("url"), render.operator(call))
     notice = f"{done.url} comes back with the next poll of any feed that lists it."
     return render.done(call, "/takedowns", notice)
 

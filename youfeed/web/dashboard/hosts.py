@@ -103,7 +103,7 @@ async def held_hosts(call: Call) -> web.Response:
 @routes.add("GET", "/host", form_on=held_hosts)
 @routes.add("POST", "/host", form_on=held_hosts)
 async def open_host(call: Call) -> web.Response:
-    host, time, target = overviews.read(call.text("pasted"))
+    host, time, target = overviews.read_clues(call.text("pasted"))
     hosts = [host] if host else []
     if not host and time and target:
         hosts = await request_log.hosts_asked_for(call.db, target, time)

@@ -2,9 +2,9 @@
 
 from aiohttp import web
 
-from youfeed.accounts import credentials
-from youfeed.admin import actions, keys, overviews
-from youfeed.admin.keys import Scope
+from youfeed.accounts import credentials, keys
+from youfeed.accounts.keys import Scope
+from youfeed.admin import actions, overviews
 from youfeed.alerts import webhooks
 from youfeed.alerts.types import Event
 from youfeed.db.paging import Window, page_of
@@ -53,7 +53,7 @@ async def user_page(call: Call) -> web.Response:
         call,
         "user.html",
         user=user,
-        held=await overviews.holdings(call.db, user),
+        held=await overviews.user_data(call.db, user),
         feeds=await browse(call, which, listing.Order.NEWEST, ROWS, window.offset),
     )
 
@@ -77,7 +77,7 @@ async def ask_before_deleting(call: Call) -> web.Response:
     user = await user_in(call, "name")
     if await call.app.user_data.holds_any(user):
         return render.page(
-            call, "delete_user.html", user=user, held=await overviews.holdings(call.db, user)
+            call, "delete_user.html", user=user, held=await overviews.user_data(call.db, user)
         )
     near = await overviews.browse_users(call.db, Window(user, _MOST_OFFERED))
     return render.page(call, "delete_user.html", user=user, held=None, near=near.rows)
@@ -90,7 +90,7 @@ async def delete(call: Call) -> web.Response:
         return render.done(
             call, link("/user/delete", name=user), "Nothing was deleted.", warning=True
         )
-    held = await overviews.holdings(call.db, user)
+    held = await overviews.user_data(call.db, user)
     await call.app.user_data.erase(user)
     return render.done(
         call, "/users", f"Deleted {user}, with {count(held.subscriptions, 'subscription')}."
@@ -128,7 +128,7 @@ async def key_list(call: Call) -> web.Response:
 async def add_key(call: Call) -> web.Response:
     if (scope := call.text("scope")) not in list(Scope):
         raise UsageError(f"A key's scope is one of {', '.join(Scope)}.")
-    made = await keys.add(call.db, call.text("name"), Scope(scope), render.operator(call))
+    made = await actions.add_key(call.db, call.text("name"), Scope(scope), render.operator(call))
     notice = f"The key '{made.name}' is made, with the scope {made.scope}."
     return render.done(call, "/keys", notice, secret=made.key)
 
@@ -143,7 +143,7 @@ async def ask_before_revoking(call: Call) -> web.Response:
 
 @routes.add("POST", "/keys/revoke")
 async def revoke_key(call: Call) -> web.Response:
-    await keys.revoke(call.db, name := call.name("name"), render.operator(call))
+    await actions.revoke_key(call.db, name := call.name("name"), render.operator(call))
     return render.done(
         call, "/keys", f"The key '{name}' is revoked, in all processes within 5 seconds."
     )

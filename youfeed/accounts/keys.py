@@ -7,11 +7,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from youfeed.admin import record
-from youfeed.admin.record import WITHOUT_NOTE, Action, Operator
 from youfeed.db.database import Database
 from youfeed.display import printable
 from youfeed.errors import NotFound, UsageError, YoufeedError
+
+MAX_NAME = 100
+# It tells a key from other secrets, for people and for scanners of leaked ones.
+_PREFIX = "yf_"
+# Well within the 5 seconds that a revocation may take.
+_TRUSTED_FOR = 2
 
 
 class Scope(StrEnum):
@@ -38,33 +42,26 @@ class NewKey:
     key: str
 
 
-MAX_NAME = 100
-# It tells a key from other secrets, for people and for scanners of leaked ones.
-_PREFIX = "yf_"
-# Well within the 5 seconds that a revocation may take.
-_TRUSTED_FOR = 2
-
-
-async def add(db: Database, name: str, scope: Scope, by: Operator = WITHOUT_NOTE) -> NewKey:
+async def add(db: Database, name: str, scope: Scope) -> NewKey:
     if not (name.strip() and len(name) <= MAX_NAME and printable(name) == name):
         raise UsageError(f"A key's name takes 1 to {MAX_NAME} printable characters.")
     key = _PREFIX + secrets.token_hex(24)
-    if not await _insert(db, name, scope, _hash(key)):
+    sql = "INSERT INTO api_keys (name, scope, hash) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
+    if not await db.execute(sql, name, scope, _hash(key)):
         raise YoufeedError(f"There is a key '{name}' already: revoke it, or choose another name.")
-    await record.add(db, by, Action.ADD_KEY, f"'{name}', with the scope {scope}")
     return NewKey(name, scope, key)
 
 
-async def revoke(db: Database, name: str, by: Operator = WITHOUT_NOTE) -> None:
-    if not await _delete(db, name := printable(name)):
+async def revoke(db: Database, name: str) -> None:
+    if not await db.execute("DELETE FROM api_keys WHERE name = $1", name := printable(name)):
         raise NotFound(f"There is no key '{name}'.").with_hint(
             "`youfeed keys list` gives their names."
         )
-    await record.add(db, by, Action.REVOKE_KEY, f"'{name}'")
 
 
 async def listing(db: Database) -> list[Key]:
-    return await _listing(db)
+    rows = await db.fetch("SELECT name, scope, created_at FROM api_keys ORDER BY name")
+    return [Key(name, Scope(scope), created_at) for name, scope, created_at in rows]
 
 
 class KeyChecker:
@@ -80,31 +77,13 @@ class KeyChecker:
         key_hash, now = _hash(key), time.monotonic()
         if (known := self._known.get(key_hash)) and now < known[1]:
             return known[0]
-        if scope := await _scope_of(self._db, key_hash):
-            self._known[key_hash] = scope, now + _TRUSTED_FOR
-        return scope
+        scope = await self._db.value("SELECT scope FROM api_keys WHERE hash = $1", key_hash)
+        if not scope:
+            return None
+        self._known[key_hash] = Scope(scope), now + _TRUSTED_FOR
+        return Scope(scope)
 
 
 def _hash(key: str) -> bytes:
     # A key is random, so a slow hash would make it no harder to guess.
     return hashlib.sha256(key.encode(errors="replace")).digest()
-
-
-async def _insert(db: Database, name: str, scope: Scope, key_hash: bytes) -> bool:
-    """False if the name is taken."""
-    sql = "INSERT INTO api_keys (name, scope, hash) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
-    return bool(await db.execute(sql, name, scope, key_hash))
-
-
-async def _delete(db: Database, name: str) -> bool:
-    return bool(await db.execute("DELETE FROM api_keys WHERE name = $1", name))
-
-
-async def _listing(db: Database) -> list[Key]:
-    rows = await db.fetch("SELECT name, scope, created_at FROM api_keys ORDER BY name")
-    return [Key(name, Scope(scope), created_at) for name, scope, created_at in rows]
-
-
-async def _scope_of(db: Database, key_hash: bytes) -> Scope | None:
-    scope = await db.value("SELECT scope FROM api_keys WHERE hash = $1", key_hash)
-    return Scope(scope) if scope else None
