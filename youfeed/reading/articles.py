@@ -1,17 +1,14 @@
 """SQL for what a user has done with an article, of which several feeds may hold a copy.
 
+What is read has one rule, `is_read`. The user's *mark* on an article decides. Without one, it is
+read if any copy is under a *watermark*, which "mark all as read" leaves in a feed: that covers the
+ids up to `read_to`, but for those in `spared`, which a merge of feeds has mixed in among them.
+
 `entry` is the name of a row of `entries`, and `user` is SQL too. A look-up is a scalar subquery,
 which the planner cannot turn into a scan of the table.
 """
 
-from datetime import datetime, timedelta
-
-from youfeed.db.database import Arguments
 from youfeed.entries.merging import is_visible
-from youfeed.reading.types import AsOf
-
-# Far longer than it takes to commit an entry once its `first_seen_at` has been set.
-LONGEST_COMMIT = timedelta(minutes=5)
 
 
 def article(entry: str) -> str:
@@ -32,39 +29,57 @@ def copies_of(key: str) -> str:
     )"""
 
 
+def is_read(entry: str, user: str, *, in_bulk: bool = False) -> str:
+    """`in_bulk` is for thousands of rows: it gathers the user's state once, and looks none up."""
+
+    def is_passed(copy: str) -> str:
+        return f"w.feed_id = {copy}.feed_id AND {is_under('w', copy)} AND {is_visible(copy, user)}"
+
+    def has_watermark(copy: str) -> str:
+        return f"(SELECT true FROM watermarks w WHERE w.user_id = {user} AND {is_passed(copy)})"
+
+    if in_bulk:
+        mark = f"""CASE WHEN {is_marked(entry, user, read=True)} THEN true
+                        WHEN {is_marked(entry, user, read=False)} THEN false END"""
+        passed = f"""
+            SELECT passed.* FROM watermarks w, LATERAL (
+                SELECT {article("copy")} FROM entries copy WHERE {is_passed("copy")} OFFSET 0
+            ) AS passed WHERE w.user_id = {user}
+        """
+        is_any_copy_passed = _is_among(entry, passed)
+    else:
+        mark = f"(SELECT is_read FROM marks WHERE user_id = {user} AND article = {article(entry)})"
+        is_any_copy_passed = _for_any_copy(entry, has_watermark(entry), has_watermark("copy"))
+    return f"coalesce({mark}, {is_any_copy_passed})"
+
+
 def is_under(watermark: str, entry: str) -> str:
     return f"({entry}.id <= {watermark}.read_to AND {entry}.id <> ALL({watermark}.spared))"
 
 
-def is_read(entry: str, user: str) -> str:
-    """A mark decides. Without one, it is read if any copy is under its feed's watermark."""
+def is_marked(entry: str, user: str, *, read: bool) -> str:
+    """For many rows, as the user's marks are hashed once."""
+    marked = f"SELECT article FROM marks WHERE user_id = {user} AND is_read = {read}"
+    return _is_among(entry, marked)
 
-    def is_passed(row: str) -> str:
-        return f"""(
-            SELECT {is_under("w", row)} AND {is_visible(row, user)} FROM watermarks w
-            WHERE w.user_id = {user} AND w.feed_id = {row}.feed_id
-        )"""
 
-    return f"""coalesce(
-        (SELECT is_read FROM marks WHERE user_id = {user} AND article = {article(entry)}),
-        {_for_any_copy(entry, is_passed(entry), is_passed("copy"))}
+def read_to(feed: str, user: str) -> str:
+    """Where a search for unread entries may start: any up to this id is in `unread_exceptions`."""
+    return f"(SELECT read_to FROM watermarks WHERE user_id = {user} AND feed_id = {feed})"
+
+
+def unread_exceptions(feeds: str, user: str) -> str:
+    """A subquery for the entries that `is_read` may find unread although not above `read_to`."""
+    return f"""(
+        SELECT copy.id, copy.feed_id, copy.published_at
+        FROM marks, LATERAL {copies_of("article")} copy
+        WHERE user_id = {user} AND NOT is_read
+          AND (copy.feed_id IN (SELECT unnest({feeds}))) IS TRUE
+        UNION ALL
+        SELECT e.id, e.feed_id, e.published_at FROM watermarks, unnest(spared) AS spared_id,
+        LATERAL (SELECT * FROM entries WHERE id = spared_id OFFSET 0) AS e
+        WHERE user_id = {user}
     )"""
-
-
-def marked(user: str, *, is_read: bool) -> str:
-    """A query for the articles that the user has marked so, one by one."""
-    return f"SELECT article FROM marks WHERE user_id = {user} AND is_read = {is_read}"
-
-
-def passed(user: str) -> str:
-    """A query for the articles with a copy under one of the user's watermarks."""
-    return f"""
-        SELECT passed.* FROM watermarks w, LATERAL (
-            SELECT {article("e")} FROM entries e
-            WHERE e.feed_id = w.feed_id AND {is_under("w", "e")} AND {is_visible("e", user)}
-            OFFSET 0
-        ) AS passed WHERE w.user_id = {user}
-    """
 
 
 def is_saved(entry: str, user: str) -> str:
@@ -76,74 +91,18 @@ def is_on_saved_list(entry: str, user: str) -> str:
     return f"(SELECT true FROM saved WHERE entry_id = {entry}.id AND user_id = {user}) IS TRUE"
 
 
-def is_followed(entry: str, user: str) -> str:
-    return f"""(
-        SELECT true FROM subscriptions WHERE user_id = {user} AND feed_id = {entry}.feed_id
-    ) IS TRUE"""
-
-
 def is_known(entry: str, user: str) -> str:
     """Whether the user may see and mark it."""
-    is_served = f"{is_followed(entry, user)} AND {is_visible(entry, user)}"
-    return f"({is_served} OR {is_on_saved_list(entry, user)})"
-
-
-def came_after(entry: str, moment: AsOf | datetime, arguments: Arguments) -> str:
-    if isinstance(moment, datetime):
-        return f"{entry}.first_seen_at > {arguments.bind(moment, 'timestamptz')}"
-    # A row of the log that has no number yet will get a higher one than any that is known.
     return f"""(
-        SELECT number IS NULL OR number > {arguments.bind(moment.number, "bigint")}
-        FROM changes WHERE id = {entry}.added_in
-    ) IS TRUE"""
-
-
-def is_news(entry: str, user: str, since: AsOf, arguments: Arguments) -> str:
-    """Whether the user got it after that moment, be it as a double that a merge has deleted."""
-    number, at = arguments.bind(since.number, "bigint"), arguments.bind(since.at, "timestamptz")
-    return f"""coalesce((
-        SELECT CASE WHEN bool_or(added_as <= {number}) THEN false
-                    WHEN count(*) > 0 AND {has_gained(f"{entry}.feed_id", user, at)} THEN true END
-        FROM old_entry_ids double
-        WHERE entry_id = {entry}.id AND audience IS NOT NULL AND {is_visible("double", user)}
-    ), {came_after(entry, since, arguments)})"""
-
-
-def arrived_from(entry: str, start: datetime, arguments: Arguments) -> str:
-    """Also if it was stamped before that time and could be seen only later."""
-    at = arguments.bind(start, "timestamptz")
-    earliest = arguments.bind(start - LONGEST_COMMIT, "timestamptz")
-    return f"""({entry}.first_seen_at >= {at} OR {entry}.first_seen_at >= {earliest} AND (
-        SELECT number IS NULL OR numbered_at >= {at} FROM changes WHERE id = {entry}.added_in
-    ) IS TRUE)"""
-
-
-def has_gained(feed: str, user: str, since: str, how: str = "merged_at") -> str:
-    """Whether the user got the feed's earlier entries all at once, since that time."""
-    return f"""({feed} IN (
-        SELECT feed_id FROM subscriptions WHERE user_id = {user} AND {how} >= {since}
-    )) IS TRUE"""
-
-
-def reached(feed: str, moment: AsOf | datetime, arguments: Arguments) -> str:
-    """A subquery for the watermark that has just those entries under it that the feed had then.
-
-    A feed's ids rise in the order of commits, which hold its lock. Only a merge mixes them.
-    """
-    return f"""(
-        SELECT read_to, ARRAY(
-            SELECT id FROM entries late
-            WHERE (SELECT true FROM old_ids WHERE feed_id = {feed} LIMIT 1)
-              AND feed_id = {feed} AND id < read_to AND {came_after("late", moment, arguments)}
-        ) AS spared
-        FROM coalesce((
-            SELECT id FROM entries early
-            -- A range, as with "=" the planner may walk back through all feeds' entries by id.
-            WHERE feed_id BETWEEN {feed} AND {feed} AND NOT {came_after("early", moment, arguments)}
-            ORDER BY feed_id DESC, id DESC LIMIT 1
-        ), 0) AS read_to
-        OFFSET 0
+        (SELECT true FROM subscriptions WHERE user_id = {user} AND feed_id = {entry}.feed_id)
+        IS TRUE AND {is_visible(entry, user)} OR {is_on_saved_list(entry, user)}
     )"""
+
+
+def _is_among(entry: str, articles: str) -> str:
+    # The planner takes an array for short, and so hashes it. A query that it expects many rows
+    # of would be read through again for every entry.
+    return f"({article(entry)} IN (SELECT unnest(ARRAY({articles})))) IS TRUE"
 
 
 def _for_any_copy(entry: str, of_entry: str, of_copy: str) -> str:

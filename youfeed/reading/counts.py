@@ -1,8 +1,4 @@
-"""Counting what is unread.
-
-Finding them is the dearest part of counting, and an app counts again after every mark. So a
-process remembers the answer for each feed, until the feed's revision says that it was written to.
-"""
+"""Counting what is unread, in each feed and folder."""
 
 import asyncio
 from array import array
@@ -15,19 +11,26 @@ from typing import NamedTuple
 from youfeed.db.database import Arguments, Database
 from youfeed.entries import merging, search
 from youfeed.entries.search import Search
-from youfeed.reading import articles, subscriptions, timelines
-from youfeed.reading.articles import article, marked
+from youfeed.reading import articles, subscriptions
 from youfeed.reading.folders import with_parents
-from youfeed.reading.selections import Selection, select
+from youfeed.reading.selections import IS_ABOVE_FLOOR, Selection, select
 from youfeed.reading.timelines import fetch_as_planned
 from youfeed.reading.types import MAX_COUNT, Counts, Query
 
-# Up to this many candidates are judged one by one. For more, whole sets are cheaper.
+# Up to this many candidates are judged one by one. More are cheaper in bulk.
 ONE_BY_ONE = MAX_COUNT
+_READERS_REMEMBERED = 256
+_ARTICLE = articles.article("e")
 
 # For each feed, its unread articles. Newest first, if there are more than `MAX_COUNT`.
 Unread = dict[int, Collection[int]]
-_ARTICLE = article("e")
+
+
+class _Matches(NamedTuple):
+    """What a user's mutes found in one revision of a feed."""
+
+    revision: int
+    articles: Sequence[int]
 
 
 async def unread_counts(db: Database, user: str, most: int | None = MAX_COUNT) -> Counts:
@@ -38,7 +41,7 @@ async def unread_counts(db: Database, user: str, most: int | None = MAX_COUNT) -
     selection = await select(db.by_key, Query(user, read=False))
     unread = await _one_by_one(db, selection)
     if unread is None:
-        unread = await _by_sets(db, selection)
+        unread = await _in_bulk(db, selection)
     is_capped = most is not None and any(len(found) > most for found in unread.values())
     by_feed: dict[int, set[int]] = {}
     by_folder: defaultdict[str, list[int]] = defaultdict(list)
@@ -64,13 +67,11 @@ async def _one_by_one(db: Database, selection: Selection) -> Unread | None:
     arguments = Arguments()
     sql = f"""
         SELECT ARRAY(
-            SELECT above.id FROM {timelines.above_watermarks(selection, arguments)} AS f, LATERAL (
-                SELECT id FROM entries e
-                WHERE {timelines.IS_ABOVE_FLOOR} AND {selection.is_visible(arguments)}
-                  AND {timelines.is_not_marked_read(selection, arguments)}
+            SELECT above.id FROM {selection.floors(arguments)} AS f, LATERAL (
+                SELECT id FROM entries e WHERE {IS_ABOVE_FLOOR} AND {selection.sieve(arguments)}
                 ORDER BY feed_id, id OFFSET 0
             ) AS above
-            UNION ALL SELECT id FROM {timelines.exceptions(selection, arguments)} AS e
+            UNION ALL SELECT id FROM {selection.exceptions(arguments)} AS e
             LIMIT {ONE_BY_ONE + 1}
         )
     """
@@ -86,96 +87,60 @@ async def _one_by_one(db: Database, selection: Selection) -> Unread | None:
     return {row[0]: set(row[1]) for row in await db.by_key.fetch(sql, *arguments)}
 
 
-async def _by_sets(db: Database, selection: Selection) -> Unread:
-    """The rule of `articles.is_read` and the mutes, on lists that come straight from indexes."""
+async def _in_bulk(db: Database, selection: Selection) -> Unread:
     sql = f"""
         SELECT feed, ARRAY(
             SELECT {_ARTICLE} FROM entries e
             WHERE feed_id BETWEEN feed AND feed AND {merging.is_visible("e", "$2")}
+              AND NOT {articles.is_read("e", "$2", in_bulk=True)}
             ORDER BY feed_id DESC, id DESC
         ) FROM unnest($1::bigint[]) AS feed
     """
-
-    async def not_read() -> dict[int, tuple[list[int], set[int]]]:
-        read = await _read(db, selection.query.user)
-        rows = await db.by_key.fetch(sql, selection.feed_ids, selection.query.user)
-        return {feed: (found, set(filterfalse(read.__contains__, found))) for feed, found in rows}
-
-    found, muted, saved = await asyncio.gather(
-        not_read(),
-        muted_articles(db, selection.query.user, selection.muted, selection.feed_ids or []),
-        _saved(db, selection),
+    rows, muted = await asyncio.gather(
+        db.by_key.fetch(sql, selection.feed_ids, selection.query.user), _muted(db, selection)
     )
-    unread: Unread = {}
-    for feed_id, (newest_first, left) in found.items():
-        left -= set(muted.get(feed_id, ())) - saved
-        is_long = len(left) > MAX_COUNT
-        unread[feed_id] = (
-            dict.fromkeys(filter(left.__contains__, newest_first)) if is_long else left
-        )
-    return unread
+    return {
+        feed: dict.fromkeys(filterfalse(muted.get(feed, set()).__contains__, found))
+        for feed, found in rows
+    }
 
 
-async def _read(db: Database, user: str | None) -> set[int]:
-    [(passed, marked_read, marked_unread)] = await db.by_key.fetch(
-        f"""
-        SELECT ARRAY({articles.passed("$1")}), ARRAY({marked("$1", is_read=True)}),
-               ARRAY({marked("$1", is_read=False)})
-        """,
-        user,
-    )
-    read = set(passed)
-    read.difference_update(marked_unread)
-    read.update(marked_read)
-    return read
+async def _muted(db: Database, selection: Selection) -> dict[int, set[int]]:
+    """For each feed, the articles that mutes hide there.
 
-
-async def _saved(db: Database, selection: Selection) -> set[int]:
-    if not selection.muted.alternatives:
-        return set()
-    sql = f"""
-        SELECT ARRAY(
-            SELECT (SELECT {_ARTICLE} FROM entries e WHERE id = entry_id)
-            FROM saved WHERE user_id = $1
-        )
+    Finding them is the dearest part of counting, and an app counts again after every mark. So a
+    process remembers each feed's matches, until the feed's revision says that it was written to.
     """
-    return set(await db.by_key.value(sql, selection.query.user))
-
-
-_READERS_REMEMBERED = 256
-
-
-class _Found(NamedTuple):
-    revision: int
-    articles: Sequence[int]
-
-
-async def muted_articles(
-    db: Database, user: str | None, muted: Search, feed_ids: Sequence[int]
-) -> dict[int, Sequence[int]]:
-    """For each feed, the articles whose entry there matches, saved or not."""
+    user, muted = selection.query.user, selection.muted
     if not muted.alternatives:
         return {}
     known = _remembered(db, user, muted)
     # Read first, so that an answer is never older than the revision that it is kept under.
     rows = await db.by_key.fetch(
-        "SELECT feed_id, revision FROM poll_states WHERE feed_id = ANY($1)", feed_ids
+        "SELECT feed_id, revision FROM poll_states WHERE feed_id = ANY($1)", selection.feed_ids
     )
     stale = {feed: now for feed, now in rows if feed not in known or known[feed].revision != now}
     if stale:
         arguments = Arguments([list(stale), user])
         sql = f"""
-            SELECT feed_id, array_agg({article("e")}) FROM entries e
+            SELECT feed_id, array_agg({_ARTICLE}) FROM entries e
             WHERE feed_id = ANY($1) AND {search.matches(muted, arguments)}
               AND {merging.is_visible("e", "$2")}
             GROUP BY feed_id
         """
         found = {row[0]: row[1] for row in await fetch_as_planned(db, sql, arguments)}
         for feed, revision in stale.items():
-            known[feed] = _Found(revision, array("q", found.get(feed, ())))
-    return {feed: known[feed].articles for feed, _ in rows}
+            known[feed] = _Matches(revision, array("q", found.get(feed, ())))
+    sql = f"""
+        SELECT ARRAY(
+            SELECT (SELECT {_ARTICLE} FROM entries e WHERE id = entry_id)
+            FROM saved WHERE user_id = $1
+        )
+    """
+    saved = set(await db.by_key.value(sql, user))
+    return {feed: set(known[feed].articles) - saved for feed, _ in rows}
 
 
 @lru_cache(maxsize=_READERS_REMEMBERED)
-def _remembered(_: Database, __: str | None, ___: Search) -> dict[int, _Found]:
+def _remembered(_: Database, __: str | None, ___: Search) -> dict[int, _Matches]:
     return {}

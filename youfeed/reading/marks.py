@@ -13,7 +13,7 @@ from youfeed.entries import merging
 from youfeed.errors import OverLimit
 from youfeed.feeds import records
 from youfeed.reading import articles, subscriptions
-from youfeed.reading.selections import mutes, select
+from youfeed.reading.selections import mutes, reached, select
 from youfeed.reading.subscriptions import lock_user
 from youfeed.reading.types import MAX_MARKED_AT_ONCE, MAX_SAVED, AsOf, Query
 from youfeed.stories import progress
@@ -38,7 +38,17 @@ _UNSAVE = f"""
         SELECT copy.id FROM ({_ASKED}) AS e, LATERAL {articles.copies_of("article")} AS copy
     ))
 """
+# The entries $1 of a feed that is being merged, and the survivor's $2 that are the same.
 _DOUBLES = "unnest($1::bigint[], $2::bigint[]) AS double (id, kept)"
+_CARRY_MARKS = f"""
+    SELECT carry_marks(source, target) FROM {_DOUBLES}
+    JOIN entries source USING (id) JOIN entries target ON target.id = kept
+"""
+_CARRY_SAVED = f"""
+    INSERT INTO saved (user_id, entry_id, published_at)
+    SELECT user_id, kept, e.published_at FROM {_DOUBLES}
+    JOIN saved ON entry_id = double.id JOIN entries e ON e.id = kept ON CONFLICT DO NOTHING
+"""
 
 
 async def mark(
@@ -72,29 +82,6 @@ async def mark_story(
     await _mark(db, user, [row[0] for row in rows], read, saved)
 
 
-async def _mark(
-    db: Database, user: str, ids: Sequence[int], read: bool | None, saved: bool | None
-) -> None:
-    async def write(connection: Connection) -> None:
-        await lock_user(connection, user)
-        # An edit or a merge that is under way must either see these marks, or be waited for.
-        await connection.execute(
-            "SELECT FROM entries WHERE id = ANY($1) ORDER BY id FOR SHARE", ids
-        )
-        present = await merging.present_ids(connection, ids)
-        if read is not None:
-            await connection.execute(_READ, user, present, read)
-        if saved is not None:
-            await connection.execute(_SAVE if saved else _UNSAVE, user, present)
-        sql = "SELECT count(*) FROM saved WHERE user_id = $1"
-        if saved and await connection.fetchval(sql, user) > MAX_SAVED:
-            raise OverLimit(
-                "too_many_saved", f"A user may save at most {MAX_SAVED:,} entries: unsave some."
-            )
-
-    await db.by_key.transaction(write)
-
-
 async def mark_all_read(
     db: Database,
     user: str,
@@ -110,7 +97,7 @@ async def mark_all_read(
     sql = f"""
         WITH reached AS MATERIALIZED (
             SELECT feed_id, reached.*
-            FROM subscriptions s, LATERAL {articles.reached("s.feed_id", until, arguments)} reached
+            FROM subscriptions s, LATERAL {reached("s.feed_id", until, arguments)} reached
             WHERE user_id = $1 AND (feed_id IN (SELECT unnest($2::bigint[]))) IS TRUE
               AND followed_at <= coalesce($3::timestamptz, 'infinity') AND read_to > 0
         ), raised AS (
@@ -187,25 +174,34 @@ async def carry_over(connection: Connection, feed_id: int, survivor: int) -> Non
         "SELECT FROM subscriptions WHERE feed_id IN ($1, $2) FOR UPDATE", feed_id, survivor
     )
     await connection.execute("SELECT FROM entries WHERE id = ANY($1) FOR UPDATE", pairs[0])
-    await _carry_marks(connection, *pairs)
+    await connection.execute(_CARRY_MARKS, *pairs)
+    await connection.execute(_CARRY_SAVED, *pairs)
     await _join_watermarks(connection, *pairs, feed_id, survivor)
     await _note_gains(connection, pairs[0], feed_id, survivor)
     await _carry_subscriptions(connection, feed_id, survivor)
 
 
-async def _carry_marks(connection: Connection, doubles: list[int], kept: list[int]) -> None:
-    for statement in (
-        f"""
-        SELECT carry_marks(source, target) FROM {_DOUBLES}
-        JOIN entries source USING (id) JOIN entries target ON target.id = kept
-        """,
-        f"""
-        INSERT INTO saved (user_id, entry_id, published_at)
-        SELECT user_id, kept, e.published_at FROM {_DOUBLES}
-        JOIN saved ON entry_id = double.id JOIN entries e ON e.id = kept ON CONFLICT DO NOTHING
-        """,
-    ):
-        await connection.execute(statement, doubles, kept)
+async def _mark(
+    db: Database, user: str, ids: Sequence[int], read: bool | None, saved: bool | None
+) -> None:
+    async def write(connection: Connection) -> None:
+        await lock_user(connection, user)
+        # An edit or a merge that is under way must either see these marks, or be waited for.
+        await connection.execute(
+            "SELECT FROM entries WHERE id = ANY($1) ORDER BY id FOR SHARE", ids
+        )
+        present = await merging.present_ids(connection, ids)
+        if read is not None:
+            await connection.execute(_READ, user, present, read)
+        if saved is not None:
+            await connection.execute(_SAVE if saved else _UNSAVE, user, present)
+        sql = "SELECT count(*) FROM saved WHERE user_id = $1"
+        if saved and await connection.fetchval(sql, user) > MAX_SAVED:
+            raise OverLimit(
+                "too_many_saved", f"A user may save at most {MAX_SAVED:,} entries: unsave some."
+            )
+
+    await db.by_key.transaction(write)
 
 
 async def _join_watermarks(

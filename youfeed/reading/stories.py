@@ -16,7 +16,6 @@ from youfeed.entries.entry import Entry
 from youfeed.errors import NotFound
 from youfeed.reading import articles, timelines
 from youfeed.reading.selections import Selection, select
-from youfeed.reading.timelines import above_watermarks, exceptions, is_not_marked_read
 from youfeed.reading.types import (
     STORIES_A_PAGE,
     MarkedEntry,
@@ -33,6 +32,21 @@ _TOP_WITHIN = timedelta(hours=48)
 _LATEST_WITHIN = timedelta(days=7)
 # With many feeds a page of `latest` is found in so little, and the week need not be read.
 _FIRST_LOOK = timedelta(hours=4)
+# A rank is a time, in microseconds. For `top`, twice the sources are worth 12 hours.
+_NEWEST = "(date_part('epoch', max(published_at)) * 1e6)::bigint"
+_RANKS = {
+    StoryOrder.LATEST: _NEWEST,
+    StoryOrder.TOP: f"{_NEWEST} + (ln(count(DISTINCT site_key)) / ln(2::float8) * 43200e6)::bigint",
+}
+
+
+class _Member(NamedTuple):
+    entry_id: int
+    story_id: int
+    feed_id: int
+    site_key: int
+    published_at: datetime
+    article: int
 
 
 async def front_page(
@@ -49,10 +63,11 @@ async def front_page(
     oldest = start.at - (_TOP_WITHIN if is_top else _LATEST_WITHIN)
     places = []
     if not is_top:
-        since = max(oldest, time_of(start) - _FIRST_LOOK)
-        places = await ranked(db, selection, start, since, limit + 1, sieve=False)
+        paged_to = datetime.fromtimestamp(min(start.rank / 1e6, start.at.timestamp()), UTC)
+        since = max(oldest, paged_to - _FIRST_LOOK)
+        places = await _ranked(db, selection, start, since, limit + 1, sieve=False)
     if len(places) <= limit:
-        places = await ranked(db, selection, start, oldest, limit + 1, sieve=True)
+        places = await _ranked(db, selection, start, oldest, limit + 1, sieve=True)
     found = await _stories(db, selection, [story_id for story_id, _ in places[:limit]])
     return StoryPage(found, places[limit - 1][1] if len(places) > limit else None)
 
@@ -65,9 +80,28 @@ async def story(db: Database, query: Query, story_id: int) -> Story:
     return found[0]
 
 
+def best_headline(entries: Sequence[Entry]) -> Entry:
+    """The one that says most of what the others say, in the fewest words. Of equals, the first out.
+
+    So a plain report goes before a teaser, an opinion or a side of the story.
+    """
+    stems = {entry.id: _stems(entry.title or "") for entry in entries}
+    # Agencies' titles are printed by many, and would outvote all that are written afresh.
+    distinct = {frozenset(own) for own in stems.values()}
+    titles_with = Counter(one for own in distinct for one in own)
+
+    def merit(entry: Entry) -> tuple[bool, bool, float, float, int]:
+        own, title = stems[entry.id], entry.title or ""
+        shared = sum(titles_with[one] - 1 for one in own) / math.sqrt(len(own) or 1)
+        is_whole = not title.endswith(("…", "..."))
+        return bool(title), is_whole, shared, -entry.published_at.timestamp(), -entry.id
+
+    return max(entries, key=merit)
+
+
 async def _stories(db: Database, selection: Selection, story_ids: Sequence[int]) -> list[Story]:
-    members: defaultdict[int, list[Member]] = defaultdict(list)
-    for member in await members_of(db, selection, story_ids):
+    members: defaultdict[int, list[_Member]] = defaultdict(list)
+    for member in await _members(db, selection, story_ids):
         members[member.story_id].append(member)
     # An article's first copy stands for the others, but only in its own story: what a feed calls
     # a link must not take the article out of the story that its own words belong to.
@@ -85,16 +119,7 @@ async def _stories(db: Database, selection: Selection, story_ids: Sequence[int])
     ]
 
 
-class Member(NamedTuple):
-    entry_id: int
-    story_id: int
-    feed_id: int
-    site_key: int
-    published_at: datetime
-    article: int
-
-
-def _story(members: list[Member], entries: list[MarkedEntry]) -> Story:
+def _story(members: list[_Member], entries: list[MarkedEntry]) -> Story:
     """Both lists are newest first."""
     best = best_headline([marked.entry for marked in entries])
     entries = sorted(entries, key=lambda marked: marked.entry is not best)
@@ -108,21 +133,13 @@ def _story(members: list[Member], entries: list[MarkedEntry]) -> Story:
     )
 
 
-def _sources(members: list[Member]) -> int:
+def _sources(members: list[_Member]) -> int:
     """As in the ranking, a feed stands for one site, however many it links to."""
     by_site = sorted(members, key=lambda member: member.site_key, reverse=True)
     return len(set({member.feed_id: member.site_key for member in by_site}.values()))
 
 
-# A rank is a time, in microseconds. For `top`, twice the sources are worth 12 hours.
-_NEWEST = "(date_part('epoch', max(published_at)) * 1e6)::bigint"
-_RANKS = {
-    StoryOrder.LATEST: _NEWEST,
-    StoryOrder.TOP: f"{_NEWEST} + (ln(count(DISTINCT site_key)) / ln(2::float8) * 43200e6)::bigint",
-}
-
-
-async def ranked(
+async def _ranked(
     db: Database,
     selection: Selection,
     start: StoryPosition,
@@ -171,12 +188,7 @@ async def ranked(
     return [(story, start._replace(rank=rank, id=former)) for story, (rank, former) in rows]
 
 
-def time_of(position: StoryPosition) -> datetime:
-    """How far back paging by `latest` has come."""
-    return datetime.fromtimestamp(min(position.rank / 1e6, position.at.timestamp()), UTC)
-
-
-async def members_of(db: Database, selection: Selection, story_ids: Sequence[int]) -> list[Member]:
+async def _members(db: Database, selection: Selection, story_ids: Sequence[int]) -> list[_Member]:
     """The selected entries, read or not, story by story and newest first. A former id will do."""
     arguments = Arguments([story_ids])
     sql = f"""
@@ -188,7 +200,7 @@ async def members_of(db: Database, selection: Selection, story_ids: Sequence[int
         ORDER BY place, e.published_at DESC, e.id DESC
     """
     # Two of the stories may have merged since they were ranked.
-    return list(dict.fromkeys(Member(*row) for row in await db.by_key.fetch(sql, *arguments)))
+    return list(dict.fromkeys(_Member(*row) for row in await db.by_key.fetch(sql, *arguments)))
 
 
 def _recent(selection: Selection, arguments: Arguments, since: datetime, sieve: bool) -> str:
@@ -196,13 +208,13 @@ def _recent(selection: Selection, arguments: Arguments, since: datetime, sieve: 
     is_recent = f"story_id IS NOT NULL AND published_at >= {arguments.bind(since, 'timestamptz')}"
     source, may_be_wanted = f"(SELECT * FROM entries WHERE {is_recent}) AS e", "true"
     if selection.feed_ids is not None:
-        source = f"""{above_watermarks(selection, arguments)} AS f, LATERAL (
+        source = f"""{selection.floors(arguments)} AS f, LATERAL (
             SELECT * FROM entries WHERE feed_id = f.feed_id AND {is_recent} OFFSET 0
         ) AS e"""
     if sieve and selection.query.read is False:
         may_be_wanted = f"""(
-            e.id > f.floor AND {is_not_marked_read(selection, arguments)}
-            OR e.id IN (SELECT id FROM {exceptions(selection, arguments)} AS unread)
+            e.id > f.floor AND {selection.sieve(arguments)}
+            OR e.id IN (SELECT id FROM {selection.exceptions(arguments)} AS unread)
         )"""
     return f"""(
         SELECT e.id AS entry_id, story_id, e.feed_id, site_key, grouped_in, published_at,
@@ -214,25 +226,6 @@ def _recent(selection: Selection, arguments: Arguments, since: datetime, sieve: 
 def _loosened(selection: Selection) -> Selection:
     """The same entries, whether read or not."""
     return replace(selection, query=replace(selection.query, read=None, fold=False))
-
-
-def best_headline(entries: Sequence[Entry]) -> Entry:
-    """The one that says most of what the others say, in the fewest words. Of equals, the first out.
-
-    So a plain report goes before a teaser, an opinion or a side of the story.
-    """
-    stems = {entry.id: _stems(entry.title or "") for entry in entries}
-    # Agencies' titles are printed by many, and would outvote all that are written afresh.
-    distinct = {frozenset(own) for own in stems.values()}
-    titles_with = Counter(one for own in distinct for one in own)
-
-    def merit(entry: Entry) -> tuple[bool, bool, float, float, int]:
-        own, title = stems[entry.id], entry.title or ""
-        shared = sum(titles_with[one] - 1 for one in own) / math.sqrt(len(own) or 1)
-        is_whole = not title.endswith(("…", "..."))
-        return bool(title), is_whole, shared, -entry.published_at.timestamp(), -entry.id
-
-    return max(entries, key=merit)
 
 
 def _stems(title: str) -> set[str]:

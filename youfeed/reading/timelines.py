@@ -1,6 +1,7 @@
 """Lists of entries: everybody's, a user's or a feed's.
 
-No selected entry is missed, but not every candidate is selected: `Selection.condition` decides.
+A page is found in two steps. *Candidates* come from indexes alone where possible, and miss no
+selected entry. `Selection.condition` then decides on each.
 """
 
 from collections import Counter
@@ -14,10 +15,13 @@ from youfeed.entries import changes, merging
 from youfeed.entries.entry import COLUMNS, Entry, to_entry
 from youfeed.entries.search import matches
 from youfeed.reading import articles
-from youfeed.reading.selections import Selection, select
+from youfeed.reading.selections import IS_ABOVE_FLOOR, Selection, came_after, select
 from youfeed.reading.types import AsOf, EntryPage, MarkedEntry, Position, Query
 
+# A search reads about this many of a user's latest entries before it turns to the index of words.
+LATEST = 3000
 _MOST_CANDIDATES = 20_000
+_ASKED = "unnest($1::bigint[]) WITH ORDINALITY AS asked (id, place) JOIN entries e USING (id)"
 
 
 async def present(db: Database) -> AsOf:
@@ -28,7 +32,7 @@ async def present(db: Database) -> AsOf:
 async def page(db: Database, query: Query, limit: int, start: Position | None = None) -> EntryPage:
     """A user's entries with their marks. None of them was stored after the page's `as_of`."""
     as_of = await present(db)
-    found, following = await _walk(db, query, limit, start, as_of)
+    found, following = await entry_ids(db, query, limit, start, as_of)
     return EntryPage(await with_marks(db, query.user, found), following, as_of)
 
 
@@ -37,13 +41,31 @@ async def timeline(
 ) -> tuple[list[Entry], Position | None]:
     """Entries without marks, and where the next page starts if there is one."""
     found, following = await entry_ids(db, query, limit, start)
-    return await _by_ids(db, found), following
+    rows = await db.by_key.fetch(f"SELECT {COLUMNS} FROM {_ASKED} ORDER BY place", found)
+    return [to_entry(row) for row in rows], following
 
 
 async def entry_ids(
-    db: Database, query: Query, limit: int, start: Position | None = None
+    db: Database,
+    query: Query,
+    limit: int,
+    start: Position | None = None,
+    as_of: AsOf | None = None,
 ) -> tuple[list[int], Position | None]:
-    return await _walk(db, query, limit, start, None)
+    selection = await select(db.by_key, query)
+    found: list[Position] = []
+    # Some candidates are copies or muted, and a second round costs more than a few to spare.
+    batch = limit + min(limit, 1000) + 1
+    while len(found) <= limit:
+        places = await _candidates(db, _Walk(selection, start, batch))
+        wanted = await _selected(db, selection, [place.id for place in places], as_of)
+        found += [place for place in places if place.id in wanted]
+        if len(places) < batch:
+            break
+        # Twice as many as would do at this round's yield, and more after a round with none.
+        needed = (limit + 1 - len(found)) * batch // len(wanted) if wanted else 2 * batch
+        start, batch = places[-1], min(max(2 * needed, limit), _MOST_CANDIDATES)
+    return [place.id for place in found[:limit]], found[limit - 1] if len(found) > limit else None
 
 
 async def entries_by_id(db: Database, user: str, ids: Sequence[int]) -> list[MarkedEntry]:
@@ -70,71 +92,45 @@ async def latest_arrivals(db: Database, user: str) -> dict[int, datetime]:
 
 async def matching(db: Database, query: Query, ids: Sequence[int]) -> set[int]:
     """Those of `ids` that a listing for the query would hold."""
-    return await selected(db, await select(db.by_key, query), ids)
+    return await _selected(db, await select(db.by_key, query), ids)
 
 
-async def selected(
+async def with_marks(db: Database, user: str | None, ids: Sequence[int]) -> list[MarkedEntry]:
+    """In that order, and only those that the user may see."""
+    rows = await db.by_key.fetch(
+        f"""
+        SELECT {articles.is_read("e", "$2")}, {articles.is_saved("e", "$2")}, {COLUMNS}
+        FROM {_ASKED} WHERE $2::text IS NULL OR {articles.is_known("e", "$2")} ORDER BY place
+        """,
+        ids,
+        user,
+    )
+    return [MarkedEntry(to_entry(row), read, saved) for read, saved, *row in rows]
+
+
+async def fetch_as_planned(db: Database, sql: str, arguments: Arguments) -> list[Row]:
+    """Leaves the choice of indexes to the planner, which knows how common the words are."""
+
+    async def fetch(connection: Connection) -> list[Row]:
+        await connection.execute(
+            "SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL work_mem = '64MB'"
+        )
+        return await connection.fetch(sql, *arguments)
+
+    return await db.transaction(fetch)
+
+
+async def _selected(
     db: Database, selection: Selection, ids: Sequence[int], as_of: AsOf | None = None
 ) -> set[int]:
     arguments = Arguments([ids])
-    is_late = articles.came_after("e", as_of, arguments) if as_of else "false"
+    is_late = came_after("e", as_of, arguments) if as_of else "false"
     sql = f"""
         SELECT e.id FROM unnest($1::bigint[]) AS asked,
         LATERAL (SELECT * FROM entries WHERE id = asked OFFSET 0) AS e
         WHERE {selection.condition(arguments)} AND NOT {is_late}
     """
     return {row[0] for row in await db.by_key.fetch(sql, *arguments)}
-
-
-async def _walk(
-    db: Database, query: Query, limit: int, start: Position | None, as_of: AsOf | None
-) -> tuple[list[int], Position | None]:
-    selection = await select(db.by_key, query)
-    found: list[Position] = []
-    # Some candidates are copies or muted, and a second round costs more than a few to spare.
-    batch = limit + min(limit, 1000) + 1
-    while len(found) <= limit:
-        places = await candidates(db, selection, start, batch)
-        wanted = await selected(db, selection, [place.id for place in places], as_of)
-        found += [place for place in places if place.id in wanted]
-        if len(places) < batch:
-            break
-        # Twice as many as would do at this round's yield, and more after a round with none.
-        needed = (limit + 1 - len(found)) * batch // len(wanted) if wanted else 2 * batch
-        start, batch = places[-1], min(max(2 * needed, limit), _MOST_CANDIDATES)
-    return [place.id for place in found[:limit]], found[limit - 1] if len(found) > limit else None
-
-
-async def with_marks(db: Database, user: str | None, ids: Sequence[int]) -> list[MarkedEntry]:
-    rows = await db.by_key.fetch(
-        f"""
-        SELECT id, {articles.is_read("e", "$2")}, {articles.is_saved("e", "$2")} FROM entries e
-        WHERE id = ANY($1) AND ($2::text IS NULL OR {articles.is_known("e", "$2")})
-        """,
-        ids,
-        user,
-    )
-    marks = {entry_id: (read, saved) for entry_id, read, saved in rows}
-    found = await _by_ids(db, [entry_id for entry_id in ids if entry_id in marks])
-    return [MarkedEntry(entry, *marks[entry.id]) for entry in found]
-
-
-async def _by_ids(db: Database, ids: Sequence[int]) -> list[Entry]:
-    rows = await db.by_key.fetch(
-        f"""
-        SELECT {COLUMNS}
-        FROM unnest($1::bigint[]) WITH ORDINALITY AS page (id, place) JOIN entries e USING (id)
-        ORDER BY place
-        """,
-        ids,
-    )
-    return [to_entry(row) for row in rows]
-
-
-# A search reads about this many of a user's latest entries before it turns to the index of words.
-LATEST = 3000
-# For a row `f` of `above_watermarks`. Written as a range, so that it is the way into the index.
-IS_ABOVE_FLOOR = "(e.feed_id, e.id) > (f.feed_id, f.floor) AND e.feed_id <= f.feed_id"
 
 
 @dataclass(frozen=True)
@@ -165,11 +161,9 @@ class _Walk:
         return f"ORDER BY {time} {way}, id {way} LIMIT {arguments.bind(self.limit, 'bigint')}"
 
 
-async def candidates(
-    db: Database, selection: Selection, start: Position | None, limit: int
-) -> list[Position]:
-    """Fewer than `limit` means that there are no more."""
-    walk = _Walk(selection, start, limit)
+async def _candidates(db: Database, walk: _Walk) -> list[Position]:
+    """Fewer than the walk's limit means that there are no more."""
+    selection = walk.selection
     if selection.query.saved:
         rows = await _among_saved(db, walk)
     elif selection.feed_ids is None:
@@ -179,48 +173,6 @@ async def candidates(
     else:
         rows = await _feed_by_feed(db, walk)
     return [Position(*row[:2]) for row in rows]
-
-
-def above_watermarks(selection: Selection, arguments: Arguments) -> str:
-    """A subquery for each feed's `feed_id`, and the `floor` that its candidates' ids are above."""
-    query, floors = selection.query, ["0"]
-    if query.read is False:
-        user = arguments.bind(query.user, "text")
-        floors.append(f"(SELECT read_to FROM watermarks WHERE user_id = {user} AND feed_id = feed)")
-    if moment := query.since or (
-        query.arrived_from and query.arrived_from - articles.LONGEST_COMMIT
-    ):
-        floors.append(f"""(
-            SELECT least(read_to, (SELECT min(id) - 1 FROM unnest(spared) AS id))
-            FROM {articles.reached("feed", moment, arguments)} AS reached
-            WHERE NOT {selection.has_gained(arguments, "feed")}
-        )""")
-    return f"""(
-        SELECT feed AS feed_id, greatest({", ".join(floors)}) AS floor
-        FROM unnest({arguments.bind(selection.feed_ids, "bigint[]")}) AS feed OFFSET 0
-    )"""
-
-
-def is_not_marked_read(selection: Selection, arguments: Arguments) -> str:
-    """The user's marks are hashed once, which beats a look-up for each of thousands of entries."""
-    user = arguments.bind(selection.query.user, "text")
-    return f"{articles.article('e')} NOT IN ({articles.marked(user, is_read=True)})"
-
-
-def exceptions(selection: Selection, arguments: Arguments) -> str:
-    """A subquery for the entries that may be unread although they are not above a watermark."""
-    user = arguments.bind(selection.query.user, "text")
-    return f"""(
-        SELECT copy.id, copy.feed_id, copy.published_at
-        FROM marks, LATERAL {articles.copies_of("article")} copy
-        WHERE user_id = {user} AND NOT is_read
-          AND (copy.feed_id IN (SELECT unnest({arguments.bind(selection.feed_ids, "bigint[]")})))
-              IS TRUE
-        UNION ALL
-        SELECT e.id, e.feed_id, e.published_at FROM watermarks, unnest(spared) AS spared_id,
-        LATERAL (SELECT * FROM entries WHERE id = spared_id OFFSET 0) AS e
-        WHERE user_id = {user}
-    )"""
 
 
 async def _feed_by_feed(db: Database, walk: _Walk) -> list[Row]:
@@ -245,13 +197,7 @@ async def _first_of_each(db: Database, walk: _Walk, share: int) -> list[Row]:
     selection, arguments = walk.selection, Arguments()
     query, in_order = selection.query, walk.first(arguments)
     tests = f"{walk.within(arguments)} AND {walk.has_words(arguments)}"
-    tests += f" AND {selection.is_visible(arguments)}"
-    if query.read is False:
-        tests += f" AND {is_not_marked_read(selection, arguments)}"
-    elif query.read:
-        user = arguments.bind(query.user, "text")
-        read = f"{articles.marked(user, is_read=True)} UNION ALL {articles.passed(user)}"
-        tests += f" AND ({articles.article('e')} IN ({read})) IS TRUE"
+    tests += f" AND {selection.sieve(arguments)}"
     of_feed = f"""
         SELECT published_at, id, feed_id FROM entries e
         WHERE feed_id = f.feed_id AND id + 0 > floor AND {tests}
@@ -272,13 +218,13 @@ async def _first_of_each(db: Database, walk: _Walk, share: int) -> list[Row]:
     else:
         of_feed += first
     sql = f"""
-        SELECT places.* FROM {above_watermarks(selection, arguments)} AS f,
+        SELECT places.* FROM {selection.floors(arguments)} AS f,
         LATERAL ({of_feed}) AS places {in_order}
     """
     if query.read is False:
         sql = f"""
             ({sql}) UNION SELECT published_at, id, feed_id
-            FROM {exceptions(selection, arguments)} AS e WHERE {walk.within(arguments)} {in_order}
+            FROM {selection.exceptions(arguments)} AS e WHERE {walk.within(arguments)} {in_order}
         """
     return await db.by_key.fetch(sql, *arguments)
 
@@ -342,15 +288,3 @@ async def _as_planned(db: Database, walk: _Walk) -> list[Row]:
         WHERE {" AND ".join(tests)} {walk.first(arguments, time)}
     """
     return await fetch_as_planned(db, sql, arguments)
-
-
-async def fetch_as_planned(db: Database, sql: str, arguments: Arguments) -> list[Row]:
-    """Leaves the choice of indexes to the planner, which knows how common the words are."""
-
-    async def fetch(connection: Connection) -> list[Row]:
-        await connection.execute(
-            "SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL work_mem = '64MB'"
-        )
-        return await connection.fetch(sql, *arguments)
-
-    return await db.transaction(fetch)
