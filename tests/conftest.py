@@ -13,6 +13,7 @@ import asyncpg
 import pytest
 import trustme
 
+from tests.support import servers
 from tests.support.app import App
 from tests.support.command import Command, as_variables
 from tests.support.sites import Site
@@ -183,6 +184,18 @@ def embedded(tmp_path):
     command = Command(tmp_path, as_variables(SETTINGS | {"data_dir": tmp_path / "data"}))
     yield command
     command.stop_all()
+
+
+@pytest.fixture(scope="session")
+def hosted(authority):
+    with servers.Postgres(authority) as server:
+        yield server
+
+
+@pytest.fixture
+def tenant(hosted):
+    """The name of an empty database on the hosted server, and of the role that owns it."""
+    return hosted.new_database()
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ import sys
 import pytest
 import trustme
 
-from tests.db.servers import PASSWORD, PgBouncer
+from tests.support.servers import PASSWORD, PgBouncer
 from tests.support.sites import rss
 from youfeed.db.connector import transport_of
 from youfeed.db.database import open_database

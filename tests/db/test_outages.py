@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.db.servers import Postgres, frozen
+from tests.support.servers import Postgres, frozen
 from youfeed.db import trouble
 from youfeed.db.database import open_database
 from youfeed.db.trouble import Trouble

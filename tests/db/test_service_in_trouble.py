@@ -5,8 +5,8 @@ import json
 import re
 import shlex
 
-from tests.db.servers import Postgres, SmallDisk, frozen
 from tests.support.command import until
+from tests.support.servers import Postgres, SmallDisk, frozen
 from tests.support.sites import item, rss
 from youfeed.ops.embedded import Layout
 

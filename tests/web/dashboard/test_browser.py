@@ -8,8 +8,8 @@ import pytest
 from axe_playwright_python.async_playwright import Axe
 from playwright.async_api import async_playwright, expect
 
-from tests.db.servers import free_port
 from tests.support.app import eventually
+from tests.support.servers import free_port
 from tests.support.sites import item, rss, status
 from youfeed.db.database import open_database
 from youfeed.settings import Settings
