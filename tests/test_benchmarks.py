@@ -5,6 +5,10 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 
 
@@ -15,6 +19,7 @@ def run(script, *arguments):
     return done.stdout
 
 
+@pytest.mark.long
 def test_no_entry_is_lost_and_no_promise_broken_under_faults():
     report = run("soak.py", "--seconds", "0", "--hostile", "0")
     assert all(fault in report for fault in ("kill a", "freeze a", "crash the", "drip", "bomb"))

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 import yaml
 
 from tests.support.command import until
@@ -67,6 +68,7 @@ def test_a_port_in_use_gets_a_clear_message(youfeed, site):
     assert "already in use" in stderr and "YOUFEED_LISTEN" in stderr
 
 
+@pytest.mark.long
 def test_the_demo_shows_headlines_a_304_a_ban_and_a_429(embedded, tmp_path):
     demo = embedded.start("demo")
     marks = ("»", "(304 Not Modified", "(robots.txt forbids", "answered 429, so")

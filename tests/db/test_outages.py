@@ -11,6 +11,8 @@ from youfeed.db.trouble import Trouble
 from youfeed.errors import DatabaseUnavailable
 from youfeed.settings import Settings
 
+pytestmark = pytest.mark.slow
+
 
 async def test_a_statement_may_take_longer_than_a_frozen_server_is_given(
     hosted, tenant, monkeypatch

@@ -229,6 +229,7 @@ def assert_readers_whole(client, reader):
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.long
 def test_a_release_s_folder_backup_and_database_open_whole(
     released, embedded, youfeed, hosted, tenant
 ):

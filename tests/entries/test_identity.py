@@ -25,6 +25,7 @@ async def poll_through(app, site, *documents):
     return await app.titles()
 
 
+@pytest.mark.slow
 async def test_the_sample_faults_give_their_entries(app, site):
     assert len(CASES) >= 40
     for path in CASES:
@@ -175,6 +176,7 @@ async def test_retention_goes_by_the_clock_for_a_feed_that_is_not_polled(app, si
     assert await app.db.value("SELECT array_agg(title) FROM entries") == ["a"]
 
 
+@pytest.mark.slow
 async def test_a_podcast_of_5000_items_is_ordinary_input(app, site):
     episodes = [item(f"e{n}", age=n * 600, text="parole " * 270) for n in range(5000)]
     assert len(rss(*episodes)) > 10**7

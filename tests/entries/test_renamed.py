@@ -114,6 +114,7 @@ async def ids_by_name(app, feeds):
     return {name: {e["id"] for e in entries if e["feed_id"] == feeds[name]} for name in feeds}
 
 
+@pytest.mark.slow
 async def test_one_article_keeps_its_entry(app, site):
     feeds = await follow_each(app, site, {name: rss(SAME[name][0]) for name in SAME})
     first = await ids_by_name(app, feeds)
@@ -123,6 +124,7 @@ async def test_one_article_keeps_its_entry(app, site):
         assert await ids_by_name(app, feeds) == first
 
 
+@pytest.mark.slow
 async def test_two_articles_get_an_entry_each(app, site):
     feeds = await follow_each(app, site, {name: rss(pair[0]) for name, pair in DIFFERENT.items()})
     for start in (1, 0):

@@ -28,6 +28,7 @@ async def counted(app, shortage):
     return (await counters.totals(app.db)).get(f"our_troubles:{shortage}", 0)
 
 
+@pytest.mark.slow
 async def test_with_few_descriptors_all_are_polled_more_slowly(app, make_site, environment):
     sites = [make_site(f"127.0.0.{n}") for n in range(1, 13)]
     for site in sites:

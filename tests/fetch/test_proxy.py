@@ -12,7 +12,10 @@ from tests.support.sites import peak, rss, status
 from youfeed.errors import Cause, FetchError, OurTrouble
 from youfeed.fetch import request_log
 
-pytestmark = pytest.mark.skipif(not shutil.which("tinyproxy"), reason="tinyproxy is not installed")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("tinyproxy"), reason="tinyproxy is not installed"),
+]
 
 
 def free_port():

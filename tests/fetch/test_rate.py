@@ -16,6 +16,7 @@ from youfeed.app import Service
 PROMISED = {"host_rate": 2, "ip_rate": 8}
 
 
+@pytest.mark.long
 def test_three_workers_and_a_command_keep_to_2_a_host_and_8_an_address(youfeed, site):
     site["*"] = rss("a")
     urls = [site.url(f"/{n}", f"{host}.test") for host in "abcdef" for n in range(12)]
@@ -36,6 +37,7 @@ def test_three_workers_and_a_command_keep_to_2_a_host_and_8_an_address(youfeed, 
     assert len(youfeed.json("log", "test")) == 80
 
 
+@pytest.mark.slow
 async def test_slow_handshakes_release_no_burst(make_app, make_site):
     site = make_site(certificate="a.test")
     site["*"] = Reply(rss("a"), headers={"Connection": "close"})
@@ -59,6 +61,7 @@ async def test_a_worker_keeps_2_requests_open_to_a_host_and_8_to_an_address(app,
 
 
 @pytest.mark.parametrize("line", ["Crawl-delay: 1", "Request-rate: 60/1m"])
+@pytest.mark.slow
 async def test_crawl_delay_slows_us_further(app, site, line):
     site["/robots.txt"] = f"User-agent: *\n{line}"
     site["*"] = rss("a")

@@ -40,6 +40,7 @@ async def outcomes(app, site, path, body):
 
 
 @pytest.mark.parametrize("body", ["", rss("b", "a")], ids=["empty", "a feed"])
+@pytest.mark.slow
 async def test_every_status_of_a_feed_has_its_outcome(app, site, body):
     def expected(status):
         if not 200 <= status < 300:
@@ -50,6 +51,7 @@ async def test_every_status_of_a_feed_has_its_outcome(app, site, body):
 
 
 @pytest.mark.parametrize("body", ["", "User-agent: *\nDisallow: /"], ids=["empty", "rules"])
+@pytest.mark.slow
 async def test_every_status_of_robots_txt_has_its_outcome(app, site, body):
     def expected(status):
         if status == 429:

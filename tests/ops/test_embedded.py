@@ -81,6 +81,7 @@ def test_data_of_another_major_version_is_refused_and_kept(embedded, tmp_path):
     assert [file.name for file in data.iterdir()] == ["PG_VERSION"]
 
 
+@pytest.mark.long
 async def test_a_backup_restores_whole_into_the_embedded_server_or_another(
     embedded, site, tmp_path, new_database
 ):

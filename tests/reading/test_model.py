@@ -242,6 +242,7 @@ class World:
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 async def test_lists_and_counts_agree_with_a_naive_model(app, site, monkeypatch, seed):
     if seed % 2:  # The ways taken for many entries.
         monkeypatch.setattr(counts, "ONE_BY_ONE", 0)

@@ -28,6 +28,7 @@ async def test_the_rules_name_only_metrics_that_we_publish(app):
 
 
 @pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
+@pytest.mark.slow
 def test_each_alert_fires_in_its_trouble_and_only_then(tmp_path):
     assert set(re.findall(r"alert: (\w+)", RULES.read_text())) == set(CASES)
 

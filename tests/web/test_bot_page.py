@@ -163,6 +163,7 @@ def public_folder():
     [("nginx", nginx), ("apache", apache), ("apache", partial(apache, in_htaccess=True))],
     ids=["nginx", "virtual host", "htaccess"],
 )
+@pytest.mark.slow
 async def test_a_servers_example_stops_only_us(app, site, public_folder, name, configure):
     example = re.search(rf'<pre id="{name}">(.*?)</pre>', await bot_page(app), re.DOTALL)[1]
     program, *arguments = configure(public_folder, site.port, example)

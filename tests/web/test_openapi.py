@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from openapi_spec_validator import validate
 
 from tests.support.sites import alternate, html, item, rss
@@ -44,6 +45,7 @@ async def test_real_answers_have_just_the_fields_that_the_document_describes(app
             model.model_validate_json(await response.text(), extra=extra, strict=True)
 
 
+@pytest.mark.long
 async def test_schemathesis_finds_no_500_and_no_mismatch(serve, site, tmp_path, monkeypatch):
     app = await serve()
     site["/feed.xml"] = rss(item("a", extra=EPISODE), "b")
@@ -62,6 +64,7 @@ async def test_schemathesis_finds_no_500_and_no_mismatch(serve, site, tmp_path, 
     )
 
 
+@pytest.mark.slow
 async def test_a_generated_client_goes_from_key_to_unread_count(app, site, tmp_path, monkeypatch):
     (tmp_path / "config.yaml").write_text("post_hooks: []")
     await run(

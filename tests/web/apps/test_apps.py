@@ -20,6 +20,7 @@ FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 
 
 @pytest.mark.skipif(not shutil.which("newsboat"), reason="newsboat is not installed")
+@pytest.mark.slow
 async def test_newsboat_syncs_both_ways(app, ada, site, tmp_path):
     titles = ["Perché 1 < 2 & più", "b", "c"]
     entries = [item(f"e{n}", title=title, age=HOUR + n) for n, title in enumerate(titles)]

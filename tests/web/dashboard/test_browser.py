@@ -14,6 +14,8 @@ from tests.support.sites import item, rss, status
 from youfeed.db.database import open_database
 from youfeed.settings import Settings
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "\"'><svg onload=alert(1)> <script>alert(2) {{ 7 * 7 }} " + "lunghissimo" * 20
 QUIET = [
     "--disable-background-networking",
