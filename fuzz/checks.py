@@ -5,11 +5,10 @@ from dataclasses import fields, is_dataclass
 from datetime import datetime
 
 from youfeed.errors import FormatError
-from youfeed.parsing import opml
 from youfeed.parsing.dates import parse_date
 from youfeed.parsing.document import Document
 from youfeed.parsing.feeds import read_feed
-from youfeed.parsing.lists import read_list
+from youfeed.parsing.lists import read_list, write_opml
 from youfeed.parsing.pages import read_link_header, read_page
 from youfeed.parsing.robots import RobotsRules
 from youfeed.parsing.sitemaps import read_sitemap
@@ -51,7 +50,7 @@ def _robots(body: bytes) -> object:
 
 def _list(body: bytes) -> object:
     result = read_list(body)
-    assert read_list(opml.write(result.found.values())).found.keys() == result.found.keys()
+    assert read_list(write_opml(result.found.values())).found.keys() == result.found.keys()
     return list(result.found.values()), result.skipped
 
 

@@ -61,5 +61,5 @@ def test_fallback_lets_atom_entries_inherit_too():
     feed = """<feed xmlns="http://www.w3.org/2005/Atom"><author><name>Ada</name></author>
         <entry><title>A</title></entry>
         <entry><title>B</title><source><author><name>Ugo</name></author></source></entry></feed>"""
-    items = feeds.read(feed, "https://g.example/").items
+    items = feeds.read_with_feedparser(feed, "https://g.example/").items
     assert [item.read().authors for item in items] == [["Ada"], ["Ugo"]]

@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from youfeed.parsing import feeds
 from youfeed.parsing.document import Document
-from youfeed.parsing.feeds import read_feed
+from youfeed.parsing.feeds import read_feed, read_with_feedparser
 from youfeed.parsing.types import Enclosure
 
 URL = "https://g.example/feed"
@@ -37,8 +36,8 @@ READERS = {
     "rss": lambda length: read_feed(RSS.encode(), URL, excerpt_length=length),
     "atom": lambda length: read_feed(ATOM.encode(), URL, excerpt_length=length),
     "json": lambda length: read_feed(JSON.encode(), URL, excerpt_length=length),
-    "rss by feedparser": lambda length: Document(feeds.read(RSS, URL), URL, length),
-    "atom by feedparser": lambda length: Document(feeds.read(ATOM, URL), URL, length),
+    "rss by feedparser": lambda length: Document(read_with_feedparser(RSS, URL), URL, length),
+    "atom by feedparser": lambda length: Document(read_with_feedparser(ATOM, URL), URL, length),
 }
 
 

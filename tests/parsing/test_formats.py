@@ -97,7 +97,7 @@ def test_excerpt_length_zero_keeps_titles_and_links_only(rss):
 
 def test_fallback_reads_the_same_fields(rss):
     feed = rss('<title>A & B</title><link>/a</link><enclosure url="/a.jpg" type="image/jpeg">')
-    raw = feeds.read(feed, URL).items[0].read()
+    raw = feeds.read_with_feedparser(feed, URL).items[0].read()
     assert (raw.titles[0].value, raw.links, raw.pictures[0].url) == ("A & B", ["/a"], "/a.jpg")
 
 

@@ -1,8 +1,7 @@
 import pytest
 
 from youfeed.errors import FormatError
-from youfeed.parsing import opml
-from youfeed.parsing.lists import read_list
+from youfeed.parsing.lists import read_list, write_opml
 from youfeed.parsing.types import Kind, Listed
 
 A, B = "https://a.example/feed", "https://b.example/rss?x=1&y=2"
@@ -46,12 +45,12 @@ def test_export_then_import_loses_nothing():
         Listed("https://user:secret@b.example/map.xml?a&copy;b", kind=Kind.SITEMAP),
         Listed("città.example"),
     ]
-    result = read_list(opml.write(feeds))
+    result = read_list(write_opml(feeds))
     assert (list(result.found.values()), result.skipped) == (feeds, [])
 
 
 def test_export_leaves_out_what_xml_forbids():
-    assert listed(opml.write([Listed(A, "a\x01b\uffff")]).decode())[0].title == "a b"
+    assert listed(write_opml([Listed(A, "a\x01b\uffff")]).decode())[0].title == "a b"
 
 
 @pytest.mark.parametrize(

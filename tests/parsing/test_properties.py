@@ -7,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fuzz.checks import READERS, check
-from youfeed.parsing import opml
-from youfeed.parsing.lists import read_list
+from youfeed.parsing.lists import read_list, write_opml
 from youfeed.parsing.text import tidy
 from youfeed.parsing.types import Listed
 
@@ -65,5 +64,5 @@ def test_no_field_carries_a_hazard_through(rss, hazard):
 )
 def test_any_title_and_folders_survive_export(title, folders):
     feed = Listed("https://a.example/", title, folders=tuple(set(folders)))
-    [again] = read_list(opml.write([feed])).found.values()
+    [again] = read_list(write_opml([feed])).found.values()
     assert (again.title, set(again.folders)) == (title, set(folders))

@@ -175,13 +175,13 @@ def import_list(
 @command(commands)
 async def export(db: Database, user: AnyUser = None) -> None:
     """Write the followed feeds as OPML, with titles and folders, to standard output."""
-    from youfeed.parsing import opml
+    from youfeed.parsing.lists import write_opml
 
     followed = await subscriptions.export(db, user)
     if output.as_json.get():
         output.json([asdict(feed) for feed in followed])
     else:
-        sys.stdout.buffer.write(opml.write(followed))
+        sys.stdout.buffer.write(write_opml(followed))
 
 
 @command(commands)

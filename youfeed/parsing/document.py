@@ -1,4 +1,4 @@
-"""The one clean-up that every reader's raw fields go through."""
+"""Cleans the raw fields of a feed, in whatever format it came, into entries."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cached_property, lru_cache
 
 from youfeed.hashing import digest
-from youfeed.parsing import boilerplate, dates, excerpts, images, links, text
+from youfeed.parsing import dates, excerpts, images, links, text
 from youfeed.parsing.links import absolute
 from youfeed.parsing.patterns import pattern
 from youfeed.parsing.types import (
@@ -15,6 +15,7 @@ from youfeed.parsing.types import (
     Entry,
     Item,
     Markup,
+    Picture,
     RawEntry,
     RawFeed,
     Text,
@@ -23,6 +24,10 @@ from youfeed.parsing.types import (
 MAX_TITLE = 500
 MAX_DESCRIPTION = 300
 MAX_GUID = 2048
+MAX_AUTHOR = 200
+MAX_CATEGORIES = 20
+MAX_CATEGORY = 100
+MAX_ENCLOSURES = 10
 _BORROWED_TITLE = 100
 # How many entries are compared to find a logo.
 _SAMPLE = 10
@@ -32,8 +37,38 @@ _FEW_PICTURES = 2
 _NEVER_ESCAPED = pattern(r"[\w.-]+", re.ASCII)
 _HEADLINE_CLEANERS = {
     Markup.PLAIN: text.from_plain,
-    Markup.HTML: text.from_html_headline,
+    Markup.HTML: text.from_html,
     Markup.UNSTATED: text.from_headline,
+}
+
+_EMAIL_AND_NAME = pattern(r"\S+@\S+\s*\((.*)\)|(.+?)\s*[(<]\S+@\S+[)>]")
+# "Di" opens surnames, so it goes only in lower case before a full name or initials, or a desk's.
+_BYLINE_PREFIX = pattern(
+    r"(?i:(?:(?:written|posted|story|words) )?by|a cura d(?:i|ella)|(?:scritto|pubblicato) da"
+    r"|(?:articolo|testo|servizio) di|dal(?:la)? nostr[oa] (?:inviat[oa]|corrispondente))(?:: ?| )"
+    r"|(?i:di|autore|autrice|author) ?: ?"
+    r"|di (?=\S+ \S|\w\.\w)|(?i:di) (?=(?i:redazione))"
+)
+# An address that reaches nobody in particular, or a system's word for no name.
+_NO_AUTHOR = pattern(
+    r"(?:mailto:)?[<(]?(?:[\w.+-]*(?:no[-_.]?reply|not[-_.]?reply|non[-_.]?rispondere)[\w.+-]*"
+    r"|webmaster|postmaster|admin|info|rss|feeds?|nobody)@\S+"
+    r"|no[-_ ]?reply|unknown|sconosciuto|null|undefined|n/a|\W+",
+    re.IGNORECASE,
+)
+
+_LANGUAGE_TAG = pattern(r"([a-z]{2,3})(?:-([a-z]{4}))?(?:-([a-z]{2}|[0-9]{3}))?(?![a-z0-9])")
+_LANGUAGE_NAMES = {"ita": "it", "italian": "it", "italiano": "it", "eng": "en", "english": "en"}
+# What a publishing system files under when its editor chose nothing.
+_NO_CATEGORY = frozenset(("", "uncategorized", "uncategorised", "senza categoria"))
+
+_RECORDING_TYPE = pattern(r"(?:audio|video)/[a-z0-9][a-z0-9.+_-]{0,80}+(?=[\s;]|$)")
+_VAGUE_TYPES = ("", "audio", "video", "application/octet-stream", "application/ogg")
+_EXTENSION = pattern(r"[^?#]*\.(\w{3,4})(?:[?#]|$)")
+_TYPES_BY_EXTENSION = {
+    **{"mp3": "audio/mpeg", "m4a": "audio/mp4", "aac": "audio/aac", "wav": "audio/wav"},
+    **{"ogg": "audio/ogg", "oga": "audio/ogg", "opus": "audio/ogg", "flac": "audio/flac"},
+    **{"mp4": "video/mp4", "m4v": "video/mp4", "mov": "video/quicktime", "webm": "video/webm"},
 }
 
 
@@ -69,12 +104,13 @@ class Document:
         written = self.raw.description
         if not written or not self._excerpt_length:
             return None
-        clean = text.from_plain if written.markup is Markup.PLAIN else text.from_html
-        return clean(written.value, MAX_DESCRIPTION) or None
+        if written.markup is Markup.PLAIN:
+            return text.from_plain(written.value, MAX_DESCRIPTION) or None
+        return text.from_html(text.scannable(written.value), MAX_DESCRIPTION) or None
 
     @cached_property
     def language(self) -> str | None:
-        return language_tag(self.raw.language) if self._excerpt_length else None
+        return _language_tag(self.raw.language) if self._excerpt_length else None
 
     @cached_property
     def icon_url(self) -> str | None:
@@ -98,16 +134,16 @@ class Document:
         guid = _guid(raw.guid or "")
         if not self._excerpt_length:
             return Entry(url=url, title=title, published_at=published_at, guid=guid)
-        recordings = recordings_among(raw.attachments, raw.base)
+        recordings = _recordings(raw.attachments, raw.base)
         return Entry(
             url=url,
             title=title,
             summary=excerpts.excerpt(raw.bodies, self._excerpt_length, own_title, self.title),
-            author=byline(raw.authors),
+            author=_byline(*(author[: 3 * MAX_AUTHOR] for author in raw.authors[:20])),
             image_url=self._picture(raw, url, is_episode=bool(recordings)),
             published_at=published_at,
             guid=guid,
-            categories=categories(raw.categories),
+            categories=_categories(raw.categories),
             enclosures=tuple(file for file in recordings if self._may_embed(file.url)),
         )
 
@@ -130,7 +166,7 @@ class Document:
         return url in self.raw.icons or (self._may_be_repeated(url) and url in self._logos)
 
     def _may_be_repeated(self, url: str) -> bool:
-        """Spares a poll with one new entry the reading of ten, which is a tenth of its cost."""
+        """A quick search of the sample's markup, which saves a poll the reading of ten entries."""
         self._pictures_judged += 1
         if self._pictures_judged > _FEW_PICTURES or self._sample_markup is None:
             return True
@@ -171,52 +207,34 @@ def _guid(written: str) -> str | None:
     return text.tidy(written) or None
 
 
-def _pictures(raw: RawEntry, url: str | None = None) -> Iterator[images.Picture]:
+def _pictures(raw: RawEntry, url: str | None = None) -> Iterator[Picture]:
     yield from raw.pictures
     for body in raw.bodies:
         if body.markup is not Markup.PLAIN:
             yield from images.in_html(body.value, body.base or url)
 
 
-MAX_AUTHOR = 200
-
-_EMAIL_AND_NAME = pattern(r"\S+@\S+\s*\((.*)\)|(.+?)\s*[(<]\S+@\S+[)>]")
-
-
-def byline(authors: list[str]) -> str | None:
-    # Cached, because a few authors write most of a feed.
-    return _joined(tuple(author[: 3 * MAX_AUTHOR] for author in authors[:20]))
-
-
 @lru_cache(maxsize=256)
-def _joined(authors: tuple[str, ...]) -> str | None:
+def _byline(*authors: str) -> str | None:
+    """Cached, because a few authors write most of a feed."""
     names: list[str] = []
     for author in authors:
         if sum(map(len, names)) > MAX_AUTHOR:
             break
-        names.append(_name(author))
+        names.append(_author_name(author))
     return text.shorten(", ".join(dict.fromkeys(filter(None, names))), MAX_AUTHOR) or None
 
 
-def _name(written: str) -> str:
+def _author_name(written: str) -> str:
     name = text.from_headline(written, MAX_AUTHOR)
     if "@" in name and (match := _EMAIL_AND_NAME.fullmatch(name)):
         name = (match[1] or match[2] or "").strip('" ')
-    if prefix := boilerplate.BYLINE_PREFIX.match(name):
+    if prefix := _BYLINE_PREFIX.match(name):
         name = name[prefix.end() :]
-    return "" if boilerplate.NO_AUTHOR.fullmatch(name) else name
+    return "" if _NO_AUTHOR.fullmatch(name) else name
 
 
-MAX_CATEGORIES = 20
-MAX_CATEGORY = 100
-
-_LANGUAGE_TAG = pattern(r"([a-z]{2,3})(?:-([a-z]{4}))?(?:-([a-z]{2}|[0-9]{3}))?(?![a-z0-9])")
-_LANGUAGE_NAMES = {"ita": "it", "italian": "it", "italiano": "it", "eng": "en", "english": "en"}
-# What a publishing system files under when its editor chose nothing.
-_NO_CATEGORY = frozenset(("", "uncategorized", "uncategorised", "senza categoria"))
-
-
-def language_tag(written: str) -> str | None:
+def _language_tag(written: str) -> str | None:
     """Language, script and region in the spelling of RFC 5646: "it_it" gives "it-IT"."""
     name = written.strip().lower().replace("_", "-")
     match = _LANGUAGE_TAG.match(_LANGUAGE_NAMES.get(name, name))
@@ -226,7 +244,7 @@ def language_tag(written: str) -> str | None:
     return "-".join(filter(None, (language, script.title(), region.upper())))
 
 
-def categories(written: list[str]) -> tuple[str, ...]:
+def _categories(written: list[str]) -> tuple[str, ...]:
     found: dict[str, str] = {}
     for label in written[: 5 * MAX_CATEGORIES]:
         if name := _category(label[: 3 * MAX_CATEGORY]):
@@ -241,19 +259,7 @@ def _category(written: str) -> str | None:
     return None if name.casefold() in _NO_CATEGORY or "://" in name else name
 
 
-MAX_ENCLOSURES = 10
-
-_RECORDING_TYPE = pattern(r"(?:audio|video)/[a-z0-9][a-z0-9.+_-]{0,80}+(?=[\s;]|$)")
-_VAGUE_TYPES = ("", "audio", "video", "application/octet-stream", "application/ogg")
-_EXTENSION = pattern(r"[^?#]*\.(\w{3,4})(?:[?#]|$)")
-_TYPES_BY_EXTENSION = {
-    **{"mp3": "audio/mpeg", "m4a": "audio/mp4", "aac": "audio/aac", "wav": "audio/wav"},
-    **{"ogg": "audio/ogg", "oga": "audio/ogg", "opus": "audio/ogg", "flac": "audio/flac"},
-    **{"mp4": "video/mp4", "m4v": "video/mp4", "mov": "video/quicktime", "webm": "video/webm"},
-}
-
-
-def recordings_among(attachments: Iterable[Attachment], base: str) -> tuple[Enclosure, ...]:
+def _recordings(attachments: Iterable[Attachment], base: str) -> tuple[Enclosure, ...]:
     found: dict[str, Enclosure] = {}
     for attachment in attachments:
         media_type = _recording_type(attachment)

@@ -1,10 +1,14 @@
-"""An entry's first words, without what its publishing system put around them."""
+"""An entry's first words, without what its publishing system put around them.
 
+The rules are for Italian and English. Each has an example and a counter-example in the tests.
+"""
+
+import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 
-from youfeed.parsing import boilerplate, text
+from youfeed.parsing import text
 from youfeed.parsing.patterns import pattern
 from youfeed.parsing.text import Paragraph
 from youfeed.parsing.types import Markup, Text
@@ -23,10 +27,86 @@ _ELLIPSIS = " .…[]"
 _MARKS = tuple("])»›→>")
 _SENTENCE_ENDS = ("", *'.!?…»”")]')
 
+# The class of an element whose words are not the article's. "has-caption" holds the article.
+_CAPTION = r"(?:[\w-]*[-_])?(?:caption|didascalia|credits?)(?:[-_](?:text|testo|foto|content))?"
+_WIDGET = (
+    r"sharedaddy|addtoany\w*|social-share[\w-]*|share-(?:buttons|links)|feedflare|jp-relatedposts"
+    r"|yarpp[\w-]*|screen-reader-text|sr-only|rt-reading-time|ez-toc[\w-]*|more-link|moretag"
+)
+_WIDGET_CLASS = pattern(rf"(?<!\S)(?:{_WIDGET})(?!\S)")
+_CAPTION_OR_WIDGET_CLASS = pattern(
+    rf"(?<!\S)(?!(?:has|with|no|category|tag)[-_])(?:{_CAPTION}|{_WIDGET})(?!\S)"
+)
+
+# A shortcode is known by its name, a quoted attribute or an end tag. "[sic]" has none of them.
+_SHORTCODE_NAME = pattern(
+    r"(?:vc|et_pb|fusion|av|su|cs|ux|td|tdb|mk|rev|wpb|nectar|bt_bb|cmsmasters)_|elementor-"
+    r"|ad_\d$|[a-z0-9]++_\w++\s++\w++="
+    r"|(?:contact-form-7|embedyt|embeddoc|wpforms|adrotate|metaslider)"
+    r"|(?:gallery|row|col|column|section)(?:\s+\w+=|$)"
+)
+# What stands between these and their end tags is a caption, an address or code.
+_SHORTCODES_WITHOUT_TEXT = frozenset(
+    "caption wp_caption embed embedyt video audio youtube vimeo vc_raw_html vc_raw_js et_pb_code "
+    "fusion_code fusion_imageframe av_image".split()
+)
+
+# A plug-in's signature. It counts if it names this entry or this feed, or links to a site.
+_FOOTER = pattern(
+    r"(?=(?:The (?:post|article)|(?:L['’]|Questo )articolo|Il post) (?P<title>.{1,500}?) "
+    r"(?:appeared first on|first appeared on|was (?:first|originally) published (?:on|at)"
+    r"|proviene da|è tratto da|sembra essere il primo su"
+    r"|è (?:apparso|stato pubblicato)(?: prima| per primo| per la prima volta)? su) (?P<site>.*))"
+)
+# One of these is in every footer, and is far quicker to look for.
+_FOOTER_WORDS = ("The post ", "The article ", "articolo ", "Il post ")
+# A whole paragraph that is no part of the article.
+_NOTICE = pattern(
+    r"(?i:this (?:post|article|story) (?:(?:first|originally) appeared|appeared first"
+    r"|was (?:first|originally) published) (?:on|in|at)"
+    r"|questo (?:articolo|post) è (?:apparso|stato pubblicato) "
+    r"(?:originariamente|per la prima volta) su) .{1,60}"
+    r"|(?i:leggi anche|potrebbe interessarti|read also|read more|see also|related) ?[:>–-].{0,200}"
+    r"|\(?(?:Foto|FOTO|Photo|Image|Credits?|(?:Photo|Image) credits?) ?[:©] ?[^.]{1,60}"
+    r"|(?:Copyright|©) [^!?]{0,80}(?i:tutti i diritti (?:sono )?riservati|all rights reserved)\.?"
+    r"|(?i:(?:tempo di lettura|reading time):? (?:< )?\d+ min\w*)"
+)
+
+_READ_MORE = (
+    r"(?:continua|prosegui|clicca qui per continuare) (?:a leggere|la lettura)"
+    r"(?: l['’]articolo)?"
+    r"|leggi (?:tutto(?: l['’]articolo)?|di più|il resto(?: dell['’]articolo)?|il seguito|altro"
+    r"|l['’]articolo(?: completo| intero| originale)?|la notizia(?: completa)?)"
+    r"|clicca qui per leggere(?: tutto| l['’]articolo(?: completo)?)?"
+    r"|vai all['’]articolo|scopri di più|(?:continue|keep) reading|(?:click here to )?read more"
+    r"|read (?:the )?(?:full|whole|entire|original) (?:article|story|post)"
+    r"|read the (?:article|story|post)"
+    r"|read the rest(?: of (?:this|the) (?:entry|article|story|post))?|(?:view|see) full article"
+)
+_READ_MORE_SHORT = (
+    r"continua|leggi(?: ancora)?|segue|altro|approfondisci|per saperne di più|vai alla notizia"
+    r"|fonte|(?:learn |find out )?more|continue|read on|full story|source|comments"
+)
+# The words of a link that ends a paragraph. The shortest count only with nothing after them.
+_READ_MORE_LINK = pattern(
+    rf"\W*+(?:(?:{_READ_MORE})\b|(?:{_READ_MORE_SHORT})\W*+$)",
+    re.IGNORECASE,
+)
+# The same with no link, after a sentence's end. The first group is where the excerpt stops.
+_READ_MORE_TEXT = pattern(rf"[.!?…»”\")\]]() ?[\[(]?(?i:{_READ_MORE})\b(.*)")
+# In brackets or before an arrow it needs no sentence's end, which a cut text does not have.
+_READ_MORE_MARKED = pattern(
+    rf" (?:[\[(](?:{_READ_MORE}|continua|segue|more|altro(?=…|\.\.))[ .…]*[\])]"
+    rf"|(?:{_READ_MORE}) ?[»›→>]+)$",
+    re.IGNORECASE,
+)
+_READ_MORE_SITE = pattern(r" (?:su|on|at) (?:[\w-]+\.[\w.-]+|(?:[A-Z][\w'’.-]*+ ?){1,4})\W*")
+_RIGHTS = pattern(r"\(?(?:© ?(?i:riproduzione riservata)|RIPRODUZIONE RISERVATA)[ ©.)]*$")
+
 
 def excerpt(bodies: list[Text], limit: int, title: str | None, site: str | None) -> str | None:
     """From the first body that has words of its own. A caption is better than none."""
-    for is_left_out in (_is_caption_or_widget, boilerplate.WIDGET_CLASS.search):
+    for is_left_out in (_is_caption_or_widget, _WIDGET_CLASS.search):
         for body in bodies:
             if body.markup is Markup.PLAIN:
                 paragraphs = text.lines(body.value, limit + _MARGIN)
@@ -39,7 +119,7 @@ def excerpt(bodies: list[Text], limit: int, title: str | None, site: str | None)
 
 @lru_cache(maxsize=1024)
 def _is_caption_or_widget(classes: str) -> bool:
-    return bool(boilerplate.CAPTION_OR_WIDGET_CLASS.search(classes))
+    return bool(_CAPTION_OR_WIDGET_CLASS.search(classes))
 
 
 def _markup(written: str) -> str:
@@ -55,14 +135,14 @@ def _between_shortcodes(markup: str) -> Iterator[str]:
     position = 0
     for number, code in enumerate(codes, 1):
         is_end, name, attributes, bracket = code.groups()
-        is_known = boilerplate.SHORTCODE_NAME.match(name + attributes)
+        is_known = _SHORTCODE_NAME.match(name + attributes)
         is_shaped = bracket == "]" and (name in closed or _QUOTED_ATTRIBUTE.search(attributes))
         if code.start() < position or not (is_known or is_shaped):
             continue
         # Layout parts the text, and formatting such as [dropcap] does not.
         yield markup[position : code.start()] + ("<p>" if "_" in name else "")
         position = code.end()
-        if name in boilerplate.SHORTCODES_WITHOUT_TEXT and not is_end:
+        if name in _SHORTCODES_WITHOUT_TEXT and not is_end:
             following = next((c for c in codes[number : number + 10] if c[2] == name), None)
             position = following.end() if following and following[1] else position
     yield markup[position:]
@@ -71,12 +151,12 @@ def _between_shortcodes(markup: str) -> Iterator[str]:
 def _opening(paragraphs: Iterable[Paragraph], limit: int, title: str, site: str) -> str:
     opening, skipped = "", 0
     for paragraph in islice(paragraphs, MAX_PARAGRAPHS):
-        if boilerplate.NOTICE.fullmatch(paragraph.text):
+        if _NOTICE.fullmatch(paragraph.text):
             continue
         words = _without_footer(paragraph, title, site)
         words = _without_read_more(words, paragraph.link, title)
         if "iservata" in words or "ISERVATA" in words:
-            words = boilerplate.RIGHTS.sub("", words).rstrip()
+            words = _RIGHTS.sub("", words).rstrip()
         if not opening:
             words = "" if _is_masthead(words, site) else _without_title(words, title)
         if words and (opening or words.strip(_ELLIPSIS)):
@@ -89,10 +169,10 @@ def _opening(paragraphs: Iterable[Paragraph], limit: int, title: str, site: str)
 
 def _without_footer(paragraph: Paragraph, title: str, site: str) -> str:
     words, link = paragraph
-    if not any(start in words for start in boilerplate.FOOTER_WORDS):
+    if not any(start in words for start in _FOOTER_WORDS):
         return words
     # A sentence of the article may open in the same way, and so may the title inside the footer.
-    footers = list(islice(boilerplate.FOOTER.finditer(words), 5))
+    footers = list(islice(_FOOTER.finditer(words), 5))
     signed = [footer for footer in footers if _says(footer["title"], title)]
     names = (site, link) if link[:1].isupper() else (site,)
     signed += [footer for footer in footers[::-1] if any(_says(footer["site"], n) for n in names)]
@@ -100,20 +180,20 @@ def _without_footer(paragraph: Paragraph, title: str, site: str) -> str:
 
 
 def _without_read_more(words: str, link: str, title: str) -> str:
-    if link and (invitation := boilerplate.READ_MORE_LINK.match(link)):
+    if link and (invitation := _READ_MORE_LINK.match(link)):
         before, found, after = words.rpartition(link)
         before = before.rstrip(" [(–—-|")
         is_in_a_sentence = before[-1:] not in _SENTENCE_ENDS and invitation[0].islower()
         if found and not _letters(after) and not is_in_a_sentence:
             return before
-    if match := boilerplate.READ_MORE_TEXT.search(f".{words}"):
+    if match := _READ_MORE_TEXT.search(f".{words}"):
         before, after = words[: match.start(1) - 1], match[2]
         # With a full stop and no link, "Continua a leggere." is a sentence like any other.
         is_bare = not _letters(after) and (after != "." or not before)
         names_the_entry = _says(after, title) or _says(after.lstrip().partition(" ")[2], title)
-        if is_bare or names_the_entry or boilerplate.READ_MORE_SITE.fullmatch(after):
+        if is_bare or names_the_entry or _READ_MORE_SITE.fullmatch(after):
             return before
-    if words.endswith(_MARKS) and (marked := boilerplate.READ_MORE_MARKED.search(words[-80:])):
+    if words.endswith(_MARKS) and (marked := _READ_MORE_MARKED.search(words[-80:])):
         # A closing "»" may end a quotation.
         return words if words.count("«") >= words.count("»") > 0 else words.removesuffix(marked[0])
     return words

@@ -5,12 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
 
-from youfeed.parsing import boilerplate
 from youfeed.parsing.links import absolute
 from youfeed.parsing.patterns import pattern
 from youfeed.parsing.text import ATTRIBUTES, scannable
+from youfeed.parsing.types import Picture
 
 _TOO_SMALL = frozenset(range(50))
 # Anything narrower is blurred on a card.
@@ -24,13 +23,49 @@ _SOURCES = ("data-src", "data-lazy-src", "data-original", "data-lazy", "data-cfs
 _STYLED_SIDE = pattern(r"(?<![\w-])(?:width|height)\s*:\s*([0-9]{1,5})(?:px|;|$)")
 _PICTURE_FILE = pattern(r"\.(?:jpe?g|png|gif|webp|avif)(?:\?|$)", re.IGNORECASE)
 
-
-class Picture(NamedTuple):
-    url: str
-    width: int | None = None
-    height: int | None = None
-    # What a relative address is relative to, where that is not the entry's own base.
-    base: str | None = None
+_DECORATION_CLASS = pattern(r"emoji|smiley|emoticon|avatar|\bicon\b")
+# Every branch starts with a separator, which lets the search skip all other characters.
+_NOT_A_PICTURE = pattern(
+    r"/(?:(?:emojis?|twemoji|smilies|smileys|emoticons|avatars?|placeholders?|share-?buttons?)[/@]"
+    r"|(?:pixel|spacer|blank|clear|transparent|trans|1x1|1px|beacon|tracker|track|tracking"
+    r"|counter|loading|loader|spinner|lazy|grey|gray)(?:\.(?:gif|png|svg|php))?(?:\?|$)"
+    r"|logo\.(?:png|gif|svg)(?:\?|$)"
+    r"|wp-content/(?:themes|plugins)/[^?]{0,200}\.(?:png|gif|svg)(?:\?[^/]*+)?$"
+    r"|emoji\.php|favicon[^/]*+$|~(?:r|ff)/|_/stat\?|(?:piwik|matomo)\.php"
+    r"|/(?:pixel|stats)\.(?:wp|wordpress)\.com|plugins/(?:add-to-any|sociable|social)"
+    r"|embed/[\w-]++(?:\?|$)|watch\?v=|/player\.vimeo\.com/)"
+    r"|[/_-](?:(?:placeholder|segnaposto|no[-_]?(?:image|img|photo|foto|thumb)(?![a-z]{2})"
+    r"|default[-_](?:image|thumb))[\w-]{0,20}\.\w{3,4}|1x1\.(?:gif|png))(?:\?|$)"
+    r"|[/.](?:(?:gravatar|google-analytics|feedsportal|addtoany|addthis|placeholder|statcounter"
+    r"|scorecardresearch|paypalobjects)\.com/|doubleclick\.net/|placehold\.(?:it|co)/|vgwort\.de/"
+    r"|facebook\.com/tr[/?]|feedblitz\.com/~/i/)"
+    r"|\.(?:mp3|m4a|aac|ogg|oga|opus|wav|flac|mp4|m4v|mov|webm|m3u8|pdf|zip|swf|ico)(?:[?#]|$)"
+)
+# A button, known by its file, its label or where it leads, unless it is as large as a photo.
+_NETWORK = r"(?:facebook|fb|twitter|whatsapp|telegram|linkedin|pinterest|instagram|reddit|e?mail)"
+_BUTTON = r"(?:share|condividi|icon[as]?|ico|btn|button|social|[0-9]{2}(?:x[0-9]{2})?)"
+_BUTTON_FILE = pattern(
+    rf"/(?:{_BUTTON}[-_])*+(?:{_NETWORK}|share|condividi|tweet|rss|print|stampa)"
+    rf"(?:[-_](?:{_BUTTON}|{_NETWORK}|logo))*+\.(?:png|gif|svg)(?:\?|$)"
+)
+_BUTTON_LABEL = pattern(
+    r"(?:share (?:on|via|this)|condividi (?:su|via|con|questo)|seguici su|follow us on"
+    r"|aggiungi a|add to|invia (?:per|via))(?: \S+){1,2}|share|condividi|tweet|pin it|print|stampa",
+    re.IGNORECASE,
+)
+_BUTTON_LINK = pattern(
+    r"sharer?(?:\.php|/url|article|-offsite/?)?\?|/intent/(?:tweet|post)|/pin/create/|[?&]share="
+    r"|whatsapp(?:\.com|:/)/send|//wa\.me/|reddit\.com/submit|mailto:\?",
+    re.IGNORECASE,
+)
+# On two entries, a file of this name is the site's. On one, it may be the news.
+_LOGO_FILE = pattern(r"(?:logo|default|fallback|generic|testata)[^/]*+$", re.IGNORECASE)
+# A width written into the address: WordPress's "-150x150.jpg", Blogger's "/s72-c/", "?w=120".
+_WIDTH_IN_ADDRESS = pattern(
+    r"[-_/=?&](?:([0-9]{2,4})x[0-9]{2,4}[./]"
+    r"|(?<=[/=])s([0-9]{2,4})(?:-[cwh][\w-]*+(?:/|$)|/(?=[^/]*+$))"
+    r"|(?<=[?&])(?:w|width|resize|fit)=([0-9]{2,4})(?![0-9]))"
+)
 
 
 def first_real(pictures: Iterable[Picture], base: str) -> str | None:
@@ -40,11 +75,11 @@ def first_real(pictures: Iterable[Picture], base: str) -> str | None:
         if picture.width in _TOO_SMALL or picture.height in _TOO_SMALL:
             continue
         url = absolute(picture.url, picture.base or base)
-        if not url or boilerplate.NOT_A_PICTURE.search(address := url.lower()):
+        if not url or _NOT_A_PICTURE.search(address := url.lower()):
             continue
         width = picture.width or _width_in(address)
         is_flat = ".jp" not in address and (width or 0) < _PHOTO_WIDTH
-        if is_flat and boilerplate.BUTTON_FILE.search(address):
+        if is_flat and _BUTTON_FILE.search(address):
             continue
         if not width or width >= _PHOTO_WIDTH:
             return url
@@ -62,7 +97,7 @@ def logos(entries: Sequence[Iterable[Picture]]) -> set[str]:
     return {
         url
         for url, count in counts.items()
-        if count >= _LOGO_REPEATS or (count > 1 and boilerplate.LOGO_FILE.search(url[-200:]))
+        if count >= _LOGO_REPEATS or (count > 1 and _LOGO_FILE.search(url[-200:]))
     }
 
 
@@ -95,8 +130,6 @@ def in_html(markup: str, base: str | None = None) -> Iterator[Picture]:
 
 
 def pixels(text: str | None) -> int | None:
-    if not text:
-        return None
     match = re.fullmatch(r"\s*([0-9]{1,6})(?:px)?\s*", text) if text else None
     return int(match[1]) if match else None
 
@@ -104,7 +137,7 @@ def pixels(text: str | None) -> int | None:
 def _is_decoration(attributes: dict[str, str]) -> bool:
     style = attributes.get("style", "").lower()
     return bool(
-        boilerplate.DECORATION_CLASS.search(attributes.get("class", "").lower())
+        _DECORATION_CLASS.search(attributes.get("class", "").lower())
         or (style and re.search(r"display\s*:\s*none", style))
         or any(int(side) in _TOO_SMALL for side in _STYLED_SIDE.findall(style))
     )
@@ -114,13 +147,13 @@ def _is_button(tag: re.Match[str], attributes: dict[str, str]) -> bool:
     label = attributes.get("alt") or attributes.get("title", "")
     _, opened, link = tag.string[max(tag.start() - 1500, 0) : tag.start()].rpartition("<a ")
     return bool(
-        boilerplate.BUTTON_LABEL.fullmatch(label.strip())
-        or (opened and "</a" not in link and boilerplate.BUTTON_LINK.search(link))
+        _BUTTON_LABEL.fullmatch(label.strip())
+        or (opened and "</a" not in link and _BUTTON_LINK.search(link))
     )
 
 
 def _width_in(address: str) -> int | None:
-    match = boilerplate.WIDTH_IN_ADDRESS.search(address, address.find("/", 8))
+    match = _WIDTH_IN_ADDRESS.search(address, address.find("/", 8))
     return int(match[1] or match[2] or match[3]) if match else None
 
 

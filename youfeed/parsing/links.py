@@ -1,4 +1,4 @@
-"""The links that we hand to readers: absolute, http(s), and free of trackers."""
+"""The links that we hand to readers: absolute, http(s), and free of trackers. And their keys."""
 
 import re
 from contextlib import suppress
@@ -8,7 +8,6 @@ from urllib.parse import quote, unquote, urljoin
 
 from youfeed.errors import BadUrl
 from youfeed.hashing import digest
-from youfeed.parsing.boilerplate import SESSION, SESSION_IN_PATH, TRACKER
 from youfeed.parsing.patterns import pattern
 from youfeed.parsing.text import without_cdata
 from youfeed.urls import MAX_URL_LENGTH, Url
@@ -23,9 +22,34 @@ _BARE_DOMAIN = pattern(r"www\.|(?:[a-z0-9-]++\.)+(?:com|org|net|info|eu|it|de|fr
 # A template put the site's address, or a scheme, before a link that had one already.
 _SECOND_SCHEME = pattern(r"https?://[^/?#]*?(?=https?://)")
 _MISSING_SLASH = pattern(r"^(https?)(?::/(?=[\w-]++\.[\w.-]++/)|//)")
+
+_TRACKER = pattern(
+    r"(?:utm_\w+|mtm_\w+|pk_(?:campaign|kwd|source|medium|content)|at_(?:medium|campaign|custom\d)"
+    r"|ns_(?:mchannel|source|campaign|linkname|fee)|fbclid|gclid|gclsrc|dclid|gbraid|wbraid"
+    r"|msclkid|yclid|twclid|ttclid|igshid|srsltid|mc_cid|mc_eid|_ga|_gl|_hsenc|_hsmi|mkt_tok"
+    r"|xtor|wt_mc|wt_zmc|wt\.mc_id|cmpid|ocid|ncid|vero_id|vero_conv|oly_anon_id|oly_enc_id"
+    r"|hsa_\w+|__hs(?:tc|sc|fp)|gad_source|fb_(?:action_ids|action_types|ref|source)|mibextid"
+    r"|li_fat_id|_openstat|__twitter_impression|ml_subscriber\w*|piwik_(?:campaign|kwd))(?:=|$)"
+    r"|(?:ref|from|source|src)=rss[\w-]*$",
+    re.IGNORECASE,
+)
+# A short "sid" is an article's number, as in PHP-Nuke.
+_SESSION = pattern(
+    r"(?:phpsessid|jsessionid|aspsessionid\w*|cfid|cftoken|oscsid|zenid|sessid)="
+    r"|(?:sid|session|session_?id)=(?=[a-z_-]*+[0-9])(?=[0-9]*+[a-z])(?:[0-9a-z]{24,})$",
+    re.IGNORECASE,
+)
+# Java's ";jsessionid=…", and ASP.NET's "/(S(…))".
+_SESSION_IN_PATH = pattern(r";jsessionid=[^/?#;]*|/\(S\([a-z0-9]{24}\)\)", re.IGNORECASE)
 # In a feed's own address, "source=rss" may be what asks for the feed.
-_FEED_TRACKER = pattern(rf"(?!(?:ref|from|source|src)=)(?:{TRACKER.pattern})", re.IGNORECASE)
+_FEED_TRACKER = pattern(rf"(?!(?:ref|from|source|src)=)(?:{_TRACKER.pattern})", re.IGNORECASE)
 _LAST_SLASH = pattern(r"/(?=[?#]|$)")
+
+_EDITION_HOST = pattern(r"^(?:m|mobile|amp)\.(?=[^/]*\.)")
+_EDITION_PATH = pattern(r"(?:/amp|/index\.(?:html?|php))$")
+_EDITION_PARAMETER = pattern(r"amp(?:=|$)|outputType=amp$")
+# Nearly every link has a path that is in its one spelling already, but for a last slash.
+_PLAIN = pattern(r"(https?://\w[\w.:-]{0,260}+)((?:/[\w-][\w.,-]*+)*+)/?", re.A)
 
 
 def absolute(reference: str | None, base: str) -> str | None:
@@ -42,6 +66,7 @@ def absolute(reference: str | None, base: str) -> str | None:
     if not link.startswith(("https://", "http://")):
         link = _MISSING_SLASH.sub(r"\1://", without_cdata(link).strip())
         try:
+            # It collapses a "//" in the path. Stored entries are known by links resolved so.
             link = urljoin(base, f"//{link}" if _BARE_DOMAIN.match(link) else link)
         except ValueError:
             return None
@@ -55,13 +80,6 @@ def absolute(reference: str | None, base: str) -> str | None:
     return link if len(link) <= MAX_URL_LENGTH else None
 
 
-def without_trackers(link: str) -> str:
-    if "?" not in link and "#" not in link:
-        return link
-    rest, _, fragment = (link := _without_parameters(link, TRACKER)).partition("#")
-    return rest if "=" in fragment and TRACKER.match(fragment) else link
-
-
 def feed_address(url: Url) -> Url:
     """The one address of the feeds that differ only in tracking parameters."""
     if "?" not in url.target:
@@ -72,8 +90,8 @@ def feed_address(url: Url) -> Url:
 def shareable(link: str) -> str:
     """An article's link without its trackers, nor the id of our own session on its site."""
     if ";" in link or "(" in link:
-        link = SESSION_IN_PATH.sub("", link)
-    return without_trackers(_without_parameters(link, SESSION) if "?" in link else link)
+        link = _SESSION_IN_PATH.sub("", link)
+    return _without_trackers(_without_parameters(link, _SESSION) if "?" in link else link)
 
 
 def comparable(link: str) -> str:
@@ -88,25 +106,8 @@ def comparable(link: str) -> str:
     return host + rest.removesuffix("/")
 
 
-def _without_parameters(link: str, unwanted: re.Pattern[str]) -> str:
-    rest, hash_sign, fragment = link.partition("#")
-    address, _, query = rest.partition("?")
-    parameters = query.split("&")
-    kept = [parameter for parameter in parameters if not unwanted.match(parameter)]
-    if len(kept) == len(parameters):
-        return link
-    return (f"{address}?{'&'.join(kept)}" if any(kept) else address) + hash_sign + fragment
-
-
-_EDITION_HOST = re.compile(r"^(?:m|mobile|amp)\.(?=[^/]*\.)")
-_EDITION_PATH = re.compile(r"(?:/amp|/index\.(?:html?|php))$")
-_EDITION_PARAMETER = re.compile(r"amp(?:=|$)|outputType=amp$")
-# Nearly every link has a path that is in its one spelling already, but for a last slash.
-_PLAIN = re.compile(r"(https?://\w[\w.:-]{0,260}+)((?:/[\w-][\w.,-]*+)*+)/?", re.A)
-
-
 def page(link: str) -> str:
-    """Wider than an entry's `link_key`: no fragment, mobile or AMP edition, or order of a query."""
+    """As `comparable`, but also blind to fragments, mobile and AMP editions and a query's order."""
     if plain := _PLAIN.fullmatch(link):
         return _without_edition(_site(plain[1]) + plain[2])
     address, _, fragment = link.partition("#")
@@ -120,7 +121,7 @@ def page(link: str) -> str:
 
 
 def page_key(link: str | None) -> int | None:
-    """It is stored, so its recipe must hold."""
+    """A hash of `page`. It is stored, so the way it is made must not change."""
     return digest(page(link)) if link else None
 
 
@@ -128,6 +129,23 @@ def telling_part(link: str) -> str:
     """Letters and digits that every spelling holds, to narrow a search through all entries."""
     words = re.findall(r"[a-z0-9]+", re.sub(r"xn--[\w-]*", "", page(link)), re.IGNORECASE | re.A)
     return str(max(words, key=len, default=""))
+
+
+def _without_trackers(link: str) -> str:
+    if "?" not in link and "#" not in link:
+        return link
+    rest, _, fragment = (link := _without_parameters(link, _TRACKER)).partition("#")
+    return rest if "=" in fragment and _TRACKER.match(fragment) else link
+
+
+def _without_parameters(link: str, unwanted: re.Pattern[str]) -> str:
+    rest, hash_sign, fragment = link.partition("#")
+    address, _, query = rest.partition("?")
+    parameters = query.split("&")
+    kept = [parameter for parameter in parameters if not unwanted.match(parameter)]
+    if len(kept) == len(parameters):
+        return link
+    return (f"{address}?{'&'.join(kept)}" if any(kept) else address) + hash_sign + fragment
 
 
 @lru_cache(maxsize=256)

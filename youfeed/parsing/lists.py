@@ -4,18 +4,119 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain, pairwise
 from typing import NamedTuple
 
-from youfeed.errors import FormatError, LimitExceeded
-from youfeed.parsing import opml
+from lxml import etree
+
+from youfeed.display import printable
+from youfeed.errors import BadUrl, FormatError, LimitExceeded
+from youfeed.parsing.links import absolute, feed_address
+from youfeed.parsing.markup import MAX_DEPTH, Element
 from youfeed.parsing.patterns import pattern
-from youfeed.parsing.text import tidy
-from youfeed.parsing.types import Subscriptions
+from youfeed.parsing.text import shorten, tidy, unescape
+from youfeed.parsing.types import MAX_FOLDERS, Kind, Listed
+from youfeed.urls import MAX_URL_LENGTH, Url, readings, redact
 from youfeed.words import search_words
 
+MAX_OUTLINE = 100_000
+MAX_ATTRIBUTES = 50
+_MAX_NAME = 500
 # Left to choose among all code pages, the detector reads a short list's "Città" as "Cittŕ".
 _ENCODINGS = ("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1")
+
+_EXPORT_TITLE = "youfeed subscriptions"
+_EDGE = pattern(r"<(/?)(?:\w+:)?outline\b", re.IGNORECASE)
+# Only between tags: in a title, "<!--" is text.
+_COMMENT = pattern(r"(?:^|>)\s*+(<!--)")
+_ADDRESS_INSIDE = pattern(r"""\s(?:xml|html)url=["']""", re.IGNORECASE)
+_FORBIDDEN = pattern("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
+_NAME = pattern(r"""(?<![\w:.-])([\w:.-]++)\s*=\s*(["'“”]?)""")
+# A quote ends a value only where another attribute or the end of the tag follows.
+_AFTER_VALUE = r"""(?=\s*+(?:[\w:.-]++\s*=\s*["'“”]|/?>\s*+(?:$|<)|$)|\s++[\w:.-]++=)"""
+_VALUE_ENDS = {
+    '"': re.compile(f'"{_AFTER_VALUE}'),
+    "'": re.compile(f"'{_AFTER_VALUE}"),
+    "“": re.compile(f"[“”]{_AFTER_VALUE}"),
+    "”": re.compile(f"[“”]{_AFTER_VALUE}"),
+    "": re.compile(r"\s|(?=/?>)|$"),
+}
+
+# Headings, best first, without case, accents or spaces.
+_ADDRESS = (
+    *("xmlurl", "feedurl", "urlfeed", "urldelfeed", "rssurl", "feedrss", "feedlink", "feed", "rss"),
+    *("url", "urls", "link", "indirizzo", "address", "source", "fonte"),
+)
+_SITE = (
+    *("htmlurl", "siteurl", "website", "sitoweb", "site", "sito", "homepage"),
+    *("domain", "dominio"),
+)
+_TITLE = ("title", "titolo", "name", "nome", "testata", "text", "feedtitle", "feedname")
+_FOLDER = ("folder", "cartella", "category", "categoria", "group", "gruppo", "sezione", "tag")
+_FULL_ADDRESS = pattern(r"(?:https?|feed)://\S+", re.IGNORECASE)
+_DOMAIN = pattern(r"(?:@\w+@)?(?:[\w-]+\.)+(?:[^\W\d_]{2,}|xn--[\w-]+)\.?(?::\d+)?(?:[/?]\S*)?")
+_LINES_SAMPLED = 50
+
+
+class Skipped(NamedTuple):
+    line: int
+    text: str
+    cause: str
+
+    def __str__(self) -> str:
+        return f"Skipped line {self.line} ({self.text}): {self.cause}."
+
+
+@dataclass(slots=True)
+class Subscriptions:
+    found: dict[Url, Listed] = field(default_factory=dict)
+    skipped: list[Skipped] = field(default_factory=list)
+    _first_lines: dict[Url, int] = field(default_factory=dict)
+
+    def add(
+        self,
+        line: int,
+        source: str,
+        title: str = "",
+        site_url: str = "",
+        folder: tuple[str, ...] = (),
+        kind: Kind = Kind.FEED,
+    ) -> None:
+        source = tidy(source)
+        if len(source) > MAX_URL_LENGTH:
+            self.skip(line, source, f"it is longer than {MAX_URL_LENGTH} characters")
+            return
+        try:
+            url = feed_address(readings(source)[0])
+        except BadUrl as error:
+            self.skip(line, source, f"not a web address: {error.problem}")
+            return
+        path = tuple(filter(None, map(_name, folder)))
+        folders = (path,) if path else ()
+        if not (known := self.found.get(url)):
+            site = absolute(site_url, "")
+            self.found[url] = Listed(source, _name(title) or None, site, folders, kind)
+            self._first_lines[url] = line
+        elif len(known.folders) >= MAX_FOLDERS:
+            self.skip(line, source, f"the feed is in {MAX_FOLDERS} folders already")
+        elif path and path not in known.folders:
+            self.found[url] = replace(known, folders=known.folders + folders)
+        else:
+            self.skip(line, source, f"a repeat of line {self._first_lines[url]}")
+
+    def skip(self, line: int, text: str, cause: str) -> None:
+        self.skipped.append(
+            Skipped(line, printable(redact(tidy(text[:MAX_URL_LENGTH]))[:200]), cause)
+        )
+
+
+class _Columns(NamedTuple):
+    address: int
+    site: int | None
+    title: int | None
+    folder: int | None
 
 
 def read_list(body: bytes, most_rows: int | None = None) -> Subscriptions:
@@ -25,14 +126,35 @@ def read_list(body: bytes, most_rows: int | None = None) -> Subscriptions:
     text = re.sub(r"\r\r?\n|\r", "\n", _text(body)).replace("\x00", "").rstrip("\x1a")
     if not text.strip():
         raise FormatError("it is empty; export or save it again")
-    is_opml = opml.is_opml(text)
+    is_opml = bool(re.search(r"<(?:\w+:)?(?:opml|outline)\b", text, re.IGNORECASE))
     if most_rows and _rows_in(text, is_opml) > most_rows:
         raise LimitExceeded(f"it has more than {most_rows:,} rows")
     if is_opml:
-        return opml.read(text)
+        return _read_opml(text)
     if re.match(r"\s*(?:<[?!]|<(?:html|rss|feed)\b|[{\[]\s*[\"{])", text, re.IGNORECASE):
         raise FormatError("it is not OPML, CSV or a list of addresses")
-    return read(text)
+    return _read_table(text)
+
+
+def write_opml(feeds: Iterable[Listed]) -> bytes:
+    root = etree.Element("opml", version="2.0")
+    etree.SubElement(etree.SubElement(root, "head"), "title").text = _EXPORT_TITLE
+    folders: dict[tuple[str, ...], Element] = {(): etree.SubElement(root, "body")}
+    for feed in feeds:
+        kind = "sitemap" if feed.kind is Kind.SITEMAP else "rss"
+        attributes = {"type": kind, "text": feed.title or "", "xmlUrl": feed.source}
+        attributes |= {"title": feed.title} if feed.title else {}
+        attributes |= {"htmlUrl": feed.site_url} if feed.site_url else {}
+        attributes = {name: _FORBIDDEN.sub(" ", value) for name, value in attributes.items()}
+        for path in feed.folders or [()]:
+            for depth, name in enumerate(path, 1):
+                if path[:depth] not in folders:
+                    parent = folders[path[: depth - 1]]
+                    folders[path[:depth]] = etree.SubElement(
+                        parent, "outline", text=_FORBIDDEN.sub(" ", name)
+                    )
+            etree.SubElement(folders[path], "outline", attributes)
+    return etree.tostring(root, encoding="UTF-8", xml_declaration=True, pretty_print=True)
 
 
 def _rows_in(text: str, is_opml: bool) -> int:
@@ -51,37 +173,90 @@ def _text(body: bytes) -> str:
     return str(max(readings, key=lambda reading: reading.encoding == "utf_8")).lstrip("\ufeff")
 
 
-# Headings, best first, without case, accents or spaces.
-_ADDRESS = (
-    *("xmlurl", "feedurl", "urlfeed", "urldelfeed", "rssurl", "feedrss", "feedlink", "feed", "rss"),
-    *("url", "urls", "link", "indirizzo", "address", "source", "fonte"),
-)
-_SITE = (
-    "htmlurl",
-    "siteurl",
-    "website",
-    "sitoweb",
-    "site",
-    "sito",
-    "homepage",
-    "domain",
-    "dominio",
-)
-_TITLE = ("title", "titolo", "name", "nome", "testata", "text", "feedtitle", "feedname")
-_FOLDER = ("folder", "cartella", "category", "categoria", "group", "gruppo", "sezione", "tag")
-_FULL_ADDRESS = pattern(r"(?:https?|feed)://\S+", re.IGNORECASE)
-_DOMAIN = pattern(r"(?:@\w+@)?(?:[\w-]+\.)+(?:[^\W\d_]{2,}|xn--[\w-]+)\.?(?::\d+)?(?:[/?]\S*)?")
-_LINES_SAMPLED = 50
+def _read_opml(text: str) -> Subscriptions:
+    """Most real exports are not well-formed XML: titles hold bare ampersands, quotes and HTML.
+
+    A parser that recovers drops such outlines silently, so they are scanned for one by one.
+    """
+    result = Subscriptions()
+    # The open outlines: a folder's name, or None for a feed that has an end tag.
+    open_outlines: list[str | None] = []
+    line, counted = 1, 0
+    text = _without_comments(text)
+    # Other programs often escape twice. We do not, so in our own files "&amp;amp;" is meant.
+    escapes = 1 if f"<title>{_EXPORT_TITLE}</title>" in text[:200] else 2
+    for edge, following in pairwise(chain(_EDGE.finditer(text), [None])):
+        if not edge or edge[1]:
+            del open_outlines[-1:]
+            continue
+        line, counted = line + text.count("\n", counted, edge.start()), edge.start()
+        tag = text[edge.end() : following.start() if following else len(text)]
+        attributes, is_open = _attributes(tag[:MAX_OUTLINE], escapes)
+        title = attributes.get("title") or attributes.get("text", "")
+        site = attributes.get("htmlurl", "")
+        kind = attributes.get("type", "").lower()
+        source = attributes.get("xmlurl") or attributes.get("feedurl") or attributes.get("url", "")
+        # A folder may have a home page, and an empty xmlUrl.
+        has_children = is_open and following is not None and not following[1]
+        is_folder = has_children and not source and kind not in ("rss", "atom")
+        source = source or ("" if is_folder else site)
+        if open_outlines[-1:] == [None]:
+            open_outlines.pop()  # The feed before this one was never closed.
+        if kind == "include":
+            result.skip(line, source, "it points to another list, and import makes no request")
+        elif source:
+            category = attributes.get("category", "").partition(",")[0].split("/")[:MAX_DEPTH]
+            folder = tuple(filter(None, open_outlines)) or tuple(category)
+            feed_kind = Kind.SITEMAP if kind == "sitemap" else Kind.FEED
+            result.add(line, source, title, site, folder, feed_kind)
+        elif not is_folder and ("xmlurl" in attributes or kind in ("rss", "atom") or not is_open):
+            result.skip(line, title, "the outline has no feed address")
+        if is_open:
+            open_outlines.append(title if is_folder else None)
+            if len(open_outlines) > MAX_DEPTH:
+                raise LimitExceeded(f"its folders are nested more than {MAX_DEPTH} deep")
+    return result
 
 
-class _Columns(NamedTuple):
-    address: int
-    site: int | None
-    title: int | None
-    folder: int | None
+def _without_comments(text: str) -> str:
+    """Their line breaks stay, and a comment that never ends hides nothing."""
+    pieces, done, position = [], 0, 0
+    while comment := _COMMENT.search(text, position):
+        end = text.find("-->", comment.end())
+        if end < 0:
+            break
+        pieces += [text[done : comment.start(1)], "\n" * text.count("\n", comment.end(), end)]
+        done, position = end + 3, end + 2
+    return "".join([*pieces, text[done:]])
 
 
-def read(text: str) -> Subscriptions:
+def _attributes(tag: str, escapes: int) -> tuple[dict[str, str], bool]:
+    """An outline's attributes, and whether it is left open for children."""
+    attributes: dict[str, str] = {}
+    position = 0
+    for _ in range(MAX_ATTRIBUTES):
+        name = _NAME.search(tag, position)
+        if name and ">" in tag[position : name.start()]:
+            # Either the tag has ended, or HTML in a value only made it seem so.
+            address = _ADDRESS_INSIDE.search(tag, position)
+            name = _NAME.search(tag, address.start()) if address else None
+        if not name:
+            break
+        end = _VALUE_ENDS[name[2]].search(tag, name.end())
+        if not (end := end or re.compile(name[2]).search(tag, name.end())):
+            break
+        value = tag[name.end() : end.start()]
+        # A value that lost its closing quote must not take the feed's address with it.
+        if swallowed := _ADDRESS_INSIDE.search(value):
+            value, position = value[: swallowed.start()], name.end() + swallowed.start()
+        else:
+            position = end.end()
+        attributes.setdefault(name[1].lower(), unescape(value, escapes).strip())
+    return attributes, not tag[position:].partition(">")[0].rstrip().endswith("/")
+
+
+def _read_table(text: str) -> Subscriptions:
+    """CSV, with or without headings. A plain list is a table of one column."""
     result = Subscriptions()
     columns: _Columns | None = None
     for line, cells in _rows(text):
@@ -189,3 +364,7 @@ def _heading(cells: list[str]) -> _Columns | None:
 
 def _cell(cells: list[str], index: int | None) -> str:
     return cells[index] if index is not None and index < len(cells) else ""
+
+
+def _name(text: str) -> str:
+    return shorten(tidy(text[: 20 * _MAX_NAME]), _MAX_NAME)

@@ -11,6 +11,7 @@ from youfeed.display import printable
 from youfeed.parsing import images, text
 from youfeed.parsing.links import absolute
 from youfeed.parsing.patterns import pattern
+from youfeed.parsing.types import Picture
 
 MAX_BYTES = 2 * 2**20
 # The HTML parser's time grows with the square of the nesting.
@@ -97,7 +98,7 @@ def read_page(body: bytes, url: str, content_type: str | None = None) -> Page:
         for tag in attributes("link[href]")
         if (address := absolute(_without_feed_scheme(tag["href"]), base))
     ]
-    pictures = (images.Picture(v) for wanted in _IMAGE_TAGS for name, v in named if name == wanted)
+    pictures = (Picture(v) for wanted in _IMAGE_TAGS for name, v in named if name == wanted)
     resources = [tag["src"] for tag in attributes(_SUBRESOURCES)]
     resources += [link.url for link in links if "stylesheet" in link.relations]
     title = tree.css_first("title")

@@ -11,11 +11,10 @@ from youfeed.hashing import digest
 from youfeed.parsing import markup
 from youfeed.parsing.dates import parse_date
 from youfeed.parsing.encoding import decode, gunzip
-from youfeed.parsing.images import Picture
 from youfeed.parsing.links import absolute
 from youfeed.parsing.markup import Element, local_name, text_of
 from youfeed.parsing.patterns import pattern
-from youfeed.parsing.types import Item, RawEntry, RawFeed, Text
+from youfeed.parsing.types import Item, Picture, RawEntry, RawFeed, Text
 
 # The protocol's limits.
 MAX_URLS = 50_000
@@ -62,7 +61,9 @@ def read_sitemap(body: bytes, url: str, content_type: str | None = None) -> Site
             if (address := absolute(fields.get("loc"), url))
         ]
         # Reversed, because an undated index usually lists its newest file last.
-        return Sitemap(sorted(children[::-1], key=_promise, reverse=True), pages, is_index=True)
+        return Sitemap(
+            sorted(children[::-1], key=_likelihood_of_news, reverse=True), pages, is_index=True
+        )
     pages.items = [
         Item(fingerprint, partial(_page, record, url))
         for fingerprint, record in zip(markup.fingerprints(records), records, strict=True)
@@ -97,7 +98,7 @@ def _lists_articles(url: str) -> bool:
     return not _NO_ARTICLES.search(_name(url))
 
 
-def _promise(child: Child) -> tuple[bool, bool, datetime, bool]:
+def _likelihood_of_news(child: Child) -> tuple[bool, bool, datetime, bool]:
     modified = parse_date(child.modified) or datetime.min.replace(tzinfo=UTC)
     is_of_posts = bool(_POSTS.search(_name(child.url)))
     return is_news(child.url), _lists_articles(child.url), modified, is_of_posts

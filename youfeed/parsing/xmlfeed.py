@@ -2,25 +2,18 @@
 
 import base64
 import re
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, partial
+from itertools import islice
 
 from lxml import etree
 
 from youfeed.display import DAY, HOUR, MINUTE
-from youfeed.parsing.fields import (
-    Fields,
-    attachments,
-    icons,
-    name_of,
-    namespace_of,
-    pictures,
-    recordings,
-)
+from youfeed.parsing.images import in_html, is_picture, pixels
 from youfeed.parsing.links import absolute
 from youfeed.parsing.markup import Element, Tree, fingerprints, local_name, markup_of, text_of
 from youfeed.parsing.patterns import pattern
-from youfeed.parsing.types import Hints, Item, Markup, RawEntry, RawFeed, Text
+from youfeed.parsing.types import Attachment, Hints, Item, Markup, Picture, RawEntry, RawFeed, Text
 
 ROOTS = "rss|feed|rdf|channel"
 RECORDS = "item|entry"
@@ -46,14 +39,87 @@ _DATES = (
 _FEED_HOST = pattern(r"https?://(?:feeds?\d?|feedproxy|rss|xml)\.")
 _WEB_ADDRESS = pattern(r"https?://\w[\w.-]*+(?::\d+)?/")
 _EMAIL = pattern(r"[^\s@]++@\S++")
+_MEDIA_RSS = ("media:content", "media:thumbnail")
+_ADDRESS = pattern(r"(?:https?:)?/.+|[^\s/]+(?:/[^\s/]+){2,}")
+# The name of an element that a publisher made up for its picture.
+_PICTURE_ELEMENT = pattern(
+    r"(?!.*(?:author|autore|avatar|logo|icon|credit|caption|didascalia|source|channel))"
+    r".*(?:image|img|immagin|thumb|photo|foto|picture|cover|copertina|miniatura|poster$)"
+)
+_PERIODS = {
+    "hourly": HOUR,
+    "daily": DAY,
+    "weekly": 7 * DAY,
+    "monthly": 30 * DAY,
+    "yearly": 365 * DAY,
+}
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_PREFIXES = {
+    "w3.org/2005/atom": "atom",
+    "purl.org/atom/ns": "atom",
+    "purl.org/dc/elements/1.0": "dc",
+    "purl.org/dc/elements/1.1": "dc",
+    "purl.org/dc/terms": "dcterms",
+    "purl.org/rss/1.0/modules/content": "content",
+    "purl.org/rss/1.0/modules/syndication": "sy",
+    "purl.org/rss/1.0": "",
+    "my.netscape.com/rdf/simple/0.9": "",
+    "backend.userland.com/rss2": "",
+    "search.yahoo.com/mrss": "media",
+    "video.search.yahoo.com/mrss": "media",
+    "rssboard.org/media-rss": "media",
+    "itunes.com/dtds/podcast-1.0.dtd": "itunes",
+    "rssnamespace.org/feedburner/ext/1.0": "feedburner",
+    "webfeeds.org/rss/1.0": "webfeeds",
+    "prismstandard.org/namespaces/basic/2.0": "prism",
+    "google.com/schemas/sitemap-news/0.9": "news",
+}
+_USUAL_PREFIXES = frozenset(_PREFIXES.values()) - {""}
+
+
+class _Fields:
+    """An element's children by name.
+
+    The feed's own vocabulary has no prefix. A known extension gets its usual prefix whatever the
+    document calls it, and any other gets "unknown", so that none can displace an entry's fields.
+    """
+
+    def __init__(self, parent: Element, own_namespace: str) -> None:
+        self.own_namespace = own_namespace
+        self.children: dict[str, list[Element]] = {}
+        for child in parent:
+            name = _name_of(str(child.tag), own_namespace)
+            # A usual prefix is still meant as usual when its namespace is misspelt.
+            if name.startswith("unknown:") and child.prefix in _USUAL_PREFIXES:
+                name = f"{child.prefix}:{name.partition(':')[2]}"
+            self.children.setdefault(name, []).append(child)
+
+    def all(self, *names: str) -> list[Element]:
+        return [child for name in names if name in self.children for child in self.children[name]]
+
+    def has(self, names: Iterable[str]) -> bool:
+        return not self.children.keys().isdisjoint(names)
+
+    def texts(self, *names: str) -> list[str]:
+        return [text for child in self.all(*names) if (text := text_of(child))]
+
+    def text(self, *names: str) -> str:
+        return next(iter(self.texts(*names)), "")
+
+    def inside(self, name: str) -> list["_Fields"]:
+        return [
+            _Fields(child, self.own_namespace)
+            for child in self.children.get(name, ())
+            if len(child)
+        ]
 
 
 def read(tree: Tree, url: str) -> RawFeed | None:
     root = tree.root
     is_atom = local_name(root) == "feed"
     channel = next((child for child in root if local_name(child) == "channel"), root)
-    own = namespace_of(channel)
-    fields = Fields(channel, own)
+    own = str(channel.tag).rpartition("}")[0][1:]  # The namespace of the feed's own vocabulary.
+    fields = _Fields(channel, own)
     elements = list(_items(root, own))
     if not elements and not fields.all("title", "link", "id", "description", "updated"):
         return None
@@ -75,14 +141,14 @@ def read(tree: Tree, url: str) -> RawFeed | None:
         ],
         title=_first_text(fields, url, *_TITLES),
         description=_first_text(fields, url, *_DESCRIPTIONS),
-        icons=icons(fields, fields if root is channel else Fields(root, own)),
+        icons=_icons(fields, fields if root is channel else _Fields(root, own)),
         site_url=site_url,
         language=fields.text("language", "dc:language")
         or channel.get(_XML_LANG)
         or root.get(_XML_LANG, ""),
         hub_url=next(iter(links.get("hub", ())), None),
         self_url=next(iter(links.get("self", ())), None),
-        hints=read_hints(fields),
+        hints=_hints(fields),
         repairs=tree.repairs,
         complete=tree.complete,
     )
@@ -91,7 +157,7 @@ def read(tree: Tree, url: str) -> RawFeed | None:
 def _items(parent: Element, own: str) -> Iterator[Element]:
     """At any depth, but not inside an extension or another entry, whose lists are their own."""
     for element in list(parent):
-        name = name_of(str(element.tag), own)
+        name = _name_of(str(element.tag), own)
         if name in ("item", "entry", "atom:entry"):
             yield from _unnested(element, parent)
         elif len(element) and (
@@ -113,7 +179,7 @@ def _unnested(item: Element, parent: Element) -> list[Element]:
 def _entry(
     element: Element, own: str, url: str, inherited_authors: list[str], is_atom: bool
 ) -> RawEntry:
-    fields = Fields(element, own)
+    fields = _Fields(element, own)
     groups = fields.inside("media:group")
     guid = fields.text("guid", "id", "atom:id") or element.get(_RDF_ABOUT)
     # Beside a text of the entry's own, a media title is only the caption of its picture.
@@ -123,14 +189,16 @@ def _entry(
         base=(base and absolute(base, url)) or url,
         guid=guid,
         links=fields.texts("feedburner:origlink") + _links(fields).get("alternate", []),
-        authors=_authors(fields) or _authors_of_source(fields) or inherited_authors,
+        authors=_authors(fields)
+        or [name for source in fields.inside("source") for name in _authors(source)]
+        or inherited_authors,
         dates=fields.texts(*_DATES),
-        pictures=pictures(fields, groups),
+        pictures=_pictures(fields, groups),
         categories=[
             element.get("label") or element.get("term") or text_of(element)
             for element in fields.all("category", "atom:category", "dc:subject")
         ],
-        attachments=attachments(fields, groups),
+        attachments=_attachments(fields, groups),
     )
     if not (entry.links and _WEB_ADDRESS.match(entry.links[0])):
         entry.links += _stand_ins_for_a_link(guid, fields)
@@ -142,16 +210,17 @@ def _entry(
     return entry
 
 
-def _stand_ins_for_a_link(guid: str | None, fields: Fields) -> list[str]:
-    return [
-        *([guid] if guid and _is_permalink(guid, fields) else ()),
-        *(content.get("src", "") for content in fields.all("content")),
-        # A podcast's episode may have no page but its recording.
-        *recordings(fields),
-    ]
+def _stand_ins_for_a_link(guid: str | None, fields: _Fields) -> Iterator[str]:
+    if guid and _is_permalink(guid, fields):
+        yield guid
+    yield from (content.get("src", "") for content in fields.all("content"))
+    # A podcast's episode may have no page but its recording.
+    for enclosure in _enclosures(fields):
+        if enclosure.get("type", "").lower().startswith(("audio/", "video/")):
+            yield _address(enclosure)
 
 
-def _links(fields: Fields) -> dict[str, list[str]]:
+def _links(fields: _Fields) -> dict[str, list[str]]:
     """Addresses by relation. RSS's own <link> counts as an alternate, and comes first."""
     found: dict[str, list[str]] = {}
     elements = fields.all("link", "atom:link")
@@ -166,7 +235,7 @@ def _links(fields: Fields) -> dict[str, list[str]]:
     return found
 
 
-def _is_permalink(guid: str, fields: Fields) -> bool:
+def _is_permalink(guid: str, fields: _Fields) -> bool:
     denials = (
         element.get(name, "").strip().lower() == "false"
         for element in fields.all("guid")
@@ -176,11 +245,11 @@ def _is_permalink(guid: str, fields: Fields) -> bool:
     return guid.lower().startswith(("http://", "https://", "/")) and not any(denials)
 
 
-def _first_text(fields: Fields, url: str, *names: str) -> Text | None:
+def _first_text(fields: _Fields, url: str, *names: str) -> Text | None:
     return next((text for text in _texts(fields, url, *names) if text.value.strip()), None)
 
 
-def _texts(fields: Fields, url: str, *names: str) -> list[Text]:
+def _texts(fields: _Fields, url: str, *names: str) -> list[Text]:
     texts = []
     for element in fields.all(*names)[:MAX_TEXTS]:
         kind = element.get("type", "").lower()
@@ -212,15 +281,11 @@ def _inner_html(element: Element) -> str:
     return re.sub(r"(</?)[\w-]++:", r"\1", whole[whole.index(">") + 1 : whole.rindex("<")])
 
 
-def _authors_of_source(fields: Fields) -> list[str]:
-    return [name for source in fields.inside("source") for name in _authors(source)]
-
-
-def _authors(fields: Fields) -> list[str]:
+def _authors(fields: _Fields) -> list[str]:
     """The entry's own authors, unless they are only e-mail addresses and an extension has names."""
     own = []
     for author in fields.all("author", "atom:author"):
-        person = Fields(author, fields.own_namespace)
+        person = _Fields(author, fields.own_namespace)
         is_person = person.all("name", "atom:name", "email", "atom:email", "uri", "atom:uri")
         own.append(person.text("name", "atom:name") if is_person else text_of(author))
     names = own and [name for name in own if name and not _EMAIL.fullmatch(name)]
@@ -232,17 +297,7 @@ def _authors(fields: Fields) -> list[str]:
     )
 
 
-_PERIODS = {
-    "hourly": HOUR,
-    "daily": DAY,
-    "weekly": 7 * DAY,
-    "monthly": 30 * DAY,
-    "yearly": 365 * DAY,
-}
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-
-
-def read_hints(fields: Fields) -> Hints:
+def _hints(fields: _Fields) -> Hints:
     period = _PERIODS.get(fields.text("sy:updateperiod").lower(), 0)
     frequency = _whole_number(fields.text("sy:updatefrequency")) or 1
     hours = [text for skip in fields.inside("skiphours") for text in skip.texts("hour")]
@@ -257,3 +312,94 @@ def read_hints(fields: Fields) -> Hints:
 
 def _whole_number(text: str) -> int | None:
     return int(text) if re.fullmatch(r"[0-9]{1,9}", text) else None
+
+
+@lru_cache(maxsize=1024)
+def _name_of(tag: str, own_namespace: str) -> str:
+    namespace, _, name = tag.lstrip("{").rpartition("}")
+    if namespace in ("", own_namespace):
+        return name.lower()  # An undeclared prefix is still part of the name, as we want it.
+    spelling = namespace.lower().partition("://")[2].removeprefix("www.").rstrip("/#")
+    prefix = _PREFIXES.get(spelling, "unknown")
+    return f"{prefix}:{name.lower()}" if prefix else name.lower()
+
+
+def _attachments(fields: _Fields, groups: list[_Fields]) -> list[Attachment]:
+    """The files that may be sound or video."""
+    elements = _enclosures(fields)
+    for source in (fields, *groups):
+        elements += source.all("media:content")
+    return [
+        Attachment(_address(element), kind, element.get("length") or element.get("fileSize", ""))
+        for element in elements
+        if not (kind := element.get("type", "")).startswith("image/")
+    ]
+
+
+def _icons(channel: _Fields, root: _Fields) -> list[str]:
+    """Square ones first. RSS 1.0 has its <image> beside the channel."""
+    square = channel.all("icon", "atom:icon", "webfeeds:icon")
+    others = channel.all("itunes:image", "logo", "atom:logo", "webfeeds:logo")
+    return [*map(_address, [*square, *channel.all("image"), *root.all("image"), *others][:10])]
+
+
+def _pictures(fields: _Fields, groups: list[_Fields]) -> list[Picture]:
+    """The candidates, best first."""
+    found = [_picture(element) for element in _enclosures(fields) if _holds_a_picture(element)]
+    if groups or fields.has(_MEDIA_RSS):
+        contents, thumbnails = _media_rss([fields, *groups])
+        found = [*contents, *found, *thumbnails]
+    for place in fields.all(*_other_places(tuple(fields.children)[:100])):
+        # Some hold a list of sizes.
+        for picture in _widest_first(list(islice(place.iter(), 10))):
+            if "<" in picture.url:
+                found += in_html(picture.url)
+            elif _ADDRESS.fullmatch(picture.url) or is_picture(picture.url, ""):
+                found.append(picture)
+    return found
+
+
+@lru_cache(maxsize=256)
+def _other_places(names: tuple[str, ...]) -> list[str]:
+    """Thumbnails last. Cached, because a feed's entries have the same elements."""
+    places = [
+        name for name in names if name not in _MEDIA_RSS and _PICTURE_ELEMENT.match(name[:60])
+    ]
+    return sorted(places, key=lambda name: "thumb" in name)
+
+
+def _media_rss(sources: list[_Fields]) -> tuple[list[Picture], list[Picture]]:
+    """The pictures and the thumbnails."""
+    contents = [e for source in sources for e in source.all("media:content")]
+    nested = [f for source in sources for f in source.inside("media:content")]
+    thumbnails = [e for source in (*sources, *nested) for e in source.all("media:thumbnail")]
+    return _widest_first(list(filter(_holds_a_picture, contents))), _widest_first(thumbnails)
+
+
+def _enclosures(fields: _Fields) -> list[Element]:
+    links = [link for link in fields.all("link", "atom:link") if link.get("rel") == "enclosure"]
+    return fields.all("enclosure") + links
+
+
+def _holds_a_picture(element: Element) -> bool:
+    if element.get("medium") == "image" or element.get("type", "").startswith("image/"):
+        return True
+    kind = element.get("type") or element.get("medium")
+    if not kind and local_name(element) == "content":
+        return True  # Newspapers leave out the type; a recording is told by its file name.
+    return is_picture(_address(element), kind or "")
+
+
+def _address(element: Element) -> str:
+    address = element.get("url") or element.get("href") or element.get("src")
+    return (address or element.findtext("{*}url") or element.text or "").strip()
+
+
+def _picture(element: Element) -> Picture:
+    # Feeds write 0 for a size that they do not know.
+    width, height = pixels(element.get("width")), pixels(element.get("height"))
+    return Picture(_address(element), width or None, height or None)
+
+
+def _widest_first(elements: list[Element]) -> list[Picture]:
+    return sorted(map(_picture, elements), key=lambda picture: -(picture.width or 0))

@@ -21,8 +21,8 @@ from youfeed.feeds.sitemaps import Sitemaps
 from youfeed.feeds.types import Feed
 from youfeed.fetch.types import moved_from
 from youfeed.parsing.links import feed_address
-from youfeed.parsing.lists import read_list
-from youfeed.parsing.types import Kind, Listed, Subscriptions
+from youfeed.parsing.lists import Subscriptions, read_list
+from youfeed.parsing.types import Kind, Listed
 from youfeed.reading import subscriptions
 from youfeed.reading.subscriptions import Imported
 from youfeed.reading.types import ADMIN, MAX_SUBSCRIPTIONS, Followed

@@ -10,7 +10,7 @@ from youfeed.accounts.keys import Scope
 from youfeed.alerts import alerts, types
 from youfeed.entries import search
 from youfeed.feeds import records
-from youfeed.parsing import opml
+from youfeed.parsing.lists import write_opml
 from youfeed.reading import subscriptions
 from youfeed.reading.following import MAX_BODY, import_own
 from youfeed.reading.types import MAX_SUBSCRIPTIONS, Followed
@@ -121,7 +121,7 @@ async def unsubscribe(call: Call, user: User, feed_id: Id) -> None:
 async def export_opml(call: Call, user: User) -> web.Response:
     """Export a user's subscriptions as OPML."""
     followed = await subscriptions.export(call.db, user)
-    return web.Response(body=opml.write(followed), content_type=_OPML, charset="utf-8")
+    return web.Response(body=write_opml(followed), content_type=_OPML, charset="utf-8")
 
 
 @routes.add("POST", "/opml", {200: Imported}, upload=_OPML)

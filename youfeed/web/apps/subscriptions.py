@@ -13,7 +13,7 @@ from youfeed.alerts import alerts
 from youfeed.db.database import Database
 from youfeed.errors import NotFound, UsageError
 from youfeed.feeds import listing
-from youfeed.parsing import opml
+from youfeed.parsing.lists import write_opml
 from youfeed.parsing.types import MAX_FOLDERS
 from youfeed.reading import following, subscriptions, timelines
 from youfeed.reading.counts import unread_counts
@@ -97,7 +97,7 @@ async def unread_count(call: Call) -> web.Response:
 @routes.add(EITHER, f"{API}/subscription/export")
 async def subscription_export(call: Call) -> web.Response:
     followed = await subscriptions.export(call.db, call.user)
-    return web.Response(body=opml.write(followed), content_type="text/x-opml", charset="utf-8")
+    return web.Response(body=write_opml(followed), content_type="text/x-opml", charset="utf-8")
 
 
 @routes.add(EITHER, f"{API}/subscription/import", traffic=Traffic.WRITE)

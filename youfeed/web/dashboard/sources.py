@@ -10,7 +10,7 @@ from youfeed.errors import FetchError, FormatError
 from youfeed.feeds import holds, records
 from youfeed.feeds.types import Candidate
 from youfeed.fetch.failures import Remembered
-from youfeed.parsing import opml
+from youfeed.parsing.lists import write_opml
 from youfeed.reading import following, subscriptions, types
 from youfeed.threads import compute
 from youfeed.urls import Url, readings
@@ -75,7 +75,7 @@ async def import_list(call: Call) -> web.Response:
 @routes.add("GET", "/export.opml")
 async def export(call: Call) -> web.Response:
     followed = await subscriptions.export(call.db, call.name("user") or None)
-    body = await compute(lambda: opml.write(followed), is_heavy=True)
+    body = await compute(lambda: write_opml(followed), is_heavy=True)
     return download(body, "feeds.opml", "text/x-opml")
 
 

@@ -6,7 +6,7 @@ from youfeed.accounts import credentials
 from youfeed.accounts.credentials import SessionKind, WrongPassword
 from youfeed.alerts import alerts
 from youfeed.display import to_json
-from youfeed.parsing import opml
+from youfeed.parsing.lists import write_opml
 from youfeed.reading import following, selections, subscriptions
 from youfeed.web import pages, sessions
 from youfeed.web.me import render
@@ -135,7 +135,7 @@ async def import_sources(call: Call) -> web.Response:
 @routes.add("GET", "/sources.opml")
 async def export_sources(call: Call) -> web.Response:
     return web.Response(
-        body=opml.write(await subscriptions.export(call.db, call.user)),
+        body=write_opml(await subscriptions.export(call.db, call.user)),
         content_type="text/x-opml",
         charset="utf-8",
         headers={"Content-Disposition": 'attachment; filename="youfeed.opml"'},
