@@ -20,7 +20,7 @@ from pathlib import Path
 TIMEOUT = 120
 # An earlier release lacks some of them.
 PRELOADED = (
-    "youfeed.cli youfeed.app alembic.command youfeed.stories.grouping aiohttp feedparser "
+    "youfeed.cli youfeed.app youfeed.stories.grouping aiohttp feedparser "
     "alembic.command sqlalchemy.ext.asyncio sqlalchemy.dialects.postgresql rich.table"
 ).split()
 STREAMS = ("stdin", "stdout", "stderr")

@@ -2,26 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 from typing import Any
 
-from youfeed.admin.findings import (
-    Finding,
-    Report,
-    info,
-    of_conditional_get,
-    of_failure,
-    of_feed,
-    of_former_feed,
-    of_page,
-    of_redirects,
-    of_robots_age,
-    of_security,
-    of_technique,
-    warning,
-)
+from youfeed.admin import findings
+from youfeed.admin.findings import Finding, Report, info, warning
 from youfeed.db import keyvalue
 from youfeed.db.database import Database
 from youfeed.db.locks import Locks
@@ -45,6 +32,8 @@ from youfeed.threads import compute
 from youfeed.urls import Url, readings
 
 _GRAVITY = {"error": 0, "warning": 1, "info": 2}
+# Stands for the address's path in a stored report, as a path may hold a secret.
+_PATH = "\x01"
 
 
 class Auditor:
@@ -65,33 +54,33 @@ class Auditor:
         key = f"check {digest(url.full)}{' alone' * ignore_robots}"
         async with self._locks.hold(key):
             if stored := await keyvalue.get(self._db, key):
-                return from_stored(stored, url, self._db.now())
+                return _from_stored(stored, url, self._db.now())
             visit = Visit(most_requests=MAX_REQUESTS)
             visit.before_hop = partial(spare_failing_feed, self._db, visit)
             report, was_answered = await self._audit(source, visit, alone=ignore_robots)
             if was_answered:  # The gate remembers a failure.
-                stored = as_stored(report, url, self._db.now())
+                stored = _as_stored(report, url, self._db.now())
                 await keyvalue.put(self._db, key, stored, REMEMBERED.total_seconds())
             return report
 
     async def _audit(self, source: str, visit: Visit, *, alone: bool) -> tuple[Report, bool]:
         """The report, and whether the URL gave a body to audit."""
         url = feed_address(await first_answering(self._gate.robots, source, visit))
-        audit = _Audit(self._settings, self._db, self._gate, visit, alone=alone)
+        audit = _Audit(self._settings, self._db, self._gate, visit, alone)
         allowed, rule, memory = False, None, {}
         try:
             robots = await verdict(self._gate.robots, url, visit)
             allowed, rule = robots.allowed, robots.rule
             await audit.run(url, robots)
         except FetchError as failure:
-            audit.findings.append(of_failure(failure))
+            audit.found.append(findings.of_failure(failure))
             if isinstance(failure, Remembered):
                 memory = failure.memory.in_seconds(self._db.now())
         report = {
             "url": str(url),
             "robots": {"allowed": allowed, "rule": rule},
             "requests": len(visit.sent),
-            "findings": sorted(audit.findings, key=lambda finding: _GRAVITY[finding["severity"]]),
+            "findings": sorted(audit.found, key=lambda finding: _GRAVITY[finding["severity"]]),
         }
         return report | memory, audit.was_answered
 
@@ -120,60 +109,52 @@ class Auditor:
         return pages[:most]
 
 
+@dataclass
 class _Audit:
-    def __init__(
-        self,
-        settings: Settings,
-        db: Database,
-        gate: Gate,
-        visit: Visit,
-        *,
-        alone: bool,
-    ) -> None:
-        self.findings: list[Finding] = []
-        self.was_answered = False
-        self._settings = settings
-        self._db = db
-        self._gate = gate
-        self._visit = visit
-        # With robots.txt set aside, the one address is fetched once and nothing else is.
-        self._alone = alone
+    settings: Settings
+    db: Database
+    gate: Gate
+    visit: Visit
+    # With robots.txt set aside, the one address is fetched once and nothing else is.
+    alone: bool
+    found: list[Finding] = field(default_factory=list)
+    was_answered: bool = False
 
     async def run(self, url: Url, robots: Verdict) -> None:
-        if robots.fetched_at and Purpose.ROBOTS not in self._visit.sent:
-            self.findings.append(of_robots_age(url, robots.fetched_at, self._db.now()))
+        if robots.fetched_at and Purpose.ROBOTS not in self.visit.sent:
+            self.found.append(findings.of_robots_age(url, robots.fetched_at, self.db.now()))
         rule = f" by the rule '{robots.rule}'" if robots.rule else ""
         if robots.allowed:
-            self.findings.append(info("robots-allowed", f"robots.txt allows it{rule}."))
-        elif self._alone:
+            self.found.append(info("robots-allowed", f"robots.txt allows it{rule}."))
+        elif self.alone:
             message = f"robots.txt keeps us out{rule}: it was fetched this once, and is not polled."
-            self.findings.append(warning("robots-disallowed", message))
-        request = Request(url, Purpose.CHECK, ignore_robots=self._alone)
-        response = await self._gate.fetch(request, self._visit)
-        now = self._db.now()
-        self.findings += of_redirects(response)
-        self.findings += of_security(response, now)
-        self.findings += of_technique(response.checked(), now)
+            self.found.append(warning("robots-disallowed", message))
+        request = Request(url, Purpose.CHECK, ignore_robots=self.alone)
+        response = await self.gate.fetch(request, self.visit)
+        now = self.db.now()
+        self.found += findings.of_redirects(response)
+        self.found += findings.of_security(response, now)
+        self.found += findings.of_technique(response.checked(), now)
         self.was_answered = True
         await self._read(url, response)
-        if not self._alone:
+        if not self.alone:
             await self._ask_again(response)
 
     async def _read(self, url: Url, response: Response) -> None:
         try:
             document = await parse(
-                self._settings, response.body, response.url, response.content_type
+                self.settings, response.body, response.url, response.content_type
             )
         except FetchError as failure:
             if failure.cause is not Cause.NOT_A_FEED:
                 raise
-            await note_other_content(self._db, url)
+            await note_other_content(self.db, url)
             if not (looks_like_html(response.body) or "html" in (response.content_type or "")):
                 raise
             await self._read_page(url, response)
         else:
-            findings = of_feed(document, response, Band.of(self._settings), self._db.now())
-            self.findings += await compute(lambda: list(findings), is_heavy=True)
+            of_feed = findings.of_feed(document, response, Band.of(self.settings), self.db.now())
+            self.found += await compute(lambda: list(of_feed), is_heavy=True)
 
     async def _read_page(self, url: Url, response: Response) -> None:
         page = await compute(
@@ -181,52 +162,49 @@ class _Audit:
             is_heavy=True,
         )
         if await self._should_be_a_feed(url):
-            self.findings += of_former_feed(page)
+            self.found += findings.of_former_feed(page)
             return
-        self.findings += of_page(page, response)
+        self.found += findings.of_page(page, response)
         if decode(response.body, response.content_type).repaired:
             message = "Its bytes are not in the encoding it declares: write and declare UTF-8."
-            self.findings.append(warning("wrong-encoding", message))
+            self.found.append(warning("wrong-encoding", message))
         if not page.link("icon") and not await self._has_default_favicon(response.url):
-            self.findings.append(warning("no-favicon", 'It has no favicon: add <link rel="icon">.'))
+            self.found.append(warning("no-favicon", 'It has no favicon: add <link rel="icon">.'))
 
     async def _should_be_a_feed(self, url: Url) -> bool:
         """Not for a site's address that was imported, and whose feed is still to be found."""
-        feed = await records.by_url(self._db, url)
+        feed = await records.by_url(self.db, url)
         return feed is not None and feed.url == url.full and feed.source is None
 
     async def _has_default_favicon(self, page: Url) -> bool:
         request = Request(replace(page, target="/favicon.ico"), Purpose.CHECK, first_bytes=2048)
-        if not self._alone:
+        if not self.alone:
             with suppress(FetchError):
-                icon = (await self._gate.fetch(request, self._visit)).checked()
+                icon = (await self.gate.fetch(request, self.visit)).checked()
                 return not looks_like_html(icon.body)
         return False
 
     async def _ask_again(self, response: Response) -> None:
-        now = self._db.now()
+        now = self.db.now()
         second = None
         if conditions := responses.conditions(responses.after_feed(response.headers, 0, now), now):
             request = Request(response.url, Purpose.CHECK, conditions, first_bytes=1)
-            second = await self._gate.fetch(request, self._visit)
-        self.findings.append(of_conditional_get(second))
+            second = await self.gate.fetch(request, self.visit)
+        self.found.append(findings.of_conditional_get(second))
 
 
-_PATH = "\x01"
-
-
-def as_stored(report: Report, url: Url, now: datetime) -> dict[str, Any]:
+def _as_stored(report: Report, url: Url, now: datetime) -> dict[str, Any]:
     hidden = _reworded(report, lambda text: text.replace(url.target, _PATH))
     return {"report": hidden, "memory": Memory(now, now + REMEMBERED).as_stored()}
 
 
-def from_stored(stored: dict[str, Any], url: Url, now: datetime) -> Report:
+def _from_stored(stored: dict[str, Any], url: Url, now: datetime) -> Report:
     report = _reworded(stored["report"], lambda text: text.replace(_PATH, url.target))
     memory = Memory.from_stored(stored["memory"])
-    findings = [*report["findings"], info("remembered", memory.in_words(now))]
-    return report | {"requests": 0, "findings": findings} | memory.in_seconds(now)
+    found = [*report["findings"], info("remembered", memory.in_words(now))]
+    return report | {"requests": 0, "findings": found} | memory.in_seconds(now)
 
 
 def _reworded(report: Report, reword: Callable[[str], str]) -> Report:
-    findings = [finding | {"message": reword(finding["message"])} for finding in report["findings"]]
-    return report | {"url": reword(report["url"]), "findings": findings}
+    found = [finding | {"message": reword(finding["message"])} for finding in report["findings"]]
+    return report | {"url": reword(report["url"]), "findings": found}

@@ -20,6 +20,14 @@ from youfeed.urls import Url
 # The public document: url, robots, requests and findings; from memory, age and retry_after too.
 Report = dict[str, Any]
 
+_SLOW = 2
+_LARGE = 2**20
+_WORTH_COMPRESSING = 1400
+_EXPIRING_DAYS = 21
+_OPENGRAPH = ("og:title", "og:description", "og:image")
+# So many faulty entries are named in a finding.
+_NAMED = 5
+
 
 class Finding(TypedDict):
     code: str
@@ -38,12 +46,6 @@ def warning(code: str, message: str) -> Finding:
 
 def info(code: str, message: str) -> Finding:
     return {"code": code, "severity": "info", "message": message}
-
-
-_SLOW = 2
-_LARGE = 2**20
-_WORTH_COMPRESSING = 1400
-_EXPIRING_DAYS = 21
 
 
 def of_failure(failure: FetchError) -> Finding:
@@ -120,11 +122,6 @@ def of_security(response: Response, now: datetime) -> Iterator[Finding]:
             yield info("certificate", f"{message}.")
     if "max-age" not in response.headers.get("strict-transport-security", "").lower():
         yield info("no-hsts", "It has no HSTS: send Strict-Transport-Security with a max-age.")
-
-
-_OPENGRAPH = ("og:title", "og:description", "og:image")
-# So many faulty entries are named in a finding.
-_NAMED = 5
 
 
 def of_feed(

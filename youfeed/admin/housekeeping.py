@@ -5,21 +5,19 @@ from datetime import timedelta
 from youfeed import log
 from youfeed.accounts import credentials, erasure
 from youfeed.alerts import matcher, webhooks
-from youfeed.db import keyvalue, locks
-from youfeed.db.counters import Metrics, sweep_counters, sweep_processes
+from youfeed.db import counters, keyvalue, locks
+from youfeed.db.counters import Metrics
 from youfeed.db.database import Database
-from youfeed.entries import changes
-from youfeed.entries import retention as entries_retention
-from youfeed.entries.retention import prune_changes
+from youfeed.entries import changes, retention
 from youfeed.feeds import catalogue, holds, records, shares
 from youfeed.fetch import hosts, rate_limiter, request_log
 from youfeed.stories import progress
 
 
-async def expire(db: Database, retention: float) -> None:
+async def expire(db: Database, kept_for: float) -> None:
     """Delete what we promised not to keep."""
     now = db.now()
-    if expired := await entries_retention.expire(db, now - timedelta(seconds=retention)):
+    if expired := await retention.expire(db, now - timedelta(seconds=kept_for)):
         log.info("entries_expired", entries=expired)
     await request_log.expire_log(db, now)
     await shares.sweep(db)
@@ -31,17 +29,17 @@ async def keep_log_current(db: Database) -> None:
     await changes.present(db)
 
 
-async def sample_lags(db: Database, counters: Metrics, *, of_stories: bool) -> None:
+async def sample_lags(db: Database, metrics: Metrics, *, of_stories: bool) -> None:
     """So that a delay which has passed still shows in the figures of the last day."""
     if of_stories:
-        counters.observe("story_lag", await progress.lag(db))
+        metrics.observe("story_lag", await progress.lag(db))
     for webhook in await webhooks.list_webhooks(db):
-        counters.observe("webhook_lag", webhook.lag_seconds)
+        metrics.observe("webhook_lag", webhook.lag_seconds)
 
 
-async def after_clock_step(db: Database, counters: Metrics) -> None:
+async def after_clock_step(db: Database, metrics: Metrics) -> None:
     """After a step back, all that was planned would be late by as much."""
-    counters.count("clock_steps")
+    metrics.count("clock_steps")
     await rate_limiter.rewind_slots(db)
     await records.rewind_polls(db)
 
@@ -53,11 +51,10 @@ async def tidy(db: Database) -> None:
             await keyvalue.sweep(db)
             await credentials.sweep(db)
             await locks.sweep(db)
-            await sweep_counters(db)
-            await sweep_processes(db)
+            await counters.sweep(db)
             await rate_limiter.sweep_slots(db)
             await catalogue.forget_old_discoveries(db)
             await erasure.expire_traces(db)
-            await prune_changes(db)
+            await retention.prune_changes(db)
             await progress.sweep_merges(db)
             await matcher.sweep_firings(db)

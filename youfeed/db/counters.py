@@ -21,6 +21,9 @@ HISTOGRAMS = {
 _CHARTED = ("polls:%", "entries:new")
 # Only these are also kept by the minute, for the charts and the figures of the last day.
 _BY_MINUTE = (*_CHARTED, "%\\_lag:%", "entry_delay:%")
+# Seconds between a process's signs of life.
+HEARTBEAT = 5
+_ALIVE = f"seen_at > now() - interval '{4 * HEARTBEAT} seconds'"
 
 
 class Count(NamedTuple):
@@ -81,16 +84,6 @@ async def by_minute(db: Database, since: datetime) -> list[Count]:
     return [Count(*row) for row in await db.fetch(sql, since, _CHARTED)]
 
 
-async def sweep_counters(db: Database) -> None:
-    await db.execute(
-        "DELETE FROM counters WHERE period > 'epoch' AND period < now() - interval '2 days'"
-    )
-
-
-HEARTBEAT = 5
-_ALIVE = f"seen_at > now() - interval '{4 * HEARTBEAT} seconds'"
-
-
 async def beat(db: Database, *, polls: bool) -> None:
     await db.by_key.execute(
         """
@@ -118,5 +111,8 @@ async def alive_here(db: Database) -> int:
     return int(await db.value(sql, socket.gethostname()))
 
 
-async def sweep_processes(db: Database) -> None:
+async def sweep(db: Database) -> None:
+    await db.execute(
+        "DELETE FROM counters WHERE period > 'epoch' AND period < now() - interval '2 days'"
+    )
     await db.execute("DELETE FROM processes WHERE seen_at < now() - interval '1 hour'")
