@@ -113,6 +113,7 @@ async def erase(connection: Connection, user: str) -> None:
 ANY_STEM = ""
 
 
+# Migration 0017 imports this and is never edited, so keep its name and its module.
 def keys_of(search: Search) -> set[Key]:
     """For each alternative its two longest stems, which are likely to be its rarest.
 

@@ -80,6 +80,7 @@ def absolute(reference: str | None, base: str) -> str | None:
     return link if len(link) <= MAX_URL_LENGTH else None
 
 
+# Migration 0016 imports this and is never edited, so keep its name and its module.
 def feed_address(url: Url) -> Url:
     """The one address of the feeds that differ only in tracking parameters."""
     if "?" not in url.target:
