@@ -91,7 +91,7 @@ async def test_one_readers_slow_requests_on_every_door_leave_room_for_another(ap
 
 
 async def test_requests_that_name_no_user_leave_the_places_to_those_that_do(app):
-    async with locked(app, "stories"):
+    async with locked(app, "entries"):
         paths = ("/v1/stories", "/v1/stories/1", "/v1/feeds?q=giornale")
         crowd = [start(app.http.get(path)) for _ in range(10) for path in paths]
         await until_stuck(app, 1)

@@ -211,7 +211,7 @@ def bot_page(
     lang: Annotated[Literal["it", "en"], typer.Option(help="Italian or English.")] = "it",
 ) -> None:
     """Write the page for webmasters as one static HTML file, from the current settings."""
-    from youfeed.web.bot.page import render
+    from youfeed.web.bot import render
 
     async def rendered(settings: Settings) -> str:
         async with open_database(settings) as db:

@@ -77,10 +77,10 @@ async def _bind(runner: web.AppRunner, host: str, port: int) -> str:
 
 def _application(server: Server) -> web.Application:
     doors: list[tuple[Guard, list[Route]]] = [
-        (_anyone, [*pages.routes, *bot.routes, *apps.access.login, *routes]),
+        (_anyone, [*pages.routes, *bot.routes, *apps.login, *routes]),
         (dashboard.guard, dashboard.routes),
         (me.guard, me.routes),
-        (apps.access.guard, apps.routes),
+        (apps.guard, apps.routes),
         (api.guard, api.OPERATIONS),
     ]
     app = web.Application(middlewares=[web.middleware(partial(_as_problems, server))])

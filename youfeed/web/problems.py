@@ -62,8 +62,12 @@ def document(error: YoufeedError, now: datetime) -> Document:
     } | ({"retry_after": retry_after} if retry_after else {})
 
 
+def retry_header(problem: Document) -> dict[str, str]:
+    return {"Retry-After": str(problem["retry_after"])} if "retry_after" in problem else {}
+
+
 def response(problem: Document) -> web.Response:
-    headers = {"Retry-After": str(problem["retry_after"])} if "retry_after" in problem else {}
+    headers = retry_header(problem)
     if problem["status"] == 401:
         headers["WWW-Authenticate"] = "Bearer"
     return web.Response(

@@ -225,3 +225,14 @@ async def test_a_new_secret_is_shown_once_on_a_page_that_makes_none(
     assert shown.method == "GET" and secret not in str(shown.url)
     assert secret not in await (await browser.get(shown.url.relative())).text()
     assert await app.db.value(f"SELECT count(*) FROM {table}") == 1
+
+
+async def test_findings_and_outcomes_quote_no_command_where_the_page_has_a_button(app, site):
+    site["/feed.xml"] = rss("notizia")
+    await app.add(site.url())
+    checked = await post(app, "/check", feed=1)
+    assert "our copy of robots.txt" in checked and "youfeed robots" not in checked
+    await post(app, "/block", host=site.host)
+    refused = [await post(app, "/check", feed=1), await post(app, "/feeds/1/poll")]
+    assert all("opted out" in text for text in refused)
+    assert not any("“youfeed " in text.replace("“youfeed run”", "") for text in refused)

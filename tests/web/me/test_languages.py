@@ -5,18 +5,19 @@ import pytest
 from babel.messages.extract import extract_from_dir
 from babel.messages.pofile import read_po
 
-from youfeed.web import me
+from youfeed.web import bot, me
 from youfeed.web.me import render
 
-FOLDER = Path(me.__file__).parent
 NOW = datetime(2026, 3, 9, 12, tzinfo=UTC)
 
 
-def test_every_text_is_translated_and_every_translation_is_used():
+@pytest.mark.parametrize("package", [me, bot])
+def test_every_text_is_translated_and_every_translation_is_used(package):
+    folder = Path(package.__file__).parent
     sources = [("**.py", "python"), ("**.html", "jinja2")]
-    found = extract_from_dir(FOLDER, sources, {"**.html": {"silent": "false"}})
+    found = extract_from_dir(folder, sources, {"**.html": {"silent": "false"}})
     used = {text if isinstance(text, str) else text[0] for _, _, text, _, _ in found}
-    with (FOLDER / "locale/it.po").open("rb") as file:
+    with (folder / "locale/it.po").open("rb") as file:
         catalogue = read_po(file, abort_invalid=True)
     translated = [one for one in catalogue if one.id]
     assert {one.id[0] if one.pluralizable else one.id for one in translated} == used

@@ -13,8 +13,14 @@ from youfeed.display import iso, to_json
 from youfeed.entries.entry import Entry
 from youfeed.parsing.markup import Element
 from youfeed.reading.types import MarkedEntry, Subscription
+from youfeed.web import cursors
 from youfeed.web.apps import protocol
 from youfeed.web.apps.protocol import FeedStream, Label, State, Stream
+
+_ATOM = "http://www.w3.org/2005/Atom"
+_READER = "http://www.google.com/schemas/reader/atom/"
+_STATES = "http://www.google.com/reader/"
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,20 @@ def write_json(contents: Contents) -> bytes:
     return to_json(document).encode()
 
 
+def write_atom(contents: Contents) -> bytes:
+    feed = etree.Element(f"{{{_ATOM}}}feed", nsmap={None: _ATOM, "gr": _READER})
+    _add(feed, "id", f"tag:google.com,2005:reader/{contents.stream.id}")
+    _add(feed, "title", contents.title, type="text")
+    _add(feed, "updated", iso(contents.updated))
+    # Atom asks for an author, here if not in every entry.
+    _add(_add(feed, "author"), "name", contents.title)
+    if contents.continuation:
+        etree.SubElement(feed, f"{{{_READER}}}continuation").text = contents.continuation
+    for marked in contents.entries:
+        _add_entry(feed, marked, contents.subscriptions.get(marked.entry.feed_id))
+    return etree.tostring(feed, encoding="UTF-8", xml_declaration=True)
+
+
 def title_of(subscription: Subscription) -> str:
     return subscription.custom_title or subscription.feed.title or subscription.feed.url
 
@@ -69,7 +89,7 @@ def html(entry: Entry) -> str:
 
 def _item(marked: MarkedEntry, subscription: Subscription | None) -> dict[str, Any]:
     entry = marked.entry
-    arrived = protocol.microseconds(entry.first_seen_at)
+    arrived = cursors.microseconds(entry.first_seen_at)
     labels = [Label(folder).id for folder in subscription.folders] if subscription else []
     links = [{"href": entry.url, "type": "text/html"}] if entry.url else []
     content = {"content": html(entry)}
@@ -104,29 +124,9 @@ def _site_of(entry: Entry) -> str:
     return (entry.url or "").partition("://")[2].partition("/")[0].removeprefix("www.")
 
 
-_ATOM = "http://www.w3.org/2005/Atom"
-_READER = "http://www.google.com/schemas/reader/atom/"
-_STATES = "http://www.google.com/reader/"
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-
-
-def write_atom(contents: Contents) -> bytes:
-    feed = etree.Element(f"{{{_ATOM}}}feed", nsmap={None: _ATOM, "gr": _READER})
-    _add(feed, "id", f"tag:google.com,2005:reader/{contents.stream.id}")
-    _add(feed, "title", contents.title, type="text")
-    _add(feed, "updated", iso(contents.updated))
-    # Atom asks for an author, here if not in every entry.
-    _add(_add(feed, "author"), "name", contents.title)
-    if contents.continuation:
-        etree.SubElement(feed, f"{{{_READER}}}continuation").text = contents.continuation
-    for marked in contents.entries:
-        _add_entry(feed, marked, contents.subscriptions.get(marked.entry.feed_id))
-    return etree.tostring(feed, encoding="UTF-8", xml_declaration=True)
-
-
 def _add_entry(feed: Element, marked: MarkedEntry, subscription: Subscription | None) -> None:
     entry, element = marked.entry, _add(feed, "entry")
-    arrived = protocol.microseconds(entry.first_seen_at)
+    arrived = cursors.microseconds(entry.first_seen_at)
     element.set(f"{{{_READER}}}crawl-timestamp-msec", str(arrived // 1000))
     _add(element, "id", protocol.of_entry(entry.id))
     _add(element, "title", entry.title or "", type="text")

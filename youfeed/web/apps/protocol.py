@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from enum import StrEnum
 from functools import partial
 from urllib.parse import parse_qsl
@@ -19,7 +19,8 @@ from youfeed.reading import timelines
 from youfeed.reading.types import Position, Query
 from youfeed.threads import compute
 from youfeed.urls import readings
-from youfeed.web.problems import Document
+from youfeed.web import cursors
+from youfeed.web.problems import Document, retry_header
 from youfeed.web.routing import Call
 
 API = "/reader/api/0"
@@ -32,9 +33,79 @@ MAX_ITEMS = 10_000
 MAX_BODY = 4 * 2**20
 _MAX_FIELDS = 2 * MAX_IDS
 _LARGE_BODY = 128 * 1024
+_ITEM_PREFIX = "tag:google.com,2005:reader/item/"
+# Sixteen bare digits are hexadecimal: no entry's id is that long in decimal.
+_ITEM = re.compile(
+    rf"{re.escape(_ITEM_PREFIX)}([0-9a-fA-F]{{1,16}})|([0-9a-fA-F]{{16}})|(-?[0-9]{{1,20}})"
+)
+# Whichever user it names, it is the one who signed in.
+_STATE = re.compile(r"user/[^/]+/state/(?:com\.google/)?(.+)", re.DOTALL)
+# Read You puts the prefix twice before a folder that it has just made.
+_LABEL = re.compile(r"(?:user/[^/]+/label/)+(.*)", re.DOTALL)
+MAX_TARGETS = 10
+# Nobody follows it, so a feed that does not exist looks just like another user's.
+_NO_FEED = 0
+# After these a page is given short, with its continuation.
+_MOST_ROUNDS = 10
 
 
-async def read(call: Call, limit: int) -> None:
+class State(StrEnum):
+    READING_LIST = "reading-list"
+    READ = "read"
+    UNREAD = "kept-unread"
+    STARRED = "starred"
+    # Such as "broadcast" and "like", which no entry is in.
+    OTHER = "other"
+
+    @property
+    def id(self) -> str:
+        return f"user/-/state/com.google/{self}"
+
+
+@dataclass(frozen=True)
+class Label:
+    folder: str
+
+    @property
+    def id(self) -> str:
+        return f"user/-/label/{self.folder}"
+
+
+@dataclass(frozen=True)
+class FeedStream:
+    # Its id or its address.
+    feed: int | str
+
+    @property
+    def id(self) -> str:
+        return f"feed/{self.feed}"
+
+
+Stream = State | Label | FeedStream
+
+
+@dataclass(frozen=True)
+class Listing:
+    query: Query
+    # What one query cannot say: lists that an entry must be in as well (True), or must not.
+    targets: list[tuple[Query, bool]]
+
+    async def entry_ids(
+        self, db: Database, limit: int, start: Position | None
+    ) -> tuple[list[int], Position | None]:
+        found: list[int] = []
+        for _ in range(_MOST_ROUNDS):
+            page, start = await timelines.entry_ids(db, self.query, limit - len(found), start)
+            for target, is_wanted in self.targets:
+                inside = await timelines.matching(db, target, page)
+                page = [entry_id for entry_id in page if (entry_id in inside) == is_wanted]
+            found += page
+            if start is None or len(found) == limit:
+                break
+        return found, start
+
+
+async def read_fields(call: Call, limit: int) -> None:
     """The fields of the body and of the query, as one. Apps send many that mean nothing here."""
     # For the one call whose body is a file.
     call.upload = body = await call.read_body(limit)
@@ -78,67 +149,10 @@ def ok(status: int = 200) -> web.Response:
 def failure(problem: Document) -> web.Response:
     """Apps show the body to their user, and know a 400 but no 422."""
     status = 400 if problem["status"] == 422 else problem["status"]
-    headers = {"Retry-After": str(problem["retry_after"])} if "retry_after" in problem else {}
+    headers = retry_header(problem)
     if status == 401:
         headers |= {"WWW-Authenticate": "GoogleLogin", "X-Reader-Google-Bad-Token": "true"}
     return web.Response(text=problem["detail"], status=status, headers=headers)
-
-
-def _parse(body: bytes, query: bytes) -> MultiDict[str]:
-    text = b"&".join((body, query)).decode(errors="replace")
-    try:
-        return MultiDict(parse_qsl(text, max_num_fields=_MAX_FIELDS))
-    except ValueError:
-        message = f"A call may have at most {_MAX_FIELDS:,} fields."
-        raise OverLimit("too_many_values", message) from None
-
-
-_ITEM_PREFIX = "tag:google.com,2005:reader/item/"
-# Sixteen bare digits are hexadecimal: no entry's id is that long in decimal.
-_ITEM = re.compile(
-    rf"{re.escape(_ITEM_PREFIX)}([0-9a-fA-F]{{1,16}})|([0-9a-fA-F]{{16}})|(-?[0-9]{{1,20}})"
-)
-# Whichever user it names, it is the one who signed in.
-_STATE = re.compile(r"user/[^/]+/state/(?:com\.google/)?(.+)", re.DOTALL)
-# Read You puts the prefix twice before a folder that it has just made.
-_LABEL = re.compile(r"(?:user/[^/]+/label/)+(.*)", re.DOTALL)
-_EPOCH = datetime.fromtimestamp(0, UTC)
-_MICROSECOND = timedelta(microseconds=1)
-
-
-class State(StrEnum):
-    READING_LIST = "reading-list"
-    READ = "read"
-    UNREAD = "kept-unread"
-    STARRED = "starred"
-    # Such as "broadcast" and "like", which no entry is in.
-    OTHER = "other"
-
-    @property
-    def id(self) -> str:
-        return f"user/-/state/com.google/{self}"
-
-
-@dataclass(frozen=True)
-class Label:
-    folder: str
-
-    @property
-    def id(self) -> str:
-        return f"user/-/label/{self.folder}"
-
-
-@dataclass(frozen=True)
-class FeedStream:
-    # Its id or its address.
-    feed: int | str
-
-    @property
-    def id(self) -> str:
-        return f"feed/{self.feed}"
-
-
-Stream = State | Label | FeedStream
 
 
 def to_stream(text: str) -> Stream:
@@ -177,48 +191,12 @@ def to_entry_id(text: str) -> int:
     return number if 0 < number < 2**63 else 0
 
 
-def microseconds(moment: datetime) -> int:
-    return (moment - _EPOCH) // _MICROSECOND
-
-
 def to_time(number: int) -> datetime:
     """Apps count in seconds, or in a thousandth, millionth or billionth of one. The size tells."""
     per_second = 1
     while number >= 10**11 * per_second:
         per_second *= 1000
-    return _EPOCH + number * 10**6 // per_second * _MICROSECOND
-
-
-def _not_a(kind: str, text: str, example: str) -> UsageError:
-    return UsageError(f"'{printable(text[:100])}' is not a {kind}: write {example}.")
-
-
-MAX_TARGETS = 10
-# Nobody follows it, so a feed that does not exist looks just like another user's.
-_NO_FEED = 0
-# After these a page is given short, with its continuation.
-_MOST_ROUNDS = 10
-
-
-@dataclass(frozen=True)
-class Listing:
-    query: Query
-    # What one query cannot say: lists that an entry must be in as well (True), or must not.
-    targets: list[tuple[Query, bool]]
-
-    async def entry_ids(
-        self, db: Database, limit: int, start: Position | None
-    ) -> tuple[list[int], Position | None]:
-        found: list[int] = []
-        for _ in range(_MOST_ROUNDS):
-            page, start = await timelines.entry_ids(db, self.query, limit - len(found), start)
-            for target, is_wanted in self.targets:
-                inside = await timelines.matching(db, target, page)
-                page = [entry_id for entry_id in page if (entry_id in inside) == is_wanted]
-            found += page
-            if start is None or len(found) == limit:
-                break
-        return found, start
+    return cursors.moment(number * 10**6 // per_second)
 
 
 async def listing(call: Call, stream: Stream) -> Listing:
@@ -269,3 +247,16 @@ async def feed_id(db: Database, stream: FeedStream) -> int:
         with suppress(BadUrl):
             feed = await records.by_url(db, readings(stream.feed)[0])
     return feed.id if feed else _NO_FEED
+
+
+def _parse(body: bytes, query: bytes) -> MultiDict[str]:
+    text = b"&".join((body, query)).decode(errors="replace")
+    try:
+        return MultiDict(parse_qsl(text, max_num_fields=_MAX_FIELDS))
+    except ValueError:
+        message = f"A call may have at most {_MAX_FIELDS:,} fields."
+        raise OverLimit("too_many_values", message) from None
+
+
+def _not_a(kind: str, text: str, example: str) -> UsageError:
+    return UsageError(f"'{printable(text[:100])}' is not a {kind}: write {example}.")

@@ -1,27 +1,23 @@
-"""Reading: the ids of a stream's items, and their contents."""
+"""Reading: the ids of a stream's items, their contents, and marking them read and starred."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 from urllib.parse import unquote, unquote_plus
 
 from aiohttp import web
 
+from youfeed.db.database import Database
+from youfeed.errors import UsageError
 from youfeed.feeds.listing import Filter
-from youfeed.reading import subscriptions, timelines
+from youfeed.reading import marks, subscriptions, timelines
+from youfeed.reading.types import MAX_MARKED_AT_ONCE, MAX_SAVED
 from youfeed.threads import compute
 from youfeed.web import cursors
 from youfeed.web.apps import items, protocol
 from youfeed.web.apps.items import Contents
-from youfeed.web.apps.protocol import (
-    API,
-    EITHER,
-    MAX_IDS,
-    MAX_ITEMS,
-    FeedStream,
-    Label,
-    State,
-    Stream,
-)
+from youfeed.web.apps.protocol import API, EITHER, MAX_IDS, MAX_ITEMS, FeedStream, Label, State
 from youfeed.web.overload import Traffic
 from youfeed.web.routing import Call, Routes, json_response
 
@@ -29,6 +25,7 @@ _CONTENTS = f"{API}/stream/contents"
 _ATOM = "/reader/atom"
 _USUAL_PAGE = 20
 _LARGE_PAGE = 500
+_MAX_TAGS = 100
 
 routes = Routes(traffic=Traffic.SYNC)
 
@@ -61,7 +58,43 @@ async def atom_stream(call: Call) -> web.Response:
     return await _answer(await _stream_contents(call, _stream(call, _ATOM)), as_atom=True)
 
 
-def _stream(call: Call, after: str | None = None) -> Stream:
+@routes.add(EITHER, f"{API}/edit-tag", traffic=Traffic.WRITE)
+async def edit_tag(call: Call) -> web.Response:
+    """Other tags are passed over: an app would send a refused call again, and never get on."""
+    added, removed = (
+        {*map(protocol.to_stream, protocol.values(call, field, _MAX_TAGS))} for field in "ar"
+    )
+    if not (added or removed):
+        raise UsageError("The field a or r is missing.")
+    read = _either(
+        State.READ in added or State.UNREAD in removed,
+        State.READ in removed or State.UNREAD in added,
+    )
+    saved = _either(State.STARRED in added, State.STARRED in removed)
+    await _mark(call.db, call.user, protocol.entry_ids(call, MAX_IDS), read, saved)
+    return protocol.ok()
+
+
+@routes.add(EITHER, f"{API}/mark-all-as-read", traffic=Traffic.WRITE)
+async def mark_all_as_read(call: Call) -> web.Response:
+    """What had arrived by `ts`, so that an entry which the app has yet to see stays unread."""
+    db, user = call.db, call.user
+    stream, until = protocol.to_stream(protocol.required(call, "s")), protocol.time(call, "ts")
+    if until and until.microsecond % 1000 == 0:
+        # It may be the newest item's `crawlTimeMsec`, which is rounded down.
+        until += timedelta(microseconds=999)
+    query = await protocol.of_stream(db, user, stream)
+    if stream is State.STARRED:
+        before = until and until + timedelta(microseconds=1)
+        seen, _ = await timelines.entry_ids(db, replace(query, arrived_before=before), MAX_SAVED)
+        await _mark(db, user, seen, read=True, saved=None)
+    elif stream is not State.READ:
+        moment = until or await timelines.present(db)
+        await marks.mark_all_read(db, user, moment, feed_id=query.feed_id, folder=query.folder)
+    return protocol.ok()
+
+
+def _stream(call: Call, after: str | None = None) -> protocol.Stream:
     """Named by the rest of the path, or by the field `s`."""
     rest = call.request.rel_url.raw_path.partition(f"{after}/")[2] if after else ""
     # An app that escapes even slashes has escaped plus signs, so one that is left is a space.
@@ -69,21 +102,20 @@ def _stream(call: Call, after: str | None = None) -> Stream:
     return protocol.to_stream(named or call.exact("s") or State.READING_LIST.id)
 
 
-async def _page(call: Call, stream: Stream, limit: int) -> tuple[list[int], str | None]:
-    db = call.db
-    start = cursors.to_position(call.exact("c")) if call.exact("c") else None
+async def _page(call: Call, stream: protocol.Stream, limit: int) -> tuple[list[int], str | None]:
+    start = cursors.to_position(call.exact("c"))
     listing = await protocol.listing(call, stream)
-    found, following = await listing.entry_ids(db, limit, start)
-    return found, cursors.of_position(following) if following else None
+    found, following = await listing.entry_ids(call.db, limit, start)
+    return found, cursors.of_position(following)
 
 
-async def _stream_contents(call: Call, stream: Stream) -> Contents:
+async def _stream_contents(call: Call, stream: protocol.Stream) -> Contents:
     limit = min(protocol.number(call, "n") or _USUAL_PAGE, MAX_ITEMS)
     return await _contents(call, stream, *await _page(call, stream, limit))
 
 
 async def _contents(
-    call: Call, stream: Stream, entry_ids: Sequence[int], continuation: str | None = None
+    call: Call, stream: protocol.Stream, entry_ids: Sequence[int], continuation: str | None = None
 ) -> Contents:
     db, user = call.db, call.user
     entries = await timelines.entries_by_id(db, user, entry_ids)
@@ -107,3 +139,17 @@ async def _answer(contents: Contents, *, as_atom: bool) -> web.Response:
     write, kind = (items.write_atom, "atom+xml") if as_atom else (items.write_json, "json")
     body = await compute(partial(write, contents), is_heavy=len(contents.entries) > _LARGE_PAGE)
     return web.Response(body=body, content_type=f"application/{kind}", charset="utf-8")
+
+
+def _either(is_set: bool, is_cleared: bool) -> bool | None:
+    if is_set and is_cleared:
+        raise UsageError("One call cannot both set a state and take it away.")
+    return is_set if is_set or is_cleared else None
+
+
+async def _mark(
+    db: Database, user: str, entry_ids: list[int], read: bool | None, saved: bool | None
+) -> None:
+    for start in range(0, len(entry_ids), MAX_MARKED_AT_ONCE):
+        batch = entry_ids[start : start + MAX_MARKED_AT_ONCE]
+        await marks.mark(db, user, batch, read=read, saved=saved)

@@ -19,6 +19,7 @@ from youfeed.reading import following, subscriptions, timelines
 from youfeed.reading.counts import unread_counts
 from youfeed.reading.folders import with_parents
 from youfeed.reading.types import MAX_SUBSCRIPTIONS, Subscription
+from youfeed.web import cursors
 from youfeed.web.apps import protocol
 from youfeed.web.apps.items import title_of
 from youfeed.web.apps.protocol import API, EITHER, FeedStream, Label, State, failure, ok
@@ -77,7 +78,7 @@ async def unread_count(call: Call) -> web.Response:
     arrivals = await timelines.latest_arrivals(db, user)
     newest: dict[protocol.Stream, int] = {}
     for own in followed:
-        arrived = protocol.microseconds(arrivals[own.feed.id]) if own.feed.id in arrivals else 0
+        arrived = cursors.microseconds(arrivals[own.feed.id]) if own.feed.id in arrivals else 0
         streams: list[protocol.Stream] = [FeedStream(own.feed.id), State.READING_LIST]
         streams += map(Label, with_parents(own.folders))
         for stream in streams:
@@ -157,12 +158,8 @@ async def rename_tag(call: Call) -> web.Response:
 
 @routes.add(EITHER, f"{API}/disable-tag", traffic=Traffic.WRITE)
 async def disable_tag(call: Call) -> web.Response:
-    for folder in [
-        *map(
-            protocol.to_folder,
-            protocol.values(call, "s", MAX_FOLDERS) or [protocol.required(call, "s")],
-        )
-    ]:
+    labels = protocol.values(call, "s", MAX_FOLDERS) or [protocol.required(call, "s")]
+    for folder in [*map(protocol.to_folder, labels)]:
         await subscriptions.remove_folder(call.db, call.user, folder)
     return ok()
 

@@ -8,20 +8,16 @@ from youfeed.accounts.credentials import WrongPassword
 from youfeed.accounts.keys import Scope
 from youfeed.errors import DatabaseUnavailable, NotFound, YoufeedError
 from youfeed.web import pages, sessions
-from youfeed.web.dashboard import feeds, headlines, hosts, overview, render, sources, users
+from youfeed.web.dashboard import feeds, hosts, overview, render, users
 from youfeed.web.problems import Refusal
 from youfeed.web.routing import Call, Route, Routes
 
-_TOPICS = (
-    *(overview, feeds, feeds, sources, sources, hosts, hosts),
-    *(headlines, users, users),
-)
 # A browser takes "//" and "/\" for the start of another site's address.
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 _OF_PROGRAMS = ("/v1/", "/reader/", "/accounts/", "/.well-known/")
 
 routes = Routes()
-routes += [route for topic in _TOPICS for route in topic.routes]
+routes += [*overview.routes, *feeds.routes, *hosts.routes, *users.routes]
 
 
 async def guard(call: Call) -> web.StreamResponse:
@@ -84,10 +80,10 @@ async def sign_in(call: Call) -> web.Response:
     destination = _own(call.text("next"))
     try:
         session = await sessions.sign_in_operator(call, call.form.get("token", ""))
-    except WrongPassword:
-        return _sign_in_form(call, destination, "That is not the token.")
-    except Refusal as error:
-        return _sign_in_form(call, destination, str(error), 429)
+    except (WrongPassword, Refusal) as error:
+        is_wrong = isinstance(error, WrongPassword)
+        call.problem = Refusal(401, error.code, "That is not the token.") if is_wrong else error
+        return _sign_in_form(call, destination)
     response = pages.go_to(destination)
     sessions.OPERATOR.give(call, response, session)
     return response
@@ -111,11 +107,7 @@ def _own(path: str) -> str:
     return path if _OWN_PATH.fullmatch(path) else "/"
 
 
-def _sign_in_form(
-    call: Call, destination: str, complaint: str = "", status: int = 401
-) -> web.Response:
-    response = render.page(
-        call, "sign_in.html", status, destination=destination, complaint=complaint
-    )
+def _sign_in_form(call: Call, destination: str, status: int = 401) -> web.Response:
+    response = render.page(call, "sign_in.html", status, destination=destination)
     response.headers["WWW-Authenticate"] = "Bearer"
     return response

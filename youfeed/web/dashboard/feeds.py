@@ -1,28 +1,31 @@
-"""The list of feeds, one feed's page, and what an operator does to a feed."""
+"""Feeds: their list, one feed's page, what an operator does to one, and adding or checking one."""
 
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from aiohttp import web
 
 from youfeed.admin import actions, overviews, record, reports
-from youfeed.db import counters
-from youfeed.db.paging import Paged, Window
 from youfeed.display import count, parse_duration
-from youfeed.errors import ROBOTS, Cause, NotFound, UsageError
+from youfeed.errors import ROBOTS, Cause, FetchError, FormatError, NotFound, UsageError
 from youfeed.feeds import holds, listing, records
 from youfeed.feeds.listing import Filter, Order
-from youfeed.feeds.types import Feed, State, Summary
-from youfeed.reading import subscriptions, timelines, types
+from youfeed.feeds.types import Candidate, Feed, State
+from youfeed.fetch.failures import Remembered
+from youfeed.parsing.lists import write_opml
+from youfeed.reading import following, subscriptions, timelines, types
+from youfeed.threads import compute
 from youfeed.urls import Url, parse_host, readings
 from youfeed.web import pages
 from youfeed.web.dashboard import render
-from youfeed.web.dashboard.render import ROWS
+from youfeed.web.dashboard.render import GLIMPSE, ROWS, browse, outlook, user_in
+from youfeed.web.pages import download
 from youfeed.web.routing import Call, Routes
 from youfeed.web.tasks import Answer
 
-# The part of a long list that a page shows beside a link to all of it.
-GLIMPSE = Window(limit=8)
 _TROUBLED = "troubled"
+_WAIT_FOR_A_POLL = 15
 
 routes = Routes()
 
@@ -30,13 +33,11 @@ routes = Routes()
 @routes.add("GET", "/feeds")
 async def feed_list(call: Call) -> web.Response:
     order = next((order for order in Order if order == call.text("order")), Order.OLDEST)
-    which = chosen(call)
+    which, offset = _chosen(call), render.window(call).offset
     return render.page(
         call,
         "feeds.html",
-        feeds=await browse(
-            call, which, order, ROWS, render.window(call).offset, call.number("after")
-        ),
+        feeds=await browse(call, which, order, ROWS, offset, call.number("after")),
         can_resume=which.is_for_trouble,
         states=[_TROUBLED, *State],
         causes=sorted(Cause),
@@ -62,43 +63,6 @@ async def feed_page(call: Call) -> web.Response:
     )
 
 
-async def source_of(call: Call) -> str:
-    """A known feed goes by its id, so that its page need not hold its token or password."""
-    name = call.text("feed")
-    return (await records.resolve(call.db, name)).url if name else call.text("url")
-
-
-def chosen(call: Call) -> Filter:
-    """The feeds that a list shows, and that its one action then takes."""
-    state, host = call.text("state"), call.text("host")
-    try:
-        stale = parse_duration(call.text("stale")) if call.text("stale") else None
-    except ValueError as error:
-        raise UsageError(f"The time without a successful poll is not valid: {error}.") from None
-    return Filter(
-        state=state if state in list(State) else None,
-        troubled=state == _TROUBLED,
-        cause=call.text("cause") or None,
-        host=parse_host(host) if host else None,
-        exact_host=call.text("on") or None,
-        follower=call.name("user") or None,
-        listed={"yes": True, "no": False}.get(call.text("listed")),
-        suggested=call.text("listed") == "suggested",
-        stale=stale,
-        search=call.text("q") or None,
-    )
-
-
-async def browse(
-    call: Call, which: Filter, order: Order, limit: int, offset: int = 0, after: int = 0
-) -> Paged[Summary]:
-    found = await listing.browse(call.db, which, order, limit, offset, after)
-    return replace(found, rows=await subscriptions.named(call.db, None, found.rows))
-
-
-_WAIT_FOR_A_POLL = 15
-
-
 @routes.add("POST", "/resume")
 async def resume(call: Call) -> web.Response:
     if not call.text("feed"):
@@ -115,43 +79,9 @@ async def resume(call: Call) -> web.Response:
     return render.done(call, path, f"Resumed. {await outlook(call)}")
 
 
-async def _resume_many(call: Call) -> web.Response:
-    if (which := chosen(call)) == Filter():
-        raise UsageError("Choose the feeds to resume, by a state, a cause or a host.")
-    after = await actions.resume(call.db, replace(which, troubled=True), render.operator(call))
-    held = [feed for feed in after if feed.cause]
-    notice = f"Resumed {count(len(after) - len(held), 'feed')}."
-    if len(after) > len(held):
-        notice += f" {await outlook(call)}"
-    if held:
-        notice += f" Still held with their hosts: {count(len(held), 'feed')}. {held[0].reason}"
-    return render.done(call, "/hosts" if held else "/attention", notice, warning=bool(held))
-
-
 @routes.add("POST", "/feeds/{feed}/poll")
 async def poll(call: Call) -> web.Response:
     return await _poll(call, await _feed(call), "")
-
-
-async def _poll(call: Call, feed: Feed, preface: str) -> web.Response:
-    async def work() -> Answer:
-        result = await call.app.poll_feed(feed.id)
-        return 200, {"new": result.new} if result else {}
-
-    path = f"/feeds/{feed.id}"
-    if not (answer := await call.server.tasks.within(_WAIT_FOR_A_POLL, feed.url, work)):
-        return render.done(
-            call, path, f"{preface} The poll is still under way: look again shortly."
-        )
-    _, outcome = answer
-    after = await records.by_id(call.db, feed.id) or feed
-    if after.poll.polls == feed.poll.polls:
-        why = outcome.get("detail") or (await reports.show(call.db, str(feed.id)))["explanation"]
-        return render.done(call, path, f"{preface} It was not polled. {why}", warning=True)
-    if after.poll.health.cause:
-        return render.done(call, path, f"{preface} {after.poll.health.reason}", warning=True)
-    new = (await listing.recent_polls(call.db, after.id))[0].new_entries
-    return render.done(call, path, f"{preface} Polled: {count(new, 'new entry', 'new entries')}.")
 
 
 @routes.add("POST", "/feeds/{feed}/set", form_on=feed_page)
@@ -221,11 +151,159 @@ async def remove(call: Call) -> web.Response:
     return render.done(call, f"/feeds/{feed.id}", f"Removed for {user}: {outcome}.")
 
 
-async def outlook(call: Call) -> str:
-    if await counters.workers(call.db):
-        return "A worker polls what is due within seconds, as each host's rate allows."
-    return "No worker is running, so nothing is polled until one starts."
+@routes.add("GET", "/add")
+@routes.add("GET", "/import")
+async def add_page(call: Call) -> web.Response:
+    return _add_page(call)
+
+
+@routes.add("POST", "/add", form_on=add_page)
+async def add(call: Call) -> web.Response:
+    source, fresh = await _source_of(call), bool(call.text("fresh"))
+    user = await user_in(call, "user", types.ADMIN)
+    with call.server.tasks.place_for(source):
+        if call.text("look"):
+            found, memory = await call.app.discovery.discover(source, fresh=fresh)
+            return _add_page(call, found, remark=memory and memory.in_words(call.db.now()))
+        followed = await call.app.following.add(
+            user,
+            source,
+            sitemap=bool(call.text("sitemap")),
+            fresh=fresh,
+            publish=bool(call.text("publish")),
+        )
+    entries = count(followed.new_entries, "new entry", "new entries")
+    notice = f"{user} {'now' if followed.is_new else 'already'} follows it: {entries}."
+    notice += " It is listed." if followed.feed.listed else " It is unlisted."
+    if followed.delay:
+        notice += f" It is unchecked until its first poll. {followed.delay}."
+    if followed.others:
+        return _add_page(call, followed.others, added=followed.feed, remark=notice)
+    return render.done(call, f"/feeds/{followed.feed.id}", notice)
+
+
+@routes.add("POST", "/import", form_on=add_page)
+async def import_list(call: Call) -> web.Response:
+    user = None if call.text("only_list") else await user_in(call, "owner", types.ADMIN)
+    body = call.upload or call.form.get("list", "").encode(errors="replace")
+    listed = await compute(lambda: following.read_import(body, "The list"), is_heavy=True)
+    if not listed.found:
+        raise FormatError("The list holds no web address: give OPML, CSV or one URL a line.")
+    result = await following.store_import(
+        call.db,
+        call.settings,
+        user,
+        listed,
+        by_operator=True,
+        publish=bool(call.text("publish_all")),
+    )
+    return _add_page(call, imported=result, skipped=listed.skipped)
+
+
+@routes.add("GET", "/export.opml")
+async def export(call: Call) -> web.Response:
+    followed = await subscriptions.export(call.db, call.name("user") or None)
+    body = await compute(lambda: write_opml(followed), is_heavy=True)
+    return download(body, "feeds.opml", "text/x-opml")
+
+
+@routes.add("GET", "/check")
+async def check_page(call: Call) -> web.Response:
+    return render.page(call, "check.html", result=None)
+
+
+@routes.add("POST", "/check", form_on=check_page)
+async def check(call: Call) -> web.Response:
+    auditor, source = call.app.auditor, await _source_of(call)
+    with call.server.tasks.place_for(source):
+        if call.text("refresh"):
+            with suppress(FetchError):  # The check meets it too, and makes a finding of it.
+                await auditor.robots([source], refresh=True)
+        ignore_robots = bool(call.text("ignore_robots"))
+        result = await auditor.check(source, ignore_robots=ignore_robots, fresh=True)
+    url = Url.parse(result["url"])
+    known = await records.by_url(call.db, readings(source)[0])
+    return render.page(
+        call,
+        "check.html",
+        result=result,
+        host=url.host,
+        holds=await holds.held_hosts(call.db, url.host),
+        feed_id=known and known.id,
+    )
+
+
+async def _resume_many(call: Call) -> web.Response:
+    if (which := _chosen(call)) == Filter():
+        raise UsageError("Choose the feeds to resume, by a state, a cause or a host.")
+    after = await actions.resume(call.db, replace(which, troubled=True), render.operator(call))
+    held = [feed for feed in after if feed.cause]
+    notice = f"Resumed {count(len(after) - len(held), 'feed')}."
+    if len(after) > len(held):
+        notice += f" {await outlook(call)}"
+    if held:
+        notice += f" Still held with their hosts: {count(len(held), 'feed')}. {held[0].reason}"
+    return render.done(call, "/hosts" if held else "/attention", notice, warning=bool(held))
+
+
+async def _poll(call: Call, feed: Feed, preface: str) -> web.Response:
+    async def work() -> Answer:
+        result = await call.app.poll_feed(feed.id)
+        return 200, {"new": result.new} if result else {}
+
+    path = f"/feeds/{feed.id}"
+    if not (answer := await call.server.tasks.within(_WAIT_FOR_A_POLL, feed.url, work)):
+        return render.done(
+            call, path, f"{preface} The poll is still under way: look again shortly."
+        )
+    _, outcome = answer
+    after = await records.by_id(call.db, feed.id) or feed
+    if after.poll.polls == feed.poll.polls:
+        why = outcome.get("detail") or (await reports.show(call.db, str(feed.id)))["explanation"]
+        return render.done(call, path, f"{preface} It was not polled. {why}", warning=True)
+    if after.poll.health.cause:
+        return render.done(call, path, f"{preface} {after.poll.health.reason}", warning=True)
+    new = (await listing.recent_polls(call.db, after.id))[0].new_entries
+    return render.done(call, path, f"{preface} Polled: {count(new, 'new entry', 'new entries')}.")
 
 
 async def _feed(call: Call) -> Feed:
     return await records.resolve(call.db, call.exact("feed"))
+
+
+def _chosen(call: Call) -> Filter:
+    """The feeds that a list shows, and that its one action then takes."""
+    state, host = call.text("state"), call.text("host")
+    try:
+        stale = parse_duration(call.text("stale")) if call.text("stale") else None
+    except ValueError as error:
+        raise UsageError(f"The time without a successful poll is not valid: {error}.") from None
+    return Filter(
+        state=state if state in list(State) else None,
+        troubled=state == _TROUBLED,
+        cause=call.text("cause") or None,
+        host=parse_host(host) if host else None,
+        exact_host=call.text("on") or None,
+        follower=call.name("user") or None,
+        listed={"yes": True, "no": False}.get(call.text("listed")),
+        suggested=call.text("listed") == "suggested",
+        stale=stale,
+        search=call.text("q") or None,
+    )
+
+
+async def _source_of(call: Call) -> str:
+    """A known feed goes by its id, so that its page need not hold its token or password."""
+    name = call.text("feed")
+    return (await records.resolve(call.db, name)).url if name else call.text("url")
+
+
+def _add_page(call: Call, found: list[Candidate] | None = None, **more: Any) -> web.Response:
+    return render.page(
+        call,
+        "add.html",
+        found=found,
+        is_remembered=isinstance(call.problem, Remembered),
+        has_sitemap=getattr(call.problem, "has_sitemap", False),
+        **more,
+    )

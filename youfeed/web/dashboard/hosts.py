@@ -1,4 +1,4 @@
-"""A host: what it was sent, and its opt-out."""
+"""What a webmaster may ask about: what their host was sent, its opt-out, and takedowns."""
 
 import asyncio
 import csv
@@ -14,7 +14,9 @@ from zoneinfo import ZoneInfo, available_timezones
 from aiohttp import web
 
 from youfeed.admin import actions, overviews, record, reports
+from youfeed.db.paging import page_of
 from youfeed.display import as_dict, count, parse_duration
+from youfeed.entries import takedowns
 from youfeed.errors import NotFound, UsageError
 from youfeed.feeds import holds, listing
 from youfeed.feeds.holds import browse_holds
@@ -24,9 +26,17 @@ from youfeed.fetch.types import LoggedRequest
 from youfeed.urls import parse_host
 from youfeed.web import pages
 from youfeed.web.dashboard import render
-from youfeed.web.dashboard.feeds import GLIMPSE, browse, outlook
-from youfeed.web.dashboard.render import link
+from youfeed.web.dashboard.render import GLIMPSE, browse, outlook
+from youfeed.web.pages import link
 from youfeed.web.routing import Call, Routes
+
+_FEEDS_SHOWN = 5
+_AROUND_A_LINE = timedelta(minutes=30)
+# A file is written in steps, so that a busy host's two weeks are never in memory at once.
+_CSV_STEP = timedelta(hours=2)
+_STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+
+routes = Routes()
 
 
 @cache
@@ -71,28 +81,6 @@ class Period:
             start += length
 
 
-def _moment(text: str, zone: tzinfo, now: datetime) -> datetime:
-    with suppress(ValueError):
-        return now - timedelta(seconds=parse_duration(text))
-    with suppress(ValueError, OverflowError):
-        moment = datetime.fromisoformat(text)
-        return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
-    raise UsageError(f"{text[:50]} is not a time: write 2026-03-04T10:30 or 2h.")
-
-
-_FEEDS_SHOWN = 5
-_AROUND_A_LINE = timedelta(minutes=30)
-# A file is written in steps, so that a busy host's two weeks are never in memory at once.
-_CSV_STEP = timedelta(hours=2)
-_STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
-
-routes = Routes()
-
-
-def path_of(host: str) -> str:
-    return f"/hosts/{quote(host)}"
-
-
 @routes.add("GET", "/hosts")
 async def held_hosts(call: Call) -> web.Response:
     return render.page(
@@ -112,7 +100,7 @@ async def open_host(call: Call) -> web.Response:
     period = {}
     if time and abs(call.db.now() - time) < LOG_KEPT:
         period = Period(time - _AROUND_A_LINE, time + _AROUND_A_LINE, UTC).as_query()
-    choices = [(host, link(path_of(host), **period)) for host in hosts]
+    choices = [(host, link(_path_of(host), **period)) for host in hosts]
     if len(choices) > 1:
         holds = await browse_holds(call.db, render.window(call))
         return render.page(call, "hosts.html", holds=holds, choices=choices)
@@ -162,6 +150,83 @@ async def requests_as_csv(call: Call) -> web.StreamResponse:
     return response
 
 
+async def _block_form(call: Call) -> web.Response:
+    return render.page(call, "block.html", preview=None)
+
+
+@routes.add("GET", "/block", form_on=_block_form)
+async def ask_before_blocking(call: Call) -> web.Response:
+    if not call.text("host"):
+        return await _block_form(call)
+    return render.page(
+        call, "block.html", preview=await actions.preview_block(call.db, call.text("host"))
+    )
+
+
+@routes.add("POST", "/block", form_on=_block_form)
+async def block(call: Call) -> web.Response:
+    purge = bool(call.text("purge"))
+    done = await actions.block(call.db, call.text("host"), purge=purge, by=render.operator(call))
+    purged = f", {count(done.purged_entries, 'entry', 'entries')} deleted" if purge else ""
+    notice = f"Blocked {done.host} and its subdomains: {count(done.feeds, 'feed')} stopped{purged}."
+    return render.done(
+        call, _path_of(done.host), f"{notice} {done.hint or ''}", warning=bool(done.hint)
+    )
+
+
+@routes.add("POST", "/unblock")
+async def unblock(call: Call) -> web.Response:
+    done = await actions.unblock(call.db, call.text("host"), render.operator(call))
+    notice = f"Unblocked {done.host}: {count(done.feeds, 'feed')} restarted."
+    if done.feeds:
+        notice += f" {await outlook(call)}"
+    elif not done.was_held:
+        notice = f"{done.host} was neither blocked nor paused, so there was nothing to lift."
+    if done.still_opted_out:
+        notice += f" Still opted out, until unblocked by name: {', '.join(done.still_opted_out)}."
+    return render.done(call, _path_of(done.host), notice, warning=bool(done.still_opted_out))
+
+
+@routes.add("GET", "/takedowns")
+async def takedown_list(call: Call) -> web.Response:
+    listed = (await takedowns.takedowns(call.db))[::-1]
+    return render.page(
+        call, "takedowns.html", takedowns=page_of(listed, lambda t: t.url, render.window(call))
+    )
+
+
+@routes.add("GET", "/takedown", form_on=takedown_list)
+async def ask_before_taking_down(call: Call) -> web.Response:
+    return render.page(
+        call, "takedown.html", preview=await actions.preview_takedown(call.db, await _article(call))
+    )
+
+
+@routes.add("POST", "/takedowns", form_on=takedown_list)
+async def take_down(call: Call) -> web.Response:
+    done = await actions.take_down(call.db, await _article(call), render.operator(call))
+    if done.deleted_entries:
+        return render.done(call, "/takedowns", done.sentence)
+    return render.done(call, link("/takedown", url=done.url), done.sentence, warning=True)
+
+
+@routes.add("POST", "/takedowns/undo")
+async def undo(call: Call) -> web.Response:
+    done = await actions.undo_takedown(call.db, call.text("url"), render.operator(call))
+    notice = f"{done.url} comes back with the next poll of any feed that lists it."
+    return render.done(call, "/takedowns", notice)
+
+
+async def _article(call: Call) -> str:
+    """A listed entry goes by its id, as its link may hold a token."""
+    entry_id = call.number("entry")
+    return await overviews.link_of(call.db, entry_id) if entry_id else call.text("url")
+
+
+def _path_of(host: str) -> str:
+    return f"/hosts/{quote(host)}"
+
+
 def _period(call: Call) -> Period:
     since, until, zone = (call.text(name) for name in ("since", "until", "tz"))
     return Period.read(since, until, zone, call.db.now())
@@ -184,38 +249,10 @@ def _as_csv(rows: list[list[object]]) -> bytes:
     return text.getvalue().encode()
 
 
-async def _form(call: Call) -> web.Response:
-    return render.page(call, "block.html", preview=None)
-
-
-@routes.add("GET", "/block", form_on=_form)
-async def ask_before_blocking(call: Call) -> web.Response:
-    if not call.text("host"):
-        return await _form(call)
-    return render.page(
-        call, "block.html", preview=await actions.preview_block(call.db, call.text("host"))
-    )
-
-
-@routes.add("POST", "/block", form_on=_form)
-async def block(call: Call) -> web.Response:
-    purge = bool(call.text("purge"))
-    done = await actions.block(call.db, call.text("host"), purge=purge, by=render.operator(call))
-    purged = f", {count(done.purged_entries, 'entry', 'entries')} deleted" if purge else ""
-    notice = f"Blocked {done.host} and its subdomains: {count(done.feeds, 'feed')} stopped{purged}."
-    return render.done(
-        call, path_of(done.host), f"{notice} {done.hint or ''}", warning=bool(done.hint)
-    )
-
-
-@routes.add("POST", "/unblock")
-async def unblock(call: Call) -> web.Response:
-    done = await actions.unblock(call.db, call.text("host"), render.operator(call))
-    notice = f"Unblocked {done.host}: {count(done.feeds, 'feed')} restarted."
-    if done.feeds:
-        notice += f" {await outlook(call)}"
-    elif not done.was_held:
-        notice = f"{done.host} was neither blocked nor paused, so there was nothing to lift."
-    if done.still_opted_out:
-        notice += f" Still opted out, until unblocked by name: {', '.join(done.still_opted_out)}."
-    return render.done(call, path_of(done.host), notice, warning=bool(done.still_opted_out))
+def _moment(text: str, zone: tzinfo, now: datetime) -> datetime:
+    with suppress(ValueError):
+        return now - timedelta(seconds=parse_duration(text))
+    with suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat(text)
+        return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
+    raise UsageError(f"{text[:50]} is not a time: write 2026-03-04T10:30 or 2h.")

@@ -1,30 +1,53 @@
-"""How the dashboard answers, and the values that all its forms and lists share."""
+"""How the dashboard words things and answers, and what all its forms and lists share."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from aiohttp import web
 from markupsafe import Markup, escape
-from yarl import URL
 
+from youfeed.accounts.credentials import MAX_USER_LENGTH
 from youfeed.admin.record import MAX_NOTE, Operator, Via
 from youfeed.admin.reports import bound_in_words
-from youfeed.db.paging import Window
+from youfeed.db import counters
+from youfeed.db.paging import Paged, Window
 from youfeed.display import count, write_duration
-from youfeed.errors import Cause, YoufeedError
-from youfeed.feeds.listing import MOST_BROWSED
+from youfeed.errors import Cause, UsageError, YoufeedError
+from youfeed.feeds import listing
+from youfeed.feeds.listing import MOST_BROWSED, Filter, Order
+from youfeed.feeds.types import Summary
+from youfeed.reading import subscriptions
 from youfeed.urls import without_tokens
-from youfeed.web import pages, problems, sessions
+from youfeed.web import pages
 from youfeed.web.routing import Call
 
 ROWS = 50
 LAST_PAGE = MOST_BROWSED // ROWS
+# The part of a long list that a page shows beside a link to all of it.
+GLIMPSE = Window(limit=8)
 _NOTICE = pages.Flash("youfeed_notice")
 _SECRET = pages.Flash("youfeed_secret")
-
-
-def link(path: str, **query: object) -> str:
-    return str(URL(path).with_query({name: str(value) for name, value in query.items() if value}))
+# A last clause that begins with a command is a hint for the shell. Stored reasons hold them too.
+_HINT = re.compile(r"[.:] `youfeed [^`]*`[^.`]*\.")
+_COMMAND = re.compile(r"`([^`]*)`")
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)Z")
+_CAUSES: dict[str, str] = {
+    Cause.DNS: "Name not found",
+    Cause.CONNECTION: "No connection",
+    Cause.TLS: "Bad certificate or TLS",
+    Cause.UNAUTHORIZED: "Credentials wanted (401)",
+    Cause.FORBIDDEN: "Forbidden (403)",
+    Cause.NOT_FOUND: "Not found (404)",
+    Cause.GONE: "Gone (410)",
+    Cause.THROTTLED: "Too many requests (429)",
+    Cause.LEGAL: "Legal block (451)",
+    Cause.UNAVAILABLE: "Unavailable (503)",
+    Cause.HTTP_ERROR: "HTTP error",
+    Cause.CHALLENGE: "Browser challenge",
+    Cause.DISALLOWED: "Disallowed by robots.txt",
+    Cause.ROBOTS_UNAVAILABLE: "robots.txt unavailable",
+}
 
 
 def _without_secrets(value: object) -> object:
@@ -38,7 +61,7 @@ _templates = pages.environment("youfeed.web.dashboard")
 _templates.finalize = _without_secrets
 _templates.globals |= {
     # Verbatim, as a user's name in a link may look like a token.
-    "link": lambda path, **query: escape(link(path, **query)),
+    "link": lambda path, **query: escape(pages.link(path, **query)),
     "named": lambda values: [(value, of_cause(value)) for value in values],
     "ROWS": ROWS,
     "LAST_PAGE": LAST_PAGE,
@@ -47,9 +70,9 @@ _templates.globals |= {
 
 
 def for_a_page(message: object) -> str:
-    """Without an error's hint, and with times and any commands set as a page sets them."""
+    """Without hints, for which a page has buttons, and with times and code as a page sets them."""
     text = message.message if isinstance(message, YoufeedError) else str(message)
-    return _TIME.sub(r"\1 \2 UTC", _COMMAND.sub(r"“\1”", text))
+    return _TIME.sub(r"\1 \2 UTC", _COMMAND.sub(r"“\1”", _HINT.sub(".", text)))
 
 
 def of_cause(cause: str) -> str:
@@ -76,22 +99,45 @@ def window(call: Call) -> Window:
     return Window(call.text("q"), ROWS, (page - 1) * ROWS)
 
 
+async def user_in(call: Call, field: str, default: str = "") -> str:
+    """Without the spaces that were typed around it, unless there is a user who has them."""
+    name = call.name(field)
+    if name != name.strip() and not await call.app.user_data.holds_any(name):
+        name = name.strip()
+    name = name or default
+    if not 0 < len(name) <= MAX_USER_LENGTH:
+        raise UsageError(f"A user's name has 1 to {MAX_USER_LENGTH} printable characters.")
+    return name
+
+
+async def browse(
+    call: Call, which: Filter, order: Order, limit: int, offset: int = 0, after: int = 0
+) -> Paged[Summary]:
+    found = await listing.browse(call.db, which, order, limit, offset, after)
+    return replace(found, rows=await subscriptions.named(call.db, None, found.rows))
+
+
+async def feeds_by_id(call: Call, ids: list[int]) -> dict[int, Summary]:
+    found = await subscriptions.followed(call.db, None, Filter(ids=ids))
+    return {feed.id: feed for feed in found}
+
+
+async def outlook(call: Call) -> str:
+    if await counters.workers(call.db):
+        return "A worker polls what is due within seconds, as each host's rate allows."
+    return "No worker is running, so nothing is polled until one starts."
+
+
 def page(call: Call, template: str, status: int = 200, **values: Any) -> web.Response:
-    if call.problem:
-        status = problems.document(call.problem, call.db.now())["status"]
     notice = _NOTICE.text(call.request)
-    html = _templates.get_template(template).render(
-        call=call,
-        window=window(call),
-        at_page=lambda page: escape(call.request.rel_url.update_query(page=page)),
-        now=call.db.now(),
-        key=sessions.form_key(call.session) if call.session else "",
-        notice=notice[1:],
-        secret=_SECRET.text(call.request),
-        is_warning=notice.startswith("!"),
-        **values,
-    )
-    response = pages.html(html, status)
+    shared = {
+        "window": window(call),
+        "at_page": lambda page: escape(call.request.rel_url.update_query(page=page)),
+        "notice": notice[1:],
+        "is_warning": notice.startswith("!"),
+        "secret": _SECRET.text(call.request),
+    }
+    response = pages.render(call, _templates.get_template(template), shared | values, status)
     for flash in (_NOTICE, _SECRET):
         flash.clear(call.request, response)
     return response
@@ -107,28 +153,3 @@ def done(
     if secret:
         _SECRET.send(response, secret, is_https=call.client.is_https)
     return response
-
-
-def download(body: bytes, name: str, content_type: str) -> web.Response:
-    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return web.Response(body=body, content_type=content_type, charset="utf-8", headers=headers)
-
-
-_COMMAND = re.compile(r"`([^`]*)`")
-_TIME = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)Z")
-_CAUSES: dict[str, str] = {
-    Cause.DNS: "Name not found",
-    Cause.CONNECTION: "No connection",
-    Cause.TLS: "Bad certificate or TLS",
-    Cause.UNAUTHORIZED: "Credentials wanted (401)",
-    Cause.FORBIDDEN: "Forbidden (403)",
-    Cause.NOT_FOUND: "Not found (404)",
-    Cause.GONE: "Gone (410)",
-    Cause.THROTTLED: "Too many requests (429)",
-    Cause.LEGAL: "Legal block (451)",
-    Cause.UNAVAILABLE: "Unavailable (503)",
-    Cause.HTTP_ERROR: "HTTP error",
-    Cause.CHALLENGE: "Browser challenge",
-    Cause.DISALLOWED: "Disallowed by robots.txt",
-    Cause.ROBOTS_UNAVAILABLE: "robots.txt unavailable",
-}

@@ -8,13 +8,14 @@ from youfeed.admin import actions, overviews
 from youfeed.alerts import webhooks
 from youfeed.alerts.types import Event
 from youfeed.db.paging import Window, page_of
-from youfeed.display import count, to_json
+from youfeed.display import count
 from youfeed.errors import NotFound, UsageError
 from youfeed.feeds import listing
 from youfeed.reading import subscriptions
+from youfeed.web import pages
 from youfeed.web.dashboard import render
-from youfeed.web.dashboard.feeds import browse
-from youfeed.web.dashboard.render import ROWS, download, link
+from youfeed.web.dashboard.render import ROWS, browse, user_in
+from youfeed.web.pages import link
 from youfeed.web.routing import Call, Routes
 
 _MOST_OFFERED = 10
@@ -22,27 +23,10 @@ _MOST_OFFERED = 10
 routes = Routes()
 
 
-async def user_in(call: Call, field: str, default: str = "") -> str:
-    """Without the spaces that were typed around it, unless there is a user who has them."""
-    name = call.name(field)
-    if name != name.strip() and not await call.app.user_data.holds_any(name):
-        name = name.strip()
-    name = name or default
-    if not 0 < len(name) <= credentials.MAX_USER_LENGTH:
-        raise UsageError(
-            f"A user's name has 1 to {credentials.MAX_USER_LENGTH} printable characters."
-        )
-    return name
-
-
 @routes.add("GET", "/users")
 async def user_list(call: Call) -> web.Response:
-    feed_id = call.number("feed") or None
-    return render.page(
-        call,
-        "users.html",
-        users=await overviews.browse_users(call.db, render.window(call), feed_id),
-    )
+    users = await overviews.browse_users(call.db, render.window(call), call.number("feed") or None)
+    return render.page(call, "users.html", users=users)
 
 
 @routes.add("GET", "/user", form_on=user_list)
@@ -68,17 +52,15 @@ async def new_password(call: Call) -> web.StreamResponse:
 
 @routes.add("GET", "/user/data.json")
 async def export(call: Call) -> web.Response:
-    document = await call.app.user_data.export(await user_in(call, "name"))
-    return download(to_json(document, 2).encode(errors="replace"), "user.json", "application/json")
+    return await pages.user_data(call, await user_in(call, "name"), "user.json")
 
 
 @routes.add("GET", "/user/delete")
 async def ask_before_deleting(call: Call) -> web.Response:
     user = await user_in(call, "name")
     if await call.app.user_data.holds_any(user):
-        return render.page(
-            call, "delete_user.html", user=user, held=await overviews.user_data(call.db, user)
-        )
+        held = await overviews.user_data(call.db, user)
+        return render.page(call, "delete_user.html", user=user, held=held)
     near = await overviews.browse_users(call.db, Window(user, _MOST_OFFERED))
     return render.page(call, "delete_user.html", user=user, held=None, near=near.rows)
 

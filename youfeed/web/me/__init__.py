@@ -11,7 +11,7 @@ from youfeed.web.routing import Call, Routes
 _MAX_FORM = 128 * 1024
 
 routes = Routes(HOME)
-routes += [*account.routes, *reading.routes, *reading.routes, *sources.routes, *account.routes]
+routes += [*account.routes, *reading.routes, *sources.routes]
 
 
 @routes.add("GET", "/{rest:.*}")
@@ -30,8 +30,9 @@ async def guard(call: Call) -> web.StreamResponse:
             return render.bare_page(call, "sign_in.html", 401, typed="")
         return await call.in_turn(_handle, call.user if call.session else None)
     except YoufeedError as error:
+        call.problem = error
         back = render.here(call) if call.request.method == "POST" else HOME
-        return render.bare_page(call, "problem.html", error=error, here=back)
+        return render.bare_page(call, "problem.html", here=back)
 
 
 async def _handle(call: Call) -> web.StreamResponse:

@@ -5,7 +5,6 @@ from aiohttp import web
 from youfeed.accounts import credentials
 from youfeed.accounts.credentials import SessionKind, WrongPassword
 from youfeed.alerts import alerts
-from youfeed.display import to_json
 from youfeed.parsing.lists import write_opml
 from youfeed.reading import following, selections, subscriptions
 from youfeed.web import pages, sessions
@@ -14,6 +13,7 @@ from youfeed.web.me.render import HOME
 from youfeed.web.problems import Refusal
 from youfeed.web.routing import Call, Routes
 
+_SETTINGS = f"{HOME}/settings"
 _NEW_PASSWORD = pages.Flash("youfeed_password", f"{HOME}/password")
 
 routes = Routes(HOME)
@@ -25,7 +25,8 @@ async def sign_in(call: Call) -> web.Response:
     try:
         session = await sessions.sign_in(call, SessionKind.READER, user, call.text("password"))
     except (WrongPassword, Refusal) as error:
-        return render.bare_page(call, "sign_in.html", error=error, typed=call.text("user"))
+        call.problem = error
+        return render.bare_page(call, "sign_in.html", typed=call.text("user"))
     if call.session:
         await credentials.sign_out(call.db, call.session)
     response = pages.go_to(render.here(call))
@@ -54,7 +55,7 @@ async def new_password(call: Call) -> web.Response:
 @routes.add("GET", "/password")
 async def show_password(call: Call) -> web.Response:
     if not (password := _NEW_PASSWORD.text(call.request)):
-        return pages.go_to(f"{HOME}/settings")
+        return pages.go_to(_SETTINGS)
     response = await render.page(call, "password.html", password=password)
     _NEW_PASSWORD.clear(call.request, response)
     return response
@@ -62,10 +63,7 @@ async def show_password(call: Call) -> web.Response:
 
 @routes.add("GET", "/data.json")
 async def export(call: Call) -> web.Response:
-    return web.json_response(
-        text=to_json(await call.app.user_data.export(call.user), indent=2),
-        headers={"Content-Disposition": 'attachment; filename="youfeed.json"'},
-    )
+    return await pages.user_data(call, call.user, "youfeed.json")
 
 
 @routes.add("POST", "/erase")
@@ -77,26 +75,11 @@ async def erase(call: Call) -> web.Response:
     return response
 
 
-async def _confirm(call: Call) -> None:
-    """A browser that was left signed in is not enough for what cannot be undone."""
-    password = call.text("password")
-    proof = await sessions.sign_in(call, SessionKind.READER, call.user, password)
-    await credentials.sign_out(call.db, proof)
-
-
-_SETTINGS = f"{HOME}/settings"
-
-
 @routes.add("GET", "/settings")
 async def show(call: Call) -> web.Response:
-    db, user = call.db, call.user
-    return await render.page(
-        call,
-        "settings.html",
-        user=user,
-        mutes=await selections.mutes(db, user),
-        alerts=await alerts.list_alerts(db, user),
-    )
+    mutes = await selections.mutes(call.db, call.user)
+    own = await alerts.list_alerts(call.db, call.user)
+    return await render.page(call, "settings.html", user=call.user, mutes=mutes, alerts=own)
 
 
 @routes.add("POST", "/mutes")
@@ -134,9 +117,11 @@ async def import_sources(call: Call) -> web.Response:
 
 @routes.add("GET", "/sources.opml")
 async def export_sources(call: Call) -> web.Response:
-    return web.Response(
-        body=write_opml(await subscriptions.export(call.db, call.user)),
-        content_type="text/x-opml",
-        charset="utf-8",
-        headers={"Content-Disposition": 'attachment; filename="youfeed.opml"'},
-    )
+    followed = await subscriptions.export(call.db, call.user)
+    return pages.download(write_opml(followed), "youfeed.opml", "text/x-opml")
+
+
+async def _confirm(call: Call) -> None:
+    """A browser that was left signed in is not enough for what cannot be undone."""
+    proof = await sessions.sign_in(call, SessionKind.READER, call.user, call.text("password"))
+    await credentials.sign_out(call.db, proof)

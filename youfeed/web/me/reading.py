@@ -12,7 +12,8 @@ from youfeed.reading.counts import unread_counts
 from youfeed.reading.types import MarkedEntry, Query, StoryOrder
 from youfeed.web import cursors, pages
 from youfeed.web.me import render
-from youfeed.web.me.render import HOME, link
+from youfeed.web.me.render import HOME
+from youfeed.web.pages import link
 from youfeed.web.routing import Call, Routes
 
 # A lead, a row of three, and rows of two.
@@ -40,17 +41,12 @@ class View:
         return link(path, **vars(self), cursor=cursor)
 
 
-def _view(call: Call) -> View:
-    return View(folder=call.text("folder") or None, unread=call.text("unread") == "1")
-
-
 @routes.add("GET", "")
 async def front_page(call: Call) -> web.Response:
     if not (counts := await unread_counts(call.db, call.user)).feeds:
         return pages.go_to(f"{HOME}/catalogue")
     db, user, view = call.db, call.user, _view(call)
-    cursor = call.text("cursor")
-    start = cursors.to_story_position(cursor, StoryOrder.TOP) if cursor else None
+    start = cursors.to_story_position(call.text("cursor"), StoryOrder.TOP)
     # Before the stories, so that "mark all as read" cannot cover more than they do.
     newest = await timelines.page(db, view.query(user), 1 if start else 3 * (_TOP + _JUST_IN))
     found = await stories.front_page(db, view.query(user), StoryOrder.TOP, _TOP, start)
@@ -98,7 +94,8 @@ async def search(call: Call) -> web.Response:
     try:
         return await _list(call, "search.html", view, view.query(call.user))
     except OverLimit as error:
-        return await render.page(call, "search.html", error, view=view)
+        call.problem = error
+        return await render.page(call, "search.html", view=view)
 
 
 @routes.add("GET", "/stories/{story}")
@@ -107,42 +104,6 @@ async def story(call: Call) -> web.Response:
     if not (shown := await render.of_entries(call.db, call.user, found.entries)):
         raise NotFound("There is no such story.")
     return await render.page(call, "story.html", cards=shown)
-
-
-async def _list(
-    call: Call, template: str, view: View, query: Query, **values: object
-) -> web.Response:
-    cursor = call.text("cursor")
-    page = await timelines.page(
-        call.db, query, _PAGE, cursors.to_position(cursor) if cursor else None
-    )
-    return await render.page(
-        call,
-        template,
-        None,
-        view=view,
-        cards=await render.of_entries(call.db, call.user, page.entries),
-        next=page.next and view.link(call.request.path, cursors.of_position(page.next)),
-        as_of=cursors.of_as_of(page.as_of),
-        **values,
-    )
-
-
-def _not_yet_told(
-    entries: Iterable[MarkedEntry], told: Iterable[Sequence[MarkedEntry]]
-) -> list[Sequence[MarkedEntry]]:
-    """The entries of other stories, a group a story, so that the page has each event once."""
-    groups: dict[tuple[str, int], list[MarkedEntry]] = {}
-    taken = {_event(marked) for group in told for marked in group}
-    for marked in entries:
-        if _event(marked) not in taken:
-            groups.setdefault(_event(marked), []).append(marked)
-    return list(groups.values())
-
-
-def _event(marked: MarkedEntry) -> tuple[str, int]:
-    entry = marked.entry
-    return ("entry", entry.id) if entry.story_id is None else ("story", entry.story_id)
 
 
 @routes.add("POST", "/marks")
@@ -173,3 +134,39 @@ async def _marked(call: Call) -> web.Response:
     if "X-In-Place" in call.request.headers:
         return await render.page(call, "sections.html")
     return pages.go_to(render.here(call))
+
+
+def _view(call: Call) -> View:
+    return View(folder=call.text("folder") or None, unread=call.text("unread") == "1")
+
+
+async def _list(
+    call: Call, template: str, view: View, query: Query, **values: object
+) -> web.Response:
+    page = await timelines.page(call.db, query, _PAGE, cursors.to_position(call.text("cursor")))
+    return await render.page(
+        call,
+        template,
+        view=view,
+        cards=await render.of_entries(call.db, call.user, page.entries),
+        next=page.next and view.link(call.request.path, cursors.of_position(page.next)),
+        as_of=cursors.of_as_of(page.as_of),
+        **values,
+    )
+
+
+def _not_yet_told(
+    entries: Iterable[MarkedEntry], told: Iterable[Sequence[MarkedEntry]]
+) -> list[Sequence[MarkedEntry]]:
+    """The entries of other stories, a group a story, so that the page has each event once."""
+    groups: dict[tuple[str, int], list[MarkedEntry]] = {}
+    taken = {_event(marked) for group in told for marked in group}
+    for marked in entries:
+        if _event(marked) not in taken:
+            groups.setdefault(_event(marked), []).append(marked)
+    return list(groups.values())
+
+
+def _event(marked: MarkedEntry) -> tuple[str, int]:
+    entry = marked.entry
+    return ("entry", entry.id) if entry.story_id is None else ("story", entry.story_id)

@@ -1,23 +1,15 @@
-"""How the page is drawn: its cards, languages and messages.
+"""How the page is drawn: its cards, and its messages for a reader who knows nothing of feeds."""
 
-English is the language of the source, and locale/it.po is read as it is, with no build step.
-"""
-
-import io
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cache, partial
-from gettext import GNUTranslations, NullTranslations
-from importlib.resources import files
 from typing import NamedTuple
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlsplit
 
 from aiohttp import web
 from babel import dates, localedata, numbers
-from babel.messages.mofile import write_mo
-from babel.messages.pofile import read_po
 from jinja2 import Environment
 from yarl import URL
 
@@ -31,9 +23,83 @@ from youfeed.reading.counts import unread_counts
 from youfeed.reading.folders import SEPARATOR
 from youfeed.reading.types import MAX_COUNT, MAX_MARKED_AT_ONCE, MarkedEntry, Subscription
 from youfeed.stories.headlines import site_of
-from youfeed.web import pages, problems, sessions
-from youfeed.web.bot.page import language
+from youfeed.web import pages
 from youfeed.web.routing import Call
+
+HOME = "/me"
+# Where a form may send the browser afterwards: nowhere but to our own pages.
+_OWN_ADDRESS = re.compile(r"/me(?:/[a-z0-9/-]*)?(?:[?#][!-~]{0,4000})?")
+_PACKAGE = "youfeed.web.me"
+# Babel's plain "en" is American, and puts the month first.
+_DATES = {"it": "it", "en": "en_GB"}
+
+
+def _(text: str) -> str:
+    """Marks a text for the catalogue. It is translated when it is shown."""
+    return text
+
+
+DONE = {
+    "followed": _("You are following this source."),
+    "unfollowed": _("You no longer follow that source."),
+    "changed": _("Your changes are saved."),
+    "imported": _("Your list is imported. Its headlines arrive over the next few minutes."),
+    "partly-imported": _("Your list is imported, but for some lines that name no site."),
+    "muted": _("Those words are muted."),
+    "alert": _("Your alert is set."),
+    "erased": _("Your account is deleted."),
+}
+
+# Why a site gives us nothing: said of a followed source, and of one that could not be added.
+_CAUSES: dict[str, str] = {
+    **dict.fromkeys(
+        (*UNREACHABLE, Cause.HTTP_ERROR, Cause.PROTOCOL, Cause.REDIRECTS, Cause.ROBOTS_UNAVAILABLE),
+        _("The site is not answering at the moment."),
+    ),
+    **dict.fromkeys(
+        (*PAUSES, Cause.PAUSED, Cause.BUSY), _("The site has asked us to come back later.")
+    ),
+    **dict.fromkeys(
+        (*REFUSALS, Cause.HOST_REFUSED, Cause.DISALLOWED, Cause.OPTED_OUT),
+        _("The publisher does not let us read this site’s headlines."),
+    ),
+    **dict.fromkeys(
+        (Cause.NOT_A_FEED, Cause.NOT_FOUND, Cause.BUDGET),
+        _("We cannot find a list of headlines on this site."),
+    ),
+    Cause.DNS: _("We cannot find a site of this name."),
+    Cause.GONE: _("The publisher has closed this source."),
+    Cause.TLS: _("We cannot make a secure connection to the site."),
+    Cause.TOO_LARGE: _("The site’s list of headlines is too large for us."),
+    Cause.ADDRESS: _("This address is not on the public internet."),
+}
+_OURS = _("Something is wrong on our side. Try again in a moment.")
+_ERRORS = {
+    "wrong_password": _("The name or the password is wrong."),
+    "too_many_attempts": _(
+        "The name or the password is wrong again. Check them, or ask for a new password."
+    ),
+    "too_slow": _("That took too long. Try fewer words, or mute fewer."),
+    "cross_site": _("This page has expired. Load it again."),
+    "bad_cursor": _("This page has expired. Load it again."),
+    "bad_request": _("We cannot use what you typed. Try other words."),
+    "bad_url": _("That does not look like a site’s address. Try one such as ansa.it."),
+    "not_found": _("There is nothing at this address."),
+    "unreadable": _("We found no sites in that file. Export it again as OPML."),
+    "limit_exceeded": _("That is too large."),
+    "body_too_large": _("That is too large."),
+    "name_too_long": _("That name is too long."),
+    "query_too_long": _("Those are too many words."),
+    "folder_too_deep": _("Folders cannot be nested that deep."),
+    "too_many_folders": _("You have too many folders. Remove some first."),
+    "too_many_subscriptions": _("You follow too many sources. Unfollow some first."),
+    "too_many_saved": _("You have saved too many articles. Remove some first."),
+    "too_many_mutes": _("You have muted too many words. Remove some first."),
+    "too_many_alerts": _("You have too many alerts. Remove some first."),
+    "too_many_discoveries": _("We are looking at many sites right now. Try again in a moment."),
+}
+_STOPPED = _("It gets no new headlines.")
+_RETRIED = _("We keep trying, and new headlines may be late.")
 
 
 class Report(NamedTuple):
@@ -105,26 +171,11 @@ def _card(group: Sequence[MarkedEntry], sources: dict[int, Summary]) -> Card:
     )
 
 
-# Babel's plain "en" is American, and puts the month first.
-_DATES = {"it": "it", "en": "en_GB"}
-
-
-@cache
-def translations(language: str) -> NullTranslations:
-    if language == "en":
-        return NullTranslations()
-    compiled = io.BytesIO()
-    with (files("youfeed.web.me") / "locale" / f"{language}.po").open("rb") as source:
-        write_mo(compiled, read_po(source))
-    return GNUTranslations(io.BytesIO(compiled.getvalue()))
-
-
 @cache
 def templates(language: str) -> Environment:
-    environment, words = pages.environment("youfeed.web.me"), translations(language)
-    environment.add_extension("jinja2.ext.i18n")
-    environment.install_gettext_translations(words, newstyle=True)  # type: ignore[attr-defined]
-    environment.globals |= {"lang": language, "date_locale": _DATES[language], "link": link}
+    environment = pages.environment(_PACKAGE, language)
+    words = pages.translations(_PACKAGE, language)
+    environment.globals["date_locale"] = _DATES[language]
     environment.filters |= {
         "age": partial(age, language),
         "count": partial(count, language),
@@ -133,21 +184,15 @@ def templates(language: str) -> Environment:
         "inside": _inside,
         "language": _language_of,
         "name": name_of,
-        "trouble": lambda feed: " ".join(map(words.gettext, trouble(feed))),
+        "trouble": lambda feed: " ".join(map(words.gettext, _trouble(feed))),
     }
     return environment
-
-
-def link(path: str, **parameters: str | int | None) -> str:
-    """Parameters that are unset are left out."""
-    given = {name: 1 if value is True else value for name, value in parameters.items() if value}
-    return f"{path}?{urlencode(given)}" if given else path
 
 
 def age(language: str, moment: datetime, now: datetime) -> str:
     """Relative for a week, which is right in every time zone."""
     if now - moment < timedelta(minutes=1):
-        return translations(language).gettext(JUST_NOW)
+        return pages.translations(_PACKAGE, language).gettext("just now")
     if now - moment >= timedelta(days=7):
         return dates.format_date(moment, locale=_DATES[language])
     return dates.format_timedelta(moment - now, threshold=1, add_direction=True, locale=language)
@@ -170,92 +215,12 @@ def _language_of(feed: Summary) -> str | None:
     return code if re.fullmatch("[a-z]{2}", code) and localedata.exists(code) else None
 
 
-def _(text: str) -> str:
-    """Marks a text for the catalogue. It is translated when it is shown."""
-    return text
-
-
-JUST_NOW = _("just now")
-
-DONE = {
-    "followed": _("You are following this source."),
-    "unfollowed": _("You no longer follow that source."),
-    "changed": _("Your changes are saved."),
-    "imported": _("Your list is imported. Its headlines arrive over the next few minutes."),
-    "partly-imported": _("Your list is imported, but for some lines that name no site."),
-    "muted": _("Those words are muted."),
-    "alert": _("Your alert is set."),
-    "erased": _("Your account is deleted."),
-}
-
-# Why a site gives us nothing: said of a followed source, and of one that could not be added.
-_CAUSES: dict[str, str] = {
-    **dict.fromkeys(
-        (*UNREACHABLE, Cause.HTTP_ERROR, Cause.PROTOCOL, Cause.REDIRECTS, Cause.ROBOTS_UNAVAILABLE),
-        _("The site is not answering at the moment."),
-    ),
-    **dict.fromkeys(
-        (*PAUSES, Cause.PAUSED, Cause.BUSY), _("The site has asked us to come back later.")
-    ),
-    **dict.fromkeys(
-        (*REFUSALS, Cause.HOST_REFUSED, Cause.DISALLOWED, Cause.OPTED_OUT),
-        _("The publisher does not let us read this site’s headlines."),
-    ),
-    **dict.fromkeys(
-        (Cause.NOT_A_FEED, Cause.NOT_FOUND, Cause.BUDGET),
-        _("We cannot find a list of headlines on this site."),
-    ),
-    Cause.DNS: _("We cannot find a site of this name."),
-    Cause.GONE: _("The publisher has closed this source."),
-    Cause.TLS: _("We cannot make a secure connection to the site."),
-    Cause.TOO_LARGE: _("The site’s list of headlines is too large for us."),
-    Cause.ADDRESS: _("This address is not on the public internet."),
-}
-_OURS = _("Something is wrong on our side. Try again in a moment.")
-_ERRORS = {
-    "wrong_password": _("The name or the password is wrong."),
-    "too_many_attempts": _(
-        "The name or the password is wrong again. Check them, or ask for a new password."
-    ),
-    "too_slow": _("That took too long. Try fewer words, or mute fewer."),
-    "cross_site": _("This page has expired. Load it again."),
-    "bad_cursor": _("This page has expired. Load it again."),
-    "bad_request": _("We cannot use what you typed. Try other words."),
-    "bad_url": _("That does not look like a site’s address. Try one such as ansa.it."),
-    "not_found": _("There is nothing at this address."),
-    "unreadable": _("We found no sites in that file. Export it again as OPML."),
-    "limit_exceeded": _("That is too large."),
-    "body_too_large": _("That is too large."),
-    "name_too_long": _("That name is too long."),
-    "query_too_long": _("Those are too many words."),
-    "folder_too_deep": _("Folders cannot be nested that deep."),
-    "too_many_folders": _("You have too many folders. Remove some first."),
-    "too_many_subscriptions": _("You follow too many sources. Unfollow some first."),
-    "too_many_saved": _("You have saved too many articles. Remove some first."),
-    "too_many_mutes": _("You have muted too many words. Remove some first."),
-    "too_many_alerts": _("You have too many alerts. Remove some first."),
-    "too_many_discoveries": _("We are looking at many sites right now. Try again in a moment."),
-}
-_STOPPED = _("It gets no new headlines.")
-_RETRIED = _("We keep trying, and new headlines may be late.")
-
-
-def complaint(error: YoufeedError) -> str:
-    # A site's 404 shares its code with our own.
-    return _CAUSES.get(getattr(error, "cause", "")) or _ERRORS.get(error.code, _OURS)
-
-
-def trouble(feed: Summary) -> list[str]:
+def _trouble(feed: Summary) -> list[str]:
     """Why a followed source is not updating, and what comes next. Empty if all is well."""
     if feed.state in (State.ACTIVE, State.UNFOLLOWED) and not feed.cause:
         return []
     outlook = _STOPPED if feed.state in (State.BLOCKED, State.GONE, State.DISALLOWED) else _RETRIED
     return [text for text in (_CAUSES.get(feed.cause or ""), outlook) if text]
-
-
-HOME = "/me"
-# Where a form may send the browser afterwards: nowhere but to our own pages.
-_OWN_ADDRESS = re.compile(r"/me(?:/[a-z0-9/-]*)?(?:[?#][!-~]{0,4000})?")
 
 
 def here(call: Call) -> str:
@@ -267,44 +232,34 @@ def here(call: Call) -> str:
     return address if is_form else str(URL(address).without_query_params("done"))
 
 
-async def page(
-    call: Call, template: str, error: YoufeedError | None = None, **values: object
-) -> web.Response:
+async def page(call: Call, template: str, **values: object) -> web.Response:
     """With the masthead and its counts, which the caller may have at hand."""
     counts = values.pop("counts", None) or await unread_counts(call.db, call.user)
-    return bare_page(call, template, 200, error, counts=counts, **values)
+    return bare_page(call, template, 200, counts=counts, **values)
 
 
-def bare_page(
-    call: Call,
-    template: str,
-    status: int = 200,
-    error: YoufeedError | None = None,
-    **values: object,
-) -> web.Response:
-    """It needs no database. An `error` is said at the top, and sets the status."""
-    lang, now = language(None, call.request.headers.get("Accept-Language")), call.db.now()
-    translate = translations(lang).gettext
+def bare_page(call: Call, template: str, status: int = 200, **values: object) -> web.Response:
+    """It needs no database. A problem of the call is said at the top."""
+    language = pages.language(call)
+    translate = pages.translations(_PACKAGE, language).gettext
     done = DONE.get(str(values.pop("done", call.request.query.get("done"))))
-    problem = problems.document(error, now) if error else {}
     # A public name may lead into the reader's own network, where nothing has a certificate
     # for it. An operator who allows private networks may have pictures there.
     is_https_only = not call.settings.allow_networks
     shared = {
         "picture_url": lambda url: re.sub("(?i)^http:", "https:", url) if is_https_only else url,
-        "now": now,
         "path": call.request.path,
         "section": call.text("folder").partition(SEPARATOR)[0],
         "here": here(call),
-        "key": call.session and sessions.form_key(call.session),
         "counts": None,
         "done": done and translate(done),
-        "complaint": error and translate(complaint(error)),
+        "complaint": call.problem and translate(_complaint(call.problem)),
     }
-    text = templates(lang).get_template(template).render(shared | values)
     schemes = "https:" if is_https_only else "https: http:"
-    response = pages.html(text, problem.get("status", status), pictures=schemes)
-    response.headers.update({"Content-Language": lang, "Vary": "Accept-Language"})
-    if "retry_after" in problem:
-        response.headers["Retry-After"] = str(problem["retry_after"])
-    return response
+    found = templates(language).get_template(template)
+    return pages.render(call, found, shared | values, status, schemes)
+
+
+def _complaint(error: YoufeedError) -> str:
+    # A site's 404 shares its code with our own.
+    return _CAUSES.get(getattr(error, "cause", "")) or _ERRORS.get(error.code, _OURS)

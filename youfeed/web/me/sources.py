@@ -12,7 +12,8 @@ from youfeed.reading.counts import unread_counts
 from youfeed.reading.types import MAX_SUBSCRIPTIONS, Subscription
 from youfeed.web import cursors, pages
 from youfeed.web.me import render
-from youfeed.web.me.render import HOME, link
+from youfeed.web.me.render import HOME
+from youfeed.web.pages import link
 from youfeed.web.routing import Call, Routes
 
 _PAGE = 20
@@ -50,7 +51,8 @@ async def follow(call: Call) -> web.Response:
         with call.server.tasks.place_for(site):
             followed = await call.app.following.follow(call.user, site, most=MAX_SUBSCRIPTIONS)
     except YoufeedError as error:
-        return await _catalogue(call, "", typed=site, error=error)
+        call.problem = error
+        return await _catalogue(call, "", typed=site)
     subscription = await _subscription(call, followed.feed.id)
     return await render.page(
         call, "source.html", subscription=subscription, others=followed.others, done="followed"
@@ -103,15 +105,12 @@ async def remove_folder(call: Call) -> web.Response:
     return pages.go_to(_CHANGED)
 
 
-async def _catalogue(
-    call: Call, name: str, typed: str, error: YoufeedError | None = None
-) -> web.Response:
-    after = cursors.to_rank(cursor) if (cursor := call.text("cursor")) else None
-    found, following = await search_catalogue(call.db, name, _PAGE, after)
+async def _catalogue(call: Call, name: str, typed: str) -> web.Response:
+    cursor = call.text("cursor")
+    found, following = await search_catalogue(call.db, name, _PAGE, cursors.to_rank(cursor))
     return await render.page(
         call,
         "catalogue.html",
-        error,
         q=name,
         typed=typed,
         found=found,
@@ -121,10 +120,7 @@ async def _catalogue(
 
 
 async def _subscription(call: Call, feed_id: int) -> Subscription:
-    if not (
-        found := await subscriptions.subscriptions(
-            call.db, call.user, listing.Filter(ids=[feed_id])
-        )
-    ):
+    which = listing.Filter(ids=[feed_id])
+    if not (found := await subscriptions.subscriptions(call.db, call.user, which)):
         raise NotFound(f"The user does not follow feed {feed_id}.")
     return found[0]
