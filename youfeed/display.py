@@ -7,6 +7,15 @@ from base64 import urlsafe_b64decode, urlsafe_b64encode
 from datetime import UTC, datetime
 from typing import Any
 
+MINUTE = 60
+HOUR = 3600
+DAY = 86400
+# The end of a hold that only an operator can lift.
+FOREVER = datetime(9999, 1, 1, tzinfo=UTC)
+
+_SECONDS = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY}
+_BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+_LAYOUT = struct.Struct(">2sqq")
 # Control characters, line separators and the marks that reverse the direction of text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -63,16 +72,6 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub("\ufffd", text)
 
 
-MINUTE = 60
-HOUR = 3600
-DAY = 86400
-# The end of a hold that only an operator can lift.
-FOREVER = datetime(9999, 1, 1, tzinfo=UTC)
-
-_SECONDS = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY}
-_BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
-
-
 def parse_duration(text: str) -> float:
     match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)\s*([smhd])", text.strip().lower())
     if not match:
@@ -94,9 +93,6 @@ def parse_size(text: str) -> int:
     if not match:
         raise ValueError("write a size such as 500000, 512KiB or 15MiB")
     return int(float(match[1]) * _BYTES[match[2] or ""])
-
-
-_LAYOUT = struct.Struct(">2sqq")
 
 
 def pack(kind: bytes, first: int, second: int) -> str:

@@ -7,7 +7,7 @@ from base64 import b64encode
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from urllib.parse import quote, unquote, unquote_to_bytes, urljoin, urlsplit
+from urllib.parse import SplitResult, quote, unquote, unquote_to_bytes, urljoin, urlsplit
 
 from youfeed.display import printable
 from youfeed.errors import BadUrl
@@ -59,7 +59,7 @@ class Url:
             url = cls(
                 parts.scheme,
                 _host(parts.hostname or ""),
-                parts.port or _DEFAULT_PORTS[parts.scheme],
+                _port(parts) or _DEFAULT_PORTS[parts.scheme],
                 _quote(f"{target}?{parts.query}" if parts.query else target),
                 _quote(parts.netloc.rpartition("@")[0]),
             )
@@ -266,6 +266,13 @@ def _host(name: str) -> str:
     return name
 
 
+def _port(parts: SplitResult) -> int | None:
+    try:
+        return parts.port
+    except ValueError:  # urllib's message quotes what may be part of a password.
+        raise ValueError("its port is not a number from 1 to 65535") from None
+
+
 def _without_dot_segments(path: str) -> str:
     # A server resolves "/a/../membri", so robots.txt must judge what it will see.
     if "/." not in path and "%2e" not in path.lower():
@@ -287,6 +294,4 @@ def _quote(text: str) -> str:
 
 
 def _bad_url(text: str, problem: object) -> BadUrl:
-    if "Port" in str(problem):  # urllib's message quotes what may be part of a password.
-        problem = "its port is not a number from 1 to 65535"
     return BadUrl(printable(redact(text)[:200]), printable(str(problem)))

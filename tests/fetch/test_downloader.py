@@ -19,8 +19,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from youfeed.alerts.sender import Client
 from youfeed.errors import Cause, FetchError
 from youfeed.fetch.bodies import BodyBudget, Share, zstd
-from youfeed.fetch.downloader import Call, Downloader
-from youfeed.fetch.types import Request
+from youfeed.fetch.downloader import Downloader
+from youfeed.fetch.types import Call, Request
 from youfeed.urls import Url
 
 BODY = b"<rss>" + b"<item>notizia</item>" * 5 + b"</rss>"
@@ -268,6 +268,15 @@ async def test_an_idle_connection_is_closed_before_the_server_would(downloader, 
     await asyncio.wait_for(server.hung_up.wait(), 5)
 
 
+async def test_idle_connections_take_a_bounded_part_of_the_descriptors(server, monkeypatch):
+    monkeypatch.setattr("youfeed.fetch.downloader.descriptor_limit", lambda: 16)
+    downloader = Downloader()
+    for host in ("a.test", "b.test", "c.test") * 2:
+        await get(downloader, server, host)
+    await downloader.close()
+    assert server.connections == 4
+
+
 @pytest.mark.parametrize("head", [OK + b"Connection: close\r\n", b"HTTP/1.0 200 OK\r\n"])
 async def test_a_connection_that_the_server_will_close_is_not_kept(downloader, server, head):
     server.answer = head + LENGTH + b"\r\n" + BODY
@@ -395,7 +404,9 @@ async def test_a_missing_intermediate_is_named_as_the_cause(downloader, listen, 
 
 async def test_a_home_made_authority_is_trusted_on_every_python(listen, home_made_authority):
     server = await listen(serving(home_made_authority.issue_cert("a.test")))
-    assert (await get(Downloader(), server, keep=False))[1] == BODY
+    downloader = Downloader()
+    assert (await get(downloader, server, keep=False))[1] == BODY
+    await downloader.close()
 
 
 async def test_a_home_made_authority_is_trusted_for_webhooks(make_site, home_made_authority):

@@ -27,7 +27,7 @@ from youfeed.db.locks import Locks
 from youfeed.display import duration
 from youfeed.errors import DatabaseUnavailable
 from youfeed.feeds import stream
-from youfeed.fetch.tls import explain, verifying_context
+from youfeed.fetch.dialing import explain, verifying_context
 from youfeed.threads import Tasks
 
 TIMEOUT = 15

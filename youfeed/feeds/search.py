@@ -239,7 +239,7 @@ class Search:
 async def names_a_sitemap(gate: Gate, urls: Iterable[Url]) -> bool:
     """By the robots.txt files that we have."""
     for url in {url.origin: url for url in urls}.values():
-        if rules_of((await gate.standing(url)).robots).sitemaps:
+        if rules_of((await gate.site_state(url)).robots).sitemaps:
             return True
     return False
 

@@ -12,9 +12,19 @@ import brotli
 
 from youfeed.fetch.tidying import Malformed
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 BUDGET = 16 * 2**20
 # An ordinary feed never waits, so that a few slow giants cannot hold up the rest.
 FREE = 256 * 1024
+ACCEPTED = "gzip, deflate, br, zstd"
+_STEP = 64 * 1024
+_MOST_LAYERS = 3
+_GZIP = b"\x1f\x8b"
+_ZSTD = b"\x28\xb5"
 
 
 class BodyBudget:
@@ -33,6 +43,8 @@ class BodyBudget:
 
 
 class Share:
+    """One job's part of the budget."""
+
     def __init__(self, budget: BodyBudget, reader: str | None) -> None:
         self.reader = reader
         self._budget = budget
@@ -66,16 +78,40 @@ class Share:
             await self._budget.freed.wait()
 
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+class Decoder:
+    """Undoes the codings that a response's headers name."""
 
-ACCEPTED = "gzip, deflate, br, zstd"
-_STEP = 64 * 1024
-_MOST_LAYERS = 3
-_GZIP = b"\x1f\x8b"
-_ZSTD = b"\x28\xb5"
+    def __init__(self, headers: Mapping[str, str]) -> None:
+        named = f"{headers.get('content-encoding', '')},{headers.get('transfer-encoding', '')}"
+        names = reversed(named.lower().replace(",", " ").split())
+        # As in browsers, what is no coding is ignored: "none" and "UTF-8" are seen.
+        self._layers = [_Layer(_OPENERS[name]) for name in names if name in _OPENERS]
+        # We guess at its wrapper, and it is too rare to be worth a kept connection.
+        self._is_deflate = "deflate" in named.lower()
+
+    @property
+    def is_tidy(self) -> bool:
+        return not self._is_deflate and all(layer.is_tidy for layer in self._layers)
+
+    @property
+    def is_midway(self) -> bool:
+        return any(layer.stream for layer in self._layers)
+
+    @property
+    def largest(self) -> int:
+        """The most bytes that a layer has taken in: an inner one may swallow a bomb unseen."""
+        return max((layer.taken for layer in self._layers), default=0)
+
+    def unpack(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
+        """Yields at every step, even with nothing to give, so that the caller can stop it."""
+        if len(self._layers) > _MOST_LAYERS:
+            raise Malformed("compressed too many times")
+        for layer in self._layers:
+            pieces = chain.from_iterable(map(layer.unpack, pieces))
+        try:
+            yield from pieces
+        except (zlib.error, brotli.error, zstd.ZstdError):
+            raise Malformed("wrongly compressed") from None
 
 
 class _Stream(Protocol):
@@ -175,37 +211,3 @@ class _Layer:
             data, self.stream = stream.unused_data, None
         # With no stream at all, the body was said to be packed but is not.
         yield b"" if self.streams else data
-
-
-class Decoder:
-    def __init__(self, headers: Mapping[str, str]) -> None:
-        named = f"{headers.get('content-encoding', '')},{headers.get('transfer-encoding', '')}"
-        names = reversed(named.lower().replace(",", " ").split())
-        # As in browsers, what is no coding is ignored: "none" and "UTF-8" are seen.
-        self._layers = [_Layer(_OPENERS[name]) for name in names if name in _OPENERS]
-        # We guess at its wrapper, and it is too rare to be worth a kept connection.
-        self._is_deflate = "deflate" in named.lower()
-
-    @property
-    def is_tidy(self) -> bool:
-        return not self._is_deflate and all(layer.is_tidy for layer in self._layers)
-
-    @property
-    def is_midway(self) -> bool:
-        return any(layer.stream for layer in self._layers)
-
-    @property
-    def largest(self) -> int:
-        """The most bytes that a layer has taken in: an inner one may swallow a bomb unseen."""
-        return max((layer.taken for layer in self._layers), default=0)
-
-    def unpack(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
-        """Yields at every step, even with nothing to give, so that the caller can stop it."""
-        if len(self._layers) > _MOST_LAYERS:
-            raise Malformed("compressed too many times")
-        for layer in self._layers:
-            pieces = chain.from_iterable(map(layer.unpack, pieces))
-        try:
-            yield from pieces
-        except (zlib.error, brotli.error, zstd.ZstdError):
-            raise Malformed("wrongly compressed") from None

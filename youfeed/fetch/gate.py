@@ -1,39 +1,61 @@
 """Every hop of every request passes here: holds, robots.txt, the address guard, and the turn."""
 
+import asyncio
 import ssl
 import time
-from dataclasses import replace
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
 from random import Random
+from typing import TYPE_CHECKING
 
+from youfeed import log
 from youfeed.db.batcher import Batcher
 from youfeed.db.counters import Metrics
-from youfeed.db.database import Database
-from youfeed.errors import UNREACHABLE, BadUrl, Cause, FetchError, OurTrouble
-from youfeed.fetch import rate_limiter, request_log
+from youfeed.db.database import Database, outlasting_outage
+from youfeed.errors import REFUSALS, UNREACHABLE, BadUrl, Cause, FetchError, OurTrouble
+from youfeed.fetch import rate_limiter, request_log, responses
 from youfeed.fetch.bodies import BodyBudget
-from youfeed.fetch.downloader import Downloader, Proxy, Unconnected
+from youfeed.fetch.dialing import Proxy
 from youfeed.fetch.failures import FailureMemory
-from youfeed.fetch.hop import Hop, HostedFeeds, HostHealth, Tools
-from youfeed.fetch.rate_limiter import (
-    OPEN_PER_ADDRESS,
-    OPEN_PER_HOST,
-    RateLimiter,
-    TurnIsFar,
-    held,
-    spacing,
-)
+from youfeed.fetch.hosts import HostedFeeds, HostHealth
+from youfeed.fetch.rate_limiter import Grant, RateLimiter, TurnIsFar, TurnRequest, held, spacing
 from youfeed.fetch.resolver import Resolver
 from youfeed.fetch.responses import MAX_REDIRECTS, REDIRECTS
 from youfeed.fetch.robots import RobotsCache, rules_of
 from youfeed.fetch.signer import load_signer
 from youfeed.fetch.slots import Slot, Slots
 from youfeed.fetch.troubles import CHRONIC, Reachability, Troubles
-from youfeed.fetch.types import Purpose, Request, Response, Visit
+from youfeed.fetch.types import Call, Purpose, Request, Response, Unconnected, Visit
 from youfeed.settings import Settings
 from youfeed.urls import Url
 
+if TYPE_CHECKING:
+    from youfeed.fetch.downloader import Downloader
+
+ACCEPT = (
+    "application/rss+xml, application/atom+xml, application/feed+json, application/rdf+xml, "
+    "application/xml;q=0.9, text/xml;q=0.9, */*;q=0.8"
+)
+_POLLS = (Purpose.FEED, Purpose.SITEMAP)
+_LAST_OF_A_VISIT = (Purpose.FEED, Purpose.WEBSUB)
+_ERROR_PAGE_BYTES = 32 * 1024
+_NEAR_REQUEST = 2
 _MOST_SHARES = 4
+
+
+@dataclass
+class _Hop:
+    """One request at one of its host's addresses."""
+
+    request: Request
+    visit: Visit
+    host: Slot
+    address: Slot
+    queued_at: float
+    turn: Grant | None = None
+    sent_at: float = 0
 
 
 class Gate:
@@ -50,30 +72,36 @@ class Gate:
         self._db = db
         self._slots = Slots(db.now)
         self._resolver = Resolver(settings)
-        self._standing = Batcher(partial(rate_limiter.standings, db, settings.robots_token))
+        self._site_states = Batcher(partial(rate_limiter.site_states, db, settings.robots_token))
         self.failures = FailureMemory(db)
         self.signer = load_signer(settings)
         self.bodies = BodyBudget()
         self.reachability = Reachability(memory=2 * settings.max_interval + settings.timeout)
         self.robots = RobotsCache(settings, db, self, self._slots)
         self.troubles = Troubles(db, metrics, longest_wait=settings.min_interval)
-        proxy = None
-        if settings.proxy:
-            proxy = Proxy(Url.parse(settings.proxy), self._resolver.unguarded)
-        self._tools = Tools(
-            settings=settings,
-            downloader=Downloader(tls, proxy, self.troubles.say),
-            rate_limiter=RateLimiter(db, self._slots, random),
-            host_health=HostHealth(db, feeds),
-            bodies=self.bodies,
-            log=Batcher(partial(request_log.complete, db), most=1000, linger=0.1),
-            metrics=metrics,
-            signer=self.signer,
-        )
+        self._metrics = metrics
+        self._tls = tls
+        self._downloader: Downloader | None = None
+        self._rate_limiter = RateLimiter(db, self._slots, random)
+        self._host_health = HostHealth(db, feeds)
+        self._log = Batcher(partial(request_log.complete, db), most=1000, linger=0.1)
 
     async def fetch(self, request: Request, visit: Visit) -> Response:
         """The final response, whatever its status. A request for a pause is raised."""
         return await self.failures.watch(request, visit, partial(self._follow, request, visit))
+
+    async def site_state(self, url: Url) -> rate_limiter.SiteState:
+        return await self._site_states((url.host, url.origin))
+
+    def stop_sending(self) -> None:
+        self._slots.close()
+
+    async def close(self) -> None:
+        await self._log.drain()
+        if downloader := self._downloader:
+            self._downloader = None
+            await downloader.close()
+        self._resolver.close()
 
     async def _follow(self, request: Request, visit: Visit) -> Response:
         first = request.url
@@ -82,13 +110,12 @@ class Gate:
             visit.redirects, visit.hops = redirects, []
         while True:
             try:
-                response = await self._hop(request, visit)
+                response = await self._fetch_one(request, visit)
             except FetchError as error:
                 error.origin = error.origin or request.url.origin
                 raise
-            is_redirect = response.status in REDIRECTS and "location" in response.headers
             # A POST goes on to a hub's new address, but 303 points to a page about it.
-            if not is_redirect or (request.form and response.status == 303):
+            if not _is_redirect(response) or (request.form and response.status == 303):
                 return replace(response, redirects=tuple(redirects)) if redirects else response
             redirects.append((request.url, response.status))
             url = _next_hop(response)
@@ -103,33 +130,22 @@ class Gate:
                 raise FetchError(Cause.REDIRECTS, message, status=response.status)
             request = replace(request, url=url, ignore_robots=False)
 
-    async def standing(self, url: Url) -> rate_limiter.Standing:
-        return await self._standing((url.host, url.origin))
-
-    def stop_sending(self) -> None:
-        self._slots.close()
-
-    async def close(self) -> None:
-        await self._tools.log.drain()
-        await self._tools.downloader.close()
-        self._resolver.close()
-
-    async def _hop(self, request: Request, visit: Visit) -> Response:
+    async def _fetch_one(self, request: Request, visit: Visit) -> Response:
         url = request.url
         is_for_robots = request.purpose is Purpose.ROBOTS
         if not is_for_robots:
             visit.hops.append(url)
             if visit.before_hop:
                 await visit.before_hop(url)
-        standing = await self.standing(url)
-        if standing.hold:
-            raise held(standing.hold, url.host)
+        state = await self.site_state(url)
+        if state.hold:
+            raise held(state.hold, url.host)
         await self.failures.check(request, visit)
         if visit.admit and not is_for_robots:
             await visit.admit(url)
-        with self._slots.join(url.host, OPEN_PER_HOST, visit) as host:
-            host.last_turn = max(host.last_turn, time.monotonic() - standing.idle)
-            copy = standing.robots
+        with self._slots.join(url.host, rate_limiter.OPEN_PER_HOST, visit) as host:
+            host.last_turn = max(host.last_turn, time.monotonic() - state.idle)
+            copy = state.robots
             host.spacing = spacing(self._settings.host_rate, rules_of(copy).spacing)
             if not is_for_robots:
                 if not self.robots.is_current(copy):
@@ -177,17 +193,118 @@ class Gate:
         for tried, address in enumerate(addresses):
             # The attempts share one timeout, but a long list must not hurry a slow server.
             patience = time_left / min(len(addresses) - tried, _MOST_SHARES)
-            with self._slots.join(f"@{address}", OPEN_PER_ADDRESS, visit) as slot:
+            with self._slots.join(f"@{address}", rate_limiter.OPEN_PER_ADDRESS, visit) as slot:
                 slot.spacing = spacing(self._settings.ip_rate)
-                hop = Hop(self._tools, request, visit, host, slot, queued_at)
+                hop = _Hop(request, visit, host, slot, queued_at)
                 try:
                     async with self._slots.approach(slot, visit):
                         began = time.monotonic()
-                        return await hop.run(patience)
+                        return await self._heed(hop, await self._exchange(hop, patience))
                 except Unconnected as failure:
                     time_left -= min(time.monotonic() - began, patience)
                     failures.append(failure)
         raise failures[0]
+
+    async def _exchange(self, hop: _Hop, connect_timeout: float) -> Response:
+        request, visit = hop.request, hop.visit
+        call = Call(
+            url=request.url,
+            address=hop.address.name[1:],
+            headers=self._headers(request, visit),
+            form=request.form,
+            timeout=self._settings.timeout,
+            connect_timeout=connect_timeout,
+            clearance=partial(self._take_turn, hop),
+        )
+        reply, body, error = None, b"", "interrupted"
+        try:
+            with nullcontext(visit.share) if visit.share else self.bodies.share() as share:
+                async with self._open_downloader().exchange(call) as reply:
+                    wants_pause = responses.asks_for_a_pause(reply.status, reply.headers)
+                    if 200 <= reply.status < 300:
+                        cap = request.max_body or self._settings.max_body
+                        body = await reply.read(request, cap, share)
+                    elif reply.status >= 400 and not wants_pause:
+                        body = await reply.peek(_ERROR_PAGE_BYTES)
+            error = ""
+        except FetchError as failure:
+            error, failure.status = failure.code, reply.status if reply else None
+            raise
+        finally:
+            took = time.monotonic() - hop.sent_at
+            if hop.turn:
+                status, length = (reply.status, reply.wire_bytes) if reply else (None, 0)
+                done = request_log.Completion(
+                    request.url.host, hop.turn.at, status, length, took, error or None
+                )
+                self._log(done).add_done_callback(_ignore_outcome)
+                log.debug("request", host=done.host, status=status, bytes=length, error=done.error)
+        expires = reply.certificate_expires if request.purpose is Purpose.CHECK else None
+        return Response(
+            request.url, reply.status, reply.headers, body, took, reply.wire_bytes, expires
+        )
+
+    async def _take_turn(self, hop: _Hop, is_open: Callable[[], bool]) -> bool:
+        """Once connected. Returns whether the connection is worth keeping afterwards."""
+        request, visit = hop.request, hop.visit
+        host, address = hop.host, hop.address
+        ask = TurnRequest(
+            host.name,
+            address.name[1:],
+            host.spacing,
+            address.spacing,
+            request.method,
+            str(request.url),
+            request.purpose,
+            visit.on_whose_behalf(str(request.url), request.purpose),
+        )
+        hop.turn = await self._rate_limiter.take(ask, host, address, visit, is_open)
+        hop.sent_at = time.monotonic()
+        visit.sent.append(request.purpose)
+        self._metrics.count(f"requests:{request.purpose}")
+        self._metrics.observe("turn_wait", hop.sent_at - hop.queued_at)
+        # An idle TLS connection is dear, so it is kept only when another request is near.
+        is_followed = request.purpose not in _LAST_OF_A_VISIT or host.members > 1
+        return is_followed and host.spacing < _NEAR_REQUEST
+
+    async def _heed(self, hop: _Hop, response: Response) -> Response:
+        """Note what the answer says of its host, and give it its `problem`."""
+        purpose, feed, host = hop.request.purpose, hop.visit.feed, hop.host
+        if responses.asks_for_a_pause(response.status, response.headers):
+            raise await self._host_health.pause(host, response.status, response.headers)
+        if _is_redirect(response):
+            return response
+        problem = responses.problem(response.url, response.status, response.headers, response.body)
+        is_poll = feed is not None and purpose in _POLLS
+        if feed and is_poll and problem and problem.cause in REFUSALS:
+            await outlasting_outage(self._host_health.refusal, host.name, feed)
+        may_reset = hop.turn and hop.turn.host_has_record and not problem
+        if may_reset and purpose is not Purpose.ROBOTS:
+            await self._host_health.success(host.name, of_a_feed=is_poll)
+        return replace(response, problem=problem) if problem else response
+
+    def _headers(self, request: Request, visit: Visit) -> dict[str, str]:
+        own_agent = visit.feed.user_agent if visit.feed and request.purpose in _POLLS else None
+        headers = {
+            "User-Agent": own_agent or self._settings.user_agent,
+            "Accept": ACCEPT,
+            **request.headers,
+        }
+        if request.url.userinfo:
+            headers["Authorization"] = request.url.basic_credentials
+        if self.signer:
+            headers |= self.signer.request_headers(request.method, request.url)
+        return headers
+
+    def _open_downloader(self) -> "Downloader":
+        if not self._downloader:
+            # aiohttp is slow to import, and most commands send no request.
+            from youfeed.fetch.downloader import Downloader
+
+            address = self._settings.proxy
+            proxy = Proxy(Url.parse(address), self._resolver.unguarded) if address else None
+            self._downloader = Downloader(self._tls, proxy, self.troubles.say)
+        return self._downloader
 
     def _note_reach(self, url: Url, visit: Visit, *, reached: bool) -> None:
         feed = visit.feed
@@ -195,6 +312,16 @@ class Gate:
             # All of one reader's own hosts count as one, as a reader can make any number fail.
             witness = f"@{visit.reader}" if visit.reader else url.host
             self.reachability.note(witness, self._db.now(), reached=reached)
+
+
+def _is_redirect(response: Response) -> bool:
+    return response.status in REDIRECTS and "location" in response.headers
+
+
+def _ignore_outcome(written: asyncio.Future[None]) -> None:
+    """The row is there since the turn; in an outage it only goes without its status."""
+    if not written.cancelled():
+        written.exception()
 
 
 def _next_hop(response: Response) -> Url:

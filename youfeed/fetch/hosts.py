@@ -1,16 +1,18 @@
 """What a host's refusals mean, and the holds that keep all requests from it."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import astuple, dataclass, fields, replace
 from datetime import datetime, timedelta
-from functools import cache
-from typing import Any, NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple, Protocol
 
 from youfeed.db.connector import Connection
-from youfeed.db.database import Database, under_host
+from youfeed.db.database import Database, outlasting_outage, under_host
 from youfeed.display import DAY, FOREVER, HOUR, MINUTE, duration
-from youfeed.errors import Cause, NotFound
-from youfeed.fetch.types import HoldCounts
+from youfeed.errors import Cause, FetchError, NotFound
+from youfeed.fetch import responses
+from youfeed.fetch.slots import Slot
+from youfeed.fetch.types import HoldCounts, PolledFeed
 from youfeed.urls import is_address
 
 # For a feed or a host, after the first and second refusal in a row. The third is final.
@@ -38,10 +40,6 @@ class Hold(NamedTuple):
     subdomains: bool = False
 
 
-async def refused_feeds(db: Database, host: str) -> list[int]:
-    return await db.by_key.value("SELECT refused_feeds FROM hosts WHERE name = $1", host) or []
-
-
 @dataclass(frozen=True, slots=True)
 class HostRecord:
     name: str
@@ -57,6 +55,8 @@ class HostRecord:
 
 
 Decision = tuple[HostRecord, Hold | None]
+_COLUMNS = ", ".join(field.name for field in fields(HostRecord))
+_VALUES = ", ".join(f"${number}" for number in range(1, len(fields(HostRecord)) + 1))
 
 
 def after_throttling(
@@ -79,21 +79,8 @@ def after_throttling(
     return host, Hold(host.name, Cause.PAUSED, until, reason)
 
 
-def registered_domain(host: str) -> str:
-    """The name just below the public suffix, or the host itself if it has none."""
-    return host if is_address(host) else _public_suffixes().privatesuffix(host) or host
-
-
-def is_public_suffix(host: str) -> bool:
-    """Such as it or co.uk, under which unrelated owners have their sites."""
-    return not is_address(host) and host != "localhost" and _public_suffixes().is_public(host)
-
-
-def pausable_parent(host: str) -> str | None:
-    parent = host.partition(".")[2]
-    if is_address(host) or not parent or _public_suffixes().is_public(parent):
-        return None
-    return parent
+def robots_retry(failures: int) -> float:
+    return float(min(FIRST_ROBOTS_RETRY * 2 ** min(max(failures - 1, 0), 9), LONGEST_ROBOTS_RETRY))
 
 
 def parent_pause(parent: str, until: datetime) -> Hold:
@@ -159,19 +146,81 @@ def after_image_lookup(host: HostRecord, now: datetime, *, found: bool, refused:
     return replace(host, image_misses=misses), None
 
 
-def robots_retry(failures: int) -> float:
-    return float(min(FIRST_ROBOTS_RETRY * 2 ** min(max(failures - 1, 0), 9), LONGEST_ROBOTS_RETRY))
+class HostedFeeds(Protocol):
+    """The feeds of a host, of which the gate knows nothing else."""
+
+    async def show_holds(self, host: str) -> object: ...
+
+    async def any_worked(self, host: str) -> bool: ...
+
+    async def speaking_for(self, host: str, refused: Sequence[int]) -> list[int]: ...
 
 
-@cache
-def _public_suffixes() -> Any:
-    from publicsuffixlist import PublicSuffixList  # Slow to load and seldom needed.
+class HostHealth:
+    """Writes down what a host has answered, and places the holds that it calls for."""
 
-    return PublicSuffixList()
+    def __init__(self, db: Database, feeds: HostedFeeds) -> None:
+        self._db = db
+        self._feeds = feeds
+
+    async def pause(self, slot: Slot, status: int, headers: Mapping[str, str]) -> FetchError:
+        """Pause the slot's host. Returns the error for the request that was turned away."""
+        now = self._db.now()
+        decide = partial(
+            after_throttling,
+            status=status,
+            retry_after=responses.retry_after(headers, now),
+            now=now,
+        )
+        slot.is_pausing = True
+        try:
+            hold = await outlasting_outage(update_host, self._db, slot.name, decide)
+        finally:
+            slot.is_pausing = False
+        assert hold is not None
+        parent = pausable_parent(slot.name) if status == 429 else None
+        if parent and await _throttled_children(self._db, parent) >= SIBLINGS:
+            await place_hold(self._db, parent_pause(parent, hold.until))
+        else:
+            parent = None
+        await self._feeds.show_holds(parent or slot.name)
+        cause = Cause.THROTTLED if status == 429 else Cause.UNAVAILABLE
+        return FetchError(cause, hold.reason, retry_at=hold.until, status=status)
+
+    async def refusal(self, host: str, feed: PolledFeed) -> None:
+        # Three mistyped addresses must not silence a host whose real feeds work.
+        if not feed.has_worked and await self._feeds.any_worked(host):
+            return
+        decide = partial(after_refusal, feed_id=feed.id, now=self._db.now())
+        # Noted first, so that feeds which are refused together do not take each other for working.
+        await update_host(self._db, host, partial(decide, counted=()))
+        sql = "SELECT refused_feeds FROM hosts WHERE name = $1"
+        refused = await self._db.by_key.value(sql, host) or []
+        if len(refused) >= REFUSED_FEEDS:
+            counted = set(await self._feeds.speaking_for(host, refused))
+            if await update_host(self._db, host, partial(decide, counted=counted)):
+                await self._feeds.show_holds(host)
+
+    async def success(self, host: str, *, of_a_feed: bool) -> None:
+        decide = partial(after_success, now=self._db.now(), of_a_feed=of_a_feed)
+        await update_host(self._db, host, decide)
 
 
-_COLUMNS = ", ".join(field.name for field in fields(HostRecord))
-_VALUES = ", ".join(f"${number}" for number in range(1, len(fields(HostRecord)) + 1))
+def registered_domain(host: str) -> str:
+    """The name just below the public suffix, or the host itself if it has none."""
+    return host if is_address(host) else _public_suffixes().privatesuffix(host) or host
+
+
+def is_public_suffix(host: str) -> bool:
+    """Such as it or co.uk, under which unrelated owners have their sites."""
+    return not is_address(host) and host != "localhost" and _public_suffixes().is_public(host)
+
+
+def pausable_parent(host: str) -> str | None:
+    parent = host.partition(".")[2]
+    if is_address(host) or not parent or _public_suffixes().is_public(parent):
+        return None
+    return parent
 
 
 async def update_host(
@@ -201,20 +250,6 @@ async def update_host(
 
 async def place_hold(db: Database, hold: Hold) -> None:
     await db.run(lambda connection: _insert(connection, hold))
-
-
-async def throttled_children(db: Database, parent: str) -> int:
-    since = db.now() - timedelta(seconds=SIBLING_WINDOW)
-    return int(
-        await db.value(
-            """
-            SELECT count(*) FROM hosts
-            WHERE throttled_at > $2 AND substr(name, strpos(name, '.') + 1) = $1
-            """,
-            parent,
-            since,
-        )
-    )
 
 
 async def lift_holds(db: Database, host: str) -> None:
@@ -281,6 +316,20 @@ async def sweep_holds(db: Database) -> None:
     await db.execute("DELETE FROM holds WHERE until <= now()")
 
 
+async def _throttled_children(db: Database, parent: str) -> int:
+    since = db.now() - timedelta(seconds=SIBLING_WINDOW)
+    return int(
+        await db.value(
+            """
+            SELECT count(*) FROM hosts
+            WHERE throttled_at > $2 AND substr(name, strpos(name, '.') + 1) = $1
+            """,
+            parent,
+            since,
+        )
+    )
+
+
 async def _insert(connection: Connection, hold: Hold) -> None:
     await connection.execute(
         """
@@ -290,3 +339,10 @@ async def _insert(connection: Connection, hold: Hold) -> None:
         """,
         *hold,
     )
+
+
+@cache
+def _public_suffixes() -> Any:
+    from publicsuffixlist import PublicSuffixList  # Slow to load and seldom needed.
+
+    return PublicSuffixList()

@@ -12,12 +12,11 @@ from youfeed.db.batcher import Batcher
 from youfeed.db.database import Database, Row
 from youfeed.display import FOREVER, MINUTE, iso
 from youfeed.errors import Busy, Cause, FetchError
-from youfeed.fetch.downloader import WentStale
 from youfeed.fetch.hosts import Hold
 from youfeed.fetch.request_log import day_of
 from youfeed.fetch.robots import RobotsCopy
 from youfeed.fetch.slots import Slot, Slots
-from youfeed.fetch.types import Visit
+from youfeed.fetch.types import Visit, WentStale
 
 # A request must leave this soon after its turn was asked for, or the turn is void.
 SLACK = 0.08
@@ -26,6 +25,58 @@ MARGIN = 0.05
 LONGEST_CRAWL_DELAY = 15 * MINUTE
 OPEN_PER_HOST = 2
 OPEN_PER_ADDRESS = 8
+# No connection is held open for a turn that is further off than this.
+_NEAR = 1.5
+_MOST_SLACK = 5
+_SLACK_HALF_LIFE = 2
+_HOLD = """
+    LEFT JOIN LATERAL (
+        SELECT ROW(host, cause, until, reason, subdomains) AS hold FROM holds
+        WHERE holds.host = ANY(with_parents(asked.host)) AND until > clock_timestamp()
+          AND (subdomains OR holds.host = asked.host)
+        ORDER BY until DESC, cause DESC LIMIT 1
+    ) AS holds ON true
+"""
+
+
+class SiteState(NamedTuple):
+    """What must be known of a site before a request is queued for it."""
+
+    hold: Hold | None
+    robots: RobotsCopy
+    # Seconds since the host's last turn.
+    idle: float
+
+
+class TurnRequest(NamedTuple):
+    host: str
+    address: str
+    host_spacing: float
+    address_spacing: float
+    method: str
+    url: str
+    purpose: str
+    for_url: str | None
+
+
+class _Ruling(NamedTuple):
+    granted_at: datetime | None
+    hold: Hold | None
+    host_wait: float
+    address_wait: float
+    # Whether a success would have something to reset.
+    has_record: bool
+    asked_at: float
+    extra_slack: float
+
+
+class TurnIsFar(Exception):
+    """Another process took the turn, and the next is far off: hang up and wait in line again."""
+
+
+class Grant(NamedTuple):
+    at: datetime
+    host_has_record: bool
 
 
 def spacing(rate: float, crawl_delay: float = 0) -> float:
@@ -40,44 +91,100 @@ def spacing(rate: float, crawl_delay: float = 0) -> float:
     return max(by_rate, by_site)
 
 
-_HOLD = """
-    LEFT JOIN LATERAL (
-        SELECT ROW(host, cause, until, reason, subdomains) AS hold FROM holds
-        WHERE holds.host = ANY(with_parents(asked.host)) AND until > clock_timestamp()
-          AND (subdomains OR holds.host = asked.host)
-        ORDER BY until DESC, cause DESC LIMIT 1
-    ) AS holds ON true
-"""
+def held(hold: Hold, host: str) -> FetchError:
+    """The error for a request that a hold keeps back."""
+    ending = "." if hold.until == FOREVER else f" (until {iso(hold.until)})."
+    return FetchError(
+        hold.cause, hold.reason.removesuffix(".") + ending, retry_at=hold.until, host=host
+    )
 
 
-class Standing(NamedTuple):
-    hold: Hold | None
-    robots: RobotsCopy
-    # Seconds since the host's last turn.
-    idle: float
+class RateLimiter:
+    def __init__(self, db: Database, slots: Slots, random: Random) -> None:
+        self._db = db
+        self._slots = slots
+        self._random = random
+        self._ask = Batcher(self._ask_all)
+        self._give_back = Batcher(partial(_undo, db))
+        self._needed_slack = (0.0, time.monotonic())
+
+    async def take(
+        self, ask: TurnRequest, host: Slot, address: Slot, visit: Visit, is_open: Callable[[], bool]
+    ) -> Grant:
+        """The caller must send at once, without awaiting anything first."""
+        # One asker at a time for each slot, and the address only once the host is due.
+        async with host.asking:
+            while True:
+                await self._until_due(host)
+                async with address.asking:
+                    await self._until_due(address)
+                    self._check(host, visit, is_open)
+                    if turn := await self._try(ask, host, address, visit, is_open):
+                        return turn
+
+    async def _try(
+        self, ask: TurnRequest, host: Slot, address: Slot, visit: Visit, is_open: Callable[[], bool]
+    ) -> Grant | None:
+        answer = await self._ask(ask)
+        now, asked_at, extra_slack = time.monotonic(), answer.asked_at, answer.extra_slack
+        if answer.hold:
+            raise held(answer.hold, host.name)
+        if answer.granted_at is None:
+            host.last_turn = now + answer.host_wait - ask.host_spacing
+            address.last_turn = now + answer.address_wait - ask.address_spacing
+            return None
+        slack = SLACK + extra_slack
+        self._note_delay(min(now - asked_at, 2 * slack), now)
+        address.last_turn = now + extra_slack
+        unused = (ask.host, answer.granted_at, extra_slack, ask.host_spacing)
+        try:
+            self._check(host, visit, is_open)
+        except (FetchError, WentStale):
+            await self._give_back(unused)
+            raise
+        if now - asked_at > slack:
+            # Sent now, it could arrive on top of the next turn's request.
+            await self._give_back(unused)
+            return None
+        host.last_turn = now + extra_slack
+        return Grant(answer.granted_at, answer.has_record)
+
+    def _check(self, host: Slot, visit: Visit, is_open: Callable[[], bool]) -> None:
+        if host.is_pausing:
+            soon = self._db.now() + timedelta(seconds=1)
+            raise held(
+                Hold(host.name, Cause.PAUSED, soon, f"{host.name} wants a pause."), host.name
+            )
+        if not visit.is_wanted():
+            raise Busy("The feed's lease ran out before its turn", self._db.now())
+        if locks.is_lost():
+            raise Busy("Another process has taken this work over", self._db.now())
+        if not is_open():
+            raise WentStale
+
+    async def _until_due(self, slot: Slot) -> None:
+        wait = slot.last_turn + slot.spacing - time.monotonic()
+        if wait > _NEAR:
+            raise TurnIsFar
+        # A little chance in the race for a turn, so that the quickest process does not take all.
+        await self._slots.nap(
+            wait + self._random.random() * min(wait / 20, 0.01) if wait > 0 else 0
+        )
+
+    async def _ask_all(self, asks: list[TurnRequest]) -> list[_Ruling]:
+        extra_slack = round(max(self._slack(time.monotonic()) - SLACK, 0), 3)
+        return await _grant(self._db, asks, extra_slack)
+
+    def _slack(self, now: float) -> float:
+        """A loaded machine or a distant database needs wider turns, or it could use none."""
+        needed, noted_at = self._needed_slack
+        return float(needed * 0.5 ** ((now - noted_at) / _SLACK_HALF_LIFE))
+
+    def _note_delay(self, delay: float, now: float) -> None:
+        self._needed_slack = (max(self._slack(now), min(2 * delay, _MOST_SLACK)), now)
 
 
-class Ask(NamedTuple):
-    host: str
-    address: str
-    host_spacing: float
-    address_spacing: float
-    method: str
-    url: str
-    purpose: str
-    for_url: str | None = None
-
-
-class Answer(NamedTuple):
-    granted_at: datetime | None
-    hold: Hold | None
-    host_wait: float
-    address_wait: float
-    # Whether a success would have something to reset.
-    has_record: bool
-
-
-async def standings(db: Database, token: str, sites: list[tuple[str, str]]) -> list[Standing]:
+async def site_states(db: Database, token: str, sites: list[tuple[str, str]]) -> list[SiteState]:
     """`sites` are pairs of host and origin."""
     rows = await db.by_key.fetch(
         f"""
@@ -96,17 +203,33 @@ async def standings(db: Database, token: str, sites: list[tuple[str, str]]) -> l
         token,
     )
     return [
-        Standing(_hold(row), RobotsCopy(*row[2:]), float("inf") if row[1] is None else row[1])
+        SiteState(_hold(row), RobotsCopy(*row[2:]), float("inf") if row[1] is None else row[1])
         for row in rows
     ]
 
 
-async def take(db: Database, asks: list[Ask], extra_slack: float) -> list[Answer]:
+async def rewind_slots(db: Database) -> None:
+    """Turns that seem to lie in the future, beyond any slack, count from now."""
+    await db.execute("UPDATE slots SET last_at = now() WHERE last_at > now() + interval '10s'")
+
+
+async def sweep_slots(db: Database) -> None:
+    await db.execute(
+        """
+        DELETE FROM slots WHERE slot IN (
+            SELECT slot FROM slots WHERE last_at < now() - interval '7 days' FOR UPDATE SKIP LOCKED
+        )
+        """
+    )
+
+
+async def _grant(db: Database, asks: list[TurnRequest], extra_slack: float) -> list[_Ruling]:
     """Grant the turns that are due now, and log their requests, in one atomic step.
 
     No turn is promised for later, so none can outlive a pause. No two asks may share a slot.
     `extra_slack` lets the requests leave that much later, and delays the next turns to match.
     """
+    asked_at = time.monotonic()
     await db.require_room()
     rows = await db.by_key.fetch(
         f"""
@@ -162,10 +285,12 @@ async def take(db: Database, asks: list[Ask], extra_slack: float) -> list[Answer
         *zip(*asks, strict=True),
         extra_slack,
     )
-    return [Answer(row[0], _hold(row), *row[2:]) for row in rows]
+    return [
+        _Ruling(row[0], _hold(row), row[2], row[3], row[4], asked_at, extra_slack) for row in rows
+    ]
 
 
-async def give_back(db: Database, turns: list[tuple[str, datetime, float, float]]) -> list[None]:
+async def _undo(db: Database, turns: list[tuple[str, datetime, float, float]]) -> list[None]:
     """Undo turns that went unused: each is a host, its time, its extra slack and its spacing."""
     await db.by_key.execute(
         f"""
@@ -185,138 +310,8 @@ async def give_back(db: Database, turns: list[tuple[str, datetime, float, float]
     return [None] * len(turns)
 
 
-async def rewind_slots(db: Database) -> None:
-    """Turns that seem to lie in the future, beyond any slack, count from now."""
-    await db.execute("UPDATE slots SET last_at = now() WHERE last_at > now() + interval '10s'")
-
-
-async def sweep_slots(db: Database) -> None:
-    await db.execute(
-        """
-        DELETE FROM slots WHERE slot IN (
-            SELECT slot FROM slots WHERE last_at < now() - interval '7 days' FOR UPDATE SKIP LOCKED
-        )
-        """
-    )
-
-
 def _hold(row: Row) -> Hold | None:
     if not row["hold"]:
         return None
     host, cause, *rest = row["hold"]
     return Hold(host, Cause(cause), *rest)
-
-
-# No connection is held open for a turn that is further off than this.
-_NEAR = 1.5
-_MOST_SLACK = 5
-_SLACK_HALF_LIFE = 2
-
-
-class TurnIsFar(Exception):
-    """Another process took the turn, and the next is far off: hang up and wait in line again."""
-
-
-class Turn(NamedTuple):
-    at: datetime
-    host_has_record: bool
-
-
-class _Reply(NamedTuple):
-    answer: Answer
-    asked_at: float
-    extra_slack: float
-
-
-class RateLimiter:
-    def __init__(self, db: Database, slots: Slots, random: Random) -> None:
-        self._db = db
-        self._slots = slots
-        self._random = random
-        self._ask = Batcher(self._ask_all)
-        self._give_back = Batcher(partial(give_back, db))
-        self._needed_slack = (0.0, time.monotonic())
-
-    async def take(
-        self, ask: Ask, host: Slot, address: Slot, visit: Visit, is_open: Callable[[], bool]
-    ) -> Turn:
-        """The caller must send at once, without awaiting anything first."""
-        # One asker at a time for each slot, and the address only once the host is due.
-        async with host.asking:
-            while True:
-                await self._until_due(host)
-                async with address.asking:
-                    await self._until_due(address)
-                    self._check(host, visit, is_open)
-                    if turn := await self._try(ask, host, address, visit, is_open):
-                        return turn
-
-    async def _try(
-        self, ask: Ask, host: Slot, address: Slot, visit: Visit, is_open: Callable[[], bool]
-    ) -> Turn | None:
-        answer, asked_at, extra_slack = await self._ask(ask)
-        now = time.monotonic()
-        if answer.hold:
-            raise held(answer.hold, host.name)
-        if answer.granted_at is None:
-            host.last_turn = now + answer.host_wait - ask.host_spacing
-            address.last_turn = now + answer.address_wait - ask.address_spacing
-            return None
-        slack = SLACK + extra_slack
-        self._note_delay(min(now - asked_at, 2 * slack), now)
-        address.last_turn = now + extra_slack
-        unused = (ask.host, answer.granted_at, extra_slack, ask.host_spacing)
-        try:
-            self._check(host, visit, is_open)
-        except (FetchError, WentStale):
-            await self._give_back(unused)
-            raise
-        if now - asked_at > slack:
-            # Sent now, it could arrive on top of the next turn's request.
-            await self._give_back(unused)
-            return None
-        host.last_turn = now + extra_slack
-        return Turn(answer.granted_at, answer.has_record)
-
-    def _check(self, host: Slot, visit: Visit, is_open: Callable[[], bool]) -> None:
-        if host.is_pausing:
-            soon = self._db.now() + timedelta(seconds=1)
-            raise held(
-                Hold(host.name, Cause.PAUSED, soon, f"{host.name} wants a pause."), host.name
-            )
-        if not visit.is_wanted():
-            raise Busy("The feed's lease ran out before its turn", self._db.now())
-        if locks.is_lost():
-            raise Busy("Another process has taken this work over", self._db.now())
-        if not is_open():
-            raise WentStale
-
-    async def _until_due(self, slot: Slot) -> None:
-        wait = slot.last_turn + slot.spacing - time.monotonic()
-        if wait > _NEAR:
-            raise TurnIsFar
-        # A little chance in the race for a turn, so that the quickest process does not take all.
-        await self._slots.nap(
-            wait + self._random.random() * min(wait / 20, 0.01) if wait > 0 else 0
-        )
-
-    async def _ask_all(self, asks: list[Ask]) -> list[_Reply]:
-        asked_at = time.monotonic()
-        extra_slack = round(max(self._slack(asked_at) - SLACK, 0), 3)
-        answers = await take(self._db, asks, extra_slack)
-        return [_Reply(answer, asked_at, extra_slack) for answer in answers]
-
-    def _slack(self, now: float) -> float:
-        """A loaded machine or a distant database needs wider turns, or it could use none."""
-        needed, noted_at = self._needed_slack
-        return float(needed * 0.5 ** ((now - noted_at) / _SLACK_HALF_LIFE))
-
-    def _note_delay(self, delay: float, now: float) -> None:
-        self._needed_slack = (max(self._slack(now), min(2 * delay, _MOST_SLACK)), now)
-
-
-def held(hold: Hold, host: str) -> FetchError:
-    ending = "." if hold.until == FOREVER else f" (until {iso(hold.until)})."
-    return FetchError(
-        hold.cause, hold.reason.removesuffix(".") + ending, retry_at=hold.until, host=host
-    )

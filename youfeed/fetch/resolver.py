@@ -34,6 +34,14 @@ _LOCAL_NAMES = tuple(
         "station fritz.box"
     ).split()
 )
+_REMEMBERED_FOR = 60
+_REMEMBERED_NAMES = 2000
+# The largest sites name 8 or so.
+_TRIED_PER_FAMILY = 16
+# A look-up that hangs cannot be cancelled, so a few dead domains must not use up the threads.
+_THREADS = 100
+_TAKEN_AS_DOWN_FOR = 2
+_WAIT_FOR_OTHERS = 0.5
 
 
 def may_fetch(address: str, allowed: Iterable[Network] = ()) -> bool:
@@ -44,40 +52,6 @@ def may_fetch(address: str, allowed: Iterable[Network] = ()) -> bool:
 def may_embed(url: str, allowed: tuple[Network, ...] = ()) -> bool:
     """Whether a browser or an app may load this unasked, from inside its reader's network."""
     return _may_embed_from("/".join(url.split("/", 3)[:3]), allowed)
-
-
-@lru_cache(maxsize=1024)
-def _may_embed_from(origin: str, allowed: tuple[Network, ...]) -> bool:
-    try:
-        host = Url.parse(origin).host
-    except BadUrl:
-        return False
-    if is_address(host):
-        return may_fetch(host, allowed)
-    return "." in host and not f".{host}".endswith(_LOCAL_NAMES)
-
-
-@lru_cache(maxsize=1024)
-def _judge(address: str) -> tuple[IPv4Address | IPv6Address, bool]:
-    literal = ip_address(address)
-    if isinstance(literal, IPv6Address):
-        literal = literal.ipv4_mapped or literal
-    reached = literal
-    if isinstance(literal, IPv6Address):
-        translated = IPv4Address(int(literal) & 0xFFFFFFFF) if literal in _NAT64 else None
-        reached = translated or literal.sixtofour or literal
-    is_unicast = reached.version == 4 or reached in _GLOBAL_UNICAST
-    return literal, is_unicast and not any(reached in network for network in _SPECIAL)
-
-
-_REMEMBERED_FOR = 60
-_REMEMBERED_NAMES = 2000
-# The largest sites name 8 or so.
-_TRIED_PER_FAMILY = 16
-# A look-up that hangs cannot be cancelled, so a few dead domains must not use up the threads.
-_THREADS = 100
-_TAKEN_AS_DOWN_FOR = 2
-_WAIT_FOR_OTHERS = 0.5
 
 
 class Resolver:
@@ -174,6 +148,30 @@ class Resolver:
         # A mapped address is the same server, and must share its turns.
         spelled = (str(answer[4][0]) for answer in answers)
         return list(dict.fromkeys(a.removeprefix("::ffff:") if "." in a else a for a in spelled))
+
+
+@lru_cache(maxsize=1024)
+def _may_embed_from(origin: str, allowed: tuple[Network, ...]) -> bool:
+    try:
+        host = Url.parse(origin).host
+    except BadUrl:
+        return False
+    if is_address(host):
+        return may_fetch(host, allowed)
+    return "." in host and not f".{host}".endswith(_LOCAL_NAMES)
+
+
+@lru_cache(maxsize=1024)
+def _judge(address: str) -> tuple[IPv4Address | IPv6Address, bool]:
+    literal = ip_address(address)
+    if isinstance(literal, IPv6Address):
+        literal = literal.ipv4_mapped or literal
+    reached = literal
+    if isinstance(literal, IPv6Address):
+        translated = IPv4Address(int(literal) & 0xFFFFFFFF) if literal in _NAT64 else None
+        reached = translated or literal.sixtofour or literal
+    is_unicast = reached.version == 4 or reached in _GLOBAL_UNICAST
+    return literal, is_unicast and not any(reached in network for network in _SPECIAL)
 
 
 def _is_no_answer(error: Exception) -> bool:

@@ -16,6 +16,9 @@ Headers = Mapping[str, str]  # With names in lower case.
 
 MAX_REDIRECTS = 10
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
+# Some servers answer 304 for ever, whatever they publish.
+TRUST_IN_304 = timedelta(days=7)
+_SENDABLE = re.compile(r"[\t\x20-\x7e\x80-\xff]{1,4096}")
 
 _DIRECTIVE = re.compile(r'([\w-]+)(?:\s*=\s*("[^"]*"|[^\s,;]*))?')
 _LONGEST_DELTA = 2**31
@@ -106,26 +109,6 @@ def cache_lifetime(headers: Headers, now: datetime) -> float:
     return max(lifetime - age, 0)
 
 
-def _delta_seconds(text: str) -> float:
-    return min(float(text), _LONGEST_DELTA) if re.fullmatch(r"[0-9]+", text.strip()) else 0
-
-
-def _date(headers: Headers, now: datetime) -> datetime:
-    return parse_date(headers.get("date", "")) or now
-
-
-def _seconds_until(date: str, since: datetime) -> float | None:
-    if re.search(r"\b(?:2[1-9]|[3-9][0-9])[0-9]{2} [0-9]{2}:", date):
-        return float("inf")  # A year so far off that parse_date takes it for a placeholder.
-    moment = parse_date(date) if date else None
-    return None if moment is None else max((moment - since).total_seconds(), 0)
-
-
-# Some servers answer 304 for ever, whatever they publish.
-TRUST_IN_304 = timedelta(days=7)
-_SENDABLE = re.compile(r"[\t\x20-\x7e\x80-\xff]{1,4096}")
-
-
 def conditions(validators: Validators, now: datetime) -> dict[str, str]:
     if validators.read_whole_at and now - validators.read_whole_at >= TRUST_IN_304:
         return {}
@@ -153,6 +136,21 @@ def after_partial_feed(validators: Validators, now: datetime) -> Validators:
 def after_failure(validators: Validators, now: datetime) -> Validators:
     """One request a week goes without validators, whatever its answer."""
     return validators if conditions(validators, now) else replace(validators, read_whole_at=now)
+
+
+def _delta_seconds(text: str) -> float:
+    return min(float(text), _LONGEST_DELTA) if re.fullmatch(r"[0-9]+", text.strip()) else 0
+
+
+def _date(headers: Headers, now: datetime) -> datetime:
+    return parse_date(headers.get("date", "")) or now
+
+
+def _seconds_until(date: str, since: datetime) -> float | None:
+    if re.search(r"\b(?:2[1-9]|[3-9][0-9])[0-9]{2} [0-9]{2}:", date):
+        return float("inf")  # A year so far off that parse_date takes it for a placeholder.
+    moment = parse_date(date) if date else None
+    return None if moment is None else max((moment - since).total_seconds(), 0)
 
 
 def _kept(headers: Headers, name: str) -> str | None:

@@ -15,7 +15,7 @@ from youfeed.display import iso
 from youfeed.errors import HOLDS, PAUSES, UNREACHABLE, Busy, Cause, FetchError
 from youfeed.fetch.hosts import robots_retry
 from youfeed.fetch.slots import Slots
-from youfeed.fetch.types import Purpose, Request, Response, Visit
+from youfeed.fetch.types import Purpose, Request, Visit
 from youfeed.parsing.links import absolute
 from youfeed.parsing.robots import MAX_BYTES, RobotsRules
 from youfeed.settings import Settings
@@ -23,6 +23,14 @@ from youfeed.urls import Url, readings
 
 if TYPE_CHECKING:
     from youfeed.fetch.gate import Gate
+
+_PATH = "/robots.txt"
+_SMALL = 4096
+# These are decided on our side before the site is asked, so nothing is remembered against it.
+_NOT_THE_SITES_DOING = {*HOLDS, Cause.BUSY, Cause.BUDGET, Cause.ADDRESS, Cause.DNS, Cause.TLS}
+# Sites share a few small files among them; large ones are kept sparingly, for memory's sake.
+_parse_small = lru_cache(maxsize=512)(RobotsRules.from_text)
+_parse_large = lru_cache(maxsize=8)(RobotsRules.from_text)
 
 
 class RobotsCopy(NamedTuple):
@@ -35,38 +43,17 @@ class RobotsCopy(NamedTuple):
     retry_at: datetime | None = None
 
 
-async def save(db: Database, token: str, copies: list[tuple[str, RobotsCopy]]) -> list[None]:
-    """`copies` are pairs of origin and copy."""
-    rows = [(origin, *copy) for origin, copy in sorted(dict(copies).items())]
-    await db.by_key.execute(
-        """
-        INSERT INTO robots
-        SELECT origin, $1, rules, fetched_at, coalesce(failures, 0), problem, retry_at FROM unnest(
-            $2::text[], $3::text[], $4::timestamptz[], $5::bigint[], $6::text[], $7::timestamptz[]
-        ) AS copies (origin, rules, fetched_at, failures, problem, retry_at)
-        ON CONFLICT (origin, token) DO UPDATE
-        SET (rules, fetched_at, failures, problem, retry_at) = (
-            excluded.rules, excluded.fetched_at, excluded.failures, excluded.problem,
-            excluded.retry_at
-        )
-        """,
-        token,
-        *zip(*rows, strict=True),
-    )
-    return [None] * len(copies)
-
-
-async def outdate_robots(db: Database, origins: list[str]) -> None:
-    """The next request reads the file again. The rules stay, as the last good copy."""
-    await db.execute(
-        "UPDATE robots SET fetched_at = NULL, retry_at = NULL WHERE origin = ANY($1)", origins
-    )
-
-
-_PATH = "/robots.txt"
-_SMALL = 4096
-# These are decided on our side before the site is asked, so nothing is remembered against it.
-_NOT_THE_SITES_DOING = {*HOLDS, Cause.BUSY, Cause.BUDGET, Cause.ADDRESS, Cause.DNS, Cause.TLS}
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    url: str
+    allowed: bool
+    rule: str | None
+    crawl_delay: float | None
+    request_rate: dict[str, float] | None
+    sitemaps: list[str]
+    fetched_at: datetime | None
+    # Why the last attempt to read the file failed, if it did.
+    problem: str | None
 
 
 class RobotsCache:
@@ -76,7 +63,7 @@ class RobotsCache:
         self._gate = gate
         self._slots = slots
         self._locks = Locks(db)
-        self._store = Batcher(partial(save, db, settings.robots_token))
+        self._store = Batcher(partial(_store_copies, db, settings.robots_token))
         self._readers: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def is_current(self, copy: RobotsCopy) -> bool:
@@ -88,7 +75,13 @@ class RobotsCache:
 
     def check(self, url: Url, copy: RobotsCopy) -> None:
         if copy.rules is None:
-            raise unavailable(url, copy)
+            until = iso(copy.retry_at) if copy.retry_at else "it can"
+            raise FetchError(
+                Cause.ROBOTS_UNAVAILABLE,
+                f"The robots.txt of {url.origin} cannot be read "
+                f"({(copy.problem or '').rstrip('.')}), so we keep out until {until}.",
+                retry_at=copy.retry_at,
+            )
         rules = rules_of(copy)
         if not rules.can_fetch(str(url)):
             rule = rules.matching_rule(str(url))
@@ -104,10 +97,10 @@ class RobotsCache:
             return self.is_current(copy)
 
         async with self._readers.setdefault(url.origin, asyncio.Lock()):
-            while not will_do(copy := (await self._gate.standing(url)).robots):
+            while not will_do(copy := (await self._gate.site_state(url)).robots):
                 async with self._locks.attempt(f"robots {url.origin}") as is_ours:
                     if is_ours:
-                        copy = (await self._gate.standing(url)).robots
+                        copy = (await self._gate.site_state(url)).robots
                         return copy if will_do(copy) else await self._fetch(url, copy, visit)
                 if not visit.sent and time.monotonic() - started > visit.patience:
                     message = f"Another process is reading {url.origin}{_PATH}"
@@ -139,9 +132,10 @@ class RobotsCache:
             if error.cause in PAUSES:
                 raise
             return copy
-        return await self._save(
-            _files_behind(response), response.body if response.status < 300 else b""
-        )
+        # A redirect to another origin's robots.txt has read that origin's too.
+        hops = [*(hop for hop, _ in response.redirects), response.url]
+        files = [hop for hop in hops if hop.target == _PATH]
+        return await self._save(files, response.body if response.status < 300 else b"")
 
     async def _save(self, files: list[Url], body: bytes) -> RobotsCopy:
         token = self._settings.robots_token
@@ -172,40 +166,6 @@ def rules_of(copy: RobotsCopy) -> RobotsRules:
     return (_parse_small if len(text) <= _SMALL else _parse_large)(text)
 
 
-def unavailable(url: Url, copy: RobotsCopy) -> FetchError:
-    problem = (copy.problem or "").partition(": ")[0].rstrip(".")
-    return FetchError(
-        Cause.ROBOTS_UNAVAILABLE,
-        f"The robots.txt of {url.origin} cannot be read ({problem}), so we keep out until "
-        f"{iso(copy.retry_at) if copy.retry_at else 'it can'}.",
-        retry_at=copy.retry_at,
-    )
-
-
-def _files_behind(response: Response) -> list[Url]:
-    """A redirect to another origin's robots.txt has read that origin's too."""
-    hops = [*(url for url, _ in response.redirects), response.url]
-    return [url for url in hops if url.target == _PATH]
-
-
-# Sites share a few small files among them; large ones are kept sparingly, for memory's sake.
-_parse_small = lru_cache(maxsize=512)(RobotsRules.from_text)
-_parse_large = lru_cache(maxsize=8)(RobotsRules.from_text)
-
-
-@dataclass(frozen=True, slots=True)
-class Verdict:
-    url: str
-    allowed: bool
-    rule: str | None
-    crawl_delay: float | None
-    request_rate: dict[str, float] | None
-    sitemaps: list[str]
-    fetched_at: datetime | None
-    # Why the last attempt to read the file failed, if it did.
-    problem: str | None
-
-
 async def verdict(robots: RobotsCache, url: Url, visit: Visit, *, refresh: bool = False) -> Verdict:
     copy = await robots.read(url, visit, refresh=refresh)
     rules = rules_of(copy)
@@ -233,3 +193,33 @@ async def first_answering(robots: RobotsCache, source: str, visit: Visit) -> Url
             if error.cause in (*HOLDS, *PAUSES):
                 return url
     return spellings[0]
+
+
+async def outdate_robots(db: Database, origins: list[str]) -> None:
+    """The next request reads the file again. The rules stay, as the last good copy."""
+    await db.execute(
+        "UPDATE robots SET fetched_at = NULL, retry_at = NULL WHERE origin = ANY($1)", origins
+    )
+
+
+async def _store_copies(
+    db: Database, token: str, copies: list[tuple[str, RobotsCopy]]
+) -> list[None]:
+    """`copies` are pairs of origin and copy."""
+    rows = [(origin, *copy) for origin, copy in sorted(dict(copies).items())]
+    await db.by_key.execute(
+        """
+        INSERT INTO robots
+        SELECT origin, $1, rules, fetched_at, coalesce(failures, 0), problem, retry_at FROM unnest(
+            $2::text[], $3::text[], $4::timestamptz[], $5::bigint[], $6::text[], $7::timestamptz[]
+        ) AS copies (origin, rules, fetched_at, failures, problem, retry_at)
+        ON CONFLICT (origin, token) DO UPDATE
+        SET (rules, fetched_at, failures, problem, retry_at) = (
+            excluded.rules, excluded.fetched_at, excluded.failures, excluded.problem,
+            excluded.retry_at
+        )
+        """,
+        token,
+        *zip(*rows, strict=True),
+    )
+    return [None] * len(copies)

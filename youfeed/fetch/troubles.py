@@ -21,6 +21,10 @@ _FLEETING = (Shortage.DESCRIPTORS, Shortage.PORTS, Shortage.MEMORY)
 _FLEETING_FOR = 10
 _HOSTS_REMEMBERED = 100_000
 _WANTED_DESCRIPTORS = 10_000
+_HOSTS_WATCHED = 40
+_FEWEST_FAILING = 3
+# A feed that has failed this often is broken by itself, and says nothing about us.
+CHRONIC = 3
 _SHORTAGES = {
     errno.EMFILE: Shortage.DESCRIPTORS,
     errno.ENFILE: Shortage.DESCRIPTORS,
@@ -89,12 +93,6 @@ class Troubles:
 
     def forget(self, host: str) -> None:
         self._since.pop(host, None)
-
-
-_HOSTS_WATCHED = 40
-_FEWEST_FAILING = 3
-# A feed that has failed this often is broken by itself, and says nothing about us.
-CHRONIC = 3
 
 
 class Reachability:

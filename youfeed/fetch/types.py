@@ -1,7 +1,9 @@
 """What is asked of the gate, and what it gives back."""
 
+import asyncio
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -86,6 +88,10 @@ class Request:
     stop_at: re.Pattern[bytes] | None = None
     # For the first hop only.
     ignore_robots: bool = False
+
+    @property
+    def method(self) -> str:
+        return "GET" if self.form is None else "POST"
 
 
 @dataclass(frozen=True, slots=True)
@@ -188,3 +194,40 @@ class Visit:
     @property
     def has_asked_for_content(self) -> bool:
         return any(purpose is not Purpose.ROBOTS for purpose in self.sent)
+
+
+@dataclass
+class Call:
+    """One request to one address, as the gate hands it to the downloader."""
+
+    url: Url
+    address: str
+    headers: dict[str, str]
+    form: Mapping[str, str] | None
+    timeout: float
+    connect_timeout: float
+    # Awaited once connected. The request leaves the moment it returns, and the connection is kept
+    # for another request if it returns true. Its argument tells if the connection is still open.
+    clearance: Callable[[Callable[[], bool]], Awaitable[bool]]
+    deadline: asyncio.Timeout = field(init=False)
+
+    @contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        """Our own waiting does not count against the server's time."""
+        if self.deadline.expired():
+            raise TimeoutError
+        loop = asyncio.get_running_loop()
+        left = (self.deadline.when() or 0) - loop.time()
+        self.deadline.reschedule(None)
+        try:
+            yield
+        finally:
+            self.deadline.reschedule(loop.time() + left)
+
+
+class Unconnected(FetchError):
+    """No connection came about, so nothing was sent and another address may be tried."""
+
+
+class WentStale(Exception):
+    """The server closed the connection while it waited for its turn."""
