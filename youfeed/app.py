@@ -21,15 +21,13 @@ from youfeed.db.counters import Metrics
 from youfeed.db.database import Database, open_database
 from youfeed.display import MINUTE
 from youfeed.errors import DatabaseUnavailable
-from youfeed.feeds.commits import Ingest
+from youfeed.feeds.commits import Committer
 from youfeed.feeds.discovery import Discovery
 from youfeed.feeds.holds import HostedFeeds
 from youfeed.feeds.images import ImageLookups
 from youfeed.feeds.moves import Mover
-from youfeed.feeds.outcomes import Decider, Result
-from youfeed.feeds.poll import Poller, Reader
-from youfeed.feeds.schedule import Band
-from youfeed.feeds.shares import Shares
+from youfeed.feeds.outcomes import Result
+from youfeed.feeds.poll import Poller
 from youfeed.feeds.sitemaps import Sitemaps
 from youfeed.feeds.websub import WebSub
 from youfeed.feeds.worker import Worker, claim_interval, log_poll
@@ -59,13 +57,11 @@ class App:
         self._tls = tls
         self.auditor = Auditor(settings, db, gate)
 
-        ingest, sitemaps = Ingest(db, self.metrics), Sitemaps(db, gate, settings)
-        reader = Reader(settings, db, self.discovery, sitemaps)
-        decider = Decider(Band.of(settings), random, settings.retention)
-        shares = Shares(settings, db)
-        self.poller = poller = Poller(db, gate, reader, decider, ingest, self.mover, shares)
+        committer, sitemaps = Committer(db, self.metrics), Sitemaps(db, gate, settings)
+        poller = Poller(settings, db, gate, self.discovery, committer, self.mover, random)
+        self.poller = poller
         self._images = ImageLookups(settings, db, gate)
-        self.websub = WebSub(settings, db, gate, ingest, self._images)
+        self.websub = WebSub(settings, db, gate, committer, self._images)
         self.following = Following(db, self.discovery, sitemaps, poller, self.mover, settings.lease)
 
     def worker(self, report: Callable[[Result], None]) -> Worker:

@@ -16,8 +16,8 @@ from youfeed.display import DAY, HOUR
 from youfeed.entries import retention, storing
 from youfeed.errors import Cause, FetchError
 from youfeed.feeds import listing, records, worker
-from youfeed.feeds.hubs import Subscription
 from youfeed.feeds.outcomes import LOST, Failure
+from youfeed.feeds.websub import HubSubscription
 from youfeed.reading import following, subscriptions
 
 
@@ -51,7 +51,7 @@ async def import_opml(app, user, url, title="Mio", folder="Cartella"):
 
 async def push(app, feed_id, body):
     signature = f"sha256={hmac.new(b'secret', body.encode(), 'sha256').hexdigest()}"
-    subscription = Subscription(feed_id, secret="secret")
+    subscription = HubSubscription(feed_id, secret="secret")
     await app.services.websub.receive(subscription, body.encode(), signature, None)
 
 

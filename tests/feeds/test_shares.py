@@ -10,7 +10,7 @@ from tests.support.sites import STARTED, Reply, conditional, html, item, redirec
 from youfeed.admin import reports
 from youfeed.display import DAY, HOUR, MINUTE
 from youfeed.errors import Busy, FetchError
-from youfeed.feeds import catalogue, holds, intake, listing, shares
+from youfeed.feeds import catalogue, holds, listing, shares
 from youfeed.fetch.bodies import BUDGET, BodyBudget
 from youfeed.fetch.slots import Slots
 from youfeed.fetch.types import Visit
@@ -27,7 +27,7 @@ def share_of_five(monkeypatch):
 
 @pytest.fixture
 def ten_a_day(monkeypatch):
-    monkeypatch.setattr(intake, "ENTRIES_A_DAY", 10)
+    monkeypatch.setattr(shares, "ENTRIES_A_DAY", 10)
 
 
 def polls(site):
@@ -263,7 +263,7 @@ async def test_what_was_left_out_comes_later_and_is_no_news(app, site, ten_a_day
     assert await app.titles() == [f"e{n:02}" for n in (*range(4), *range(8, 14))]
     await app.let_pass(DAY - MINUTE)
     assert await app.poll() == ["not_modified"]
-    assert (await app.feed())["reason"] == intake.OVER_LIMIT
+    assert (await app.feed())["reason"] == shares.OVER_LIMIT
     await app.db.execute("UPDATE poll_states SET last_entry_at = now() - interval '24 hours'")
     await app.db.execute("UPDATE poll_states SET left_out_at = to_timestamp($1)", STARTED - 60)
     site["/feed.xml"] = conditional(rss(item("news", age=1), *dated(range(14))))

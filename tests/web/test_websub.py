@@ -9,7 +9,7 @@ import pytest
 from tests.support.app import eventually
 from tests.support.sites import Reply, conditional, item, rss, status
 from youfeed.admin import reports
-from youfeed.feeds import catalogue, intake, records
+from youfeed.feeds import catalogue, records, shares
 from youfeed.reading import subscriptions
 
 TOPIC = "https://giornale.example/feed"
@@ -80,7 +80,7 @@ async def test_a_push_adds_and_edits_and_leaves_the_rest_alone(app, hub, site):
 
 
 async def test_pushes_count_towards_an_unlisted_feeds_entries(app, hub, site, monkeypatch):
-    monkeypatch.setattr(intake, "ENTRIES_A_DAY", 3)
+    monkeypatch.setattr(shares, "ENTRIES_A_DAY", 3)
     await app.add(site.url(), user="eve")
     await subscriptions.unfollow(app.db, "admin", 1)
     await catalogue.set_listed(app.db, 1, False)
@@ -88,7 +88,7 @@ async def test_pushes_count_towards_an_unlisted_feeds_entries(app, hub, site, mo
     await hub.push(rss("c", "d"))
     await hub.push(rss(item("e", age=60), item("f", age=30)))
     assert await app.titles() == ["a", "b", "c", "d", "f"]
-    assert (await app.feed())["reason"] == intake.OVER_LIMIT
+    assert (await app.feed())["reason"] == shares.OVER_LIMIT
 
 
 async def test_a_lease_is_renewed_before_it_ends(app, hub):

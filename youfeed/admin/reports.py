@@ -16,7 +16,7 @@ from youfeed.db.database import Database
 from youfeed.display import MINUTE, as_dict, count, duration, iso, relative, size
 from youfeed.entries import entry
 from youfeed.errors import DatabaseUnavailable
-from youfeed.feeds import hubs, listing, records
+from youfeed.feeds import listing, records, websub
 from youfeed.feeds.types import CrowdedHost, PollState, State, Summary
 from youfeed.fetch import hosts
 from youfeed.fetch.rate_limiter import spacing
@@ -108,7 +108,7 @@ async def show(db: Database, name: str) -> Report:
         "user_agent": feed.user_agent,
         "moving_to": feed.poll.move.moving_to and without_tokens(shown(feed.poll.move.moving_to)),
         "hub_url": feed.description.hub_url,
-        "hub_problem": await hubs.hub_problem(db, feed.id),
+        "hub_problem": await websub.hub_problem(db, feed.id),
         "pushed_until": feed.pushed_until,
         "polls": await listing.recent_polls(db, feed.id),
     }

@@ -1,178 +1,146 @@
 """Writes outcomes: each its own columns and no others, whole or not at all, many to a statement."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import cache, partial
+from itertools import compress
 from typing import NamedTuple
 
 from youfeed.db.batcher import Batcher
 from youfeed.db.connector import Connection
 from youfeed.db.counters import Metrics
 from youfeed.db.database import Database, Pool, as_json, outlasting_outage
-from youfeed.display import as_dict
 from youfeed.entries import retention, storing
 from youfeed.entries.identity import Changes
-from youfeed.entries.storing import Comparer
-from youfeed.feeds import intake
-from youfeed.feeds.outcomes import (
-    Answered,
-    Deferred,
-    Failed,
-    News,
-    NotModified,
-    Outcome,
-    Pushed,
-    Updated,
-    history_of,
-)
+from youfeed.feeds.outcomes import DEFERRED, PUSHED, Outcome
 from youfeed.feeds.readings import Reading, coverage
-from youfeed.feeds.records import Described, describe
-from youfeed.feeds.types import Feed, Health, Move, PastPoll
+from youfeed.feeds.records import describe
+from youfeed.feeds.shares import room_for_entries
+from youfeed.feeds.types import Feed
 from youfeed.parsing.document import Document
 
 POLLS_KEPT = 10
 _LINGER = 0.02
 # A commit of more entries goes by itself, so that other feeds' commits do not wait for it.
 _MANY_ENTRIES = 300
-_HEALTHY = as_dict(Health())
 
 
 class _Commit(NamedTuple):
     # As it was when the outcome was decided.
     feed: Feed
     outcome: Outcome
-    # What the feed's history is to say. Without it this counts as no poll.
-    poll: PastPoll | None
+    # Whether it goes into the feed's history.
+    is_poll: bool
 
 
 class Committer:
-    def __init__(self, db: Database) -> None:
-        self._batchers = {
-            kind: Batcher(partial(write, db.by_key), linger=_LINGER)
-            for kind, write in (
-                (NotModified, _write_states),
-                (Failed, _write_states),
-                (Deferred, _write_states),
-                (Updated, _write_with_news),
-                (Pushed, _write_with_news),
-            )
-        }
-        self._large = Batcher(partial(_write_with_news, db.by_key), most=1)
-        self._after_gap = Batcher(partial(_write_with_news, db.by_key), linger=_LINGER)
+    """Compares documents with what is stored, and commits what was decided from that."""
 
-    async def commit(self, feed: Feed, outcome: Outcome, poll: PastPoll | None = None) -> bool:
+    def __init__(self, db: Database, metrics: Metrics) -> None:
+        self._db = db
+        self._metrics = metrics
+        self._comparer = storing.Comparer(db)
+        # One for each set of columns, as a batch shares a statement.
+        self._batchers: dict[tuple[object, ...], Batcher[_Commit, bool]] = defaultdict(
+            lambda: Batcher(partial(_write, db.by_key), linger=_LINGER)
+        )
+        self._large = Batcher(partial(_write, db.by_key), most=1)
+
+    async def compare(self, feed: Feed, reading: Reading) -> Changes | None:
+        if not reading.has_news:
+            return None
+        return await self._comparer.compare(
+            feed.id,
+            reading.documents,
+            coverage(reading),
+            feed.description.ambiguous,
+            is_first=not feed.poll.revision,
+            room=room_for_entries(feed, self._db.now()),
+        )
+
+    async def compare_push(self, feed: Feed, document: Document) -> Changes | None:
+        """A push may hold only some entries, so it says nothing of those that it leaves out."""
+        return await self._comparer.compare(
+            feed.id,
+            {None: document},
+            lambda _: False,
+            feed.description.ambiguous,
+            is_first=False,
+            room=room_for_entries(feed, self._db.now()),
+        )
+
+    async def commit(self, feed: Feed, outcome: Outcome, *, is_poll: bool = True) -> bool:
         """False if somebody has changed the feed since it was read, or taken its lease.
 
         A feed without a lease is written all the same, and whoever holds the lease keeps it.
         """
-        batcher = self._batchers[type(outcome)]
-        if isinstance(outcome, Updated | Pushed):
-            changes = outcome.news.changes
-            if len(changes.new) + len(changes.updates) + len(changes.departed) > _MANY_ENTRIES:
-                batcher = self._large
-        elif isinstance(outcome, NotModified) and outcome.unwatched:
-            batcher = self._after_gap
+        changes = outcome.changes
+        batcher = self._batchers[bool(outcome.unwatched), *outcome.columns]
+        touched = len(changes.new) + len(changes.updates) + len(changes.departed) if changes else 0
+        if touched > _MANY_ENTRIES:
+            batcher = self._large
+        is_poll = is_poll and outcome.result.outcome not in (DEFERRED, PUSHED)
         try:
-            return await outlasting_outage(batcher, _Commit(feed, outcome, poll))
+            has_won = await outlasting_outage(batcher, _Commit(feed, outcome, is_poll))
         except storing.Vanished:
             return False
+        if has_won and changes:
+            self._count(outcome, changes, is_backlog=feed.poll.last_success_at is None)
+        return has_won
+
+    def _count(self, outcome: Outcome, changes: Changes, *, is_backlog: bool) -> None:
+        self._metrics.count("pushes", outcome.result.outcome == PUSHED)
+        self._metrics.count("entries:new", outcome.result.new)
+        self._metrics.count("entries:edited", outcome.result.edited)
+        for item in () if is_backlog else changes.new:
+            if published_at := item.entry.published_at:
+                self._metrics.observe("entry_delay", (outcome.at - published_at).total_seconds())
 
 
-def _columns(outcome: Outcome) -> dict[str, object]:
-    """All that an outcome writes to the feed's poll state."""
-    match outcome:
-        case NotModified():
-            return _answered(outcome)
-        case Updated():
-            return _answered(outcome) | _after(outcome.news) | {"parts": outcome.parts}
-        case Pushed():
-            limited = {"reason": outcome.reason, "left_out_at": outcome.left_out_at}
-            return as_dict(outcome.pace) | _after(outcome.news) | limited
-        case Failed():
-            return {
-                **_polled(outcome),
-                **as_dict(outcome.health),
-                **as_dict(Move()),
-                "due_at": outcome.due_at,
-                "read_whole_at": outcome.read_whole_at,
-            }
-        case Deferred():
-            return as_dict(outcome)
+async def _write(db: Pool, commits: Sequence[_Commit]) -> list[bool]:
+    """For each, whether it was written. Most polls bring nothing, and need no transaction."""
+    if not any(outcome.changes or outcome.unwatched for _, outcome, _ in commits):
+        return await _write_states(db, commits)
 
-
-def _answered(outcome: Answered) -> dict[str, object]:
-    return {
-        **_polled(outcome),
-        **_HEALTHY,
-        **as_dict(outcome.pace),
-        **as_dict(outcome.validators),
-        **as_dict(outcome.move),
-        "reason": outcome.reason,
-        "left_out_at": outcome.left_out_at,
-        "served_by": outcome.served_by,
-        "last_success_at": outcome.at,
-        "due_at": outcome.plan.due_at,
-        "interval_seconds": outcome.plan.interval,
-        "interval_basis": outcome.plan.basis,
-    }
-
-
-def _polled(outcome: Answered | Failed) -> dict[str, object]:
-    return {
-        "last_polled_at": outcome.at,
-        "last_status": outcome.status,
-        "crawl_delay": outcome.crawl_delay,
-        "queued_until": None,
-        "awaited_share": None,
-        "waiting_since": None,
-    }
-
-
-def _after(news: News) -> dict[str, object]:
-    return {
-        "last_entry_at": news.last_entry_at,
-        "intake": news.intake or None,
-        "images_until": news.images_until,
-    }
-
-
-async def _write_states(db: Pool | Connection, commits: Sequence[_Commit]) -> list[bool]:
-    """The outcomes are all of one kind."""
-    columns = [_columns(commit.outcome) for commit in commits]
-    records = [
-        {name: value for name, value in own.items() if value is not None}
-        | {"feed_id": feed.id, "revision": feed.poll.revision, "lease": feed.poll.lease}
-        | (as_dict(poll) if poll else {})
-        for own, (feed, _, poll) in zip(columns, commits, strict=True)
-    ]
-    won = {row[0] for row in await db.fetch(_statement(tuple(columns[0])), as_json(records))}
-    return [position in won for position in range(1, len(commits) + 1)]
-
-
-async def _write_with_news(db: Pool, commits: Sequence[_Commit]) -> list[bool]:
     async def write(connection: Connection) -> list[bool]:
         won = await _write_states(connection, commits)
-        described, intakes, gaps = [], [], {}
-        for (feed, outcome, _), has_won in zip(commits, won, strict=True):
-            if has_won and isinstance(outcome, Answered) and outcome.unwatched:
+        described, stored, gaps = [], [], {}
+        for feed, outcome, _ in compress(commits, won):
+            if outcome.described:
+                described.append(outcome.described)
+            if outcome.unwatched:
                 gaps[feed.id] = outcome.unwatched
-            if has_won and isinstance(outcome, Updated | Pushed):
-                news = outcome.news
-                intakes += _intakes(feed, outcome.at, news.changes)
-                if news.description:
-                    described.append(Described(feed.id, news.description, news.source))
+            if outcome.changes:
+                stored += _feed_changes(feed, outcome.at, outcome.changes)
         if described:
             await describe(connection, described)
         if gaps:
             await retention.postpone_expiry(connection, gaps)
-        await storing.write(connection, intakes)
+        await storing.write(connection, stored)
         return won
 
     return await db.transaction(write)
 
 
-def _intakes(feed: Feed, at: datetime, changes: Changes) -> list[storing.FeedChanges]:
+async def _write_states(db: Pool | Connection, commits: Sequence[_Commit]) -> list[bool]:
+    records = []
+    for feed, outcome, is_poll in commits:
+        record = {name: value for name, value in outcome.columns.items() if value is not None}
+        record.update(feed_id=feed.id, revision=feed.poll.revision, lease=feed.poll.lease)
+        if is_poll:
+            result = outcome.result
+            record.update(
+                outcome=result.outcome, new_entries=result.new, edited_entries=result.edited
+            )
+        records.append(record)
+    rows = await db.fetch(_statement(tuple(commits[0].outcome.columns)), as_json(records))
+    won = {row[0] for row in rows}
+    return [position in won for position in range(1, len(commits) + 1)]
+
+
+def _feed_changes(feed: Feed, at: datetime, changes: Changes) -> list[storing.FeedChanges]:
     # A feed that was never read may have entries all the same, from a merge.
     is_first = not (feed.poll.last_success_at or feed.poll.last_entry_at)
     if not (left_out_at := feed.poll.left_out_at):
@@ -220,53 +188,3 @@ def _statement(columns: tuple[str, ...]) -> str:
     )
     SELECT position FROM won
     """
-
-
-class Ingest:
-    def __init__(self, db: Database, metrics: Metrics) -> None:
-        self._db = db
-        self._comparer = Comparer(db)
-        self._committer = Committer(db)
-        self._metrics = metrics
-
-    async def compare(self, feed: Feed, reading: Reading) -> Changes | None:
-        if not reading.documents and reading.parts is None:
-            return None
-        return await self._comparer.compare(
-            feed.id,
-            reading.documents,
-            coverage(reading),
-            feed.description.ambiguous,
-            is_first=not feed.poll.revision,
-            room=intake.room(feed, self._db.now()),
-        )
-
-    async def compare_push(self, feed: Feed, document: Document) -> Changes | None:
-        """A push may hold only some entries, so it says nothing of those that it leaves out."""
-        return await self._comparer.compare(
-            feed.id,
-            {None: document},
-            lambda _: False,
-            feed.description.ambiguous,
-            is_first=False,
-            room=intake.room(feed, self._db.now()),
-        )
-
-    async def commit(self, feed: Feed, outcome: Outcome, *, is_poll: bool = True) -> bool:
-        """False if the feed is no longer as `feed` has it."""
-        if not await self._committer.commit(
-            feed, outcome, history_of(outcome) if is_poll else None
-        ):
-            return False
-        if isinstance(outcome, Updated | Pushed):
-            self._count(outcome, is_backlog=feed.poll.last_success_at is None)
-        return True
-
-    def _count(self, outcome: Updated | Pushed, *, is_backlog: bool) -> None:
-        changes = outcome.news.changes
-        self._metrics.count("pushes", isinstance(outcome, Pushed))
-        self._metrics.count("entries:new", len(changes.new))
-        self._metrics.count("entries:edited", sum(update.is_visible for update in changes.updates))
-        for item in () if is_backlog else changes.new:
-            if published_at := item.entry.published_at:
-                self._metrics.observe("entry_delay", (outcome.at - published_at).total_seconds())

@@ -16,7 +16,7 @@ from youfeed.fetch.gate import Gate
 from youfeed.fetch.resolver import may_embed
 from youfeed.fetch.types import Purpose, Request, Visit
 from youfeed.parsing.pages import read_page
-from youfeed.settings import Network, Settings
+from youfeed.settings import Settings
 from youfeed.threads import Tasks
 from youfeed.urls import Url
 
@@ -27,6 +27,17 @@ _PATIENCE = 10
 _HEAD_BYTES = 512 * 1024
 _END_OF_HEAD = re.compile(rb"</head\s*>|<body[\s>]", re.IGNORECASE)
 _MAY_PASS = {*HOLDS, Cause.BUSY, Cause.BUDGET, Cause.ROBOTS_UNAVAILABLE}
+
+_NEXT_WANTED = """
+    SELECT id, url FROM entries
+    WHERE feed_id = $1 AND published_at > $2
+      AND image_url IS NULL AND url IS NOT NULL AND NOT image_looked_up AND audience IS NULL
+      AND (SELECT state = 'active' FROM feed_states WHERE id = $1)
+    ORDER BY published_at DESC, id DESC LIMIT 1
+"""
+_NONE_LEFT = "UPDATE poll_states SET images_until = NULL WHERE feed_id = $1 AND images_until = $2"
+# It changes a row for only one process, which then looks the entry up.
+_MARK = "UPDATE entries SET image_looked_up = $2 WHERE id = $1 AND image_looked_up <> $2"
 
 
 class ImageLookups:
@@ -62,45 +73,34 @@ class ImageLookups:
                 log.bug("image_lookup_crashed", feed=feed_id)
 
     async def _look_up_for(self, feed_id: int, wanted_until: datetime) -> None:
-        db = self._db
-        if not (feed := await records.by_id(db, feed_id)):
-            return None
+        db = self._db.by_key
+        if not (feed := await records.by_id(self._db, feed_id)):
+            return
         for _ in range(self._a_poll):
             # Asked anew each time, as the feed may have been refused or unfollowed meanwhile.
-            wanted = await next_wanted(db, feed_id, db.now() - IMAGE_AGE)
-            if wanted is None:
-                return await none_left(db, feed_id, wanted_until)
-            entry_id, link = wanted
-            is_ours = await mark(db, entry_id, looked_up=True)
-            lookup = _Lookup(db, self._gate, feed, self._allowed)
-            if is_ours and not await lookup.run(entry_id, link):
-                await mark(db, entry_id, looked_up=False)
-                break
-        return None
+            if not (entry := await db.row(_NEXT_WANTED, feed_id, self._db.now() - IMAGE_AGE)):
+                await db.execute(_NONE_LEFT, feed_id, wanted_until)
+                return
+            is_ours = await db.execute(_MARK, entry["id"], True)
+            if is_ours and not await self._look_up(feed, entry["id"], entry["url"]):
+                await db.execute(_MARK, entry["id"], False)
+                return
 
-
-class _Lookup:
-    def __init__(self, db: Database, gate: Gate, feed: Feed, allowed: tuple[Network, ...]) -> None:
-        self._allowed = allowed
-        self._feed = feed
-        self._db = db
-        self._gate = gate
-        self._visit = Visit(
+    async def _look_up(self, feed: Feed, entry_id: int, link: str) -> bool:
+        """Returns false if nothing could be sent now, but may be at a later poll."""
+        counted: list[str] = []
+        visit = Visit(
             patience=_PATIENCE,
             in_background=True,
-            before_hop=self._count,
+            before_hop=partial(self._count, feed, counted),
             for_url=str(Url.parse(feed.url)),
         )
-        self._counted: list[str] = []
-
-    async def run(self, entry_id: int, link: str) -> bool:
-        """Returns false if nothing could be sent now, but may be at a later poll."""
         image_url, cause = None, None
         try:
             request = Request(
                 Url.parse(link), Purpose.IMAGE, first_bytes=_HEAD_BYTES, stop_at=_END_OF_HEAD
             )
-            page = (await self._gate.fetch(request, self._visit)).checked()
+            page = (await self._gate.fetch(request, visit)).checked()
             named = read_page(page.body, str(page.url), page.content_type).image_url
             image_url = named if named and may_embed(named, self._allowed) else None
         except BadUrl:
@@ -109,8 +109,8 @@ class _Lookup:
             cause = error.cause
         if image_url:
             await storing.add_image(self._db, entry_id, image_url)
-        sent = self._visit.sent.count(Purpose.IMAGE)
-        for host in self._counted[sent:]:
+        sent = visit.sent.count(Purpose.IMAGE)
+        for host in counted[sent:]:
             await hosts.update_host(self._db, host, hosts.without_image_lookup)
         if not sent:
             return cause not in _MAY_PASS
@@ -120,13 +120,13 @@ class _Lookup:
             found=image_url is not None,
             refused=cause in REFUSALS,
         )
-        await hosts.update_host(self._db, self._counted[sent - 1], decide)
+        await hosts.update_host(self._db, counted[sent - 1], decide)
         return True
 
-    async def _count(self, url: Url) -> None:
+    async def _count(self, feed: Feed, counted: list[str], url: Url) -> None:
         # A reader can write any link, and so spend or end the look-ups of other people's feeds.
-        site, reader = hosts.registered_domain(url.host), self._feed.reader
-        is_abroad = reader and site != hosts.registered_domain(Url.parse(self._feed.url).host)
+        site, reader = hosts.registered_domain(url.host), feed.reader
+        is_abroad = reader and site != hosts.registered_domain(Url.parse(feed.url).host)
         if is_abroad and await holds.others_work_on(self._db, site, reader):
             raise FetchError(Cause.DISALLOWED, f"The look-ups at {site} are for its own feeds.")
 
@@ -136,34 +136,4 @@ class _Lookup:
             raise FetchError(Cause.BUDGET, f"{url.host} gets no image look-up now.")
 
         await hosts.update_host(self._db, url.host, count)
-        self._counted.append(url.host)
-
-
-async def next_wanted(db: Database, feed_id: int, since: datetime) -> tuple[int, str] | None:
-    """The newest one's id and link; none for a feed that is unfollowed or in trouble."""
-    row = await db.by_key.row(
-        """
-        SELECT id, url FROM entries
-        WHERE feed_id = $1 AND published_at > $2
-          AND image_url IS NULL AND url IS NOT NULL AND NOT image_looked_up AND audience IS NULL
-          AND (SELECT state = 'active' FROM feed_states WHERE id = $1)
-        ORDER BY published_at DESC, id DESC LIMIT 1
-        """,
-        feed_id,
-        since,
-    )
-    return (row["id"], row["url"]) if row else None
-
-
-async def none_left(db: Database, feed_id: int, known_until: datetime | None) -> None:
-    await db.by_key.execute(
-        "UPDATE poll_states SET images_until = NULL WHERE feed_id = $1 AND images_until = $2",
-        feed_id,
-        known_until,
-    )
-
-
-async def mark(db: Database, entry_id: int, *, looked_up: bool) -> bool:
-    """Returns whether that was a change, so that only one process looks an entry up."""
-    sql = "UPDATE entries SET image_looked_up = $2 WHERE id = $1 AND image_looked_up <> $2"
-    return bool(await db.by_key.execute(sql, entry_id, looked_up))
+        counted.append(url.host)

@@ -11,21 +11,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database
 from youfeed.entries import changes, merging
+from youfeed.feeds import records
 from youfeed.feeds.catalogue import list_if_discovered
 from youfeed.feeds.holds import show_holds_on
-from youfeed.feeds.records import (
-    FEED_AT,
-    FORGET_RESPONSE,
-    RESTART,
-    REVISE,
-    Described,
-    by_ids,
-    describe,
-    lock,
-    lock_one,
-    replan,
-)
-from youfeed.feeds.types import Description, Feed, Move
+from youfeed.feeds.records import FEED_AT, FORGET_RESPONSE, RESTART, REVISE
+from youfeed.feeds.types import Description, Feed
 from youfeed.parsing.links import feed_address
 from youfeed.stories import progress
 from youfeed.urls import Url, looks_secret
@@ -138,9 +128,9 @@ class Mover:
 async def _lock_both(connection: Connection, feed_id: int, url: Url) -> tuple[Feed, Feed | None]:
     """The feed, and the other one at `url` if there is one."""
     at_url = await connection.fetchval(f"SELECT {FEED_AT.format(url='$1')}", url.full)
-    present = await lock(connection, [feed_id, at_url or feed_id])
-    feeds = {feed.id: feed for feed in await by_ids(connection, list(present.values()))}
-    feed = feeds.pop(present.get(feed_id) or await lock_one(connection, feed_id))
+    present = await records.lock(connection, [feed_id, at_url or feed_id])
+    feeds = {feed.id: feed for feed in await records.by_ids(connection, list(present.values()))}
+    feed = feeds.pop(present.get(feed_id) or await records.lock_one(connection, feed_id))
     return feed, next(iter(feeds.values()), None)
 
 
@@ -203,7 +193,7 @@ async def _rename(connection: Connection, feed: Feed, url: Url) -> None:
         _only_the_operator_may_list(url.full, feed),
     )
     if not feed.listed:
-        await describe(connection, [Described(feed.id, Description(), None)])
+        await records.describe(connection, [records.Described(feed.id, Description(), None)])
     # Without its lease, a poll of the old address that is under way cannot commit.
     await connection.execute(
         f"""
@@ -238,7 +228,7 @@ async def _carry_settings(connection: Connection, feed: Feed, survivor: Feed) ->
         survivor.id,
     )
     if feed.own_interval and not survivor.own_interval:
-        await replan(connection, survivor.id, feed.own_interval)
+        await records.replan(connection, survivor.id, feed.own_interval)
 
 
 async def _carry_listing(connection: Connection, feed: Feed, survivor: Feed) -> None:
@@ -275,22 +265,3 @@ async def _replace(connection: Connection, feed_id: int, survivor: int) -> None:
         await connection.execute(statement, feed_id, survivor)
     await connection.execute("DELETE FROM polls WHERE feed_id = $1", feed_id)
     await connection.execute("DELETE FROM feeds WHERE id = $1", feed_id)
-
-
-SIGHTINGS = 3
-
-
-def after_poll(move: Move, permanently_at: str | None) -> Move:
-    """`permanently_at` is where a chain of only 301 and 308 led to a real feed, if one did."""
-    if permanently_at is None:
-        return Move()
-    before = move.move_sightings if move.moving_to == permanently_at else 0
-    return Move(permanently_at, before + 1)
-
-
-def may_settle_next(move: Move) -> bool:
-    return move.move_sightings == SIGHTINGS - 1
-
-
-def is_settled(move: Move) -> bool:
-    return move.move_sightings >= SIGHTINGS

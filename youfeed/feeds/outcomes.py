@@ -1,38 +1,33 @@
-"""What a poll learns, the outcome that follows from it, and how that is reported."""
+"""Decides what follows from a poll or a push: the feed's next state, and what is reported."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from random import Random
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from youfeed.display import FOREVER, as_dict
 from youfeed.entries.identity import Changes
-from youfeed.errors import HOLDS, PAUSES, REFUSALS, Busy, Cause, FetchError, OurTrouble
-from youfeed.feeds import hubs, moves, schedule
-from youfeed.feeds.intake import OVER_LIMIT, after
+from youfeed.errors import HOLDS, Cause, FetchError, OurTrouble
+from youfeed.feeds import schedule
 from youfeed.feeds.readings import Reading, validators_after
-from youfeed.feeds.schedule import Plan, Trouble, after_trouble
-from youfeed.feeds.types import Description, Feed, Health, Move, Pace, PastPoll, State
+from youfeed.feeds.records import Described
+from youfeed.feeds.shares import OVER_LIMIT, OverShare, count_entries
+from youfeed.feeds.types import SIGHTINGS, Description, Feed, Health, Move, Pace, State
 from youfeed.fetch import responses
 from youfeed.fetch.failures import Remembered
-from youfeed.fetch.types import Validators
 from youfeed.parsing.pages import read_link_header
 from youfeed.parsing.types import Hints, Kind
 from youfeed.urls import Url, without_tokens
 
-# A result's outcome when its feed was handed back, kept from its host, or taken over.
+# Outcomes that are no poll: the feed was handed back, kept from its host, taken over, or pushed.
 DEFERRED = "deferred"
 HELD = "held"
 LOST = "lease_lost"
-
-
-class OverShare(Busy):
-    """The reader's own feeds have had their polls of a site for now."""
-
-    def __init__(self, message: str, retry_at: datetime, share: int) -> None:
-        super().__init__(message, retry_at)
-        self.args = (message,)  # It is a feed's reason, and there is nobody to try again.
-        self.share = share
+PUSHED = "pushed"
+# An older entry's picture is not looked up.
+IMAGE_AGE = timedelta(hours=48)
+_HEALTHY = as_dict(Health())
+_NOT_WAITING: dict[str, object] = dict.fromkeys(("queued_until", "awaited_share", "waiting_since"))
 
 
 class Failure(NamedTuple):
@@ -41,92 +36,6 @@ class Failure(NamedTuple):
     has_asked: bool = False
     # Whether most hosts are failing, so that the fault is likely our own network's.
     is_ours: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Answered:
-    """What follows from every poll that succeeds."""
-
-    at: datetime
-    status: int
-    plan: Plan
-    pace: Pace
-    validators: Validators
-    move: Move
-    crawl_delay: float | None
-    # Why a healthy feed lacks entries, where that would puzzle.
-    reason: str | None
-    left_out_at: datetime | None
-    # Seconds since its last success that do not count towards retention.
-    unwatched: float
-    served_by: str | None
-
-
-@dataclass(frozen=True, slots=True)
-class NotModified(Answered):
-    """A 304, or the same body again."""
-
-
-@dataclass(frozen=True, slots=True)
-class News:
-    """What documents have brought."""
-
-    changes: Changes
-    # None if it is as before.
-    description: Description | None
-    source: str | None
-    last_entry_at: datetime | None
-    intake: tuple[tuple[int, int], ...]
-    images_until: datetime | None
-
-
-@dataclass(frozen=True, slots=True)
-class Updated(Answered):
-    """The feed answered with documents."""
-
-    news: News
-    parts: dict[str, Any] | None
-
-
-@dataclass(frozen=True, slots=True)
-class Pushed:
-    """It leaves the schedule and the validators alone."""
-
-    at: datetime
-    news: News
-    pace: Pace
-    reason: str | None
-    left_out_at: datetime | None
-
-
-@dataclass(frozen=True, slots=True)
-class Failed:
-    at: datetime
-    status: int | None
-    health: Health
-    due_at: datetime | None
-    # When a request last went without validators, which this one may have.
-    read_whole_at: datetime | None
-    crawl_delay: float | None
-
-    @property
-    def is_refusal(self) -> bool:
-        return self.health.cause in (*REFUSALS, *PAUSES, Cause.GONE)
-
-
-@dataclass(frozen=True, slots=True)
-class Deferred:
-    """The feed could not be fetched now. That is no poll, and no failure."""
-
-    queued_until: datetime | None
-    due_at: datetime | None
-    crawl_delay: float | None
-    reason: str | None
-    awaited_share: int | None = None
-    waiting_since: datetime | None = None
-
-
-Outcome = NotModified | Updated | Pushed | Failed | Deferred
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,7 +54,20 @@ class Result:
     was_kept_out: bool = False
 
 
-IMAGE_AGE = timedelta(hours=48)
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    at: datetime
+    result: Result
+    # All that it writes to `poll_states`. Other columns may be written by others meanwhile.
+    columns: dict[str, object]
+    # None unless documents were read.
+    changes: Changes | None = None
+    # None if the description is as before.
+    described: Described | None = None
+    # Seconds since the feed's last success that do not count towards retention.
+    unwatched: float = 0
+    # Where the feed is to move now.
+    moves_to: Url | None = None
 
 
 @dataclass(frozen=True)
@@ -161,61 +83,108 @@ class Decider:
         changes: Changes | None,
         crawl_delay: float | None,
         now: datetime,
-    ) -> NotModified | Updated:
+    ) -> Outcome:
         response, description = reading.response, _described(feed, reading)
         pace = _pace(feed, changes, description.hints, now)
         wishes = schedule.Wishes(
             hints=description.hints,
             cache_lifetime=responses.cache_lifetime(response.headers, now),
-            is_pushed=hubs.is_trusted(feed, now) and not hubs.has_missed(feed, changes, now),
+            # New entries are ones that the hub should have pushed.
+            is_pushed=feed.is_pushed(now) and not (changes and changes.new),
             own_interval=feed.own_interval,
         )
+        plan = schedule.plan(pace, wishes, self.band, now, self.random)
         moved_to = response.moved_to.full if response.moved_to else None
-        left_out_at = _left_out_at(feed, reading, changes, now)
-        answered = NotModified(
-            at=now,
-            status=response.status,
-            plan=schedule.plan(pace, wishes, self.band, now, self.random),
-            pace=pace,
-            validators=validators_after(feed.poll.validators, reading, now),
-            move=moves.after_poll(feed.poll.move, None if moved_to == feed.url else moved_to),
-            crawl_delay=crawl_delay,
-            reason=OVER_LIMIT if left_out_at else _why_empty(feed, changes),
-            left_out_at=left_out_at,
-            unwatched=self._unwatched(feed, now),
-            served_by=response.url.host if response.redirects else None,
+        move = feed.poll.move.after_poll(None if moved_to == feed.url else moved_to)
+        left_out_at = None if reading.documents else feed.poll.left_out_at
+        if changes and changes.has_left_out:
+            left_out_at = now
+        columns = {
+            **_polled(response.status, plan.due_at, crawl_delay, now),
+            **_HEALTHY,
+            **as_dict(pace),
+            **as_dict(validators_after(feed.poll.validators, reading, now)),
+            **as_dict(move),
+            "reason": OVER_LIMIT if left_out_at else _why_empty(feed, changes),
+            "left_out_at": left_out_at,
+            "served_by": response.url.host if response.redirects else None,
+            "last_success_at": now,
+            "interval_seconds": plan.interval,
+            "interval_basis": plan.basis,
+        }
+        name = "not_modified" if response.status == 304 else "unchanged"
+        result = Result(
+            feed.id,
+            feed.url,
+            name,
+            response.status,
+            plan.due_at,
+            images_until=feed.poll.images_until,
         )
-        if not reading.documents and reading.parts is None:
-            return answered
-        # Until the move is made, so that a crash in between leads to discovery again.
+        moves_to = reading.found_at or (response.url if move.move_sightings >= SIGHTINGS else None)
+        outcome = Outcome(
+            now, result, columns, unwatched=self._unwatched(feed, now), moves_to=moves_to
+        )
+        if not reading.has_news:
+            return outcome
+        columns["parts"] = reading.parts
+        # Kept until the move is made, so that a crash in between leads to discovery again.
         source = feed.source if reading.found_at else None
-        news = _news(feed, changes, description, source, now)
-        return Updated(**as_dict(answered), news=news, parts=reading.parts)
+        return _with_documents(outcome, feed, changes, description, source)
 
     def after_failure(
         self, feed: Feed, failure: Failure, crawl_delay: float | None, now: datetime
-    ) -> Failed | Deferred:
+    ) -> Outcome:
         error, poll = failure.error, feed.poll
         crawl_delay = crawl_delay or poll.crawl_delay
         # A hold on another host, met after a redirect or in discovery, is the feed's own trouble.
         is_held = error.cause in HOLDS and error.host == Url.parse(feed.url).host
         if error.cause is Cause.BUSY or (is_held and not failure.has_asked):
-            # If it was stopped between two hops, the first must not be repeated early.
-            again_at = now + timedelta(seconds=self.band.shortest)
-            # With a new due time it leaves the round, so that `youfeed poll` comes to an end.
-            is_given_up = isinstance(error, OurTrouble) and error.is_lasting
-            due_at = error.retry_at if is_given_up or isinstance(error, Remembered) else poll.due_at
-            due_at = again_at if failure.has_asked else due_at
-            if isinstance(error, OverShare):
-                return _waiting(feed, error, due_at or now, crawl_delay)
-            queued_until = None if error.retry_at == FOREVER else error.retry_at
-            return Deferred(queued_until, due_at, crawl_delay, _reason(feed, None))
+            columns = self._deferred(feed, failure, now) | {"crawl_delay": crawl_delay}
+            return Outcome(now, Result(feed.id, feed.url, DEFERRED), columns)
         usual = feed.own_interval or self.band.clamp(poll.interval_seconds or 0)
-        reason = without_tokens(error.message)
-        trouble = Trouble(error.cause, reason, error.retry_at, failure.is_ours, error.origin)
-        health, due_at = after_trouble(poll.health, trouble, usual, now, self.random)
+        trouble = schedule.Trouble(
+            error.cause,
+            without_tokens(error.message),
+            error.retry_at,
+            failure.is_ours,
+            error.origin,
+        )
+        health, due_at = schedule.after_trouble(poll.health, trouble, usual, now, self.random)
         kept = responses.after_failure(poll.validators, now) if error.status else poll.validators
-        return Failed(now, error.status, health, due_at, kept.read_whole_at, crawl_delay)
+        columns = {
+            **_polled(error.status, due_at, crawl_delay, now),
+            **as_dict(health),
+            **as_dict(Move()),
+            # When a request last went without validators, which this one may have.
+            "read_whole_at": kept.read_whole_at,
+        }
+        name = str(error.cause)
+        result = Result(feed.id, feed.url, name, error.status, due_at, reason=health.reason)
+        return Outcome(now, result, columns)
+
+    def _deferred(self, feed: Feed, failure: Failure, now: datetime) -> dict[str, object]:
+        """The feed could not be fetched now. That is no poll, and no failure."""
+        error, poll, due_at = failure.error, feed.poll, feed.poll.due_at
+        if failure.has_asked:
+            # It was stopped between two hops, and the first must not be repeated early.
+            due_at = now + timedelta(seconds=self.band.shortest)
+        elif isinstance(error, Remembered) or (isinstance(error, OurTrouble) and error.is_lasting):
+            # With a new due time it leaves the round, so that `youfeed poll` comes to an end.
+            due_at = error.retry_at
+        columns = _NOT_WAITING | {"due_at": due_at, "reason": _reason(feed, None)}
+        if not isinstance(error, OverShare):
+            return columns | {"queued_until": None if error.retry_at == FOREVER else error.retry_at}
+        due_at = due_at or now
+        if feed.reader is None:  # It has gained a follower meanwhile.
+            return columns | {"due_at": due_at}
+        since = poll.waiting_since if poll.awaited_share == error.share else None
+        return columns | {
+            "due_at": max(error.retry_at or due_at, due_at),  # So that it is not overdue.
+            "reason": _reason(feed, str(error)),
+            "awaited_share": error.share,
+            "waiting_since": since or due_at,
+        }
 
     def _unwatched(self, feed: Feed, now: datetime) -> float:
         """Only a long gap between successes, as making up for it rewrites the feed's entries."""
@@ -224,14 +193,58 @@ class Decider:
         return gap - usual if gap > 2 * usual else 0
 
 
-def _waiting(feed: Feed, error: OverShare, due_at: datetime, crawl_delay: float | None) -> Deferred:
-    """With a new due time it is not overdue, and leaves the round of `youfeed poll`."""
-    if feed.reader is None:  # It has gained a follower meanwhile.
-        return Deferred(None, due_at, crawl_delay, _reason(feed, None))
-    since = feed.poll.waiting_since if feed.poll.awaited_share == error.share else None
-    turn = max(error.retry_at or due_at, due_at)
-    reason = _reason(feed, str(error))
-    return Deferred(None, turn, crawl_delay, reason, error.share, since or due_at)
+def after_push(feed: Feed, changes: Changes, now: datetime) -> Outcome:
+    """A push leaves the schedule and the validators alone."""
+    columns = {
+        **as_dict(_pace(feed, changes, feed.description.hints, now)),
+        "reason": _reason(feed, OVER_LIMIT) if changes.has_left_out else feed.poll.health.reason,
+        "left_out_at": now if changes.has_left_out else feed.poll.left_out_at,
+    }
+    outcome = Outcome(now, Result(feed.id, feed.url, PUSHED), columns)
+    return _with_documents(outcome, feed, changes, feed.description, feed.source)
+
+
+def _polled(
+    status: int | None, due_at: datetime | None, crawl_delay: float | None, now: datetime
+) -> dict[str, object]:
+    return _NOT_WAITING | {
+        "last_polled_at": now,
+        "last_status": status,
+        "due_at": due_at,
+        "crawl_delay": crawl_delay,
+    }
+
+
+def _with_documents(
+    outcome: Outcome,
+    feed: Feed,
+    changes: Changes | None,
+    description: Description,
+    source: str | None,
+) -> Outcome:
+    """The outcome, with what the documents have brought."""
+    now, result = outcome.at, outcome.result
+    if changes:
+        description = replace(description, ambiguous=tuple(changes.ambiguous))
+    changes = changes or Changes()
+    pictureless = [
+        min(item.entry.published_at or now, now) + IMAGE_AGE
+        for item in changes.new
+        if item.entry.url and not item.entry.image_url
+    ]
+    latest = max([*pictureless, feed.poll.images_until or now])
+    images_until = latest if latest > now else None
+    new, edited = len(changes.new), sum(update.is_visible for update in changes.updates)
+    name = "updated" if (new or edited) and result.outcome != PUSHED else result.outcome
+    columns = outcome.columns | {
+        "last_entry_at": now if new else feed.poll.last_entry_at,
+        "intake": count_entries(feed, new, now) or None,
+        "images_until": images_until,
+    }
+    is_as_before = (description, source) == (feed.description, feed.source)
+    described = None if is_as_before else Described(feed.id, description, source)
+    result = replace(result, outcome=name, new=new, edited=edited, images_until=images_until)
+    return replace(outcome, result=result, columns=columns, changes=changes, described=described)
 
 
 def _reason(feed: Feed, limit: str | None) -> str | None:
@@ -240,22 +253,6 @@ def _reason(feed: Feed, limit: str | None) -> str | None:
     if poll.health.state is State.ACTIVE and (limit or poll.awaited_share is not None):
         return limit
     return poll.health.reason
-
-
-def _left_out_at(
-    feed: Feed, reading: Reading, changes: Changes | None, now: datetime
-) -> datetime | None:
-    if changes and changes.has_left_out:
-        return now
-    return None if reading.documents else feed.poll.left_out_at
-
-
-def after_push(feed: Feed, changes: Changes, now: datetime) -> Pushed:
-    news = _news(feed, changes, feed.description, feed.source, now)
-    pace = _pace(feed, changes, feed.description.hints, now)
-    if changes.has_left_out:
-        return Pushed(now, news, pace, _reason(feed, OVER_LIMIT), now)
-    return Pushed(now, news, pace, feed.poll.health.reason, feed.poll.left_out_at)
 
 
 def _why_empty(feed: Feed, changes: Changes | None) -> str | None:
@@ -269,30 +266,6 @@ def _pace(feed: Feed, changes: Changes | None, hints: Hints, now: datetime) -> P
     if hints.update_period and feed.poll.pace.paced_at is None:
         dates = [date for date in dates if date]  # An undated backlog is no rate to overrule it.
     return schedule.observe(feed.poll.pace, dates, now)
-
-
-def _news(
-    feed: Feed, changes: Changes | None, description: Description, source: str | None, now: datetime
-) -> News:
-    if changes:
-        description = replace(description, ambiguous=tuple(changes.ambiguous))
-    changes = changes or Changes()
-    pictureless = [
-        min(item.entry.published_at or now, now) + IMAGE_AGE
-        for item in changes.new
-        if item.entry.url and not item.entry.image_url
-    ]
-    images_until = max([*pictureless, feed.poll.images_until or now])
-    return News(
-        changes=changes,
-        description=None
-        if (description, source) == (feed.description, feed.source)
-        else description,
-        source=source,
-        last_entry_at=now if changes.new else feed.poll.last_entry_at,
-        intake=after(feed, len(changes.new), now),
-        images_until=images_until if images_until > now else None,
-    )
 
 
 def _described(feed: Feed, reading: Reading) -> Description:
@@ -319,32 +292,3 @@ def _described(feed: Feed, reading: Reading) -> Description:
             description, title=description.title or site.host, site_url=f"{site.origin}/"
         )
     return description
-
-
-def history_of(outcome: Outcome) -> PastPoll | None:
-    """None for what was no poll."""
-    if isinstance(outcome, Deferred | Pushed):
-        return None
-    if isinstance(outcome, Failed):
-        return PastPoll(outcome.at, str(outcome.health.cause), outcome.status, 0, 0)
-    if isinstance(outcome, Updated):
-        changes = outcome.news.changes
-        new, edited = len(changes.new), sum(update.is_visible for update in changes.updates)
-        if new or edited:
-            return PastPoll(outcome.at, "updated", outcome.status, new, edited)
-    name = "not_modified" if outcome.status == 304 else "unchanged"
-    return PastPoll(outcome.at, name, outcome.status, 0, 0)
-
-
-def result_of(feed: Feed, outcome: Outcome) -> Result:
-    if isinstance(outcome, Deferred | Pushed) or not (poll := history_of(outcome)):
-        return Result(feed.id, feed.url, DEFERRED)
-    if isinstance(outcome, Failed):
-        reason = outcome.health.reason
-        return Result(feed.id, feed.url, poll.outcome, poll.status, outcome.due_at, reason=reason)
-    return Result(
-        *(feed.id, feed.url, poll.outcome, poll.status, outcome.plan.due_at),
-        new=poll.new_entries,
-        edited=poll.edited_entries,
-        images_until=(outcome.news if isinstance(outcome, Updated) else feed.poll).images_until,
-    )

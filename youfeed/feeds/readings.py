@@ -19,6 +19,8 @@ from youfeed.settings import Settings
 from youfeed.threads import compute
 from youfeed.urls import Url
 
+_LIGHT_BODY = 300 * 1024
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -33,8 +35,10 @@ class Reading:
     # Where discovery found the feed of an imported site.
     found_at: Url | None = None
 
-
-_LIGHT_BODY = 300 * 1024
+    @property
+    def has_news(self) -> bool:
+        """Whether anything may have changed since the last reading."""
+        return bool(self.documents) or self.parts is not None
 
 
 def is_heavy(body: bytes) -> bool:

@@ -1,4 +1,4 @@
-"""What one reader's own feeds may take of a site's polls, and of a worker.
+"""What a reader's own feeds may take of a site and a worker, and an unlisted feed of storage.
 
 A poll takes a place in the share of its reader and site, which is free again one `MIN_INTERVAL`
 after the request. Places outlive feeds and subscriptions, so importing again resets nothing.
@@ -16,10 +16,9 @@ from youfeed.db.batcher import Batcher
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database
 from youfeed.db.locks import new_lease
-from youfeed.display import FOREVER, HOUR, duration
+from youfeed.display import DAY, FOREVER, HOUR, duration
 from youfeed.errors import Busy, DatabaseUnavailable
-from youfeed.feeds.outcomes import OverShare
-from youfeed.feeds.types import Feed
+from youfeed.feeds.types import EntryCounts, Feed
 from youfeed.fetch.hosts import registered_domain
 from youfeed.fetch.types import Purpose, Visit
 from youfeed.hashing import digest
@@ -27,12 +26,17 @@ from youfeed.settings import Settings
 from youfeed.urls import Url
 
 POLLS_A_SITE = 200
+ENTRIES_A_DAY = 5000
+OVER_LIMIT = (
+    f"Its newest entries come first and the rest wait, as an unlisted feed stores at most "
+    f"{ENTRIES_A_DAY:,} new entries in 24 hours."
+)
 # With more places than this in use, a reader's polls let all others go first.
 _FEW = 8
 # One reader's polls fill no more of a worker, however slowly their hosts answer.
 _OF_A_WORKER = 1 / 4
 
-_STANDINGS = """
+_PLACES_AND_LINES = """
     SELECT share, ARRAY(
         SELECT ROW(until, id, feed_id, is_unused) FROM share_places p
         WHERE p.share = asked.share AND until > $2 ORDER BY until
@@ -42,6 +46,15 @@ _STANDINGS = """
     )
     FROM unnest($1::bigint[]) AS asked (share)
 """
+
+
+class OverShare(Busy):
+    """The reader's own feeds have had their polls of a site for now."""
+
+    def __init__(self, message: str, retry_at: datetime, share: int) -> None:
+        super().__init__(message, retry_at)
+        self.args = (message,)  # It is a feed's reason, and there is nobody to try again.
+        self.share = share
 
 
 class _Place(NamedTuple):
@@ -151,7 +164,7 @@ class Shares:
                 "SELECT pg_advisory_xact_lock(share) FROM unnest($1::bigint[]) AS share", shares
             )
             now = self._db.now()
-            for share, places, waiting in await connection.fetch(_STANDINGS, shares, now):
+            for share, places, waiting in await connection.fetch(_PLACES_AND_LINES, shares, now):
                 own = [asks[position] for position in by_share[share]]
                 shared_out = self._share_out(own, [_Place(*p) for p in places], dict(waiting), now)
                 answers.update(zip(by_share[share], shared_out, strict=True))
@@ -219,3 +232,27 @@ class Shares:
 async def sweep(db: Database) -> None:
     # Not at once, as a slow poll may yet prolong its place.
     await db.execute("DELETE FROM share_places WHERE until < now() - interval '10 minutes'")
+
+
+def room_for_entries(feed: Feed, now: datetime) -> int | None:
+    """How many new entries the feed may store now. None if it has no limit."""
+    if feed.is_operators:
+        return None
+    return max(ENTRIES_A_DAY - sum(entries for _, entries in _last_day(feed, now)), 0)
+
+
+def count_entries(feed: Feed, new: int, now: datetime) -> EntryCounts:
+    """Those of one hour by the clock are counted together, as of the last of them."""
+    if not new:
+        return feed.poll.intake
+    if feed.is_operators:
+        return ()
+    recent = _last_day(feed, now)
+    if recent and recent[0][0] <= now.timestamp() % HOUR:
+        return (0, new + recent[0][1]), *recent[1:]
+    return (0, new), *recent
+
+
+def _last_day(feed: Feed, now: datetime) -> EntryCounts:
+    passed = max(int((now - (feed.poll.last_entry_at or now)).total_seconds()), 0)
+    return tuple((age + passed, entries) for age, entries in feed.poll.intake if age + passed < DAY)

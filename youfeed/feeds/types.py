@@ -10,6 +10,16 @@ from youfeed.fetch.types import Validators
 from youfeed.parsing.types import Hints, Kind
 from youfeed.urls import Url
 
+# A feed moves once so many polls in a row have met the same permanent redirect.
+SIGHTINGS = 3
+# SQL for `Feed.is_operators` and `Feed.reader`, of a row of `feeds`.
+IS_OPERATORS = "(listed OR admin_follows)"
+READER = f"""CASE WHEN followers = 1 AND NOT {IS_OPERATORS} THEN
+    (SELECT user_id FROM subscriptions s WHERE s.feed_id = feeds.id LIMIT 1)
+END"""
+# Pairs of an age in seconds and a number of entries, newest first.
+EntryCounts = tuple[tuple[int, int], ...]
+
 
 class State(StrEnum):
     ACTIVE = "active"
@@ -51,8 +61,17 @@ class Pace:
 
 @dataclass(frozen=True, slots=True)
 class Move:
+    """A permanent redirect, and how many polls in a row have met it."""
+
     moving_to: str | None = None
     move_sightings: int = 0
+
+    def after_poll(self, permanently_at: str | None) -> "Move":
+        """`permanently_at` is where a chain of only 301 and 308 led to a real feed, if one did."""
+        if permanently_at is None:
+            return Move()
+        before = self.move_sightings if self.moving_to == permanently_at else 0
+        return Move(permanently_at, before + 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +111,7 @@ class PollState:
     last_success_at: datetime | None
     last_entry_at: datetime | None
     # Its recent new entries as of `last_entry_at`, and when some last had to be left out.
-    intake: tuple[tuple[int, int], ...]
+    intake: EntryCounts
     left_out_at: datetime | None
     # Per child of a sitemap index: its validators and its last modification.
     parts: dict[str, Any] | None
@@ -122,6 +141,10 @@ class Feed:
     pushed_until: datetime | None
     description: Description
     poll: PollState
+
+    def is_pushed(self, now: datetime) -> bool:
+        """Whether we rely on its hub."""
+        return self.pushed_until is not None and self.pushed_until > now
 
     def without_lease(self) -> "Feed":
         """For a writer that has no claim on it, whoever has."""
@@ -213,10 +236,3 @@ class PastPoll:
     status: int | None
     new_entries: int
     edited_entries: int
-
-
-# Of a row of `feeds`.
-IS_OPERATORS = "(listed OR admin_follows)"
-READER = f"""CASE WHEN followers = 1 AND NOT {IS_OPERATORS} THEN
-    (SELECT user_id FROM subscriptions s WHERE s.feed_id = feeds.id LIMIT 1)
-END"""
