@@ -39,6 +39,7 @@ _LONG_WORD = re.compile(r"[A-Za-z0-9]{10,}")
 _SAFE = "/?:@!$&'()*+,;=[]%"
 
 
+# Migration 0016 imports this and is never edited, so keep its name and its module.
 @dataclass(frozen=True, slots=True)
 class Url:
     scheme: str

@@ -49,6 +49,7 @@ def may_fetch(address: str, allowed: Iterable[Network] = ()) -> bool:
     return is_public or any(literal in network for network in allowed)
 
 
+# Migration 0018 imports this and is never edited, so keep its name and its module.
 def may_embed(url: str, allowed: tuple[Network, ...] = ()) -> bool:
     """Whether a browser or an app may load this unasked, from inside its reader's network."""
     return _may_embed_from("/".join(url.split("/", 3)[:3]), allowed)
