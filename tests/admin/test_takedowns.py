@@ -3,7 +3,6 @@ import asyncio
 import pytest
 
 from tests.support.sites import conditional, item, rss
-from youfeed import entries
 from youfeed.admin import actions
 from youfeed.entries import changes, storing
 from youfeed.errors import NotFound
@@ -75,7 +74,7 @@ async def test_a_takedown_between_a_poll_s_comparison_and_its_commit_holds(app, 
         await actions.take_down(app.db, "giornale.example/a")
         await write(*arguments)
 
-    monkeypatch.setattr(entries, "write", overtaken)
+    monkeypatch.setattr(storing, "write", overtaken)
     site["/feed.xml"] = rss("a", "b")
     await app.add(site.url())
     assert await app.titles() == ["b"]

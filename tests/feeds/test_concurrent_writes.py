@@ -10,7 +10,6 @@ import pytest
 
 from tests.support.app import eventually
 from tests.support.sites import conditional, item, redirect, rss, status
-from youfeed import entries
 from youfeed.admin import actions
 from youfeed.display import DAY, HOUR
 from youfeed.entries import retention, storing
@@ -135,7 +134,7 @@ async def test_an_entry_that_expires_while_it_comes_back_is_stored_again(app, si
         await retention.expire(app.db, app.db.now())
         await write(*arguments)
 
-    monkeypatch.setattr(entries, "write", expire_first)
+    monkeypatch.setattr(storing, "write", expire_first)
     site["/feed.xml"] = rss("a", "b")
     await app.poll()
     assert await app.titles() == ["a", "b"]

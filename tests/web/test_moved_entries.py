@@ -8,7 +8,6 @@ import pytest
 from tests.support.sites import Reply, conditional, item, redirect, rss
 from tests.web.apps.client import STARRED, sign_in
 from tests.web.me.readers import Reader
-from youfeed import entries
 from youfeed.accounts.keys import Scope
 from youfeed.alerts import webhooks
 from youfeed.entries import changes, retention, storing
@@ -230,7 +229,7 @@ async def test_a_sync_by_time_gets_an_entry_that_was_being_committed(app, site, 
         await write(*arguments)
         synced.append(await timelines.present(app.db))
 
-    monkeypatch.setattr(entries, "write", sync_meanwhile)
+    monkeypatch.setattr(storing, "write", sync_meanwhile)
     site["/paper"] = rss("b", "a")
     await app.poll()
     assert await app.titles(user="bea", arrived_from=synced[0].at) == ["b"]
