@@ -22,7 +22,7 @@ from rig import Rig, open_rig, print_table
 
 from youfeed.alerts import webhooks
 from youfeed.alerts.alerts import keys_of
-from youfeed.alerts.types import Event
+from youfeed.alerts.webhooks import Event
 from youfeed.app import App
 from youfeed.db.database import Database
 from youfeed.entries import search

@@ -18,8 +18,7 @@ from tests.support.app import App
 from tests.support.command import Command, as_variables
 from tests.support.sites import Site
 from youfeed import app as product
-from youfeed.alerts.sender import Client
-from youfeed.alerts.types import DeliveryFailed
+from youfeed.alerts.sender import DeliveryFailed, WebhookClient
 from youfeed.db.database import open_database
 from youfeed.ops.embedded import EmbeddedServer, wait_until_stopped
 from youfeed.settings import Settings
@@ -206,7 +205,7 @@ def authority():
 @pytest.fixture(autouse=True)
 def own_sites(monkeypatch):
     """The test's own servers. Webhooks get no further, whatever URL a fuzzer has made up."""
-    own, post = [], Client.post
+    own, post = [], WebhookClient.post
 
     async def post_to_own(client, receiver, message):
         url = receiver.url
@@ -215,7 +214,7 @@ def own_sites(monkeypatch):
             raise DeliveryFailed("It is no server of this test.")
         await post(client, receiver, message)
 
-    monkeypatch.setattr(Client, "post", post_to_own)
+    monkeypatch.setattr(WebhookClient, "post", post_to_own)
     return own
 
 

@@ -6,7 +6,7 @@ from youfeed.admin import actions, housekeeping, record, reports
 from youfeed.admin.overviews import Coverage
 from youfeed.admin.record import Operator
 from youfeed.admin.reports import Spread
-from youfeed.alerts.types import Event
+from youfeed.alerts.webhooks import Event
 from youfeed.db.paging import Window
 from youfeed.errors import UsageError, YoufeedError
 from youfeed.feeds import holds, listing

@@ -7,7 +7,7 @@ from tests.stories.support import FERRY
 from tests.support.app import eventually
 from tests.support.sites import item, rss
 from youfeed.admin import actions, housekeeping
-from youfeed.alerts import alerts, matcher, types
+from youfeed.alerts import alerts, matcher
 from youfeed.alerts.outbox import LONGEST_BACK_OFF
 from youfeed.entries import changes
 from youfeed.entries.search import Search
@@ -92,7 +92,7 @@ async def test_bad_alerts_are_refused(serve):
 
 
 async def test_a_user_has_a_limit_of_alerts(app):
-    adding = (alerts.add_alert(app.db, "anna", f"parola{n}") for n in range(types.MAX_ALERTS + 3))
+    adding = (alerts.add_alert(app.db, "anna", f"parola{n}") for n in range(alerts.MAX_ALERTS + 3))
     results = await asyncio.gather(*adding, return_exceptions=True)
     assert sum(isinstance(result, OverLimit) for result in results) == 3
     await alerts.add_alert(app.db, "bruno", "ﷺ" + "長" * 499)

@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support.app import eventually
 from tests.support.sites import Reply, redirect, rss, status
 from youfeed.admin import actions, reports
-from youfeed.alerts import sender, types, webhooks
+from youfeed.alerts import sender, webhooks
 from youfeed.alerts.outbox import LONGEST_BACK_OFF, back_off
 from youfeed.errors import OverLimit
 
@@ -276,7 +276,7 @@ async def test_bad_webhooks_are_refused(serve, receiver):
 
 async def test_the_limit_holds_for_requests_at_once_and_the_list_is_paged(serve, receiver):
     app = await serve()
-    adding = (receiver.register(app, "alert") for _ in range(types.MAX_WEBHOOKS + 3))
+    adding = (receiver.register(app, "alert") for _ in range(webhooks.MAX_WEBHOOKS + 3))
     results = await asyncio.gather(*adding, return_exceptions=True)
     assert sum(isinstance(result, OverLimit) for result in results) == 3
 

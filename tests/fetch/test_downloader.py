@@ -16,11 +16,11 @@ import trustme
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
-from youfeed.alerts.sender import Client
+from youfeed.alerts.sender import WebhookClient
 from youfeed.errors import Cause, FetchError
 from youfeed.fetch.bodies import BodyBudget, Share, zstd
 from youfeed.fetch.downloader import Downloader
-from youfeed.fetch.types import Call, Request
+from youfeed.fetch.types import Download, Request
 from youfeed.urls import Url
 
 BODY = b"<rss>" + b"<item>notizia</item>" * 5 + b"</rss>"
@@ -171,7 +171,7 @@ async def get(downloader, server, host="a.test", *, keep=True, headers=None, sha
         return keep
 
     url = Url.parse(f"{server.scheme}://{host}:{server.port}/feed")
-    call = Call(url, "127.0.0.1", headers or {}, None, 10, 10, clearance)
+    call = Download(url, "127.0.0.1", headers or {}, None, 10, 10, clearance)
     async with downloader.exchange(call) as reply:
         return reply, await reply.read(
             Request(url, "feed"), CAP, share or Share(BodyBudget(), None)
@@ -321,7 +321,7 @@ async def test_a_request_leaves_before_anything_else_runs(downloader, server, mo
 
     monkeypatch.setattr(socket.socket, "send", watched)
     url = Url.parse(f"http://a.test:{server.port}/")
-    async with downloader.exchange(Call(url, "127.0.0.1", {}, form, 10, 10, clearance)):
+    async with downloader.exchange(Download(url, "127.0.0.1", {}, form, 10, 10, clearance)):
         assert events[:2] == [b"POST" if form else b"GET", "other work"]
 
 
@@ -413,7 +413,7 @@ async def test_a_home_made_authority_is_trusted_for_webhooks(make_site, home_mad
     site = make_site(certificate="a.test")
     site.tls, site["/hook"] = serving(home_made_authority.issue_cert("a.test")), "ok"
     receiver = SimpleNamespace(url=Url.parse(site.url("/hook", "a.test")), secret="czNjcmV0")
-    client = Client(10, {"*": "127.0.0.1"}, None)
+    client = WebhookClient(10, {"*": "127.0.0.1"}, None)
     await client.post(receiver, SimpleNamespace(key=uuid4(), body="{}"))
     await client.close()
     assert site.paths() == ["/hook"]

@@ -12,7 +12,7 @@ from youfeed.accounts import keys
 from youfeed.accounts.keys import Scope
 from youfeed.admin import actions
 from youfeed.admin.record import WITHOUT_NOTE
-from youfeed.alerts import alerts, types
+from youfeed.alerts import alerts, webhooks
 from youfeed.db import keyvalue
 from youfeed.db.database import open_database
 from youfeed.errors import YoufeedError
@@ -160,7 +160,7 @@ async def test_a_restore_keeps_what_its_target_has_and_applies_it(
         await actions.block(db, f"{name}.test")
         await actions.take_down(db, f"https://giornale.example/{name}")
         await actions.add_webhook(
-            db, f"http://127.0.0.1:{site.port}/{name}", [types.Event.ALERT], WITHOUT_NOTE
+            db, f"http://127.0.0.1:{site.port}/{name}", [webhooks.Event.ALERT], WITHOUT_NOTE
         )
         await keys.add(db, name, Scope.READER)
         await keys.add(db, "both", Scope.READER)

@@ -11,7 +11,7 @@ from youfeed.admin import overviews, record
 from youfeed.admin.overviews import Coverage
 from youfeed.admin.record import WITHOUT_NOTE, Action, Operator
 from youfeed.alerts import webhooks
-from youfeed.alerts.types import Event, NewWebhook
+from youfeed.alerts.webhooks import Event, NewWebhook
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database
 from youfeed.display import as_dict, count, duration, parse_duration, printable

@@ -5,11 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
-from typing import Any
 
 from youfeed.admin import findings
 from youfeed.admin.findings import Finding, Report, info, warning
-from youfeed.db import keyvalue
 from youfeed.db.database import Database
 from youfeed.db.locks import Locks
 from youfeed.errors import Cause, FetchError
@@ -19,9 +17,9 @@ from youfeed.feeds.probes import note_other_content, spare_failing_feed
 from youfeed.feeds.readings import parse
 from youfeed.feeds.schedule import Band
 from youfeed.fetch import responses
-from youfeed.fetch.failures import REMEMBERED, Memory, Remembered
+from youfeed.fetch.failures import Memory, Remembered, recall_answer, remember_answer
 from youfeed.fetch.gate import Gate
-from youfeed.fetch.robots import Verdict, first_answering, verdict
+from youfeed.fetch.robots import RobotsVerdict, first_answering, verdict
 from youfeed.fetch.types import Purpose, Request, Response, Visit
 from youfeed.hashing import digest
 from youfeed.parsing.encoding import decode
@@ -53,14 +51,14 @@ class Auditor:
         url = feed_address(readings(source)[0])
         key = f"check {digest(url.full)}{' alone' * ignore_robots}"
         async with self._locks.hold(key):
-            if stored := await keyvalue.get(self._db, key):
-                return _from_stored(stored, url, self._db.now())
+            if stored := await recall_answer(self._db, key):
+                return _from_memory(stored[0]["report"], stored[1], url, self._db.now())
             visit = Visit(most_requests=MAX_REQUESTS)
             visit.before_hop = partial(spare_failing_feed, self._db, visit)
             report, was_answered = await self._audit(source, visit, alone=ignore_robots)
             if was_answered:  # The gate remembers a failure.
-                stored = _as_stored(report, url, self._db.now())
-                await keyvalue.put(self._db, key, stored, REMEMBERED.total_seconds())
+                hidden = _reworded(report, lambda text: text.replace(url.target, _PATH))
+                await remember_answer(self._db, key, {"report": hidden})
             return report
 
     async def _audit(self, source: str, visit: Visit, *, alone: bool) -> tuple[Report, bool]:
@@ -84,7 +82,7 @@ class Auditor:
         }
         return report | memory, audit.was_answered
 
-    async def robots(self, sources: list[str], *, refresh: bool) -> list[Verdict]:
+    async def robots(self, sources: list[str], *, refresh: bool) -> list[RobotsVerdict]:
         results, refreshed = [], set()
         for source in sources:
             visit = Visit()
@@ -120,7 +118,7 @@ class _Audit:
     found: list[Finding] = field(default_factory=list)
     was_answered: bool = False
 
-    async def run(self, url: Url, robots: Verdict) -> None:
+    async def run(self, url: Url, robots: RobotsVerdict) -> None:
         if robots.fetched_at and Purpose.ROBOTS not in self.visit.sent:
             self.found.append(findings.of_robots_age(url, robots.fetched_at, self.db.now()))
         rule = f" by the rule '{robots.rule}'" if robots.rule else ""
@@ -193,14 +191,8 @@ class _Audit:
         self.found.append(findings.of_conditional_get(second))
 
 
-def _as_stored(report: Report, url: Url, now: datetime) -> dict[str, Any]:
-    hidden = _reworded(report, lambda text: text.replace(url.target, _PATH))
-    return {"report": hidden, "memory": Memory(now, now + REMEMBERED).as_stored()}
-
-
-def _from_stored(stored: dict[str, Any], url: Url, now: datetime) -> Report:
-    report = _reworded(stored["report"], lambda text: text.replace(_PATH, url.target))
-    memory = Memory.from_stored(stored["memory"])
+def _from_memory(hidden: Report, memory: Memory, url: Url, now: datetime) -> Report:
+    report = _reworded(hidden, lambda text: text.replace(_PATH, url.target))
     found = [*report["findings"], info("remembered", memory.in_words(now))]
     return report | {"requests": 0, "findings": found} | memory.in_seconds(now)
 

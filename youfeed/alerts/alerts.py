@@ -1,16 +1,36 @@
 """Adding, moving and removing a user's alerts."""
 
 import json
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from youfeed.alerts.types import MAX_ALERTS, Alert, Key
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database, Pool
 from youfeed.entries import changes
 from youfeed.entries.search import Search, check_kept, parse
 from youfeed.errors import NotFound, OverLimit, UsageError
 from youfeed.reading import folders, subscriptions
+
+# Of one user.
+MAX_ALERTS = 100
+# Every entry is taken to have this stem. It lists queries that require none, such as `-calcio`.
+ANY_STEM = ""
+
+
+@dataclass(frozen=True)
+class Alert:
+    id: int
+    q: str
+    # With the folders nested in it. None is all the user's feeds.
+    folder: str | None
+
+
+class StemPair(NamedTuple):
+    """Two stems, under which the index lists an alert for the entries that have both."""
+
+    stem: str
+    other_stem: str
 
 
 async def add_alert(db: Database, user: str, q: str, folder: str | None = None) -> Alert:
@@ -24,21 +44,7 @@ async def add_alert(db: Database, user: str, q: str, folder: str | None = None) 
         raise UsageError(
             "This alert could never fire: give it a word to look for, or put its words in quotes."
         )
-    return await add(db, user, q, folder, keys_of(search))
 
-
-async def rename_folder(db: Database, user: str, folder: str, new_name: str) -> int:
-    """As `users.rename_folder`, and the folder's alerts go with it."""
-    return await subscriptions.rename_folder(db, user, folder, new_name, refile)
-
-
-async def remove_alert(db: Database, user: str, alert_id: int) -> None:
-    """With what it has fired that is not delivered yet."""
-    if not await remove(db, user, alert_id):
-        raise NotFound(f"The user has no alert {alert_id}.")
-
-
-async def add(db: Database, user: str, q: str, folder: str | None, keys: Collection[Key]) -> Alert:
     async def insert(connection: Connection) -> Alert:
         await subscriptions.lock_user(connection, user)
         if len(await list_alerts(connection, user)) >= MAX_ALERTS:
@@ -55,30 +61,28 @@ async def add(db: Database, user: str, q: str, folder: str | None, keys: Collect
             SELECT id, $1, key.* FROM added, unnest($4::text[], $5::text[]) AS key
             RETURNING alert_id
             """,
-            *(user, q, folder, *zip(*keys, strict=True)),
+            *(user, q, folder, *zip(*keys_of(search), strict=True)),
         )
         return Alert(alert_id, q, folder)
 
     return await db.transaction(insert)
 
 
+async def rename_folder(db: Database, user: str, folder: str, new_name: str) -> int:
+    """As `subscriptions.rename_folder`, and the folder's alerts go with it."""
+    return await subscriptions.rename_folder(db, user, folder, new_name, _refile)
+
+
+async def remove_alert(db: Database, user: str, alert_id: int) -> None:
+    """With what it has fired that is not delivered yet."""
+    if not await db.execute("DELETE FROM alerts WHERE user_id = $1 AND id = $2", user, alert_id):
+        raise NotFound(f"The user has no alert {alert_id}.")
+
+
 async def list_alerts(db: Pool | Connection, user: str) -> list[Alert]:
     """Oldest first."""
     rows = await db.fetch("SELECT id, q, folder FROM alerts WHERE user_id = $1 ORDER BY id", user)
     return [Alert(*row) for row in rows]
-
-
-async def remove(db: Database, user: str, alert_id: int) -> bool:
-    sql = "DELETE FROM alerts WHERE user_id = $1 AND id = $2"
-    return bool(await db.execute(sql, user, alert_id))
-
-
-async def refile(connection: Connection, user: str, renamed: Callable[[str], str]) -> None:
-    """In the transaction that renames one of the user's folders."""
-    for alert in await list_alerts(connection, user):
-        if alert.folder and (folder := renamed(alert.folder)) != alert.folder:
-            sql = "UPDATE alerts SET folder = $2 WHERE id = $1"
-            await connection.execute(sql, alert.id, folder)
 
 
 async def export(db: Database, user: str) -> dict[str, Any]:
@@ -109,12 +113,8 @@ async def erase(connection: Connection, user: str) -> None:
     await connection.execute("DELETE FROM alerts WHERE user_id = $1", user)
 
 
-# Every entry is taken to have this stem. It lists queries that require none, such as `-calcio`.
-ANY_STEM = ""
-
-
 # Migration 0017 imports this and is never edited, so keep its name and its module.
-def keys_of(search: Search) -> set[Key]:
+def keys_of(search: Search) -> set[StemPair]:
     """For each alternative its two longest stems, which are likely to be its rarest.
 
     An alert is listed only once under a stem, however many of its alternatives share that.
@@ -124,4 +124,12 @@ def keys_of(search: Search) -> set[Key]:
         longest = sorted(set(alternative.stems), key=lambda stem: (-len(stem), stem))
         stem, other, *_ = *longest, ANY_STEM, ANY_STEM
         keys[stem] = other if keys.get(stem, other) == other else ANY_STEM
-    return {Key(*key) for key in keys.items()}
+    return {StemPair(*key) for key in keys.items()}
+
+
+async def _refile(connection: Connection, user: str, renamed: Callable[[str], str]) -> None:
+    """In the transaction that renames one of the user's folders."""
+    for alert in await list_alerts(connection, user):
+        if alert.folder and (folder := renamed(alert.folder)) != alert.folder:
+            sql = "UPDATE alerts SET folder = $2 WHERE id = $1"
+            await connection.execute(sql, alert.id, folder)

@@ -11,9 +11,9 @@ from functools import cache
 from threading import Event
 from typing import NamedTuple
 
-from youfeed.alerts import outbox, types
+from youfeed.alerts import outbox, webhooks
 from youfeed.alerts.alerts import ANY_STEM
-from youfeed.alerts.types import Candidate
+from youfeed.alerts.outbox import AlertCandidate
 from youfeed.db import counters
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database
@@ -29,104 +29,6 @@ SETTLING = 7
 _BATCH = 200
 # In memory at once, unless a single entry has more.
 _MOST_CANDIDATES = 10_000
-
-
-class NewEntry(NamedTuple):
-    entry: Entry
-    # Its title and excerpt as found, if it has been edited since it was stored.
-    first_wording: tuple[str | None, str | None] | None
-
-
-class Matcher:
-    def __init__(self, db: Database, *, with_stories: bool) -> None:
-        self._db = db
-        self._after = profile.CONSUMER if with_stories else None
-        self._settling = SETTLING if with_stories else 0
-
-    async def keep_up(self) -> bool:
-        """Fire for the entries whose stories have had time to settle. False if nobody listens."""
-        if is_wanted := await self._is_wanted():
-            await self._consume(self._settling)
-        return is_wanted
-
-    async def catch_up(self) -> None:
-        """For a command that ends, and so cannot wait. A running service can, and is left to."""
-        if await self._is_wanted() and not await counters.workers(self._db):
-            await self._consume(0)
-
-    async def _is_wanted(self) -> bool:
-        """If not, the log is passed over unread: an alert made later is for later entries."""
-        end = await changes.present(self._db)
-        if not (is_wanted := await any_wanted(self._db)):
-            await changes.skip(self._db, CONSUMER, end)
-        return is_wanted
-
-    async def _consume(self, older_than: float) -> None:
-        while await changes.consume_entries(
-            self._db, CONSUMER, self._work, _BATCH, after=self._after, older_than=older_than
-        ):
-            pass
-
-    async def _work(self, connection: Connection, added: list[int]) -> None:
-        if news := await news_among(connection, added):
-            await self._fire(connection, news)
-
-    async def _fire(self, connection: Connection, news: Sequence[NewEntry]) -> None:
-        most = _MOST_CANDIDATES if len(news) > 1 else None
-        candidates = await find_candidates(connection, [new.entry.id for new in news], most)
-        if candidates is None:
-            await self._fire(connection, news[: len(news) // 2])
-            await self._fire(connection, news[len(news) // 2 :])
-        elif candidates and (matches := await _matches(connection, news, candidates)):
-            fired = await fire(connection, matches)
-            bodies = outbox.alert_bodies(self._db.now(), [new.entry for new in news], fired)
-            await outbox.add_alerts(connection, fired, bodies)
-
-
-async def _matches(
-    connection: Connection, news: Sequence[NewEntry], candidates: Sequence[Candidate]
-) -> list[Candidate]:
-    """Those that the user's list for the same query would show, in the order of the entries."""
-    mutes = await selections.mutes_by_user(connection, {candidate.user for candidate in candidates})
-    is_given_up = Event()
-    try:
-        return await asyncio.to_thread(_try_each, news, candidates, mutes, is_given_up)
-    finally:
-        is_given_up.set()  # A thread cannot be cancelled, and the process would wait for it.
-
-
-def _try_each(
-    news: Sequence[NewEntry],
-    candidates: Sequence[Candidate],
-    mutes: dict[str, list[str]],
-    is_given_up: Event,
-) -> list[Candidate]:
-    # There may be more queries here than `parse` remembers.
-    parse = cache(search.parse)
-
-    @cache  # Many users save the same query.
-    def holds(query: str, wording: Wording) -> bool:
-        return parse(query).matches(wording)
-
-    @cache
-    def is_muted(user: str, wording: Wording) -> bool:
-        return any(parse(query).matches(wording) for query in mutes.get(user, ()))
-
-    of_entry = defaultdict(list)
-    for candidate in sorted(candidates):
-        of_entry[candidate.entry_id].append(candidate)
-    matches = []
-    for entry, first_wording in (new for new in news if new.entry.id in of_entry):
-        now = Wording.of(entry.title, entry.summary)
-        first = Wording.of(*first_wording) if first_wording else now
-        for one in of_entry[entry.id]:
-            if is_given_up.is_set():
-                return []
-            if holds(one.q, now) and holds(one.q, first) and not is_muted(one.user, now):
-                matches.append(one)
-    return matches
-
-
 # Far longer than a story takes new entries.
 _REMEMBERED_FOR = "30 days"
 # Up to this many, it costs less to hash a feed's followers than to look up each alert's user.
@@ -177,49 +79,60 @@ _FIRE = f"""
 """
 
 
-async def any_wanted(db: Database) -> bool:
-    """Whether there is an alert, and a webhook to tell of it."""
-    sql = "SELECT true FROM webhooks WHERE $1 = ANY(events) AND EXISTS (SELECT FROM alerts)"
-    return bool(await db.by_key.value(sql, types.Event.ALERT))
+class NewEntry(NamedTuple):
+    entry: Entry
+    # Its title and excerpt as found, if it has been edited since it was stored.
+    first_wording: tuple[str | None, str | None] | None
 
 
-async def news_among(connection: Connection, entry_ids: Sequence[int]) -> list[NewEntry]:
-    """Those that are still there and are no backlog, in the order given."""
-    rows = await connection.fetch(
-        f"""
-        SELECT (SELECT ROW(w.title, w.summary) FROM first_wordings w WHERE w.entry_id = e.id),
-               {COLUMNS}
-        FROM unnest($1::bigint[]) WITH ORDINALITY AS added (id, place) JOIN entries e USING (id)
-        ORDER BY place
-        """,
-        entry_ids,
-    )
-    news = (NewEntry(to_entry(columns), first) for first, *columns in rows)
-    return [new for new in news if not new.entry.backlog]
+class Matcher:
+    def __init__(self, db: Database, *, with_stories: bool) -> None:
+        self._db = db
+        self._after = profile.CONSUMER if with_stories else None
+        self._settling = SETTLING if with_stories else 0
 
+    async def keep_up(self) -> bool:
+        """Fire for the entries whose stories have had time to settle. False if nobody listens."""
+        if is_wanted := await self._is_wanted():
+            await self._consume(self._settling)
+        return is_wanted
 
-async def find_candidates(
-    connection: Connection, entry_ids: Sequence[int], most: int | None
-) -> list[Candidate] | None:
-    """Older than the entry, of those who then followed its feed. None if there are over `most`."""
-    rows = await connection.fetch(_CANDIDATES, entry_ids, most and most + 1)
-    if most and len(rows) > most:
-        return None
-    return [
-        Candidate(*found)
-        for *found, folder, paths in rows
-        if folder is None
-        or any(folders.is_within(name, folder) for name in folders.full_names(json.loads(paths)))
-    ]
+    async def catch_up(self) -> None:
+        """For a command that ends, and so cannot wait. A running service can, and is left to."""
+        if await self._is_wanted() and not await counters.workers(self._db):
+            await self._consume(0)
 
+    async def _is_wanted(self) -> bool:
+        """Whether there is an alert, and a webhook to tell of it.
 
-async def fire(connection: Connection, matches: Sequence[Candidate]) -> list[Candidate]:
-    """Those whose alert has not yet fired for the entry's story or article, which it now has."""
-    rows = await connection.fetch(
-        _FIRE, [match.alert_id for match in matches], [match.entry_id for match in matches]
-    )
-    fired = set(map(tuple, rows))
-    return [match for match in matches if (match.alert_id, match.entry_id) in fired]
+        If not, the log is passed over unread: an alert made later is for later entries.
+        """
+        end = await changes.present(self._db)
+        sql = "SELECT true FROM webhooks WHERE $1 = ANY(events) AND EXISTS (SELECT FROM alerts)"
+        if not (is_wanted := bool(await self._db.by_key.value(sql, webhooks.Event.ALERT))):
+            await changes.skip(self._db, CONSUMER, end)
+        return is_wanted
+
+    async def _consume(self, older_than: float) -> None:
+        while await changes.consume_entries(
+            self._db, CONSUMER, self._work, _BATCH, after=self._after, older_than=older_than
+        ):
+            pass
+
+    async def _work(self, connection: Connection, added: list[int]) -> None:
+        if news := await _news_among(connection, added):
+            await self._fire(connection, news)
+
+    async def _fire(self, connection: Connection, news: Sequence[NewEntry]) -> None:
+        most = _MOST_CANDIDATES if len(news) > 1 else None
+        candidates = await _find_candidates(connection, [new.entry.id for new in news], most)
+        if candidates is None:
+            await self._fire(connection, news[: len(news) // 2])
+            await self._fire(connection, news[len(news) // 2 :])
+        elif candidates and (matches := await _matches(connection, news, candidates)):
+            fired = await _record_firings(connection, matches)
+            bodies = outbox.alert_bodies(self._db.now(), [new.entry for new in news], fired)
+            await outbox.add_alerts(connection, fired, bodies)
 
 
 async def sweep_firings(db: Database) -> None:
@@ -249,3 +162,88 @@ async def sweep_firings(db: Database) -> None:
         matched_until,
     ):
         pass
+
+
+async def _matches(
+    connection: Connection, news: Sequence[NewEntry], candidates: Sequence[AlertCandidate]
+) -> list[AlertCandidate]:
+    """Those that the user's list for the same query would show, in the order of the entries."""
+    mutes = await selections.mutes_by_user(connection, {candidate.user for candidate in candidates})
+    is_given_up = Event()
+    try:
+        return await asyncio.to_thread(_try_each, news, candidates, mutes, is_given_up)
+    finally:
+        is_given_up.set()  # A thread cannot be cancelled, and the process would wait for it.
+
+
+def _try_each(
+    news: Sequence[NewEntry],
+    candidates: Sequence[AlertCandidate],
+    mutes: dict[str, list[str]],
+    is_given_up: Event,
+) -> list[AlertCandidate]:
+    # There may be more queries here than `parse` remembers.
+    parse = cache(search.parse)
+
+    @cache  # Many users save the same query.
+    def holds(query: str, wording: Wording) -> bool:
+        return parse(query).matches(wording)
+
+    @cache
+    def is_muted(user: str, wording: Wording) -> bool:
+        return any(parse(query).matches(wording) for query in mutes.get(user, ()))
+
+    of_entry = defaultdict(list)
+    for candidate in sorted(candidates):
+        of_entry[candidate.entry_id].append(candidate)
+    matches = []
+    for entry, first_wording in (new for new in news if new.entry.id in of_entry):
+        now = Wording.of(entry.title, entry.summary)
+        first = Wording.of(*first_wording) if first_wording else now
+        for one in of_entry[entry.id]:
+            if is_given_up.is_set():
+                return []
+            if holds(one.q, now) and holds(one.q, first) and not is_muted(one.user, now):
+                matches.append(one)
+    return matches
+
+
+async def _news_among(connection: Connection, entry_ids: Sequence[int]) -> list[NewEntry]:
+    """Those that are still there and are no backlog, in the order given."""
+    rows = await connection.fetch(
+        f"""
+        SELECT (SELECT ROW(w.title, w.summary) FROM first_wordings w WHERE w.entry_id = e.id),
+               {COLUMNS}
+        FROM unnest($1::bigint[]) WITH ORDINALITY AS added (id, place) JOIN entries e USING (id)
+        ORDER BY place
+        """,
+        entry_ids,
+    )
+    news = (NewEntry(to_entry(columns), first) for first, *columns in rows)
+    return [new for new in news if not new.entry.backlog]
+
+
+async def _find_candidates(
+    connection: Connection, entry_ids: Sequence[int], most: int | None
+) -> list[AlertCandidate] | None:
+    """Older than the entry, of those who then followed its feed. None if there are over `most`."""
+    rows = await connection.fetch(_CANDIDATES, entry_ids, most and most + 1)
+    if most and len(rows) > most:
+        return None
+    return [
+        AlertCandidate(*found)
+        for *found, folder, paths in rows
+        if folder is None
+        or any(folders.is_within(name, folder) for name in folders.full_names(json.loads(paths)))
+    ]
+
+
+async def _record_firings(
+    connection: Connection, matches: Sequence[AlertCandidate]
+) -> list[AlertCandidate]:
+    """Those whose alert has not yet fired for the entry's story or article, which it now has."""
+    rows = await connection.fetch(
+        _FIRE, [match.alert_id for match in matches], [match.entry_id for match in matches]
+    )
+    fired = set(map(tuple, rows))
+    return [match for match in matches if (match.alert_id, match.entry_id) in fired]

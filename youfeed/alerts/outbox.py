@@ -7,15 +7,37 @@ bytes under the same key. Changes wait in the log, and come here a page at a tim
 import json
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from typing import NamedTuple
+from uuid import UUID
 
-from youfeed.alerts.types import Candidate, Event, Message
-from youfeed.alerts.webhooks import BEHIND_SINCE
+from youfeed.alerts.webhooks import BEHIND_SINCE, Event
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database
 from youfeed.display import MINUTE, to_json
 from youfeed.entries import merging
 from youfeed.entries.changes import Cursor
 from youfeed.entries.entry import Entry
+
+# Short, as this is also how long a receiver that is back may wait for its next message.
+LONGEST_BACK_OFF = 5 * MINUTE
+
+
+class Message(NamedTuple):
+    """A row of the outbox. One `key` never stands for two bodies."""
+
+    id: int
+    key: UUID
+    event: Event
+    body: str
+
+
+class AlertCandidate(NamedTuple):
+    """An alert that the index lists for a new entry of one of its user's feeds."""
+
+    entry_id: int
+    alert_id: int
+    user: str
+    q: str
 
 
 async def first(db: Database, webhook_id: int) -> Message | None:
@@ -47,7 +69,7 @@ async def add_page(
 
 
 async def add_alerts(
-    connection: Connection, fired: Sequence[Candidate], bodies: Sequence[str]
+    connection: Connection, fired: Sequence[AlertCandidate], bodies: Sequence[str]
 ) -> None:
     """For every webhook that takes alerts and is older than the entry.
 
@@ -129,19 +151,19 @@ async def note_delivery(db: Database, webhook_id: int, message: Message) -> None
     )
 
 
-# Short, as this is also how long a receiver that is back may wait for its next message.
-LONGEST_BACK_OFF = 5 * MINUTE
-
-
-def body(event: Event, at: datetime, data: object) -> str:
+def message_body(event: Event, at: datetime, data: object) -> str:
     return to_json({"type": event, "timestamp": at, "data": data})
 
 
-def alert_bodies(at: datetime, entries: Sequence[Entry], fired: Sequence[Candidate]) -> list[str]:
+def alert_bodies(
+    at: datetime, entries: Sequence[Entry], fired: Sequence[AlertCandidate]
+) -> list[str]:
     # Made plain once, as an entry may fire thousands of alerts.
     plain = {entry["id"]: entry for entry in json.loads(to_json(entries))}
     return [
-        body(Event.ALERT, at, {"user": user, "alert_id": alert_id, "entry": plain[entry_id]})
+        message_body(
+            Event.ALERT, at, {"user": user, "alert_id": alert_id, "entry": plain[entry_id]}
+        )
         for entry_id, alert_id, user, _ in fired
     ]
 
@@ -157,7 +179,7 @@ def ids_in(page_body: str) -> tuple[list[int], list[int]]:
     return [entry["id"] for entry in page["entries"]], [feed["id"] for feed in page["feeds"]]
 
 
-def without(page_body: str, entry_ids: Collection[int], feed_ids: Collection[int]) -> str:
+def page_without(page_body: str, entry_ids: Collection[int], feed_ids: Collection[int]) -> str:
     message = json.loads(page_body)
     for name, ids in (("entries", entry_ids), ("feeds", feed_ids)):
         message["data"][name] = [one for one in message["data"][name] if one["id"] not in ids]

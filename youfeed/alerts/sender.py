@@ -21,11 +21,12 @@ from yarl import URL
 
 from youfeed import __version__, log
 from youfeed.alerts import outbox, webhooks
-from youfeed.alerts.types import DeliveryFailed, Event, Message, Receiver
+from youfeed.alerts.outbox import Message
+from youfeed.alerts.webhooks import Event, Receiver
 from youfeed.db.database import Database
 from youfeed.db.locks import Locks
 from youfeed.display import duration
-from youfeed.errors import DatabaseUnavailable
+from youfeed.errors import DatabaseUnavailable, YoufeedError
 from youfeed.feeds import stream
 from youfeed.fetch.dialing import explain, verifying_context
 from youfeed.threads import Tasks
@@ -35,6 +36,13 @@ PAGE_SIZE = 100
 # The lock is then taken anew, in case the process has stood still and lost it.
 _TURN = 5
 _GRACE = 2
+# Below the 5 seconds after which common servers close an idle connection under our next request.
+_KEEP_ALIVE = 3
+_MOST_READ = 64 * 1024
+
+
+class DeliveryFailed(YoufeedError):
+    """Its words are our own, as a library's or the receiver's may quote a secret in the URL."""
 
 
 class Sender:
@@ -45,7 +53,7 @@ class Sender:
         self._resolve = resolve
         self._tls = tls
         self._locks = Locks(db)
-        self._client: Client | None = None
+        self._client: WebhookClient | None = None
         self._tasks = Tasks()
         self._being_served: set[int] = set()
         self._is_closing = False
@@ -116,7 +124,7 @@ class Sender:
         if (start := await webhooks.cursor_of(db, webhook_id)) is None:
             return False
         page = await stream.read(db, start, PAGE_SIZE)
-        body = outbox.body(Event.CHANGES, db.now(), page.document()) if page else None
+        body = outbox.message_body(Event.CHANGES, db.now(), page.document()) if page else None
         await outbox.add_page(db, webhook_id, start, page.cursor, body)
         return bool(page)
 
@@ -125,13 +133,13 @@ class Sender:
         entry_ids, feed_ids = await outbox.deleted_among(self._db, *outbox.ids_in(page.body))
         if not entry_ids and not feed_ids:
             return False
-        body = outbox.without(page.body, entry_ids, feed_ids)
+        body = outbox.page_without(page.body, entry_ids, feed_ids)
         await outbox.reword(self._db, webhook_id, page, body)
         return True
 
     async def _deliver(self, receiver: Receiver, message: Message) -> Receiver:
-        if self._client is None:
-            self._client = Client(TIMEOUT, self._resolve, self._tls)
+        if self._client is None:  # Most processes never need one.
+            self._client = WebhookClient(TIMEOUT, self._resolve, self._tls)
         await self._client.post(receiver, message)
         await outbox.note_delivery(self._db, receiver.id, message)
         if receiver.failures:
@@ -146,12 +154,7 @@ class Sender:
         await webhooks.note_failure(self._db, receiver.id, error, wait)
 
 
-# Below the 5 seconds after which common servers close an idle connection under our next request.
-_KEEP_ALIVE = 3
-_MOST_READ = 64 * 1024
-
-
-class Client:
+class WebhookClient:
     def __init__(
         self, timeout: float, resolve: Mapping[str, str], tls: ssl.SSLContext | None
     ) -> None:

@@ -1,10 +1,12 @@
-"""Adding and removing webhooks."""
+"""The operator's webhooks: adding, listing and removing them, and how far each has been told."""
 
 import secrets
 from base64 import b64encode
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
 
-from youfeed.alerts.types import MAX_WEBHOOKS, Event, NewWebhook, Receiver, Webhook
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database
 from youfeed.entries import changes
@@ -12,21 +14,14 @@ from youfeed.entries.changes import Cursor
 from youfeed.errors import NotFound, OverLimit
 from youfeed.urls import Url, masked
 
-
-async def add_webhook(db: Database, address: str, wanted: Collection[Event]) -> NewWebhook:
-    """It is told of what happens from now on. The address is the operator's, so any will do."""
-    url, events = Url.parse(address).full, [event for event in Event if event in wanted]
-    secret = "whsec_" + b64encode(secrets.token_bytes(32)).decode()
-    webhook_id = await add(db, url, events, secret, await changes.present(db))
-    return NewWebhook(webhook_id, url, events, secret)
+MAX_WEBHOOKS = 20
 
 
-async def remove_webhook(db: Database, webhook_id: int) -> None:
-    """With all that it has yet to be sent."""
-    if not await remove(db, webhook_id):
-        raise NotFound(f"There is no webhook {webhook_id}.").with_hint(
-            "`youfeed webhooks` lists them."
-        )
+class Event(StrEnum):
+    """A message's `type`."""
+
+    CHANGES = "changes"
+    ALERT = "alert"
 
 
 # Of `webhooks w`: when the first change after its cursor happened. A row without a number yet
@@ -43,7 +38,48 @@ _WAITING_SINCE = f"""
 _IS_RESTED = "(retry_at IS NULL OR retry_at <= now())"
 
 
-async def add(db: Database, url: str, events: Sequence[Event], secret: str, start: Cursor) -> int:
+@dataclass(frozen=True)
+class NewWebhook:
+    """The only value that shows the secret."""
+
+    id: int
+    url: str
+    events: list[Event]
+    secret: str
+
+
+@dataclass(frozen=True)
+class Webhook:
+    id: int
+    # Without its password or token.
+    url: str
+    events: list[Event]
+    # The age of the oldest thing that it has yet to be told, or 0.
+    lag_seconds: float
+    # In a row: 0 once a delivery has succeeded, while the last error stays.
+    failures: int
+    next_attempt_at: datetime | None
+    last_error: str | None
+    last_error_at: datetime | None
+    last_delivered_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Receiver:
+    """What it takes to send to a webhook."""
+
+    id: int
+    url: Url = field(repr=False)
+    secret: str = field(repr=False)
+    failures: int
+
+
+async def add_webhook(db: Database, address: str, wanted: Collection[Event]) -> NewWebhook:
+    """It is told of what happens from now on. The address is the operator's, so any will do."""
+    url, events = Url.parse(address).full, [event for event in Event if event in wanted]
+    secret = "whsec_" + b64encode(secrets.token_bytes(32)).decode()
+    start = await changes.present(db)
+
     async def insert(connection: Connection) -> int:
         await connection.execute("SELECT pg_advisory_xact_lock(hashtext('youfeed webhooks'))")
         if await connection.fetchval("SELECT count(*) FROM webhooks") >= MAX_WEBHOOKS:
@@ -55,15 +91,22 @@ async def add(db: Database, url: str, events: Sequence[Event], secret: str, star
             INSERT INTO webhooks (url, events, secret, number, "offset", made_in)
             VALUES ($1, $2, $3, $4, $5, {changes.NEXT_ID}) RETURNING id
             """,
-            *(url, events, secret, *start),
+            url,
+            events,
+            secret,
+            *start,
         )
         return webhook_id
 
-    return await db.transaction(insert)
+    return NewWebhook(await db.transaction(insert), url, events, secret)
 
 
-async def remove(db: Database, webhook_id: int) -> bool:
-    return bool(await db.execute("DELETE FROM webhooks WHERE id = $1", webhook_id))
+async def remove_webhook(db: Database, webhook_id: int) -> None:
+    """With all that it has yet to be sent."""
+    if not await db.execute("DELETE FROM webhooks WHERE id = $1", webhook_id):
+        raise NotFound(f"There is no webhook {webhook_id}.").with_hint(
+            "`youfeed webhooks` lists them."
+        )
 
 
 async def list_webhooks(db: Database) -> list[Webhook]:

@@ -8,8 +8,7 @@ from youfeed.accounts import credentials, keys
 from youfeed.accounts.keys import Scope
 from youfeed.admin import actions, overviews
 from youfeed.admin.record import Operator
-from youfeed.alerts.types import Event, Webhook
-from youfeed.alerts.webhooks import list_webhooks
+from youfeed.alerts.webhooks import Event, Webhook, list_webhooks
 from youfeed.cli import output
 from youfeed.cli.common import Json, Note, command
 from youfeed.db import keyvalue

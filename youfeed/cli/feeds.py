@@ -9,7 +9,7 @@ import typer
 from youfeed.admin import actions, reports
 from youfeed.admin.record import Operator
 from youfeed.admin.reports import Spread, bound_in_words
-from youfeed.alerts.types import Webhook
+from youfeed.alerts.webhooks import Webhook
 from youfeed.cli import output
 from youfeed.cli.access import webhook_state
 from youfeed.cli.common import (
@@ -34,6 +34,7 @@ from youfeed.urls import parse_host, shown, without_tokens
 
 if TYPE_CHECKING:
     from youfeed.feeds.outcomes import Result
+
 
 commands = typer.Typer()
 

@@ -19,6 +19,7 @@ from youfeed.entries import takedowns
 from youfeed.errors import UsageError
 from youfeed.feeds import holds, records
 from youfeed.fetch import request_log
+from youfeed.fetch.signing import DIRECTORY_PATH, Signer, generate_key, key_path
 from youfeed.settings import Settings
 from youfeed.urls import Url, parse_host, readings
 
@@ -231,13 +232,10 @@ def keygen() -> None:
 
     It is written to YOUFEED_SIGNING_KEY, or else to the data folder.
     """
-    from youfeed.fetch.signer import DIRECTORY_PATH, key_path
-    from youfeed.fetch.signing import KeySigner, generate_key
-
     settings = Settings.from_environment()
     path = key_path(settings)
     generate_key(path, settings)
-    signer = KeySigner(path, settings)
+    signer = Signer(path, settings)
     directory = signer.agent + DIRECTORY_PATH
     output.report(
         {"path": str(path), "key_id": signer.key_id, "directory": directory},

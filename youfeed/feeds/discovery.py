@@ -16,7 +16,15 @@ from youfeed.feeds.records import by_id
 from youfeed.feeds.search import SITEMAP_ADVICE, NoFeedFound, Search, names_a_sitemap
 from youfeed.feeds.types import Candidate
 from youfeed.fetch import failures
-from youfeed.fetch.failures import INTERRUPTIONS, REMEMBERED, Memory, PastFailure, Remembered
+from youfeed.fetch.failures import (
+    INTERRUPTIONS,
+    REMEMBERED,
+    Memory,
+    PastFailure,
+    Remembered,
+    recall_answer,
+    remember_answer,
+)
 from youfeed.fetch.gate import Gate
 from youfeed.fetch.types import Visit
 from youfeed.hashing import digest
@@ -56,7 +64,7 @@ class Discovery:
             search = self.search(source, self.visit(fresh=fresh))
             found = await self._run(search, source, None, fresh=fresh)
             if not search.has_searched and not found[0].known:
-                await self._remember(_key("feed", source), _stored(found), REMEMBERED)
+                await remember_answer(self._db, _key("feed", source), _stored(found))
             return Discovered(_shown(_listed(found)))
 
     async def find(
@@ -92,9 +100,9 @@ class Discovery:
             await failures.forget_failures(self._db, [key])
         if search.has_searched:
             lifetime = max(REMEMBERED, timedelta(seconds=self._settings.max_interval))
-            await self._remember(_key("feeds", source), _stored(found), lifetime)
+            await remember_answer(self._db, _key("feeds", source), _stored(found), lifetime)
         elif search.has_asked and found[0].known:  # By a redirect.
-            await self._remember(_key("feed", source), {"id": found[0].known.id}, REMEMBERED)
+            await remember_answer(self._db, _key("feed", source), {"id": found[0].known.id})
         return found
 
     async def _after_failure(
@@ -126,20 +134,15 @@ class Discovery:
             return Remembered(message, past, self._db.now()).offering_sitemap()
         return Remembered(message, past, self._db.now())
 
-    async def _remember(self, key: str, answer: dict[str, object], lifetime: timedelta) -> None:
-        now = self._db.now()
-        memory = Memory(now, now + lifetime).as_stored()
-        await keyvalue.put(self._db, key, answer | {"memory": memory}, lifetime.total_seconds())
-
     async def _recall(self, source: str) -> Discovered | None:
         """The one feed that an address is or redirects to, or else the feeds of its page."""
         for kind in ("feed", "feeds"):
-            answer = await keyvalue.get(self._db, _key(kind, source)) or {}
+            answer, memory = await recall_answer(self._db, _key(kind, source)) or ({}, None)
             listed = [Candidate(**candidate) for candidate in answer.get("feeds", ())]
             if "id" in answer and (feed := await by_id(self._db, answer["id"])):
                 listed = _listed([Found.of_known(feed)])
             if listed:
-                return Discovered(listed, Memory.from_stored(answer["memory"]))
+                return Discovered(listed, memory)
         return None
 
 

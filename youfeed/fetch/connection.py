@@ -22,7 +22,7 @@ from yarl import URL
 
 from youfeed.fetch.dialing import Proxy, connecting
 from youfeed.fetch.tidying import MAX_FIELDS, MAX_HEAD, Malformed, Tidier
-from youfeed.fetch.types import Call, WentStale
+from youfeed.fetch.types import Download, WentStale
 
 _BUFFER = 32 * 1024
 # asyncio gives each TLS connection 256 KiB, which is 100 MB for a busy worker.
@@ -108,7 +108,7 @@ class Connection(ResponseHandler):
 
 @dataclass
 class _Attempt:
-    call: Call
+    call: Download
     # From the moment that its turn has come.
     connection: Connection | None = None
 
@@ -139,7 +139,7 @@ class Connector(aiohttp.TCPConnector):
         self.session._retry_connection = False
 
     async def send(
-        self, call: Call, headers: dict[str, str], body: bytes | None
+        self, call: Download, headers: dict[str, str], body: bytes | None
     ) -> tuple[Connection, aiohttp.ClientResponse]:
         """Sends just these headers, and waits for the answer's. The caller must `give_back`."""
         token = _ATTEMPT.set(attempt := _Attempt(call))
@@ -210,7 +210,7 @@ class Connector(aiohttp.TCPConnector):
                 raise error.__cause__ or error from None
 
 
-async def _await_turn(connection: Connection, call: Call) -> None:
+async def _await_turn(connection: Connection, call: Download) -> None:
     if connection.idle_timer:
         connection.idle_timer.cancel()
         if not connection.is_quiet():

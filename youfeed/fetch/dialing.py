@@ -11,7 +11,7 @@ from typing import TypeVar
 from youfeed.display import duration, printable
 from youfeed.errors import Cause, FetchError, OurTrouble, Shortage
 from youfeed.fetch.troubles import describe, raise_if_shortage
-from youfeed.fetch.types import Call, Unconnected
+from youfeed.fetch.types import Download, Unconnected
 from youfeed.urls import Url
 
 P = TypeVar("P", bound=asyncio.Protocol)
@@ -60,12 +60,12 @@ def explain(error: ssl.SSLError) -> str:
     return f"({printable(detail).rstrip('.')}): {advice}"
 
 
-def timed_out(call: Call) -> str:
+def timed_out(call: Download) -> str:
     return f"{call.url} timed out: it took over {duration(call.timeout)} (YOUFEED_TIMEOUT)."
 
 
 @asynccontextmanager
-async def connecting(call: Call) -> AsyncIterator[None]:
+async def connecting(call: Download) -> AsyncIterator[None]:
     """Limits the time to connect, and raises `Unconnected` for a failure that is the site's."""
     url = call.url
     try:
@@ -98,7 +98,7 @@ class Proxy:
         self._url = url
         self._resolve = resolve
 
-    async def connect(self, call: Call, tls: ssl.SSLContext, protocol: Callable[[], P]) -> P:
+    async def connect(self, call: Download, tls: ssl.SSLContext, protocol: Callable[[], P]) -> P:
         url = call.url
         with call.off_the_clock():
             tunnel = await self._reach(call.timeout)

@@ -21,7 +21,7 @@ from youfeed.fetch.connection import Connection, Connector
 from youfeed.fetch.dialing import Proxy, timed_out, verifying_context
 from youfeed.fetch.tidying import Malformed
 from youfeed.fetch.troubles import descriptor_limit, raise_if_shortage
-from youfeed.fetch.types import Call, Request
+from youfeed.fetch.types import Download, Request
 
 # Enough for a worker with a backlog to come back for the feed after robots.txt.
 KEEP_ALIVE = 15
@@ -35,7 +35,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 class Reply:
     """A response whose headers have arrived."""
 
-    def __init__(self, call: Call, connection: Connection, response: ClientResponse) -> None:
+    def __init__(self, call: Download, connection: Connection, response: ClientResponse) -> None:
         self._call = call
         self._connection = connection
         self._response = response
@@ -136,7 +136,7 @@ class Downloader:
         self._on_waiting = on_waiting
 
     @asynccontextmanager
-    async def exchange(self, call: Call) -> AsyncIterator[Reply]:
+    async def exchange(self, call: Download) -> AsyncIterator[Reply]:
         headers = {"Host": call.url.authority, **call.headers, "Accept-Encoding": bodies.ACCEPTED}
         # No header may hold a control character, though a server's own validator can.
         headers = {name: value for name, value in headers.items() if not _CONTROL.search(value)}
@@ -159,7 +159,7 @@ class Downloader:
         await self._connector.session.close()
 
     @asynccontextmanager
-    async def _place(self, call: Call) -> AsyncIterator[None]:
+    async def _place(self, call: Download) -> AsyncIterator[None]:
         """Wait for the right to use one of the process's descriptors."""
         if self._places.locked():
             detail = f"requests wait for one of {self._most_in_use} connections"
@@ -178,7 +178,7 @@ class Downloader:
 
 
 @contextmanager
-def _in_our_words(call: Call) -> Iterator[None]:
+def _in_our_words(call: Download) -> Iterator[None]:
     try:
         yield
     except TimeoutError:

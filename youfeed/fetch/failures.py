@@ -1,6 +1,6 @@
-"""What is remembered of a failed request, and how it is told again.
+"""Answers from memory, so that users cannot multiply requests: failures, and what was found.
 
-Failures are kept among the key-values, under a hash of the URL or a key of the caller's own.
+They are kept among the key-values, under a hash of the URL or a key of the caller's own.
 """
 
 import json
@@ -9,8 +9,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from youfeed.db import keyvalue
 from youfeed.db.batcher import Batcher
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database, Pool, as_json
@@ -26,6 +27,10 @@ from youfeed.urls import Url
 REMEMBERED = timedelta(minutes=10)
 # These say nothing of an address: a hold has its own end, and the rest is decided on our side.
 INTERRUPTIONS = frozenset({*HOLDS, *PAUSES, Cause.BUSY})
+# No user decides when these are sent, and each has a memory of its own.
+_SELF_PACED = (Purpose.ROBOTS, Purpose.IMAGE, Purpose.WEBSUB)
+_DECIDED_BY_US = (Cause.BUSY, Cause.BUDGET)
+_CLOSED = {*INTERRUPTIONS, Cause.DISALLOWED, Cause.ROBOTS_UNAVAILABLE}
 
 _IN_WORDS = {
     Cause.BUSY: "is not due to be read again",
@@ -43,13 +48,6 @@ class Memory(NamedTuple):
 
     at: datetime
     until: datetime
-
-    @classmethod
-    def from_stored(cls, stored: list[str]) -> "Memory":
-        return cls(*map(datetime.fromisoformat, stored))
-
-    def as_stored(self) -> list[str]:
-        return [moment.isoformat() for moment in self]
 
     def in_seconds(self, now: datetime) -> dict[str, int]:
         """The public fields of an answer from memory."""
@@ -98,12 +96,6 @@ class Remembered(FetchError):
         self.memory = Memory(past.at, past.until)
         message = f"{what.rstrip('.')}. {self.memory.in_words(now)}"
         super().__init__(past.cause, message, retry_at=past.until, status=past.status)
-
-
-# No user decides when these are sent, and each has a memory of its own.
-_SELF_PACED = (Purpose.ROBOTS, Purpose.IMAGE, Purpose.WEBSUB)
-_DECIDED_BY_US = (Cause.BUSY, Cause.BUDGET)
-_CLOSED = {*INTERRUPTIONS, Cause.DISALLOWED, Cause.ROBOTS_UNAVAILABLE}
 
 
 class FailureMemory:
@@ -156,6 +148,18 @@ class FailureMemory:
         if urls:
             with suppress(DatabaseUnavailable):  # Or a poll would lose the site's answer.
                 await remember_failure(self._db, urls, past)
+
+
+async def remember_answer(
+    db: Database, key: str, answer: dict[str, Any], lifetime: timedelta = REMEMBERED
+) -> None:
+    memory = [moment.isoformat() for moment in (db.now(), db.now() + lifetime)]
+    await keyvalue.put(db, key, answer | {"memory": memory}, lifetime.total_seconds())
+
+
+async def recall_answer(db: Database, key: str) -> tuple[dict[str, Any], Memory] | None:
+    answer = await keyvalue.get(db, key)
+    return (answer, Memory(*map(datetime.fromisoformat, answer.pop("memory")))) if answer else None
 
 
 async def recall_failures(db: Database, what: Sequence[Url | str]) -> list[PastFailure | None]:

@@ -24,15 +24,16 @@ from youfeed.fetch.rate_limiter import Grant, RateLimiter, TurnIsFar, TurnReques
 from youfeed.fetch.resolver import Resolver
 from youfeed.fetch.responses import MAX_REDIRECTS, REDIRECTS
 from youfeed.fetch.robots import RobotsCache, rules_of
-from youfeed.fetch.signer import load_signer
+from youfeed.fetch.signing import load_signer
 from youfeed.fetch.slots import Slot, Slots
 from youfeed.fetch.troubles import CHRONIC, Reachability, Troubles
-from youfeed.fetch.types import Call, Purpose, Request, Response, Unconnected, Visit
+from youfeed.fetch.types import Download, Purpose, Request, Response, Unconnected, Visit
 from youfeed.settings import Settings
 from youfeed.urls import Url
 
 if TYPE_CHECKING:
     from youfeed.fetch.downloader import Downloader
+
 
 ACCEPT = (
     "application/rss+xml, application/atom+xml, application/feed+json, application/rdf+xml, "
@@ -207,7 +208,7 @@ class Gate:
 
     async def _exchange(self, hop: _Hop, connect_timeout: float) -> Response:
         request, visit = hop.request, hop.visit
-        call = Call(
+        call = Download(
             url=request.url,
             address=hop.address.name[1:],
             headers=self._headers(request, visit),

@@ -12,7 +12,7 @@ from youfeed.display import DAY, FOREVER, HOUR, MINUTE, duration
 from youfeed.errors import Cause, FetchError, NotFound
 from youfeed.fetch import responses
 from youfeed.fetch.slots import Slot
-from youfeed.fetch.types import HoldCounts, PolledFeed
+from youfeed.fetch.types import PolledFeed
 from youfeed.urls import is_address
 
 # For a feed or a host, after the first and second refusal in a row. The third is final.
@@ -38,6 +38,11 @@ class Hold(NamedTuple):
     until: datetime
     reason: str
     subdomains: bool = False
+
+
+class HoldCounts(NamedTuple):
+    paused: int
+    blocked: int
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from youfeed.db.connector import Connection
 from youfeed.db.database import Arguments, Database, Row, under_host
 from youfeed.db.paging import Paged, Window, has_words, page
 from youfeed.display import FOREVER
-from youfeed.fetch.types import LoggedRequest, Traffic
+from youfeed.fetch.types import Traffic
 from youfeed.urls import Url, without_tokens
 
 LOG_KEPT = timedelta(days=14)
@@ -23,6 +23,20 @@ _MOST_PUT_BACK = 20_000
 _IN_RANGE = f"{under_host('host', '$1')} AND at BETWEEN $2 AND $3"
 _ASKED = """unnest($1::text[]) AS asked (name)
     WHERE reverse('.' || host) = reverse('.' || name) AND url = ANY($2)"""
+
+
+@dataclass(frozen=True, slots=True)
+class LoggedRequest:
+    time: datetime
+    host: str
+    address: str
+    method: str
+    url: str
+    purpose: str
+    status: int | None
+    bytes: int | None
+    duration: float | None
+    error: str | None
 
 
 class Completion(NamedTuple):
@@ -127,17 +141,6 @@ async def hosts_asked_for(db: Database, target: str, around: datetime) -> list[s
     return [row[0] for row in rows]
 
 
-def _range(db: Database, host: str, since: datetime | None, until: datetime | None) -> Arguments:
-    earliest = db.now() - LOG_KEPT
-    return Arguments([host, max(since or earliest, earliest), until or FOREVER])
-
-
-def _to_request(row: Row) -> LoggedRequest:
-    # The token is stored, as erasing a user tells their requests from another's by it.
-    url, duration = without_tokens(row["url"]), row["duration"] and round(row["duration"], 3)
-    return replace(LoggedRequest(*row), url=url, duration=duration)
-
-
 async def what_led_to(connection: Connection, urls: Sequence[Url]) -> list[Url]:
     """The addresses on whose behalf these were requested, as a page is for its feed."""
     rows = await connection.fetch(
@@ -167,10 +170,6 @@ async def erase_logged_paths(connection: Connection, urls: Sequence[Url]) -> set
     return {row[0] for row in rows}
 
 
-def _asked(urls: Sequence[Url]) -> tuple[list[str], list[str]]:
-    return list({url.host for url in urls}), list(map(str, urls))
-
-
 async def expire_log(db: Database, now: datetime) -> None:
     """Empty the partitions whose day is over 14 days past."""
     cutoff = (now - LOG_KEPT).replace(hour=0, minute=0, second=0, microsecond=0)
@@ -184,6 +183,21 @@ async def expire_log(db: Database, now: datetime) -> None:
             with suppress(asyncpg.LockNotAvailableError):
                 if not await db.transaction(partial(_empty, day=day, cutoff=cutoff)):
                     await db.execute(f"DELETE FROM requests_{day} WHERE at < $1", cutoff)
+
+
+def _range(db: Database, host: str, since: datetime | None, until: datetime | None) -> Arguments:
+    earliest = db.now() - LOG_KEPT
+    return Arguments([host, max(since or earliest, earliest), until or FOREVER])
+
+
+def _to_request(row: Row) -> LoggedRequest:
+    # The token is stored, as erasing a user tells their requests from another's by it.
+    url, duration = without_tokens(row["url"]), row["duration"] and round(row["duration"], 3)
+    return replace(LoggedRequest(*row), url=url, duration=duration)
+
+
+def _asked(urls: Sequence[Url]) -> tuple[list[str], list[str]]:
+    return list({url.host for url in urls}), list(map(str, urls))
 
 
 async def _empty(connection: Connection, day: int, cutoff: datetime) -> bool:

@@ -24,6 +24,7 @@ from youfeed.urls import Url, readings
 if TYPE_CHECKING:
     from youfeed.fetch.gate import Gate
 
+
 _PATH = "/robots.txt"
 _SMALL = 4096
 # These are decided on our side before the site is asked, so nothing is remembered against it.
@@ -44,7 +45,7 @@ class RobotsCopy(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class RobotsVerdict:
     url: str
     allowed: bool
     rule: str | None
@@ -166,11 +167,13 @@ def rules_of(copy: RobotsCopy) -> RobotsRules:
     return (_parse_small if len(text) <= _SMALL else _parse_large)(text)
 
 
-async def verdict(robots: RobotsCache, url: Url, visit: Visit, *, refresh: bool = False) -> Verdict:
+async def verdict(
+    robots: RobotsCache, url: Url, visit: Visit, *, refresh: bool = False
+) -> RobotsVerdict:
     copy = await robots.read(url, visit, refresh=refresh)
     rules = rules_of(copy)
     sitemaps = (absolute(sitemap, f"{url.origin}/robots.txt") for sitemap in rules.sitemaps)
-    return Verdict(
+    return RobotsVerdict(
         url=str(url),
         allowed=copy.rules is not None and rules.can_fetch(str(url)),
         rule=rules.matching_rule(str(url)),

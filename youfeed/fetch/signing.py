@@ -1,4 +1,7 @@
-"""Web Bot Auth: RFC 9421 signatures with Ed25519, and the directory that publishes our key."""
+"""Web Bot Auth: RFC 9421 signatures with Ed25519, and the directory that publishes our key.
+
+The libraries are imported where they are used, as they are slow to load and most have no key.
+"""
 
 import hashlib
 import json
@@ -9,25 +12,28 @@ from base64 import b64encode, urlsafe_b64encode
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
-
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from http_message_signatures import HTTPMessageSigner, MappingKeyResolver, algorithms
+from typing import TYPE_CHECKING
 
 from youfeed import log
 from youfeed.errors import UsageError, YoufeedError
+from youfeed.ops.embedded import data_folder
 from youfeed.settings import Settings
 from youfeed.urls import Url
 
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+DIRECTORY_PATH = "/.well-known/http-message-signatures-directory"
 _LABEL = "sig1"
 # A request is signed before it connects and takes its turn, and clocks differ.
 _REQUEST_LIFETIME = timedelta(minutes=5)
 _DIRECTORY_LIFETIME = timedelta(days=1)
 
 
-class KeySigner:
+class Signer:
     def __init__(self, path: Path, settings: Settings) -> None:
+        from http_message_signatures import HTTPMessageSigner, MappingKeyResolver, algorithms
+
         key = _read_key(path)
         public = _base64url(key.public_key().public_bytes_raw())
         # RFC 8037, A.3: the thumbprint is over these members, in this order, without spaces.
@@ -93,7 +99,23 @@ class KeySigner:
         )
 
 
+def key_path(settings: Settings) -> Path:
+    return settings.signing_key or data_folder(settings) / "signing-key.pem"
+
+
+def load_signer(settings: Settings) -> Signer | None:
+    try:
+        if not settings.signing_key and not key_path(settings).exists():
+            return None
+    except PermissionError:  # A service on an outside database need not have a home folder.
+        return None
+    return Signer(key_path(settings), settings)
+
+
 def generate_key(path: Path, settings: Settings) -> None:
+    from cryptography.hazmat.primitives import serialization
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
     if problem := _problem_with(_agent(settings)):
         raise UsageError(problem)
     pem = Ed25519PrivateKey.generate().private_bytes(
@@ -108,7 +130,11 @@ def generate_key(path: Path, settings: Settings) -> None:
         file.write(pem)
 
 
-def _read_key(path: Path) -> Ed25519PrivateKey:
+def _read_key(path: Path) -> "Ed25519PrivateKey":
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives import serialization
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
     try:
         key = serialization.load_pem_private_key(path.read_bytes(), password=None)
     except (OSError, ValueError, TypeError, UnsupportedAlgorithm):

@@ -37,20 +37,6 @@ class Validators:
 
 
 @dataclass(frozen=True, slots=True)
-class LoggedRequest:
-    time: datetime
-    host: str
-    address: str
-    method: str
-    url: str
-    purpose: str
-    status: int | None
-    bytes: int | None
-    duration: float | None
-    error: str | None
-
-
-@dataclass(frozen=True, slots=True)
 class Traffic:
     """A summary of a host's requests."""
 
@@ -67,11 +53,6 @@ class Traffic:
     @property
     def share_of_304s(self) -> float:
         return self.statuses.get("304", 0) / (self.requests or 1)
-
-
-class HoldCounts(NamedTuple):
-    paused: int
-    blocked: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -197,7 +178,7 @@ class Visit:
 
 
 @dataclass
-class Call:
+class Download:
     """One request to one address, as the gate hands it to the downloader."""
 
     url: Url

@@ -18,7 +18,7 @@ from prometheus_client.registry import Collector
 from pydantic import BaseModel
 
 from youfeed.accounts.keys import Scope
-from youfeed.alerts import types, webhooks
+from youfeed.alerts import webhooks
 from youfeed.db import counters
 from youfeed.db.trouble import DatabaseTrouble, Trouble
 from youfeed.errors import DatabaseUnavailable
@@ -143,7 +143,7 @@ async def _gauges(call: Call, totals: dict[str, float]) -> list[Metric]:
     return [feeds, *(GaugeMetricFamily(f"youfeed_{name}", text, n) for name, text, n in plain)]
 
 
-def _of_webhooks(listed: list[types.Webhook]) -> list[Metric]:
+def _of_webhooks(listed: list[webhooks.Webhook]) -> list[Metric]:
     def gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
         return _gauge(f"webhook_{name}", meaning, "webhook", *labels)
 

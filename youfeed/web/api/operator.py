@@ -7,7 +7,8 @@ from pydantic import BaseModel, Field
 
 from youfeed.admin import actions
 from youfeed.admin.record import MAX_NOTE, Operator, Via
-from youfeed.alerts import types, webhooks
+from youfeed.alerts import webhooks
+from youfeed.alerts.webhooks import Event
 from youfeed.web.api import models
 from youfeed.web.api.models import MAX_PAGE, Cursor, Id, Limit, Url, fields_of
 from youfeed.web.routing import Body, Call, Routes, json_response
@@ -54,16 +55,16 @@ class WantedWebhook(Body):
         description="Your own app. Its address may be private.",
         examples=["https://app.example/youfeed"],
     )
-    events: list[types.Event] = Field(min_length=1, max_length=10)
+    events: list[Event] = Field(min_length=1, max_length=10)
 
 
-@fields_of(types.NewWebhook, secret="For a Standard Webhooks library. It is shown only here.")
+@fields_of(webhooks.NewWebhook, secret="For a Standard Webhooks library. It is shown only here.")
 class NewWebhook(BaseModel):
     pass
 
 
 @fields_of(
-    types.Webhook,
+    webhooks.Webhook,
     url="Without its password or token.",
     lag_seconds="The age of the oldest thing not yet delivered, or 0.",
     failures="Attempts that failed since the last delivery.",

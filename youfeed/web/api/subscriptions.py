@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from youfeed.accounts import credentials
 from youfeed.accounts.keys import Scope
-from youfeed.alerts import alerts, types
+from youfeed.alerts import alerts
 from youfeed.entries import search
 from youfeed.feeds import records
 from youfeed.parsing.lists import write_opml
@@ -140,7 +140,7 @@ class WantedAlert(Body):
     folder: str | None = Field(None, description="Only this folder, with those nested in it.")
 
 
-@models.fields_of(types.Alert)
+@models.fields_of(alerts.Alert)
 class Alert(BaseModel):
     pass
 

@@ -24,7 +24,7 @@ from youfeed.feeds.websub import CALLBACK_PATH
 from youfeed.fetch import hosts, rate_limiter, request_log
 from youfeed.fetch.failures import REMEMBERED
 from youfeed.fetch.responses import MAX_REDIRECTS
-from youfeed.fetch.signer import DIRECTORY_PATH, load_signer
+from youfeed.fetch.signing import DIRECTORY_PATH, load_signer
 from youfeed.settings import Settings
 from youfeed.urls import Url
 from youfeed.web import pages

@@ -21,8 +21,7 @@ from youfeed.errors import NotFound, UsageError
 from youfeed.feeds import holds, listing
 from youfeed.feeds.holds import browse_holds
 from youfeed.fetch import request_log
-from youfeed.fetch.request_log import LOG_KEPT
-from youfeed.fetch.types import LoggedRequest
+from youfeed.fetch.request_log import LOG_KEPT, LoggedRequest
 from youfeed.urls import parse_host
 from youfeed.web import pages
 from youfeed.web.dashboard import render

@@ -6,7 +6,7 @@ from youfeed.accounts import credentials, keys
 from youfeed.accounts.keys import Scope
 from youfeed.admin import actions, overviews
 from youfeed.alerts import webhooks
-from youfeed.alerts.types import Event
+from youfeed.alerts.webhooks import Event
 from youfeed.db.paging import Window, page_of
 from youfeed.display import count
 from youfeed.errors import NotFound, UsageError
