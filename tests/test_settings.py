@@ -129,8 +129,10 @@ def test_block_reaches_the_database_of_a_named_settings_file(youfeed, embedded, 
     (tmp_path / "env").write_text(
         f"YOUFEED_DATABASE_URL={youfeed.environment['YOUFEED_DATABASE_URL']}\n"
     )
-    [only_line] = embedded("block", "gone.test", env_file="env").stderr.splitlines()
-    assert only_line.endswith("No feed is on gone.test or its subdomains: check the spelling.")
+    assert embedded("block", "gone.test", env_file="env").stderr.splitlines() == [
+        "Warning: the block of gone.test holds, but it has stopped nothing.",
+        "No feed is on gone.test or its subdomains: check the spelling.",
+    ]
     assert [host["host"] for host in youfeed.json("hosts")] == ["gone.test"]
     assert not (tmp_path / "data" / "postgres").exists()
 
