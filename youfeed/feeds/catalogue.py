@@ -78,13 +78,13 @@ async def note_discovered(db: Database, icons: Mapping[str, str | None]) -> None
             list(icons),
             list(icons.values()),
         )
-        await list_if_discovered(connection, list(icons))
+        await suggest_if_discovered(connection, list(icons))
 
     await db.transaction(note)
 
 
-async def list_if_discovered(connection: Connection, urls: Sequence[str]) -> None:
-    """Suggests them. A listed feed is left as it is, as any reader can start a discovery."""
+async def suggest_if_discovered(connection: Connection, urls: Sequence[str]) -> None:
+    """A listed feed is left as it is, as any reader can start a discovery."""
     # By the present address alone: an old one may since lead to a private feed.
     await connection.execute(
         """
@@ -143,20 +143,6 @@ async def set_title(db: Database, feed_id: int, title: str | None) -> None:
     await _set(db, feed_id, "own_title = $2", title)
 
 
-async def _set(db: Database, feed_id: int, assignments: str, value: object) -> None:
-    async def apply(connection: Connection) -> None:
-        present = await lock_one(connection, feed_id)
-        await connection.execute(f"UPDATE feeds SET {assignments} WHERE id = $1", present, value)
-        await progress.regroup(connection, [present])
-
-    await db.transaction(apply)
-
-
-def _host_if_address(word: str) -> str:
-    host = word.partition("://")[2].partition("/")[0].partition(":")[0]
-    return (host or word).removeprefix("www.") or word
-
-
 def may_lend_icon(page: Url, addresses: list[Url]) -> bool:
     """Any page can link to any feed, so only the feed's own site may give it an icon."""
     site = "." + page.host.removeprefix("www.")
@@ -203,6 +189,20 @@ async def unknown_addresses(connection: Connection, urls: Sequence[Url]) -> list
     return [url for url, row in zip(urls, rows, strict=True) if row[0] is None]
 
 
+async def _set(db: Database, feed_id: int, assignments: str, value: object) -> None:
+    async def apply(connection: Connection) -> None:
+        present = await lock_one(connection, feed_id)
+        await connection.execute(f"UPDATE feeds SET {assignments} WHERE id = $1", present, value)
+        await progress.regroup(connection, [present])
+
+    await db.transaction(apply)
+
+
+def _host_if_address(word: str) -> str:
+    host = word.partition("://")[2].partition("/")[0].partition(":")[0]
+    return (host or word).removeprefix("www.") or word
+
+
 async def _erased_again(connection: Connection, feed: Feed, now: datetime) -> PastFailure | None:
     """An erased feed is new to whoever adds it next, but only once before it would be due."""
     read_at, due_at = feed.poll.last_polled_at, feed.poll.due_at
@@ -210,3 +210,8 @@ async def _erased_again(connection: Connection, feed: Feed, now: datetime) -> Pa
         return None
     is_first = await keyvalue.note_once(connection, f"erased {digest(feed.url)}", due_at)
     return None if is_first else PastFailure(Cause.BUSY, None, read_at, due_at)
+
+
+def _host_if_address(word: str) -> str:
+    host = word.partition("://")[2].partition("/")[0].partition(":")[0]
+    return (host or word).removeprefix("www.") or word

@@ -12,6 +12,12 @@ from youfeed.feeds.types import ChangedFeed, CrowdedHost, PastPoll, State, State
 from youfeed.fetch.rate_limiter import LONGEST_CRAWL_DELAY
 from youfeed.urls import as_in_address, shown
 
+# A feed is overdue when it is this many seconds late.
+GRACE = 60
+# Paging stops here.
+MOST_BROWSED = 100_000
+# A search has no index, so it reads every feed once, or until it has found so many.
+_MOST_FOUND = 10_000
 # After the id and the address.
 _COLUMNS = ", ".join(f"f.{field.name}" for field in fields(Summary)[2:])
 # Of `feed_states f`: not active, in the words that the partial indexes know.
@@ -22,6 +28,25 @@ _PLAIN_STATES: dict[str | None, str] = {
     State.ACTIVE: f"""f.followers > 0 AND NOT EXISTS (
         SELECT FROM feed_states troubled WHERE troubled.id = f.id AND {IS_TROUBLED}
     )""",
+}
+
+
+class Order(StrEnum):
+    OLDEST = "oldest"
+    NEWEST = "newest"
+    TITLE = "title"
+    FOLLOWERS = "followers"
+    NEXT_POLL = "next_poll"
+    LAST_ENTRY = "last_entry"
+
+
+_ORDERS = {
+    Order.OLDEST: "id",
+    Order.NEWEST: "id DESC",
+    Order.TITLE: "search_text, id",
+    Order.FOLLOWERS: "followers DESC, id",
+    Order.NEXT_POLL: "next_poll_at, id",
+    Order.LAST_ENTRY: "last_entry_at NULLS FIRST, id",
 }
 
 
@@ -150,31 +175,6 @@ async def any_sitemap_followed(db: Database) -> bool:
     return bool(await db.value(sql))
 
 
-# Paging stops here.
-MOST_BROWSED = 100_000
-# A search has no index, so it reads every feed once, or until it has found so many.
-_MOST_FOUND = 10_000
-
-
-class Order(StrEnum):
-    OLDEST = "oldest"
-    NEWEST = "newest"
-    TITLE = "title"
-    FOLLOWERS = "followers"
-    NEXT_POLL = "next_poll"
-    LAST_ENTRY = "last_entry"
-
-
-_ORDERS = {
-    Order.OLDEST: "id",
-    Order.NEWEST: "id DESC",
-    Order.TITLE: "search_text, id",
-    Order.FOLLOWERS: "followers DESC, id",
-    Order.NEXT_POLL: "next_poll_at, id",
-    Order.LAST_ENTRY: "last_entry_at NULLS FIRST, id",
-}
-
-
 async def browse(
     db: Database, which: Filter, order: Order, limit: int, offset: int = 0, after: int = 0
 ) -> Paged[Summary]:
@@ -203,10 +203,6 @@ async def browse(
     if len(ids := await db.value(finding, *arguments)) > _MOST_FOUND:
         return Paged(await in_order(f"{where} AND {matches}", arguments), _MOST_FOUND, False)
     return Paged(await in_order("id IN (SELECT unnest($1::bigint[]))", [ids]), len(ids))
-
-
-# A feed is overdue when it is this many seconds late.
-GRACE = 60
 
 
 async def count_by_state(db: Database) -> list[StateCount]:
@@ -270,3 +266,16 @@ async def crowded_hosts(
         usual,
     )
     return [CrowdedHost(*row) for row in rows]
+
+
+def _has_word(word: str, arguments: Arguments) -> str:
+    folded = f"folded({arguments.bind(word, 'text')})"
+    in_address = arguments.bind(as_in_address(word), "text")
+    # Until a feed has named itself, operators see it under the title that a follower gave it.
+    return f"""(
+        strpos(f.search_text, (SELECT {folded})) > 0 OR strpos(lower(f.url), {in_address}) > 0
+        OR f.title IS NULL AND f.id IN (
+            SELECT feed_id FROM subscriptions
+            WHERE title IS NOT NULL AND strpos(folded(title), {folded}) > 0
+        )
+    )"""

@@ -12,7 +12,7 @@ from youfeed.db.connector import Connection
 from youfeed.db.database import Database
 from youfeed.entries import changes, merging
 from youfeed.feeds import records
-from youfeed.feeds.catalogue import list_if_discovered
+from youfeed.feeds.catalogue import suggest_if_discovered
 from youfeed.feeds.holds import show_holds_on
 from youfeed.feeds.records import FEED_AT, FORGET_RESPONSE, RESTART, REVISE
 from youfeed.feeds.types import Description, Feed
@@ -206,7 +206,7 @@ async def _rename(connection: Connection, feed: Feed, url: Url) -> None:
         feed.id,
     )
     await show_holds_on(connection, [feed.id])
-    await list_if_discovered(connection, [url.full])
+    await suggest_if_discovered(connection, [url.full])
 
 
 def _only_the_operator_may_list(address: str, listed: Feed) -> bool:

@@ -1,6 +1,6 @@
 """A feed's record: finding it by id or address, present or past, and creating and changing it.
 
-Each raises the revision, so that a poll in flight decides again and does not undo it.
+A change of its poll state raises the revision, so that a poll in flight decides again.
 """
 
 import json
@@ -48,6 +48,30 @@ _SELECT = f"""
     FROM feeds JOIN poll_states ON feed_id = id,
     LATERAL (SELECT {IS_OPERATORS} AS is_operators, {READER} AS reader) AS whose
 """
+_DESCRIPTION = """
+    source title site_url description language icon_url hub_url topic_url ambiguous
+    ttl skip_hours skip_days update_period
+""".split()
+REVISE = "revision = poll_states.revision + 1"
+RESTART = """
+    state = 'active', cause = NULL, reason = NULL, failures = 0, refusals = 0,
+    throttled_since = NULL, failed_origin = NULL, due_at = now()
+"""
+# The next poll reads the whole feed again.
+FORGET_RESPONSE = "etag = NULL, last_modified = NULL, body_hash = NULL, parts = NULL"
+_OF_HOST = f"feed_id = ANY(ARRAY(SELECT id FROM feeds WHERE {under_host('host', '$1')}))"
+
+
+class Ensured(NamedTuple):
+    id: int
+    is_new: bool
+
+
+class Described(NamedTuple):
+    id: int
+    description: Description
+    # Kept only while discovery may have to run again.
+    source: str | None
 
 
 async def by_url(db: Database, url: Url) -> Feed | None:
@@ -141,24 +165,6 @@ def _to_feed(row: Row) -> Feed:
 
     poll = build(PollState, build(Health), build(Validators), build(Pace), build(Move))
     return build(Feed, build(Description, build(Hints)), poll)
-
-
-_DESCRIPTION = """
-    source title site_url description language icon_url hub_url topic_url ambiguous
-    ttl skip_hours skip_days update_period
-""".split()
-
-
-class Ensured(NamedTuple):
-    id: int
-    is_new: bool
-
-
-class Described(NamedTuple):
-    id: int
-    description: Description
-    # Kept only while discovery may have to run again.
-    source: str | None
 
 
 async def ensure(
@@ -275,16 +281,6 @@ async def end_discovery(db: Database, feed_id: int) -> None:
     await db.execute("UPDATE feeds SET source = NULL WHERE id = $1", feed_id)
 
 
-REVISE = "revision = poll_states.revision + 1"
-RESTART = """
-    state = 'active', cause = NULL, reason = NULL, failures = 0, refusals = 0,
-    throttled_since = NULL, failed_origin = NULL, due_at = now()
-"""
-# The next poll reads the whole feed again.
-FORGET_RESPONSE = "etag = NULL, last_modified = NULL, body_hash = NULL, parts = NULL"
-_OF_HOST = f"feed_id = ANY(ARRAY(SELECT id FROM feeds WHERE {under_host('host', '$1')}))"
-
-
 async def restart(db: Database, ids: list[int]) -> None:
     """Clear the feeds' trouble and make them due. The gate still has its say."""
 
@@ -398,3 +394,29 @@ async def replan(
         interval,
         basis,
     )
+
+
+async def _one(db: Database, feed_id: str, key: object) -> Feed | None:
+    row = await db.row(f"{_SELECT} WHERE id = {feed_id}", key)
+    return _to_feed(row) if row else None
+
+
+def _to_feed(row: Row) -> Feed:
+    values = dict(row.items())
+    values.update(
+        kind=Kind(row["kind"]),
+        state=State(row["state"]),
+        cause=row["cause"] and Cause(row["cause"]),
+        ambiguous=tuple(row["ambiguous"]),
+        skip_hours=tuple(row["skip_hours"]),
+        by_hour=tuple(row["by_hour"] or ()),
+        intake=tuple(map(tuple, row["intake"] or ())),
+        skip_days=tuple(row["skip_days"]),
+        parts=row["parts"] and json.loads(row["parts"]),
+    )
+
+    def build(part: type[T], *nested: object) -> T:
+        return part(*map(values.get, _COLUMNS[part]), *nested)
+
+    poll = build(PollState, build(Health), build(Validators), build(Pace), build(Move))
+    return build(Feed, build(Description, build(Hints)), poll)

@@ -28,6 +28,9 @@ COOLING, ENTRIES_AN_HOUR_WHEN_HOT = HOUR, 0.1
 PROFILE_ENTRIES, FEW_ENTRIES = 300, 12
 JITTER = 0.01
 PUSHED = "its hub pushes new entries"
+LONGEST_BACKOFF = DAY
+LONGEST_THROTTLING = 7 * DAY
+_RESUME = "until an operator resumes it"
 
 
 class Band(NamedTuple):
@@ -55,6 +58,21 @@ class Plan(NamedTuple):
     interval: float
     basis: str
     due_at: datetime
+
+
+class Trouble(NamedTuple):
+    cause: Cause
+    message: str
+    # The end of the pause, or of the wait for robots.txt.
+    until: datetime | None = None
+    # Whether most hosts are failing, so that the fault is likely our own network's.
+    ours: bool = False
+    origin: str | None = None
+
+
+class Setback(NamedTuple):
+    health: Health
+    due_at: datetime | None
 
 
 def observe(pace: Pace, dates: Sequence[datetime | None], now: datetime) -> Pace:
@@ -129,6 +147,49 @@ def describe_rate(pace: Pace) -> str:
     return f"it publishes about {count(round(entries), 'entry', 'entries')} a {period}"
 
 
+def after_trouble(
+    health: Health, trouble: Trouble, interval: float, now: datetime, random: Random
+) -> Setback:
+    """`interval` is the feed's usual one: no trouble brings its next poll closer than that."""
+    cause = trouble.cause
+    throttled_since = (health.throttled_since or now) if cause is Cause.THROTTLED else None
+    health = replace(
+        health, cause=cause, throttled_since=throttled_since, failed_origin=trouble.origin
+    )
+
+    def setback(state: State, wait: float | None, outlook: str = "", **counts: int) -> Setback:
+        reason = f"{trouble.message} {outlook}".strip()
+        failures, refusals = (counts.get(n, getattr(health, n)) for n in ("failures", "refusals"))
+        after = replace(health, state=state, reason=reason, failures=failures, refusals=refusals)
+        if wait is None:
+            return Setback(after, None)
+        due_at = now + timedelta(seconds=max(wait, interval))
+        return Setback(after, max(due_at, trouble.until or due_at))
+
+    if cause is Cause.GONE:
+        return setback(State.GONE, None, "If it has a new address, move it there.")
+    if trouble.until == FOREVER:
+        return setback(State.BLOCKED, None)
+    if cause in REFUSALS:
+        refusals = health.refusals + 1
+        if refusals > len(RESTS):
+            outlook = f"After {refusals} refusals in a row it is stopped {_RESUME}."
+            return setback(State.BLOCKED, None, outlook, refusals=refusals)
+        rest = RESTS[refusals - 1]
+        return setback(State.BACKOFF, rest, f"It rests for {duration(rest)}.", refusals=refusals)
+    if throttled_since and (now - throttled_since).total_seconds() >= LONGEST_THROTTLING:
+        return setback(State.BLOCKED, None, f"After a week of 429s it is stopped {_RESUME}.")
+    if cause is Cause.DISALLOWED:
+        return setback(State.DISALLOWED, interval, "It resumes by itself once the rules allow it.")
+    if cause in PAUSES or cause in HOLDS or cause is Cause.ROBOTS_UNAVAILABLE:
+        return setback(State.BACKOFF, interval)
+    if trouble.ours:
+        return setback(State.BACKOFF, interval, "Most hosts are failing: check our own network.")
+    failures = health.failures + 1
+    backoff = min(interval * 2 ** min(failures - 1, 30), LONGEST_BACKOFF)
+    return setback(State.BACKOFF, backoff * random.uniform(0.9, 1), failures=failures)
+
+
 def _by_rate(pace: Pace, band: Band, now: datetime) -> tuple[float, str]:
     soon = now + timedelta(seconds=band.shortest)
     usual, rate = entries_an_hour(pace), expected_an_hour(pace, soon)
@@ -189,66 +250,3 @@ def _past_skipped_hours(wait: float, hints: Hints, band: Band, now: datetime) ->
             break
         wait += HOUR - moment.minute * 60 - moment.second
     return min(wait, band.longest)
-
-
-LONGEST_BACKOFF = DAY
-LONGEST_THROTTLING = 7 * DAY
-_RESUME = "until an operator resumes it"
-
-
-class Trouble(NamedTuple):
-    cause: Cause
-    message: str
-    # The end of the pause, or of the wait for robots.txt.
-    until: datetime | None = None
-    # Whether most hosts are failing, so that the fault is likely our own network's.
-    ours: bool = False
-    origin: str | None = None
-
-
-class Verdict(NamedTuple):
-    health: Health
-    due_at: datetime | None
-
-
-def after_trouble(
-    health: Health, trouble: Trouble, interval: float, now: datetime, random: Random
-) -> Verdict:
-    """`interval` is the feed's usual one: no trouble brings its next poll closer than that."""
-    cause = trouble.cause
-    throttled_since = (health.throttled_since or now) if cause is Cause.THROTTLED else None
-    health = replace(
-        health, cause=cause, throttled_since=throttled_since, failed_origin=trouble.origin
-    )
-
-    def verdict(state: State, wait: float | None, outlook: str = "", **counts: int) -> Verdict:
-        reason = f"{trouble.message} {outlook}".strip()
-        failures, refusals = (counts.get(n, getattr(health, n)) for n in ("failures", "refusals"))
-        after = replace(health, state=state, reason=reason, failures=failures, refusals=refusals)
-        if wait is None:
-            return Verdict(after, None)
-        due_at = now + timedelta(seconds=max(wait, interval))
-        return Verdict(after, max(due_at, trouble.until or due_at))
-
-    if cause is Cause.GONE:
-        return verdict(State.GONE, None, "If it has a new address, move it there.")
-    if trouble.until == FOREVER:
-        return verdict(State.BLOCKED, None)
-    if cause in REFUSALS:
-        refusals = health.refusals + 1
-        if refusals > len(RESTS):
-            outlook = f"After {refusals} refusals in a row it is stopped {_RESUME}."
-            return verdict(State.BLOCKED, None, outlook, refusals=refusals)
-        rest = RESTS[refusals - 1]
-        return verdict(State.BACKOFF, rest, f"It rests for {duration(rest)}.", refusals=refusals)
-    if throttled_since and (now - throttled_since).total_seconds() >= LONGEST_THROTTLING:
-        return verdict(State.BLOCKED, None, f"After a week of 429s it is stopped {_RESUME}.")
-    if cause is Cause.DISALLOWED:
-        return verdict(State.DISALLOWED, interval, "It resumes by itself once the rules allow it.")
-    if cause in PAUSES or cause in HOLDS or cause is Cause.ROBOTS_UNAVAILABLE:
-        return verdict(State.BACKOFF, interval)
-    if trouble.ours:
-        return verdict(State.BACKOFF, interval, "Most hosts are failing: check our own network.")
-    failures = health.failures + 1
-    backoff = min(interval * 2 ** min(failures - 1, 30), LONGEST_BACKOFF)
-    return verdict(State.BACKOFF, backoff * random.uniform(0.9, 1), failures=failures)

@@ -16,7 +16,7 @@ CURSOR_KIND = b"ch"
 
 
 @dataclass(frozen=True)
-class Page:
+class StreamPage:
     cursor: Cursor
     entries: list[Entry]
     deleted: list[int]
@@ -39,7 +39,7 @@ def as_text(cursor: Cursor) -> str:
     return display.pack(CURSOR_KIND, *cursor)
 
 
-async def read(db: Database, cursor: Cursor, limit: int, *, grouping: bool = True) -> Page:
+async def read(db: Database, cursor: Cursor, limit: int, *, grouping: bool = True) -> StreamPage:
     """A page is short of `limit` only at the end of the stream.
 
     Without `grouping`, an entry does not come again just because it got or changed its story.
@@ -63,4 +63,4 @@ async def read(db: Database, cursor: Cursor, limit: int, *, grouping: bool = Tru
             i for change in batch if change.kind is ChangeKind.FEED_CHANGED for i in change.ids
         ]:
             feeds |= {feed.id: feed for feed in await changed(db, ids)}
-    return Page(cursor, list(shown.values()), deleted, list(feeds.values()))
+    return StreamPage(cursor, list(shown.values()), deleted, list(feeds.values()))

@@ -25,6 +25,9 @@ from youfeed.settings import Settings
 from youfeed.threads import Tasks, alongside
 from youfeed.urls import shown
 
+_CLAIMED_AT_ONCE = 100
+# The polls under way grow by no more, so that we notice in time when we cannot keep up with them.
+_MORE_A_SECOND = 300
 _FREE = "(lease_until IS NULL OR lease_until < now())"
 _IN_ROUND = "due_at <= $1 AND ($2::bigint[] IS NULL OR feed_id = ANY($2))"
 _NOT_HELD = "next_poll_at IS NOT NULL AND (held_until IS NULL OR held_until <= now())"
@@ -35,6 +38,13 @@ class Round(NamedTuple):
 
     due_by: datetime
     ids: Sequence[int] | None = None
+
+
+@dataclass
+class _Claim:
+    feed: Feed
+    # By the monotonic clock, and no later than in the database.
+    expires: float
 
 
 async def claim_feeds(
@@ -95,70 +105,8 @@ async def claim_fetched(
 
 async def renew_claims(db: Database, claimed: Sequence[Feed], lease: float) -> set[int]:
     """Returns the feeds that are still ours."""
-    rows = await _update_leased(
-        db, claimed, "lease_until = now() + make_interval(secs => $3)", lease
-    )
-    return set(rows)
-
-
-async def release_claims(db: Database, claimed: Sequence[Feed]) -> None:
-    await _update_leased(db, claimed, "lease = NULL, lease_until = NULL")
-
-
-async def begin_round(db: Database, ids: Sequence[int] | None, *, early: bool) -> Round:
-    """Call feeds forward: those that are due or new, or with `early` all that are not resting."""
-    now = db.now()
-    wanted = "due_at <= $1 OR polls = 0 OR cause IS NULL OR cause <> ALL($3)"
-    if not early:
-        wanted = "due_at <= $1 AND queued_until IS NOT NULL OR polls = 0"
-    await db.execute(
-        f"""
-        UPDATE poll_states SET due_at = least(due_at, $1), queued_until = NULL
-        WHERE ($2::bigint[] IS NULL OR feed_id = ANY($2)) AND {_NOT_HELD} AND {_FREE}
-          AND next_poll_at > $1 AND ({wanted})
-        """,
-        now,
-        ids,
-        *([list(REFUSALS)] if early else []),
-    )
-    return Round(now, ids)
-
-
-async def remaining(db: Database, only: Round) -> tuple[int, int]:
-    """How many of a round's feeds are waiting, and how many are being polled."""
-    rows = await db.fetch(
-        f"""
-        SELECT count(*) FILTER (WHERE {_FREE}), count(*) FILTER (WHERE NOT {_FREE})
-        FROM poll_states WHERE {_IN_ROUND} AND {_NOT_HELD}
-          -- Always true of them, and lets indexes find them among a million.
-          AND (next_poll_at <= now() OR queued_until IS NOT NULL)
-        """,
-        *only,
-    )
-    return rows[0][0], rows[0][1]
-
-
-async def _update_leased(
-    db: Database, claimed: Sequence[Feed], assignments: str, *arguments: object
-) -> list[int]:
-    rows = await db.by_key.fetch(
-        f"""
-        WITH ours AS (
-            SELECT feed_id AS id FROM unnest($1::bigint[], $2::bigint[]) AS held (feed_id, lease)
-            JOIN poll_states p USING (feed_id, lease) ORDER BY feed_id FOR NO KEY UPDATE OF p
-        )
-        UPDATE poll_states SET {assignments} FROM ours WHERE feed_id = id RETURNING id
-        """,
-        [feed.id for feed in claimed],
-        [feed.poll.lease for feed in claimed],
-        *arguments,
-    )
-    return [row[0] for row in rows]
-
-
-_CLAIMED_AT_ONCE = 100
-# The polls under way grow by no more, so that we notice in time when we cannot keep up with them.
-_MORE_A_SECOND = 300
+    renewal = "lease_until = now() + make_interval(secs => $3)"
+    return await _update_leased(db, claimed, renewal, lease)
 
 
 def claim_interval(settings: Settings) -> float:
@@ -178,13 +126,6 @@ def log_poll(result: Result) -> None:
         next=result.due_at,
         reason=result.reason,
     )
-
-
-@dataclass
-class _Claim:
-    feed: Feed
-    # By the monotonic clock, and no later than in the database.
-    expires: float
 
 
 class Worker:
@@ -243,13 +184,6 @@ class Worker:
             for claim in claims:
                 claim.expires = expires if claim.feed.id in kept else 0
 
-    async def _wait_for_progress(self, timeout: float) -> bool:
-        self._progress.clear()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
-                await self._progress.wait()
-        return self._progress.is_set()
-
     async def poll_round(
         self,
         ids: Sequence[int] | None,
@@ -258,8 +192,8 @@ class Worker:
         announce: Callable[[int], None] = lambda _: None,
     ) -> None:
         """Poll what is due, or with `early` all that may be polled. `announce` is told how many."""
-        only = await begin_round(self._db, ids, early=early)
-        announce((await remaining(self._db, only))[0])
+        only = await _begin_round(self._db, ids, early=early)
+        announce((await _remaining(self._db, only))[0])
         # Another worker may have claimed a feed that was asked for; its result is worth a wait.
         others_until = time.monotonic() + (self._settings.timeout if early else 0)
         try:
@@ -267,7 +201,7 @@ class Worker:
                 while True:
                     await self.claim_due(only)
                     if not self._running:
-                        waiting, taken = await remaining(self._db, only)
+                        waiting, taken = await _remaining(self._db, only)
                         if not waiting and not (taken and time.monotonic() < others_until):
                             break
                     await self._wait_for_progress(0.2)
@@ -288,6 +222,13 @@ class Worker:
         await self._images.stop()
         with suppress(DatabaseUnavailable):
             await self._release_abandoned()
+
+    async def _wait_for_progress(self, timeout: float) -> bool:
+        self._progress.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await self._progress.wait()
+        return self._progress.is_set()
 
     async def _keep_renewing(self) -> None:
         while True:
@@ -338,5 +279,56 @@ class Worker:
 
     async def _release_abandoned(self) -> None:
         if feeds := self._abandoned[:]:
-            await release_claims(self._db, feeds)
+            await _update_leased(self._db, feeds, "lease = NULL, lease_until = NULL")
             del self._abandoned[: len(feeds)]
+
+
+async def _begin_round(db: Database, ids: Sequence[int] | None, *, early: bool) -> Round:
+    """Call feeds forward: those that are due or new, or with `early` all that are not resting."""
+    now = db.now()
+    wanted = "due_at <= $1 OR polls = 0 OR cause IS NULL OR cause <> ALL($3)"
+    if not early:
+        wanted = "due_at <= $1 AND queued_until IS NOT NULL OR polls = 0"
+    await db.execute(
+        f"""
+        UPDATE poll_states SET due_at = least(due_at, $1), queued_until = NULL
+        WHERE ($2::bigint[] IS NULL OR feed_id = ANY($2)) AND {_NOT_HELD} AND {_FREE}
+          AND next_poll_at > $1 AND ({wanted})
+        """,
+        now,
+        ids,
+        *([list(REFUSALS)] if early else []),
+    )
+    return Round(now, ids)
+
+
+async def _remaining(db: Database, only: Round) -> tuple[int, int]:
+    """How many of a round's feeds are waiting, and how many are being polled."""
+    rows = await db.fetch(
+        f"""
+        SELECT count(*) FILTER (WHERE {_FREE}), count(*) FILTER (WHERE NOT {_FREE})
+        FROM poll_states WHERE {_IN_ROUND} AND {_NOT_HELD}
+          -- Always true of them, and lets indexes find them among a million.
+          AND (next_poll_at <= now() OR queued_until IS NOT NULL)
+        """,
+        *only,
+    )
+    return rows[0][0], rows[0][1]
+
+
+async def _update_leased(
+    db: Database, claimed: Sequence[Feed], assignments: str, *arguments: object
+) -> set[int]:
+    rows = await db.by_key.fetch(
+        f"""
+        WITH ours AS (
+            SELECT feed_id AS id FROM unnest($1::bigint[], $2::bigint[]) AS held (feed_id, lease)
+            JOIN poll_states p USING (feed_id, lease) ORDER BY feed_id FOR NO KEY UPDATE OF p
+        )
+        UPDATE poll_states SET {assignments} FROM ours WHERE feed_id = id RETURNING id
+        """,
+        [feed.id for feed in claimed],
+        [feed.poll.lease for feed in claimed],
+        *arguments,
+    )
+    return {row[0] for row in rows}

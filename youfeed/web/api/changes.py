@@ -13,7 +13,7 @@ from youfeed.display import to_json
 from youfeed.entries.changes import Cursor
 from youfeed.errors import DatabaseUnavailable
 from youfeed.feeds import stream
-from youfeed.feeds.stream import Page
+from youfeed.feeds.stream import StreamPage
 from youfeed.stories import progress
 from youfeed.threads import alongside
 from youfeed.web import cursors, sessions
@@ -83,7 +83,9 @@ async def stream_changes(call: Call, cursor: Start = "") -> web.StreamResponse:
         return response
 
 
-async def _relay(db: Database, watcher: Watcher, response: web.StreamResponse, page: Page) -> None:
+async def _relay(
+    db: Database, watcher: Watcher, response: web.StreamResponse, page: StreamPage
+) -> None:
     while not watcher.is_closing:
         cursor = page.cursor
         if page:
@@ -95,7 +97,7 @@ async def _relay(db: Database, watcher: Watcher, response: web.StreamResponse, p
         try:
             page = await stream.read(db, cursor, _EVENT_SIZE)
         except DatabaseUnavailable:
-            page = Page(cursor, [], [], [])
+            page = StreamPage(cursor, [], [], [])
             await _send(response, ": heartbeat\n\n")
             await asyncio.sleep(1)
 
