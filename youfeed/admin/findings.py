@@ -14,7 +14,7 @@ from youfeed.feeds.types import Pace
 from youfeed.fetch.responses import cache_lifetime
 from youfeed.fetch.types import Response
 from youfeed.parsing.document import Document
-from youfeed.parsing.pages import Link, Page, read_link_header
+from youfeed.parsing.pages import Link, WebPage, read_link_header
 from youfeed.urls import Url
 
 # The public document: url, robots, requests and findings; from memory, age and retry_after too.
@@ -206,7 +206,7 @@ def _name(place: int, title: str | None) -> str:
     return f"no. {place + 1} “{short}”" if short else f"no. {place + 1}"
 
 
-def of_former_feed(page: Page) -> Iterator[Finding]:
+def of_former_feed(page: WebPage) -> Iterator[Finding]:
     yield error(
         "not-a-feed",
         "This is not a feed but a web page, although it is followed as a feed: serve the feed "
@@ -220,7 +220,7 @@ def _announced(links: Sequence[Link]) -> list[Finding]:
     return [info("feed-links", f"It announces {', '.join(feeds[:10])}.")] if feeds else []
 
 
-def of_page(page: Page, response: Response) -> Iterator[Finding]:
+def of_page(page: WebPage, response: Response) -> Iterator[Finding]:
     links = [*read_link_header(response.headers.get("link", ""), str(response.url)), *page.links]
     yield from _announced(links) or [
         warning(

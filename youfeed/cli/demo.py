@@ -39,7 +39,9 @@ from youfeed.urls import Url
 from youfeed.web.application import listening
 
 
-class Article(NamedTuple):
+class Piece(NamedTuple):
+    """What one sample site writes of an event."""
+
     host: str
     # From the demo's start. Those after it show a story growing.
     seconds: int
@@ -50,47 +52,47 @@ class Article(NamedTuple):
 # fmt: off
 EVENTS = {
     "frana": (
-        Article("lampo.test", -5400, "Frana sulla statale a Pietralba, la valle resta isolata",
-               "Fango e massi hanno invaso la carreggiata all’alba. Nessun ferito."),
-        Article("gazzetta.test", -4500, "Pietralba isolata da una frana: chiusa la statale",
-               "Dopo tre giorni di pioggia è ceduto il costone sopra la galleria. I vigili del "
-               "fuoco portano medicine in elicottero."),
-        Article("ordinato.test", -3000, "Maltempo, una frana interrompe la statale per Pietralba",
-               "Seicento abitanti sono isolati. Il sindaco: «Serviranno almeno due giorni»."),
-        Article("eco.test", 6, "«Un boato, poi il fango»: la frana di Pietralba vista dal bus",
-               "Il racconto dell’autista che si è fermato sulla statale a pochi metri dai massi."),
-        Article("affollato.test", 14, "Frana a Pietralba, ruspe al lavoro per riaprire la statale",
-               "Si punta a un senso unico alternato, per togliere la valle dall’isolamento."),
+        Piece("lampo.test", -5400, "Frana sulla statale a Pietralba, la valle resta isolata",
+              "Fango e massi hanno invaso la carreggiata all’alba. Nessun ferito."),
+        Piece("gazzetta.test", -4500, "Pietralba isolata da una frana: chiusa la statale",
+              "Dopo tre giorni di pioggia è ceduto il costone sopra la galleria. I vigili del "
+              "fuoco portano medicine in elicottero."),
+        Piece("ordinato.test", -3000, "Maltempo, una frana interrompe la statale per Pietralba",
+              "Seicento abitanti sono isolati. Il sindaco: «Serviranno almeno due giorni»."),
+        Piece("eco.test", 6, "«Un boato, poi il fango»: la frana di Pietralba vista dal bus",
+              "Il racconto dell’autista che si è fermato sulla statale a pochi metri dai massi."),
+        Piece("affollato.test", 14, "Frana a Pietralba, ruspe al lavoro per riaprire la statale",
+              "Si punta a un senso unico alternato, per togliere la valle dall’isolamento."),
     ),
     "mosaico": (
-        Article("eco.test", -14400, "Scoperto un mosaico romano sotto il mercato di Borgochiaro",
-               "Quaranta metri quadrati di delfini e tritoni, emersi durante uno scavo."),
-        Article("ordinato.test", -12000, "Borgochiaro, dagli scavi spunta un mosaico romano",
-               "Secondo gli archeologi era il pavimento delle terme. Resterà sotto il mercato, "
-               "visibile da una lastra di vetro."),
-        Article("gazzetta.test", -9000, "Delfini e tritoni: il mosaico che nessuno si aspettava",
-               "A Borgochiaro gli operai cercavano un tubo e hanno trovato le terme romane."),
-        Article("lampo.test", 10, "Tutti in coda per vedere il mosaico romano di Borgochiaro",
-               "Il cantiere del mercato apre ai visitatori, venti alla volta."),
+        Piece("eco.test", -14400, "Scoperto un mosaico romano sotto il mercato di Borgochiaro",
+              "Quaranta metri quadrati di delfini e tritoni, emersi durante uno scavo."),
+        Piece("ordinato.test", -12000, "Borgochiaro, dagli scavi spunta un mosaico romano",
+              "Secondo gli archeologi era il pavimento delle terme. Resterà sotto il mercato, "
+              "visibile da una lastra di vetro."),
+        Piece("gazzetta.test", -9000, "Delfini e tritoni: il mosaico che nessuno si aspettava",
+              "A Borgochiaro gli operai cercavano un tubo e hanno trovato le terme romane."),
+        Piece("lampo.test", 10, "Tutti in coda per vedere il mosaico romano di Borgochiaro",
+              "Il cantiere del mercato apre ai visitatori, venti alla volta."),
     ),
     "pallavolo": (
-        Article("gazzetta.test", -30000, "Pallavolo, il Rivabella vince la coppa al quinto set",
-               "Rimonta da due set sotto nella finale: è il primo trofeo della società."),
-        Article("affollato.test", -28000, "Il Rivabella alza la coppa dopo una rimonta incredibile",
-               "La finale di pallavolo si decide al quinto set, davanti a tremila tifosi."),
-        Article("eco.test", -21000, "Notte di festa per la prima coppa del Rivabella",
-               "Le ragazze della pallavolo accolte dai tifosi dopo la finale vinta in rimonta."),
+        Piece("gazzetta.test", -30000, "Pallavolo, il Rivabella vince la coppa al quinto set",
+              "Rimonta da due set sotto nella finale: è il primo trofeo della società."),
+        Piece("affollato.test", -28000, "Il Rivabella alza la coppa dopo una rimonta incredibile",
+              "La finale di pallavolo si decide al quinto set, davanti a tremila tifosi."),
+        Piece("eco.test", -21000, "Notte di festa per la prima coppa del Rivabella",
+              "Le ragazze della pallavolo accolte dai tifosi dopo la finale vinta in rimonta."),
     ),
     "treno": (
-        Article("ordinato.test", -7800, "Il treno a idrogeno debutta sulla linea dei laghi",
-               "Otto corse al giorno da Montesereno, al posto delle vecchie automotrici diesel."),
-        Article("affollato.test", -6600, "Addio al diesel: primo viaggio del treno a idrogeno",
-               "Partito da Montesereno, ha percorso la linea dei laghi in cinquanta minuti."),
+        Piece("ordinato.test", -7800, "Il treno a idrogeno debutta sulla linea dei laghi",
+              "Otto corse al giorno da Montesereno, al posto delle vecchie automotrici diesel."),
+        Piece("affollato.test", -6600, "Addio al diesel: primo viaggio del treno a idrogeno",
+              "Partito da Montesereno, ha percorso la linea dei laghi in cinquanta minuti."),
     ),
     # Worded like the first, but elsewhere, and so a story of its own.
     "altra-frana": (
-        Article("eco.test", -2400, "Frana sulla provinciale a Valfiorita, traffico deviato",
-               "Alcuni massi sono caduti sulla carreggiata. Nessun ferito."),
+        Piece("eco.test", -2400, "Frana sulla provinciale a Valfiorita, traffico deviato",
+              "Alcuni massi sono caduti sulla carreggiata. Nessun ferito."),
     ),
 }
 # fmt: on
@@ -280,7 +282,7 @@ async def _sample_sites() -> AsyncIterator[int]:
         await runner.cleanup()
 
 
-def _feed(site: Site, origin: URL, latest: int, reports: list[tuple[str, Article, float]]) -> str:
+def _feed(site: Site, origin: URL, latest: int, reports: list[tuple[str, Piece, float]]) -> str:
     news = [(at, event, report.title, report.excerpt, event) for event, report, at in reports]
     subjects = Random(site.title).sample(list(_LOCAL_NEWS), len(_LOCAL_NEWS))
     for number in range(latest, latest - 3, -1):

@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
@@ -312,7 +312,7 @@ def _how_many_are_listed(result: dict[str, Any]) -> str:
 
 
 async def _first(
-    limit: int, page_size: int, read_page: Callable[[int, Any], Awaitable[tuple[list[T], Any]]]
+    limit: int, page_size: int, read_page: Callable[[int, Any], Awaitable[tuple[Sequence[T], Any]]]
 ) -> list[T]:
     """Up to `limit` things, or all for 0. A page comes with the position of the next."""
     found: list[T] = []

@@ -62,7 +62,7 @@ class Link(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Page:
+class WebPage:
     title: str
     meta: dict[str, str]
     links: list[Link]
@@ -77,7 +77,7 @@ class Page:
         return next((link.url for link in self.links if relation in link.relations), None)
 
 
-def read_page(body: bytes, url: str, content_type: str | None = None) -> Page:
+def read_page(body: bytes, url: str, content_type: str | None = None) -> WebPage:
     # As a browser decodes it. selectolax would heed neither the header nor undeclared Latin-1.
     _, markup = html_to_unicode(content_type, body[:MAX_BYTES], url=url)
     markup = "<".join(markup.split("<", _MAX_TAGS)[:_MAX_TAGS])
@@ -102,7 +102,7 @@ def read_page(body: bytes, url: str, content_type: str | None = None) -> Page:
     resources = [tag["src"] for tag in attributes(_SUBRESOURCES)]
     resources += [link.url for link in links if "stylesheet" in link.relations]
     title = tree.css_first("title")
-    return Page(
+    return WebPage(
         title=text.from_plain(title.text(), 200) if title else "",
         meta=dict(reversed(named)),
         links=links,
