@@ -2,6 +2,8 @@
 
 A serial id would skip rows that commit late. So rows get their numbers only once they are
 visible, from one sequencer at a time, and a reader never finds a smaller number later.
+
+A *consumer* is a named cursor that is kept in the database, such as the grouper's.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
@@ -56,114 +58,11 @@ class Batch(NamedTuple):
     next_cursor: Cursor
 
 
-class Lag(NamedTuple):
-    consumer: str
-    # The age of the oldest change that it has yet to work on, or 0.
-    seconds: float
-
+Work = Callable[[Connection, list[Change]], Awaitable[object]]
 
 # For a statement that stores a row's id on its entries, and then writes the row with `recording`.
 NEXT_ID = "(SELECT nextval('changes_id_seq'))"
 _PRUNED_AT_ONCE = 2000
-
-
-async def record(connection: Connection, kind: ChangeKind, ids: Sequence[int]) -> None:
-    """In the transaction of what it tells of."""
-    if ids:
-        await connection.execute("INSERT INTO changes (kind, ids) VALUES ($1, $2)", kind, ids)
-
-
-def recording(kind: ChangeKind, rows: str) -> str:
-    """SQL that records `rows`, a relation of `id` and a `change_id` drawn from `NEXT_ID`."""
-    return f"""
-        INSERT INTO changes (id, kind, ids)
-        SELECT change_id, '{kind}', array_agg(id ORDER BY id) FROM {rows} GROUP BY change_id
-    """
-
-
-async def present(db: Database) -> Cursor:
-    """Number what has committed, and return the cursor that follows it."""
-    following = "SELECT coalesce(max(number), 0) + 1 FROM changes"
-    number = await db.by_key.value(
-        f"SELECT ({following}) WHERE NOT EXISTS (SELECT FROM changes WHERE number IS NULL)"
-    )
-    if number is None:
-        # Sent as one message: the update sees what the last sequencer did, and a process that
-        # freezes cannot be caught holding the lock.
-        await db.by_key.execute(
-            """
-            SELECT pg_advisory_xact_lock(hashtext('youfeed sequencer'));
-            UPDATE changes SET number = numbered.number, numbered_at = clock_timestamp()
-            FROM (
-                SELECT id, nextval('change_numbers') AS number
-                FROM (SELECT id FROM changes WHERE number IS NULL ORDER BY id + 0) AS waiting
-            ) AS numbered
-            WHERE changes.id = numbered.id
-            """
-        )
-        number = await db.by_key.value(following)
-    return Cursor(number)
-
-
-async def as_it_was(db: Database, seconds_ago: float) -> Cursor:
-    """The cursor that follows the last row which is that old."""
-    number = await db.by_key.value(
-        """
-        SELECT number FROM changes WHERE number > 0 AND at <= now() - make_interval(secs => $1)
-        ORDER BY number DESC LIMIT 1
-        """,
-        seconds_ago,
-    )
-    return Cursor((number or 0) + 1)
-
-
-async def read(db: Pool | Connection, start: Cursor, end: Cursor, most_ids: int) -> Batch:
-    """The next changes, up to an `end` that `present` gave. A batch may be short before the end."""
-    rows = await db.fetch(
-        """
-        SELECT changes.id, number, kind, cardinality(ids) AS size, skipped,
-               ids[skipped + 1 : skipped + $3] AS ids
-        FROM changes, LATERAL (SELECT CASE WHEN number = $1 THEN $2 ELSE 0 END) AS s (skipped)
-        WHERE number >= $1 AND number < $4 ORDER BY number LIMIT least($3, 100)
-        """,
-        *start,
-        most_ids,
-        end.number,
-    )
-    changes, cursor, room = [], end, most_ids
-    for row in rows:
-        ids = row["ids"][:room]
-        changes.append(Change(row["id"], ChangeKind(row["kind"]), ids))
-        offset = row["skipped"] + len(ids)
-        is_done = offset >= row["size"]
-        cursor = Cursor(row["number"] + 1) if is_done else Cursor(row["number"], offset)
-        if (room := room - len(ids)) == 0:
-            break
-    return Batch(changes, cursor)
-
-
-async def prune(db: Database, is_obsolete: str) -> None:
-    """Sweep on through the log, and drop each `change` for which the SQL `is_obsolete` holds."""
-    start = await keyvalue.get(db, "changes pruned to") or 0
-    reached = await db.by_key.value(
-        f"""
-        WITH swept AS (
-            SELECT id, number, kind, ids FROM changes
-            WHERE number > $1 AND number < (SELECT max(number) FROM changes)
-            ORDER BY number LIMIT {_PRUNED_AT_ONCE}
-        ), dropped AS (
-            DELETE FROM changes
-            WHERE id = ANY(ARRAY(SELECT id FROM swept AS change WHERE {is_obsolete}))
-        )
-        SELECT coalesce(max(number), 0) FROM swept
-        """,
-        start,
-    )
-    await keyvalue.put(db, "changes pruned to", reached)
-
-
-Work = Callable[[Connection, list[Change]], Awaitable[object]]
-
 # Few, as this is what an entry of another feed may have to wait for.
 _SLOW_AT_ONCE = 25
 
@@ -213,6 +112,89 @@ _DEQUEUE = f"""
 """
 
 
+async def record(connection: Connection, kind: ChangeKind, ids: Sequence[int]) -> None:
+    """In the transaction of what it tells of."""
+    if ids:
+        await connection.execute("INSERT INTO changes (kind, ids) VALUES ($1, $2)", kind, ids)
+
+
+def recording(kind: ChangeKind, rows: str) -> str:
+    """SQL that records `rows`, a relation of `id` and a `change_id` drawn from `NEXT_ID`."""
+    return f"""
+        INSERT INTO changes (id, kind, ids)
+        SELECT change_id, '{kind}', array_agg(id ORDER BY id) FROM {rows} GROUP BY change_id
+    """
+
+
+async def present(db: Database) -> Cursor:
+    """Number what has committed, and return the cursor that follows it."""
+    following = "SELECT coalesce(max(number), 0) + 1 FROM changes"
+    number = await db.by_key.value(
+        f"SELECT ({following}) WHERE NOT EXISTS (SELECT FROM changes WHERE number IS NULL)"
+    )
+    if number is None:
+        # Sent as one message: the update sees what the last sequencer did, and a process that
+        # freezes cannot be caught holding the lock.
+        await db.by_key.execute(
+            """
+            SELECT pg_advisory_xact_lock(hashtext('youfeed sequencer'));
+            UPDATE changes SET number = numbered.number, numbered_at = clock_timestamp()
+            FROM (
+                SELECT id, nextval('change_numbers') AS number
+                FROM (SELECT id FROM changes WHERE number IS NULL ORDER BY id + 0) AS waiting
+            ) AS numbered
+            WHERE changes.id = numbered.id
+            """
+        )
+        number = await db.by_key.value(following)
+    return Cursor(number)
+
+
+async def read(db: Pool | Connection, start: Cursor, end: Cursor, most_ids: int) -> Batch:
+    """The next changes, up to an `end` that `present` gave. A batch may be short before the end."""
+    rows = await db.fetch(
+        """
+        SELECT changes.id, number, kind, cardinality(ids) AS size, skipped,
+               ids[skipped + 1 : skipped + $3] AS ids
+        FROM changes, LATERAL (SELECT CASE WHEN number = $1 THEN $2 ELSE 0 END) AS s (skipped)
+        WHERE number >= $1 AND number < $4 ORDER BY number LIMIT least($3, 100)
+        """,
+        *start,
+        most_ids,
+        end.number,
+    )
+    changes, cursor, room = [], end, most_ids
+    for row in rows:
+        ids = row["ids"][:room]
+        changes.append(Change(row["id"], ChangeKind(row["kind"]), ids))
+        offset = row["skipped"] + len(ids)
+        is_done = offset >= row["size"]
+        cursor = Cursor(row["number"] + 1) if is_done else Cursor(row["number"], offset)
+        if (room := room - len(ids)) == 0:
+            break
+    return Batch(changes, cursor)
+
+
+async def prune(db: Database, is_obsolete: str) -> None:
+    """Sweep on through the log, and drop each `change` for which the SQL `is_obsolete` holds."""
+    start = await keyvalue.get(db, "changes pruned to") or 0
+    reached = await db.by_key.value(
+        f"""
+        WITH swept AS (
+            SELECT id, number, kind, ids FROM changes
+            WHERE number > $1 AND number < (SELECT max(number) FROM changes)
+            ORDER BY number LIMIT {_PRUNED_AT_ONCE}
+        ), dropped AS (
+            DELETE FROM changes
+            WHERE id = ANY(ARRAY(SELECT id FROM swept AS change WHERE {is_obsolete}))
+        )
+        SELECT coalesce(max(number), 0) FROM swept
+        """,
+        start,
+    )
+    await keyvalue.put(db, "changes pruned to", reached)
+
+
 async def register(db: Database, name: str) -> None:
     """A new consumer starts from the present. One that is known keeps its cursor."""
     await db.execute(
@@ -244,35 +226,6 @@ async def consume(
     so many seconds old.
     """
     return await _consume(db, name, work, most_ids, await _end(db, after, older_than))
-
-
-async def _end(db: Database, after: str | None, older_than: float) -> Cursor:
-    end = Cursor((await cursor_of(db, after)).number) if after else await present(db)
-    return min(end, await as_it_was(db, older_than)) if older_than else end
-
-
-async def _consume(db: Database, name: str, work: Work, most_ids: int, end: Cursor) -> bool:
-    async def step(connection: Connection) -> bool:
-        row = await connection.fetchrow(
-            """
-            SELECT number, "offset" FROM consumers WHERE name = $1 AND number < $2
-            FOR UPDATE SKIP LOCKED
-            """,
-            name,
-            end.number,
-        )
-        if row is None:
-            return False
-        batch = await read(connection, Cursor(*row), end, most_ids)
-        await work(connection, batch.changes)
-        await connection.execute(
-            'UPDATE consumers SET number = $2, "offset" = $3 WHERE name = $1',
-            name,
-            *batch.next_cursor,
-        )
-        return True
-
-    return await db.by_key.transaction(step)
 
 
 async def consume_entries(
@@ -342,7 +295,8 @@ async def skip(db: Database, name: str, end: Cursor) -> None:
     )
 
 
-async def lags(db: Database) -> list[Lag]:
+async def lags(db: Database) -> dict[str, float]:
+    """For each consumer, the seconds that the oldest change it has yet to do has waited, or 0."""
     rows = await db.by_key.fetch(
         """
         SELECT name, coalesce(extract(epoch FROM now() - (
@@ -351,4 +305,42 @@ async def lags(db: Database) -> list[Lag]:
         FROM consumers ORDER BY name
         """
     )
-    return [Lag(*row) for row in rows]
+    return {row[0]: row[1] for row in rows}
+
+
+async def _end(db: Database, after: str | None, older_than: float) -> Cursor:
+    end = Cursor((await cursor_of(db, after)).number) if after else await present(db)
+    if not older_than:
+        return end
+    last_old = await db.by_key.value(
+        """
+        SELECT number FROM changes WHERE number > 0 AND at <= now() - make_interval(secs => $1)
+        ORDER BY number DESC LIMIT 1
+        """,
+        older_than,
+    )
+    return min(end, Cursor((last_old or 0) + 1))
+
+
+async def _consume(db: Database, name: str, work: Work, most_ids: int, end: Cursor) -> bool:
+    async def step(connection: Connection) -> bool:
+        row = await connection.fetchrow(
+            """
+            SELECT number, "offset" FROM consumers WHERE name = $1 AND number < $2
+            FOR UPDATE SKIP LOCKED
+            """,
+            name,
+            end.number,
+        )
+        if row is None:
+            return False
+        batch = await read(connection, Cursor(*row), end, most_ids)
+        await work(connection, batch.changes)
+        await connection.execute(
+            'UPDATE consumers SET number = $2, "offset" = $3 WHERE name = $1',
+            name,
+            *batch.next_cursor,
+        )
+        return True
+
+    return await db.by_key.transaction(step)

@@ -1,4 +1,8 @@
-"""An entry: one article in one feed."""
+"""An entry: one article in one feed.
+
+A field of `Entry` is a column of `entries`. One that a parsed item has too, under the same name, is
+stored from there and counts as an edit when it changes, with no more code.
+"""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -8,11 +12,13 @@ from typing import Any
 
 from youfeed.db.database import Database
 from youfeed.entries.changes import Change
+from youfeed.parsing import types as parsed
 
 # An article that is this old when we find it is no news.
 BACKLOG_AGE = timedelta(days=2)
 # The fingerprint of an entry from its feed's old address. No item has it, so each is read anew.
 UNCONFIRMED = 0
+_EXACT_UP_TO = 1_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,27 +53,23 @@ class Entry:
     enclosures: tuple[Enclosure, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Takedown:
-    url: str
-    created_at: datetime
-
-
+_FIELDS = [field.name for field in fields(Entry)]
+# Those that are stored as the feed gives them. Its date is not, as it may be missing or wrong.
+COPIED_FIELDS = [
+    name for name in _FIELDS if name in parsed.Entry.__annotations__ and name != "published_at"
+]
 # Of `entries e`, for `to_entry`.
 COLUMNS = ", ".join(
-    "e.audience IS NOT NULL" if f.name == "restricted" else f"e.{f.name}" for f in fields(Entry)
+    "e.audience IS NOT NULL" if name == "restricted" else f"e.{name}" for name in _FIELDS
 )
-_EXACT_UP_TO = 1_000_000
 
 
 def to_entry(row: Iterable[Any]) -> Entry:
-    values = list(row)
-    categories, enclosures = values[-2:]
-    values[-2:] = (
-        tuple(categories or ()),
-        tuple(Enclosure(*file) for file in json.loads(enclosures)) if enclosures else (),
-    )
-    return Entry(*values)
+    values = dict(zip(_FIELDS, row, strict=True))
+    files = json.loads(values["enclosures"]) if values["enclosures"] else ()
+    values["enclosures"] = tuple(Enclosure(*file) for file in files)
+    values["categories"] = tuple(values["categories"] or ())
+    return Entry(**values)
 
 
 async def changed_entries(

@@ -1,4 +1,7 @@
-"""Which of a document's items are entries that we have already."""
+"""Which of a document's items are entries that we have already.
+
+`reconcile` pairs them by one key after another, from the surest to the weakest.
+"""
 
 import re
 from collections import Counter
@@ -9,10 +12,24 @@ from difflib import SequenceMatcher
 from functools import cache
 from typing import NamedTuple
 
-from youfeed.entries.entry import UNCONFIRMED
+from youfeed.entries.entry import COPIED_FIELDS, UNCONFIRMED
 from youfeed.hashing import digest
 from youfeed.parsing.links import comparable, page_key
 from youfeed.parsing.types import Entry
+
+_SLUG_LIKENESS = 0.85
+_SLUG_LENGTH = 200
+_CUT_END = 60
+_TELLING_SUMMARY = 40
+# The next day's issue of a column, with room for an early one.
+_NEXT_ISSUE = timedelta(hours=20)
+# How far a date that is only the time of the fetch moves between polls.
+_DRIFT = timedelta(hours=3)
+# Repeated guids and links that a feed remembers once they have left its document.
+_AMBIGUOUS_KEPT = 200
+_CONTENT = ("url", "title", "summary", "author", "image_url")
+# These enter a stored key only where they have a value, so a new field changes no older key.
+_OTHER_FIELDS = sorted(set(COPIED_FIELDS) - {*_CONTENT, "categories", "enclosures"})
 
 
 class Keys(NamedTuple):
@@ -33,7 +50,7 @@ class Fresh(NamedTuple):
     keys: Keys
     content_key: int
     part: int | None = None
-    # Of the categories and enclosures; 0 without any.
+    # Of the categories, enclosures and other fields; 0 without any.
     details_key: int = 0
     page_key: int | None = None
 
@@ -46,9 +63,9 @@ class Fresh(NamedTuple):
             digest(entry.summary) if entry.summary else None,
             entry.published_at,
         )
-        shown = (entry.url, entry.title, entry.summary, entry.author, entry.image_url)
-        content_key = digest("\n".join([s or "" for s in shown]))
+        content_key = digest("\n".join([getattr(entry, name) or "" for name in _CONTENT]))
         details = [*sorted(entry.categories), *(f"{u} {t} {n}" for u, t, n in entry.enclosures)]
+        details += [f"{name} {value}" for name in _OTHER_FIELDS if (value := getattr(entry, name))]
         details_key = digest("\n".join(details)) if details else 0
         return cls(fingerprint, entry, keys, content_key, part, details_key, page_key(entry.url))
 
@@ -68,50 +85,74 @@ class Stored(NamedTuple):
     summary: str | None = None
 
 
-_SLUG_LIKENESS = 0.85
-_SLUG_LENGTH = 200
-_CUT_END = 60
+class Update(NamedTuple):
+    id: int
+    fresh: Fresh
+    published_at: datetime
+    # False when only keys change, which readers need not hear of.
+    is_visible: bool
 
 
-def same_page(link: str, other: str) -> bool:
-    """On whatever host: sites answer as "www.", "m." or a mirror by turns."""
-    return bool(page := _page(link)) and page == _page(other)
-
-
-def similar_slug(link: str, other: str) -> bool:
-    """As after a typing error is corrected. Another number is another article."""
-    first, second = (_page(each).rpartition("/")[2][:_SLUG_LENGTH] for each in (link, other))
-    return (
-        bool(first and second)
-        and re.findall(r"\d+", _page(link)) == re.findall(r"\d+", _page(other))
-        and SequenceMatcher(None, first, second, autojunk=False).ratio() >= _SLUG_LIKENESS
-    )
-
-
-def same_text(excerpt: str | None, stored: str | None) -> bool:
-    """One holds the other, as when the stored one has a footer or a caption, or another length."""
-    if not excerpt or not stored:
-        return False
-    new, old = excerpt.removesuffix("…"), stored.removesuffix("…")
-    return new in old or old in new or (old != stored and old[-_CUT_END:] in new)
-
-
-def _page(link: str) -> str:
-    return comparable(link).partition("/")[2]
+@dataclass(slots=True)
+class Changes:
+    new: list[Fresh] = field(default_factory=list)
+    updates: list[Update] = field(default_factory=list)
+    departed: list[int] = field(default_factory=list)
+    ambiguous: list[int] = field(default_factory=list)
+    # Whether the feed had more new items than it may store.
+    has_left_out: bool = False
 
 
 KeyOf = Callable[[Keys], Hashable]
 Test = Callable[[Fresh, Stored], object]
 
-_TELLING_SUMMARY = 40
-# The next day's issue of a column, with room for an early one.
-_NEXT_ISSUE = timedelta(hours=20)
-# How far a date that is only the time of the fetch moves between polls.
-_DRIFT = timedelta(hours=3)
+
+def reconcile(
+    fresh: Sequence[Fresh],
+    unchanged: Sequence[Stored],
+    others: Sequence[Stored],
+    ambiguous: Sequence[int],
+    is_covered: Callable[[Stored], bool] = lambda _: True,
+) -> Changes:
+    """Match `fresh` items to `others`, the stored entries that no fingerprint accounted for.
+
+    `is_covered` tells whether the document would list an entry if the feed still had it.
+    """
+    fresh = _without_doubles(fresh, [entry.keys for entry in unchanged])
+    document = [entry.keys for entry in unchanged] + [item.keys for item in fresh]
+    counts = Counter(key for keys in document for key in keys[:2] if key is not None)
+    repeated = [key for key, times in counts.items() if times > 1]
+    past = [key for key in ambiguous if counts[key] < 2]
+    changes = Changes(ambiguous=past[-_AMBIGUOUS_KEPT:] + repeated)
+
+    pairing = _Pairing(fresh, unchanged, others, {*ambiguous, *repeated}, is_covered)
+    changes.new = list(pairing.fresh.values())
+    changes.updates = [u for item, entry in pairing.pairs if (u := _update(item, entry))]
+    changes.departed = [e.id for e in pairing.stored.values() if pairing.has_just_left(e)]
+    # A link that has led to two articles stands for neither, or reading one would mark both.
+    left = (entry for entry in pairing.stored.values() if entry.fingerprint != UNCONFIRMED)
+    old_links = {entry.keys.link_key for entry in left} - {*changes.ambiguous}
+    new_links = {item.keys.link_key for item in changes.new}
+    changes.ambiguous += filter(None, old_links & new_links)
+    return changes
 
 
-class Matcher:
-    """What it cannot pair is left in `fresh` and `stored`."""
+def doubtful(fresh: Sequence[Fresh], others: Iterable[Stored]) -> list[int]:
+    """The ids of the entries that `reconcile` may need the link and excerpt of."""
+    names = {item.keys[:2] for item in fresh if item.keys.guid_key}
+    contents = {item.keys[1:4] for item in fresh}
+    clues = {clue for item in fresh for clue in _clues(item.keys)}
+    return [
+        entry.id
+        for entry in others
+        if entry.keys[:2] not in names
+        and entry.keys[1:4] not in contents
+        and not clues.isdisjoint(_clues(entry.keys, is_listed=entry.is_listed))
+    ]
+
+
+class _Pairing:
+    """Pairs items with entries. What it cannot pair is left in `fresh` and `stored`."""
 
     def __init__(
         self,
@@ -129,8 +170,6 @@ class Matcher:
         self._last_document = [e.keys for e in (*unchanged, *others) if e.is_listed]
         self._ambiguous = ambiguous
         self._is_covered = is_covered
-
-    def match_all(self) -> None:
         self._match_by_name()
         self._match_nameless()
         self._match_renamed()
@@ -189,7 +228,7 @@ class Matcher:
         def is_same_on_that_date(item: Fresh, entry: Stored) -> bool:
             if _texts_agree(item, entry):
                 return True
-            is_near = self._links_are(similar_slug, item, entry)
+            is_near = self._links_are(_similar_slug, item, entry)
             if self.has_just_left(entry):
                 is_timed = _has_a_time(item.keys.dated_at) and not _texts_differ(item, entry)
                 return is_near or is_timed or names_rotate or _have_no_link(item, entry)
@@ -203,7 +242,7 @@ class Matcher:
                 or (gap and gap > _DRIFT)
             ):
                 return False
-            if names_rotate or self._links_are(same_page, item, entry):
+            if names_rotate or self._links_are(_same_page, item, entry):
                 return True
             signs = (_texts_agree(item, entry), _have_no_link(item, entry), gap is None)
             return sum(signs) >= 2
@@ -224,7 +263,7 @@ class Matcher:
 
         def is_same(item: Fresh, entry: Stored) -> bool:
             if not _texts_agree(item, entry):
-                return self._links_are(same_page, item, entry) and not _texts_differ(item, entry)
+                return self._links_are(_same_page, item, entry) and not _texts_differ(item, entry)
             # A feed may give all its items one date and one text, which one item cannot show.
             is_telling = (
                 len(self._document) > 1
@@ -233,7 +272,7 @@ class Matcher:
                 and has_own_text(item)
             )
             is_nameless = item.keys[:2] == entry.keys[:2] == (None, None)
-            return is_telling or is_nameless or self._links_are(similar_slug, item, entry)
+            return is_telling or is_nameless or self._links_are(_similar_slug, item, entry)
 
         self._match_unique(lambda k: k.text_key and k.dated_at and k[3:], is_same, listed=True)
         self._match_unique(lambda k: k.dated_at, is_same, listed=True)
@@ -275,7 +314,7 @@ class Matcher:
 
 def _texts_agree(item: Fresh, entry: Stored) -> bool:
     is_equal = item.keys.text_key is not None and item.keys.text_key == entry.keys.text_key
-    return is_equal or same_text(item.entry.summary, entry.summary)
+    return is_equal or _same_text(item.entry.summary, entry.summary)
 
 
 def _texts_differ(item: Fresh, entry: Stored) -> bool:
@@ -295,77 +334,31 @@ def _has_a_time(date: datetime | None) -> bool:
     return date is not None and bool(date.minute or date.second or date.hour not in (22, 23, 0))
 
 
-__all__ = ["Changes", "Fresh", "Keys", "Stored", "Update", "doubtful", "reconcile"]
-
-# Repeated guids and links that a feed remembers once they have left its document.
-_AMBIGUOUS_KEPT = 200
-
-
-class Update(NamedTuple):
-    id: int
-    fresh: Fresh
-    published_at: datetime
-    # False when only keys change, which readers need not hear of.
-    is_visible: bool
+def _same_page(link: str, other: str) -> bool:
+    """On whatever host: sites answer as "www.", "m." or a mirror by turns."""
+    return bool(page := _page(link)) and page == _page(other)
 
 
-@dataclass(slots=True)
-class Changes:
-    new: list[Fresh] = field(default_factory=list)
-    updates: list[Update] = field(default_factory=list)
-    departed: list[int] = field(default_factory=list)
-    ambiguous: list[int] = field(default_factory=list)
-    # Whether the feed had more new items than it may store.
-    has_left_out: bool = False
+def _similar_slug(link: str, other: str) -> bool:
+    """As after a typing error is corrected. Another number is another article."""
+    first, second = (_page(each).rpartition("/")[2][:_SLUG_LENGTH] for each in (link, other))
+    return (
+        bool(first and second)
+        and re.findall(r"\d+", _page(link)) == re.findall(r"\d+", _page(other))
+        and SequenceMatcher(None, first, second, autojunk=False).ratio() >= _SLUG_LIKENESS
+    )
 
 
-def reconcile(
-    fresh: Sequence[Fresh],
-    unchanged: Sequence[Stored],
-    others: Sequence[Stored],
-    ambiguous: Sequence[int],
-    is_covered: Callable[[Stored], bool] = lambda _: True,
-) -> Changes:
-    """Match `fresh` items to `others`, the stored entries that no fingerprint accounted for.
-
-    `is_covered` tells whether the document would list an entry if the feed still had it.
-    """
-    fresh = _without_doubles(fresh, [entry.keys for entry in unchanged])
-    document = [entry.keys for entry in unchanged] + [item.keys for item in fresh]
-    counts = Counter(key for keys in document for key in keys[:2] if key is not None)
-    repeated = [key for key, times in counts.items() if times > 1]
-    past = [key for key in ambiguous if counts[key] < 2]
-    changes = Changes(ambiguous=past[-_AMBIGUOUS_KEPT:] + repeated)
-
-    if not others:
-        changes.new = fresh
-        return changes
-
-    matcher = Matcher(fresh, unchanged, others, {*ambiguous, *repeated}, is_covered)
-    matcher.match_all()
-    changes.new = list(matcher.fresh.values())
-    changes.updates = [u for item, entry in matcher.pairs if (u := _update(item, entry))]
-    changes.departed = [e.id for e in matcher.stored.values() if matcher.has_just_left(e)]
-    # A link that has led to two articles stands for neither, or reading one would mark both.
-    left = (entry for entry in matcher.stored.values() if entry.fingerprint != UNCONFIRMED)
-    old_links = {entry.keys.link_key for entry in left} - {*changes.ambiguous}
-    new_links = {item.keys.link_key for item in changes.new}
-    changes.ambiguous += filter(None, old_links & new_links)
-    return changes
+def _same_text(excerpt: str | None, stored: str | None) -> bool:
+    """One holds the other, as when the stored one has a footer or a caption, or another length."""
+    if not excerpt or not stored:
+        return False
+    new, old = excerpt.removesuffix("…"), stored.removesuffix("…")
+    return new in old or old in new or (old != stored and old[-_CUT_END:] in new)
 
 
-def doubtful(fresh: Sequence[Fresh], others: Iterable[Stored]) -> list[int]:
-    """The ids of the entries that `reconcile` may need the link and excerpt of."""
-    names = {item.keys[:2] for item in fresh if item.keys.guid_key}
-    contents = {item.keys[1:4] for item in fresh}
-    clues = {clue for item in fresh for clue in _clues(item.keys)}
-    return [
-        entry.id
-        for entry in others
-        if entry.keys[:2] not in names
-        and entry.keys[1:4] not in contents
-        and not clues.isdisjoint(_clues(entry.keys, is_listed=entry.is_listed))
-    ]
+def _page(link: str) -> str:
+    return comparable(link).partition("/")[2]
 
 
 def _clues(keys: Keys, *, is_listed: bool = True) -> Iterable[Hashable]:

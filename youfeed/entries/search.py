@@ -27,6 +27,8 @@ _ELIDED = re.compile(r"\b\w['’](?=\w)")
 _IN_CAPITALS = re.compile(r"[A-ZÀ-Ü](?<!\w.)[A-ZÀ-Ü]*\b")
 # From this many words on, a query without a small letter is taken for a stuck Caps Lock.
 _SHOUTING = 3
+# Of `entries e`.
+STEMS = "tsvector_to_array(e.words)"
 
 
 class Wording(NamedTuple):
@@ -148,26 +150,6 @@ def check_kept(text: str) -> None:
         raise UsageError("A mute or an alert cannot hold control characters.")
 
 
-def _is_or(tokens: list[tuple[str, str, str]], place: int) -> bool:
-    return tokens[place] == ("", "", "OR") and 0 < place < len(tokens) - 1
-
-
-def _stems(words: Iterable[str]) -> list[str]:
-    return [stem(word) for word in words if word not in STOP_WORDS]
-
-
-def _stop_words_in_capitals(text: str) -> list[str]:
-    return [word for word in _IN_CAPITALS.findall(text) if fold(word) in STOP_WORDS]
-
-
-def _spaced(words: Iterable[str]) -> str:
-    return f" {' '.join(words)} "
-
-
-# Of `entries e`.
-STEMS = "tsvector_to_array(e.words)"
-
-
 def matches(search: Search, arguments: Arguments, entry: str = "e") -> str:
     """SQL for whether the row `entry` matches, in a form that the index of words serves.
 
@@ -183,3 +165,19 @@ def matches(search: Search, arguments: Arguments, entry: str = "e") -> str:
         WHERE {entry}.words @@ stems AND {entry}.wording LIKE ALL(phrases)
           AND {entry}.wording NOT LIKE ALL(not_phrases)
     ) IS TRUE)"""
+
+
+def _is_or(tokens: list[tuple[str, str, str]], place: int) -> bool:
+    return tokens[place] == ("", "", "OR") and 0 < place < len(tokens) - 1
+
+
+def _stems(words: Iterable[str]) -> list[str]:
+    return [stem(word) for word in words if word not in STOP_WORDS]
+
+
+def _stop_words_in_capitals(text: str) -> list[str]:
+    return [word for word in _IN_CAPITALS.findall(text) if fold(word) in STOP_WORDS]
+
+
+def _spaced(words: Iterable[str]) -> str:
+    return f" {' '.join(words)} "

@@ -3,15 +3,22 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
 
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database
-from youfeed.entries.entry import Takedown
 from youfeed.entries.identity import Fresh
 from youfeed.entries.retention import delete
 from youfeed.parsing import links
 
 _LONGEST_WAIT = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Takedown:
+    url: str
+    created_at: datetime
 
 
 async def take_down(db: Database, url: str) -> int:
@@ -68,7 +75,15 @@ async def takedowns(db: Database) -> list[Takedown]:
 
 async def allowed(db: Database, feeds: list[tuple[int, Sequence[Fresh]]]) -> list[list[Fresh]]:
     """Of each feed's items, those that have not been taken down."""
-    if not await _may_concern(db, feeds):
+    # Few feeds ever meet a takedown, and this question is far smaller than the full one.
+    if not await db.by_key.value(
+        """
+        SELECT EXISTS (SELECT FROM takedowns WHERE page_key = ANY($1))
+            OR EXISTS (SELECT FROM takedown_sightings WHERE feed_id = ANY($2))
+        """,
+        [item.page_key for _, items in feeds for item in items],
+        [feed_id for feed_id, _ in feeds],
+    ):
         return [list(items) for _, items in feeds]
     given = [
         (feed_id, item.fingerprint, item.page_key, keys.guid_key, keys.title_key, keys.dated_at)
@@ -101,19 +116,6 @@ async def allowed(db: Database, feeds: list[tuple[int, Sequence[Fresh]]]) -> lis
     )
     out = {tuple(row) for row in rows}
     return [[i for i in items if (feed_id, i.fingerprint) not in out] for feed_id, items in feeds]
-
-
-async def _may_concern(db: Database, feeds: list[tuple[int, Sequence[Fresh]]]) -> bool:
-    """Few feeds ever meet a takedown, and this question is far smaller than the full one."""
-    is_concerned: bool = await db.by_key.value(
-        """
-        SELECT EXISTS (SELECT FROM takedowns WHERE page_key = ANY($1))
-            OR EXISTS (SELECT FROM takedown_sightings WHERE feed_id = ANY($2))
-        """,
-        [item.page_key for _, items in feeds for item in items],
-        [feed_id for feed_id, _ in feeds],
-    )
-    return is_concerned
 
 
 async def _wait_for_writers(db: Database) -> None:

@@ -1,6 +1,7 @@
 """The names that users give to feeds and folders. A folder is known by its full name."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 
 from youfeed.display import printable
 from youfeed.errors import OverLimit, UsageError
@@ -36,6 +37,13 @@ def path(folder: str) -> Path:
     if len(names) > MAX_DEPTH:
         raise OverLimit("folder_too_deep", f"Folders may be nested at most {MAX_DEPTH} deep.")
     return names
+
+
+def check_folders(before: Mapping[int, list[str]], after: Mapping[int, list[str]]) -> None:
+    """A user whom an operator's import took past the limit may still tidy up."""
+    had, has = (len(with_parents(chain(*filed.values()))) for filed in (before, after))
+    if has > max(had, MAX_FOLDERS):
+        raise OverLimit("too_many_folders", f"A user may have at most {MAX_FOLDERS:,} folders.")
 
 
 def full_names(stored: Iterable[Sequence[str]]) -> list[str]:

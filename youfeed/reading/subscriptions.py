@@ -1,4 +1,7 @@
-"""Who follows what. A feed's count of followers changes in the same transaction."""
+"""Who follows what, under which title and in which folders.
+
+A feed's count of followers changes in the transaction of the subscription.
+"""
 
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -6,30 +9,37 @@ from dataclasses import replace
 from datetime import datetime
 from enum import Enum
 from functools import partial
-from itertools import chain
 from typing import NamedTuple
 
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database, Pool, as_json
 from youfeed.display import as_dict
-from youfeed.errors import NotFound, OverLimit, TooMany
+from youfeed.errors import NotFound, TooMany
 from youfeed.feeds import catalogue, listing, records
 from youfeed.feeds.listing import Filter
 from youfeed.feeds.types import NewFeed, Summary
 from youfeed.parsing.types import Kind, Listed
 from youfeed.reading.folders import (
-    MAX_FOLDERS,
     SEPARATOR,
+    check_folders,
     full_names,
     is_in,
     is_within,
     path,
     paths,
     title,
-    with_parents,
 )
 from youfeed.reading.types import MAX_SUBSCRIPTIONS, Followed, Subscription
 from youfeed.urls import Url
+
+# For what else names a user's folders. It is given the new name of any, in the transaction.
+OnRename = Callable[[Connection, str, Callable[[str], str]], Awaitable[None]]
+
+
+class Keep(Enum):
+    """Leaves a value as it is, where None would take it away."""
+
+    AS_IT_IS = "as it is"
 
 
 class Imported(NamedTuple):
@@ -169,13 +179,6 @@ async def folders_by_feed(db: Pool | Connection, user: str) -> dict[int, list[st
     return {feed_id: full_names(json.loads(paths)) for feed_id, paths in rows}
 
 
-def check_folders(before: Mapping[int, list[str]], after: Mapping[int, list[str]]) -> None:
-    """A user whom an operator's import took past the limit may still tidy up."""
-    had, has = (len(with_parents(chain(*filed.values()))) for filed in (before, after))
-    if has > max(had, MAX_FOLDERS):
-        raise OverLimit("too_many_folders", f"A user may have at most {MAX_FOLDERS:,} folders.")
-
-
 async def lock_user(connection: Connection, user: str) -> None:
     """Until the transaction ends, so that two requests cannot pass a limit together.
 
@@ -184,41 +187,6 @@ async def lock_user(connection: Connection, user: str) -> None:
     await connection.execute(
         "SELECT pg_advisory_xact_lock(hashtext('youfeed users'), hashtext($1))", user
     )
-
-
-async def _insert(
-    connection: Connection, user: str, rows: Sequence[tuple[int, Listed]], most: int | None
-) -> list[int]:
-    """Returns the feeds that the user did not follow yet. Without `most` there is no limit."""
-    await lock_user(connection, user)
-    is_filing = most is not None and any(listed.folders for _, listed in rows)
-    before = await folders_by_feed(connection, user) if is_filing else {}
-    added = await connection.fetch(
-        """
-        INSERT INTO subscriptions (user_id, feed_id, title, site_url, folders)
-        SELECT $1, * FROM jsonb_to_recordset($2)
-            AS given (id bigint, title text, site_url text, folders jsonb)
-        ON CONFLICT DO NOTHING RETURNING feed_id
-        """,
-        user,
-        as_json([as_dict(listed) | {"id": feed_id} for feed_id, listed in rows]),
-    )
-    sql = "SELECT count(*) FROM subscriptions WHERE user_id = $1"
-    if added and most is not None and await connection.fetchval(sql, user) > most:
-        raise TooMany(most)
-    if is_filing:
-        check_folders(before, await folders_by_feed(connection, user))
-    return [row[0] for row in added]
-
-
-# For what else names a user's folders. It is given the new name of any, in the transaction.
-OnRename = Callable[[Connection, str, Callable[[str], str]], Awaitable[None]]
-
-
-class Keep(Enum):
-    """Leaves a value as it is, where None would take it away."""
-
-    AS_IT_IS = "as it is"
 
 
 async def subscriptions(
@@ -233,10 +201,9 @@ async def subscriptions(
         which.ids if which else None,
     )
     own = {feed_id: (title, full_names(json.loads(paths))) for feed_id, title, paths in rows}
-    if folder is not None:
-        own = {i: named for i, named in own.items() if is_in(named[1], folder)}
-    listed = await followed(db, user, which or Filter())
-    return [Subscription(feed, *own[feed.id]) for feed in listed if feed.id in own]
+    ids = [i for i, (_, folders) in own.items() if folder is None or is_in(folders, folder)]
+    listed = await listing.listing(db, replace(which or Filter(), ids=ids))
+    return [Subscription(feed, *own[feed.id]) for feed in await named(db, user, listed)]
 
 
 async def check_names(
@@ -303,6 +270,31 @@ async def rename_folder(
 async def remove_folder(db: Database, user: str, folder: str) -> int:
     """With the folders nested in it. Its feeds stay followed; returns how many there were."""
     return await db.transaction(lambda connection: _refile(connection, user, folder, lambda _: []))
+
+
+async def _insert(
+    connection: Connection, user: str, rows: Sequence[tuple[int, Listed]], most: int | None
+) -> list[int]:
+    """Returns the feeds that the user did not follow yet. Without `most` there is no limit."""
+    await lock_user(connection, user)
+    is_filing = most is not None and any(listed.folders for _, listed in rows)
+    before = await folders_by_feed(connection, user) if is_filing else {}
+    added = await connection.fetch(
+        """
+        INSERT INTO subscriptions (user_id, feed_id, title, site_url, folders)
+        SELECT $1, * FROM jsonb_to_recordset($2)
+            AS given (id bigint, title text, site_url text, folders jsonb)
+        ON CONFLICT DO NOTHING RETURNING feed_id
+        """,
+        user,
+        as_json([as_dict(listed) | {"id": feed_id} for feed_id, listed in rows]),
+    )
+    sql = "SELECT count(*) FROM subscriptions WHERE user_id = $1"
+    if added and most is not None and await connection.fetchval(sql, user) > most:
+        raise TooMany(most)
+    if is_filing:
+        check_folders(before, await folders_by_feed(connection, user))
+    return [row[0] for row in added]
 
 
 async def _refile(

@@ -7,14 +7,13 @@ is behind loads it again before it writes.
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from functools import partial
-from typing import NamedTuple
 
 from youfeed import log
 from youfeed.db.connector import Connection
-from youfeed.db.database import Database, Pool, Row
+from youfeed.db.database import Database, Row
 from youfeed.db.locks import Locks
 from youfeed.entries import changes
 from youfeed.entries.changes import ChangeKind, Circle
@@ -27,7 +26,12 @@ from youfeed.stories.profile import CONSUMER, Grouping, Headline
 from youfeed.threads import compute
 
 _LOADED_AT_ONCE = 500
+_BATCH = 250
+_REST_AFTER_FAILURE = 30
+# A little more than it takes for a frozen process to lose its locks.
+_PATIENCE = 30
 
+# Those of the entries $1 that are to be grouped, which stay locked until the commit.
 _HEADLINES = f"""
     SELECT e.id, e.url, f.host, e.title, e.summary, e.published_at, e.first_seen_at,
            {changes.CIRCLE}
@@ -74,59 +78,6 @@ _KEEP = """
     INSERT INTO open_stories SELECT * FROM given WHERE profile IS NOT NULL
     ON CONFLICT (id) DO UPDATE SET profile = excluded.profile
 """
-
-
-class State(NamedTuple):
-    # Raised by every batch, so that a process can tell whether its grouper is out of date.
-    revision: int
-    next_story_id: int
-
-
-async def load_state(db: Pool | Connection) -> State:
-    [row] = await db.fetch("SELECT revision, next_story_id FROM grouper")
-    return State(*row)
-
-
-async def open_stories(db: Database) -> AsyncIterator[tuple[int, int, bytes]]:
-    sql = "SELECT id, circle, profile FROM open_stories WHERE id > $1 ORDER BY id LIMIT $2"
-    last = 0
-    while rows := await db.by_key.fetch(sql, last, _LOADED_AT_ONCE):
-        for last, circle, profile in rows:
-            yield last, circle, profile
-
-
-async def load_headlines(connection: Connection, entry_ids: Sequence[int]) -> list[Headline]:
-    """Those of the entries that are to be grouped, which stay locked until the commit."""
-    return list(map(_headline, await connection.fetch(_HEADLINES, entry_ids)))
-
-
-async def save(
-    connection: Connection, grouped: Sequence[Headline], grouping: Grouping, new: State
-) -> None:
-    if merges := grouping.merges:
-        await connection.execute(_MERGE, list(merges), list(merges.values()), new.revision)
-    rows = [
-        (one.entry_id, grouping.stories[one.entry_id], digest(one.site), one.circle)
-        for one in grouped
-    ]
-    await connection.execute(_ASSIGN, *zip(*rows, strict=True), new.revision)
-    kept = [one or (None, None) for one in grouping.profiles.values()]
-    circles, profiles = [circle for circle, _ in kept], [profile for _, profile in kept]
-    await connection.execute(_KEEP, list(grouping.profiles), profiles, circles, *new)
-
-
-def _headline(row: Row) -> Headline:
-    entry_id, url, host, title, summary, published_at, found_at, circle = row
-    site, voice = site_of(url, host), site_of(None, host)
-    return Headline(
-        entry_id, site, title or "", summary or "", published_at, found_at, voice, circle
-    )
-
-
-_BATCH = 250
-_REST_AFTER_FAILURE = 30
-# A little more than it takes for a frozen process to lose its locks.
-_PATIENCE = 30
 
 
 class _OutOfDate(Exception):
@@ -207,21 +158,50 @@ class StoryGrouping:
 
     async def _load(self) -> None:
         """Outside any transaction, as it can take seconds."""
-        state = await load_state(self._db)
-        grouper = Grouper(state.next_story_id)
-        async for story, circle, profile in open_stories(self._db):
-            grouper.restore(story, circle, profile)
-        self._grouper, self._revision = grouper, state.revision
+        [(revision, next_id)] = await self._db.fetch("SELECT revision, next_story_id FROM grouper")
+        grouper, last = Grouper(next_id), 0
+        sql = "SELECT id, circle, profile FROM open_stories WHERE id > $1 ORDER BY id LIMIT $2"
+        while rows := await self._db.by_key.fetch(sql, last, _LOADED_AT_ONCE):
+            for last, circle, profile in rows:
+                grouper.restore(last, circle, profile)
+        self._grouper, self._revision = grouper, revision
 
     async def _group(self, connection: Connection, added: list[int]) -> None:
-        if not (headlines := await load_headlines(connection, added)):
+        if not (headlines := list(map(_headline, await connection.fetch(_HEADLINES, added)))):
             return
-        grouper, revision = self._grouper, (await load_state(connection)).revision
+        grouper, revision = self._grouper, await connection.fetchval("SELECT revision FROM grouper")
         if grouper is None or revision != self._revision:
             raise _OutOfDate
         self._revision = None
         grouping = await compute(partial(grouper.group, headlines), is_heavy=len(headlines) > 10)
         for entry, problem in grouping.unread.items():
             log.warning("entry_left_alone", entry=entry, problem=problem)
-        await save(connection, headlines, grouping, State(revision + 1, grouper.next_id))
+        await _save(connection, headlines, grouping, revision + 1, grouper.next_id)
         self._revision = revision + 1
+
+
+async def _save(
+    connection: Connection,
+    grouped: Sequence[Headline],
+    grouping: Grouping,
+    revision: int,
+    next_id: int,
+) -> None:
+    if merges := grouping.merges:
+        await connection.execute(_MERGE, list(merges), list(merges.values()), revision)
+    rows = [
+        (one.entry_id, grouping.stories[one.entry_id], digest(one.site), one.circle)
+        for one in grouped
+    ]
+    await connection.execute(_ASSIGN, *zip(*rows, strict=True), revision)
+    kept = [one or (None, None) for one in grouping.profiles.values()]
+    circles, profiles = [circle for circle, _ in kept], [profile for _, profile in kept]
+    await connection.execute(_KEEP, list(grouping.profiles), profiles, circles, revision, next_id)
+
+
+def _headline(row: Row) -> Headline:
+    entry_id, url, host, title, summary, published_at, found_at, circle = row
+    site, voice = site_of(url, host), site_of(None, host)
+    return Headline(
+        entry_id, site, title or "", summary or "", published_at, found_at, voice, circle
+    )

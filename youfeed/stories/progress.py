@@ -16,7 +16,7 @@ _LONGEST_WAIT = 2
 async def lag(db: Database) -> float:
     """For how many seconds the oldest change has waited."""
     await changes.present(db)
-    return round(dict(await changes.lags(db))[CONSUMER], 1)
+    return round((await changes.lags(db))[CONSUMER], 1)
 
 
 async def regroup(connection: Connection, feed_ids: Sequence[int]) -> None:
