@@ -18,9 +18,9 @@ from youfeed.display import as_dict, count, duration, parse_duration, printable
 from youfeed.entries import retention, takedowns
 from youfeed.errors import ROBOTS, Cause, NotFound, UsageError, YoufeedError
 from youfeed.feeds import catalogue, holds, listing, records
+from youfeed.feeds.candidates import has_other_content
 from youfeed.feeds.listing import Filter
 from youfeed.feeds.moves import Mover
-from youfeed.feeds.probes import has_other_content
 from youfeed.feeds.types import Feed, Summary
 from youfeed.fetch import failures, hosts, request_log, responses, robots
 from youfeed.fetch.hosts import is_public_suffix, opt_out

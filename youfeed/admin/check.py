@@ -12,8 +12,7 @@ from youfeed.db.database import Database
 from youfeed.db.locks import Locks
 from youfeed.errors import Cause, FetchError
 from youfeed.feeds import records, sitemaps
-from youfeed.feeds.candidates import MAX_REQUESTS
-from youfeed.feeds.probes import note_other_content, spare_failing_feed
+from youfeed.feeds.candidates import MAX_REQUESTS, note_other_content, spare_failing_feed
 from youfeed.feeds.readings import parse
 from youfeed.feeds.schedule import Band
 from youfeed.fetch import responses

@@ -1,4 +1,4 @@
-"""Where a site's feed may be, and which of several is its main one."""
+"""Where a site's feed may be, and which of several is its main one, and which need no request."""
 
 import re
 from collections.abc import Iterable
@@ -6,10 +6,15 @@ from dataclasses import replace
 from datetime import datetime
 from urllib.parse import parse_qsl, urlsplit
 
-from youfeed.display import FOREVER
+from youfeed.db import keyvalue
+from youfeed.db.database import Database
+from youfeed.display import DAY, FOREVER
 from youfeed.errors import REFUSALS, Cause
+from youfeed.feeds.records import by_url
 from youfeed.feeds.types import Feed
-from youfeed.fetch.failures import INTERRUPTIONS, REMEMBERED, PastFailure
+from youfeed.fetch.failures import INTERRUPTIONS, REMEMBERED, PastFailure, Remembered
+from youfeed.fetch.types import Visit
+from youfeed.hashing import digest
 from youfeed.parsing.pages import Link
 from youfeed.urls import Url
 
@@ -57,32 +62,6 @@ def by_platform(url: Url) -> Url | None:
     return None
 
 
-def is_left_alone(feed: Feed, now: datetime) -> bool:
-    """Whether it is stopped, or resting after a refusal."""
-    poll = feed.poll
-    return poll.due_at is None or (poll.health.cause in REFUSALS and poll.due_at > now)
-
-
-def needs_no_request(feed: Feed, now: datetime, *, fresh: bool) -> bool:
-    """Whether a known feed is taken as it is. Unfollowing it does not make it due."""
-    poll = feed.poll
-    if poll.due_at is None or is_left_alone(feed, now):
-        return True
-    return bool(poll.last_success_at and (feed.followers or (poll.due_at > now and not fresh)))
-
-
-def standing_failure(feed: Feed, now: datetime) -> PastFailure | None:
-    """Why a feed's last poll failed, until its next. An imported page is no feed, and has none."""
-    poll, cause = feed.poll, feed.poll.health.cause
-    is_a_page = cause is Cause.NOT_A_FEED and not poll.last_success_at
-    if not cause or not poll.last_polled_at or is_a_page:
-        return None
-    if cause in _ASKED_NOTHING and poll.due_at:
-        return None
-    until = max(poll.due_at or FOREVER, poll.last_polled_at + REMEMBERED)
-    return PastFailure(cause, poll.last_status, poll.last_polled_at, until) if until > now else None
-
-
 def site_of(url: Url) -> str:
     """What all the spellings of a site have in common."""
     return url.authority.removeprefix("www.")
@@ -126,6 +105,68 @@ def best_first(links: Iterable[Link], site: Url) -> list[Link]:
         )
 
     return sorted(links, key=rank)
+
+
+def is_left_alone(feed: Feed, now: datetime) -> bool:
+    """Whether it is stopped, or resting after a refusal."""
+    poll = feed.poll
+    return poll.due_at is None or (poll.health.cause in REFUSALS and poll.due_at > now)
+
+
+def _needs_no_request(feed: Feed, now: datetime, *, fresh: bool) -> bool:
+    """Whether a known feed is taken as it is. Unfollowing it does not make it due."""
+    poll = feed.poll
+    if poll.due_at is None or is_left_alone(feed, now):
+        return True
+    return bool(poll.last_success_at and (feed.followers or (poll.due_at > now and not fresh)))
+
+
+def standing_failure(feed: Feed, now: datetime) -> PastFailure | None:
+    """Why a feed's last poll failed, until its next. An imported page is no feed, and has none."""
+    poll, cause = feed.poll, feed.poll.health.cause
+    is_a_page = cause is Cause.NOT_A_FEED and not poll.last_success_at
+    if not cause or not poll.last_polled_at or is_a_page:
+        return None
+    if cause in _ASKED_NOTHING and poll.due_at:
+        return None
+    until = max(poll.due_at or FOREVER, poll.last_polled_at + REMEMBERED)
+    return PastFailure(cause, poll.last_status, poll.last_polled_at, until) if until > now else None
+
+
+async def known_feed(db: Database, url: Url, visit: Visit) -> Feed | None:
+    """The feed at `url`, if it is to be taken as it is. Raises if that one has never worked."""
+    feed, now = await by_url(db, url), db.now()
+    if not feed or (visit.feed and visit.feed.id == feed.id):
+        return None
+    if _needs_no_request(feed, now, fresh=not visit.recalls(feed.poll.last_polled_at or now)):
+        return feed
+    _raise_its_failure(feed, url, visit, now)
+    return None
+
+
+async def spare_failing_feed(db: Database, visit: Visit, url: Url) -> None:
+    """Raises in place of a request for a feed that is stopped, resting or backing off."""
+    if feed := await by_url(db, url):
+        _raise_its_failure(feed, url, visit, db.now())
+
+
+async def note_other_content(db: Database, url: Url) -> None:
+    """The address has answered with something that is no feed, which `move` can then warn of."""
+    await keyvalue.put(db, _content_key(url), True, DAY)
+
+
+async def has_other_content(db: Database, url: Url) -> bool:
+    return bool(await keyvalue.get(db, _content_key(url)))
+
+
+def _raise_its_failure(feed: Feed, url: Url, visit: Visit, now: datetime) -> None:
+    past = standing_failure(feed, now)
+    if past and visit.recalls(past.at):
+        raise Remembered(f"{url} {past.in_words}", past, now)
+
+
+def _content_key(url: Url) -> str:
+    return f"other content {digest(url.full)}"
 
 
 def _is_of_section(link: Link, page: Url) -> bool:

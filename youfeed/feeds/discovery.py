@@ -11,9 +11,8 @@ from youfeed.db.locks import Locks
 from youfeed.display import as_dict
 from youfeed.errors import Cause
 from youfeed.feeds.candidates import MAX_REQUESTS
-from youfeed.feeds.probes import Found, Guesses
 from youfeed.feeds.records import by_id
-from youfeed.feeds.search import SITEMAP_ADVICE, NoFeedFound, Search, names_a_sitemap
+from youfeed.feeds.search import SITEMAP_ADVICE, FeedSearch, Found, NoFeedFound, names_a_sitemap
 from youfeed.feeds.types import Candidate
 from youfeed.fetch import failures
 from youfeed.fetch.failures import (
@@ -48,7 +47,6 @@ class Discovery:
         self._db = db
         self._gate = gate
         self._locks = Locks(db)
-        self._guesses = Guesses(db)
 
     def alone_on(self, source: str) -> AbstractAsyncContextManager[None]:
         """Those who add one site at the same time take turns, and share the first one's answer."""
@@ -82,11 +80,11 @@ class Discovery:
             await keyvalue.delete(self._db, _key("feed", source))
         return found[0], _shown(others)
 
-    def search(self, source: str, visit: Visit) -> Search:
-        return Search(self._settings, self._db, self._gate, self._guesses, source, visit)
+    def search(self, source: str, visit: Visit) -> FeedSearch:
+        return FeedSearch(self._settings, self._db, self._gate, self._locks, source, visit)
 
     async def _run(
-        self, search: Search, source: str, likely: Url | None, *, fresh: bool
+        self, search: FeedSearch, source: str, likely: Url | None, *, fresh: bool
     ) -> list[Found]:
         key = _key("no feed", source)
         [past] = await failures.recall_failures(self._db, [key])
@@ -106,7 +104,7 @@ class Discovery:
         return found
 
     async def _after_failure(
-        self, key: str, failure: NoFeedFound, search: Search
+        self, key: str, failure: NoFeedFound, search: FeedSearch
     ) -> NoFeedFound | Remembered:
         if failure.cause in INTERRUPTIONS:
             return failure

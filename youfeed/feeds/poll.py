@@ -25,10 +25,9 @@ from youfeed.feeds.commits import Committer
 from youfeed.feeds.discovery import Discovery
 from youfeed.feeds.moves import Mover
 from youfeed.feeds.outcomes import DEFERRED, HELD, LOST, Decider, Failure, Outcome, Result
-from youfeed.feeds.probes import Found
 from youfeed.feeds.readings import Reading, parse
 from youfeed.feeds.schedule import Band
-from youfeed.feeds.search import NoFeedFound
+from youfeed.feeds.search import Found, NoFeedFound
 from youfeed.feeds.shares import Shares, room_for_entries
 from youfeed.feeds.types import SIGHTINGS, Feed
 from youfeed.fetch.bodies import Share

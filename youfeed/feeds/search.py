@@ -1,18 +1,26 @@
 """Finds a site's feeds, within a fixed budget of requests."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 
+from youfeed.db import keyvalue
 from youfeed.db.database import Database
+from youfeed.db.locks import Locks
+from youfeed.display import as_dict
 from youfeed.errors import HOLDS, PAUSES, REFUSALS, UNREACHABLE, Cause, FetchError
 from youfeed.feeds import candidates, catalogue
-from youfeed.feeds.catalogue import note_discovered
-from youfeed.feeds.probes import Found, Guessed, Guesses, Probes
+from youfeed.feeds.candidates import MAX_GUESSES, known_feed, note_other_content, site_of
+from youfeed.feeds.readings import parse
+from youfeed.feeds.types import Feed
 from youfeed.fetch.failures import INTERRUPTIONS, REMEMBERED, PastFailure, Remembered
 from youfeed.fetch.gate import Gate
 from youfeed.fetch.resolver import may_embed
 from youfeed.fetch.robots import rules_of
-from youfeed.fetch.types import Response, Visit
+from youfeed.fetch.types import Purpose, Request, Response, Visit, moved_from
+from youfeed.hashing import digest
+from youfeed.parsing.document import Document
 from youfeed.parsing.links import feed_address
 from youfeed.parsing.pages import Link, read_link_header, read_page
 from youfeed.settings import Settings
@@ -26,6 +34,29 @@ _STANDS_IN_THE_WAY = {*REFUSALS, *INTERRUPTIONS, Cause.DISALLOWED}
 SITEMAP_ADVICE = "it has a sitemap, which can be followed instead"
 
 
+@dataclass(frozen=True)
+class Found:
+    url: Url
+    title: str | None
+    # Either it has just been fetched, or it is a feed that we have and need not or must not fetch.
+    response: Response | None = None
+    document: Document | None = None
+    known: Feed | None = None
+    old_urls: tuple[Url, ...] = ()
+
+    @classmethod
+    def of_known(cls, feed: Feed, old_urls: tuple[Url, ...] = ()) -> "Found":
+        return cls(Url.parse(feed.url), feed.description.title, known=feed, old_urls=old_urls)
+
+    @property
+    def is_for_comments(self) -> bool:
+        return candidates.is_for_comments(str(self.url), self.title)
+
+    @property
+    def is_empty(self) -> bool:
+        return self.document is not None and not self.document.raw.items
+
+
 class NoFeedFound(FetchError):
     def __init__(self, cause: Cause, message: str, *, has_searched: bool, is_final: bool) -> None:
         super().__init__(cause, message)
@@ -36,26 +67,56 @@ class NoFeedFound(FetchError):
         self.recalled: list[PastFailure] = []
 
 
-class Search:
+class _Skip(Exception):
+    """Stops a hop to an address that has been fetched already, or that is a known feed's."""
+
+
+@dataclass
+class Guessed:
+    """The usual paths that searches have lately tried on one site."""
+
+    # Hashes of the paths, as one may be made from a private address.
+    missed: list[int] = field(default_factory=list)
+    was_refused: bool = False
+    # Whether any of them failed in a way that may pass.
+    may_pass: bool = False
+    # When an earlier search last guessed.
+    at: datetime | None = None
+
+    def allows(self, guess: Url) -> bool:
+        is_spent = self.was_refused or len(self.missed) >= MAX_GUESSES
+        return not is_spent and digest(guess.target) not in self.missed
+
+    def note_miss(self, guess: Url, *, may_pass: bool) -> None:
+        self.missed = [*self.missed, digest(guess.target)]
+        self.may_pass |= may_pass
+
+
+class FeedSearch:
+    """One search from one address. It asks for no address twice."""
+
     def __init__(
         self,
         settings: Settings,
         db: Database,
         gate: Gate,
-        guesses: Guesses,
+        locks: Locks,
         source: str,
         visit: Visit,
     ) -> None:
         self._settings = settings
         self._db = db
         self._gate = gate
-        self._guesses = guesses
+        self._locks = locks
         self._source = source
         self._starts = [feed_address(url) for url in readings(source)]
         visit.for_url = visit.for_url or str(self._starts[0])
         self._visit = visit
-        self._probes = Probes(settings, db, gate, visit)
-        self._guesses_left = candidates.MAX_GUESSES
+        self._hops = replace(visit, before_hop=self._before_hop, share=None)
+        self._seen: set[Url] = set()
+        self._found: dict[Url, Found] = {}
+        self._failed: list[tuple[Url, FetchError]] = []
+        self._guesses_left = MAX_GUESSES
         self._indexes_left = _INDEX_PAGES
         self._refreshes_left = _REFRESHES
         self._icons: dict[Url, str] = {}
@@ -72,12 +133,12 @@ class Search:
         self, remembered: Url | None = None, first_answer: Response | FetchError | None = None
     ) -> list[Found]:
         """The feeds, best first. There is at least one."""
-        found = self._probes.found
+        found = self._found
         if remembered:
-            await self._probes.probe(remembered)
+            await self._probe(remembered)
         elif first_answer is None and (guess := candidates.by_platform(self._starts[0])):
             self._guesses_left -= 1
-            await self._probes.probe(guess)
+            await self._probe(guess)
         is_on_a_platform = bool(found) and not remembered
         if not found:
             await self._search_site(first_answer)
@@ -85,22 +146,67 @@ class Search:
             raise await self._failure()
         if (self.has_searched or is_on_a_platform) and self._starts[0].is_home_page:
             icons = {feed.url.full: self._icon_of(feed) for feed in found.values()}
-            await note_discovered(self._db, icons)
+            await catalogue.note_discovered(self._db, icons)
         return sorted(found.values(), key=lambda feed: (feed.is_for_comments, feed.is_empty))
+
+    async def _probe(
+        self, url: Url, answer: Response | FetchError | None = None
+    ) -> Response | None:
+        """Note what is at `url`. Returns the response if it is something other than a feed."""
+        url, response = feed_address(url), None
+        try:
+            if isinstance(answer, FetchError):
+                self._seen.add(url)
+                raise answer
+            response = answer or await self._gate.fetch(Request(url, Purpose.DISCOVERY), self._hops)
+            self._seen |= {response.url, *(hop for hop, _ in response.redirects)}
+            body = response.checked().body
+            document = await parse(self._settings, body, response.url, response.content_type)
+        except _Skip:
+            return None
+        except FetchError as error:
+            # Its traceback leads back to us, and would keep the body in a cycle.
+            self._failed.append((url, error.with_traceback(None)))
+            if error.cause is Cause.TOO_LARGE and response:
+                await self._gate.failures.remember([url], error)
+            if error.cause is Cause.NOT_A_FEED and response:
+                await note_other_content(self._db, url)
+                return response
+            return None
+        self._found[feed_address(response.url)] = Found(
+            feed_address(response.moved_to or url),
+            document.title,
+            response,
+            document,
+            old_urls=tuple(moved_from(response.redirects)),
+        )
+        return None
+
+    def _errors(self, since: int = 0) -> list[FetchError]:
+        return [error for _, error in self._failed[since:]]
+
+    async def _before_hop(self, url: Url) -> None:
+        if url in self._seen:
+            raise _Skip
+        self._seen.add(url)
+        if feed := await known_feed(self._db, url, self._hops):
+            found = Found.of_known(feed, tuple(moved_from(self._hops.redirects)))
+            self._found.setdefault(found.url, found)
+            raise _Skip
 
     async def _search_site(self, first_answer: Response | FetchError | None) -> None:
         site, page = await self._reach(first_answer)
-        if self._probes.found or site is None:
+        if self._found or site is None:
             return
-        if site.target != "/" and self._probes.errors()[-1].cause is not Cause.NOT_A_FEED:
+        if site.target != "/" and self._errors()[-1].cause is not Cause.NOT_A_FEED:
             return
         self.has_searched = True
         if page:
             site = await self._look_through(page)
         if self._is_done:
             return
-        async with self._guesses.on(site, self._visit) as guessed:
-            if home := await self._probes.probe(replace(site, target="/")):
+        async with self._guessing(site) as guessed:
+            if home := await self._probe(replace(site, target="/")):
                 await self._look_through(home)
             await self._guess(site, guessed)
 
@@ -110,11 +216,11 @@ class Search:
         """The spelling of the source that answers, and its page if it gave one."""
         answering = None
         for url in self._starts:
-            failures = len(self._probes.failed)
-            page = await self._probes.probe(url, first_answer if url == self._starts[0] else None)
-            if page or self._probes.found:
+            failures = len(self._failed)
+            page = await self._probe(url, first_answer if url == self._starts[0] else None)
+            if page or self._found:
                 return (page.url if page else url), page
-            cause = next((error.cause for error in self._probes.errors(failures)), None)
+            cause = next((error.cause for error in self._errors(failures)), None)
             if cause in (*_STANDS_IN_THE_WAY, Cause.NOT_A_FEED):
                 return url, None
             if cause is Cause.NOT_FOUND:  # It has no home page, but may have a feed.
@@ -123,8 +229,8 @@ class Search:
 
     async def _look_through(self, response: Response, *, is_index: bool = False) -> Url:
         """Try what a page points to. Returns where a browser would come to rest."""
-        probes, resting = self._probes, response.url
-        found_before, failures = len(probes.found), len(probes.failed)
+        resting = response.url
+        found_before, failures = len(self._found), len(self._failed)
         page = await compute(
             lambda: read_page(response.body, str(response.url), response.content_type),
             is_heavy=True,
@@ -138,38 +244,51 @@ class Search:
         if page.refresh_url and self._refreshes_left and not self._is_done:
             self._refreshes_left -= 1
             for url in response.url.join_all([page.refresh_url]):
-                if onward := await probes.probe(url):
+                if onward := await self._probe(url):
                     resting = await self._look_through(onward, is_index=is_index)
         if not self._is_done:
             await self._try_links(page.feed_anchors, response.url, is_index=is_index)
-        was_interrupted = any(error.cause in INTERRUPTIONS for error in probes.errors(failures))
-        if len(probes.found) == found_before and not was_interrupted:
+        was_interrupted = any(error.cause in INTERRUPTIONS for error in self._errors(failures))
+        if len(self._found) == found_before and not was_interrupted:
             chain = [*(url for url, _ in response.redirects), response.url]
             await self._gate.failures.remember(chain, FetchError(Cause.NOT_A_FEED, "", status=200))
         return resting
 
     async def _try_links(self, links: Iterable[Link], page: Url, *, is_index: bool) -> None:
         urls = self._starts[0].join_all(link.url for link in candidates.best_first(links, page))
-        untried = [url for url in urls if feed_address(url) not in self._probes.seen]
+        untried = [url for url in urls if feed_address(url) not in self._seen]
         for url in untried[:_LINKS_TRIED]:
-            linked = await self._probes.probe(url)
+            linked = await self._probe(url)
             if linked and not is_index and self._indexes_left and not self._is_done:
                 self._indexes_left -= 1
                 await self._look_through(linked, is_index=True)
 
+    @asynccontextmanager
+    async def _guessing(self, site: Url) -> AsyncIterator[Guessed]:
+        """One search at a time has a site's guesses, and adds its own."""
+        key = f"guesses {digest(site_of(site))}"
+        async with self._locks.hold(key):
+            stored, before = await keyvalue.get(self._db, key), Guessed()
+            if stored and self._visit.recalls(at := datetime.fromisoformat(stored["at"])):
+                before = Guessed(**stored | {"at": at})
+            guessed = replace(before)
+            yield guessed
+            if guessed != before:
+                stored = as_dict(guessed) | {"at": self._db.now().isoformat()}
+                await keyvalue.put(self._db, key, stored, REMEMBERED.total_seconds())
+
     async def _guess(self, site: Url, guessed: Guessed) -> None:
-        probes = self._probes
         for guess in candidates.guesses(site):
-            guessed.was_refused |= any(error.cause in REFUSALS for error in probes.errors())
+            guessed.was_refused |= any(error.cause in REFUSALS for error in self._errors())
             if self._is_done or not self._guesses_left:
                 return
             if not guessed.allows(guess):
                 self._relied_on = guessed if guessed.at else None
                 continue
             self._guesses_left -= 1
-            failures = len(probes.failed)
-            await probes.probe(guess)
-            for error in probes.errors(failures):
+            failures = len(self._failed)
+            await self._probe(guess)
+            for error in self._errors(failures):
                 if error.cause not in (*INTERRUPTIONS, Cause.BUDGET):
                     guessed.note_miss(guess, may_pass=_may_pass(error))
 
@@ -183,12 +302,12 @@ class Search:
 
     @property
     def _is_done(self) -> bool:
-        if any(error.cause in (Cause.BUDGET, Cause.BUSY) for error in self._probes.errors()):
+        if any(error.cause in (Cause.BUDGET, Cause.BUSY) for error in self._errors()):
             return True
-        return any(not found.is_for_comments for found in self._probes.found.values())
+        return any(not found.is_for_comments for found in self._found.values())
 
     async def _failure(self) -> FetchError:
-        errors, others = self._probes.errors(), self._relied_on
+        errors, others = self._errors(), self._relied_on
         if len(errors) == 1 and not self.has_searched:
             return errors[0]
         obstacle = next((error for error in errors if error.cause in _STANDS_IN_THE_WAY), None)
@@ -201,7 +320,7 @@ class Search:
         # A page that is only remembered does not tell whether its feed's trouble may pass.
         is_hearsay = isinstance(errors[0], Remembered) and errors[0].cause is Cause.NOT_A_FEED
         may_pass = is_hearsay or any(map(_may_pass, errors)) or bool(others and others.may_pass)
-        has_sitemap = await names_a_sitemap(self._gate, self._probes.seen)
+        has_sitemap = await names_a_sitemap(self._gate, self._seen)
         failure = NoFeedFound(
             obstacle.cause if obstacle else Cause.NOT_A_FEED,
             self._in_words(obstacle, has_sitemap=has_sitemap),
@@ -218,11 +337,11 @@ class Search:
         return failure.offering_sitemap() if has_sitemap else failure
 
     def _in_words(self, obstacle: FetchError | None, *, has_sitemap: bool) -> str:
-        first = self._probes.failed[0][0]
+        first = self._failed[0][0]
         tried = [
             f"{url.target if url.origin == first.origin and url != first else url} "
             f"({_in_short(error)})"
-            for url, error in self._probes.failed
+            for url, error in self._failed
         ]
         if self._relied_on:
             tried.append("its usual paths (a few minutes ago)")

@@ -10,7 +10,7 @@ from youfeed.db.database import Database
 from youfeed.display import as_dict
 from youfeed.errors import HOLDS, PAUSES, REFUSALS, Cause, FetchError, FormatError
 from youfeed.feeds import readings
-from youfeed.feeds.probes import known_feed
+from youfeed.feeds.candidates import known_feed
 from youfeed.feeds.readings import Reading, is_heavy, unreadable
 from youfeed.feeds.types import Feed, PollState
 from youfeed.fetch.gate import Gate
