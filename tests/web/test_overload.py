@@ -90,6 +90,29 @@ async def test_one_readers_slow_requests_on_every_door_leave_room_for_another(ap
     assert {answer.status for answer in await asyncio.gather(*crowd)} <= {200, 303, 503}
 
 
+async def test_bodies_that_arrive_slowly_hold_up_no_other_readers_sync(app):
+    async def headers_of(user):
+        password = (await (await app.http.post(f"/v1/users/{user}/password")).json())["password"]
+        login = {"Email": user, "Passwd": password, "output": "json"}
+        answer = await app.anyone.post("/accounts/ClientLogin", data=login)
+        return {"Authorization": f"GoogleLogin auth={(await answer.json())['Auth']}"}
+
+    is_sent = asyncio.Event()
+
+    async def slow_body():
+        yield b"output=json"
+        await is_sent.wait()
+
+    path = "/reader/api/0/subscription/list"
+    slow = [
+        start(app.anyone.post(path, data=slow_body(), headers=await headers_of(user)))
+        for user in ("ada", "bea", "carla")
+    ]
+    assert (await app.anyone.get(path, headers=await headers_of("dino"))).status == 200
+    is_sent.set()
+    assert [answer.status for answer in await asyncio.gather(*slow)] == [200] * 3
+
+
 async def test_requests_that_name_no_user_leave_the_places_to_those_that_do(app):
     async with locked(app, "entries"):
         paths = ("/v1/stories", "/v1/stories/1", "/v1/feeds?q=giornale")

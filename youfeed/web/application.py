@@ -104,7 +104,7 @@ async def _admit(
 
 
 async def _anyone(call: Call) -> web.StreamResponse:
-    return await to_the_end(call.route.handler(call))
+    return await to_the_end(call.handle())
 
 
 async def _as_problems(

@@ -122,6 +122,7 @@ class LoadShedder:
         user: str | Share | None = None,
         *,
         is_timed: bool = True,
+        receive: Callable[[], Awaitable[None]] | None = None,
     ) -> T:
         """When its client goes, a request is cancelled, unless it is a write that has begun."""
         if traffic is Traffic.UNQUEUED:
@@ -133,6 +134,9 @@ class LoadShedder:
         with ExitStack() as places, ExitStack() as context:
             if share and not await share.queues[traffic].enter(places):
                 raise self._refusal("Too many requests of this caller are waiting")
+            # A client may send its body as slowly as it likes, so it holds only its own place.
+            if receive:
+                await receive()
             if queue and not await queue.enter(places):
                 raise self._refusal("Too many requests are waiting")
             is_write = traffic is Traffic.WRITE

@@ -19,7 +19,7 @@ from youfeed.accounts.credentials import Session
 from youfeed.accounts.keys import KeyChecker, Scope
 from youfeed.app import App
 from youfeed.display import printable, size, to_json
-from youfeed.errors import NotFound, YoufeedError
+from youfeed.errors import DatabaseUnavailable, NotFound, YoufeedError
 from youfeed.scheduler import Scheduler
 from youfeed.web.clients import Client, Doorway
 from youfeed.web.overload import LoadShedder, Share, Traffic
@@ -53,8 +53,8 @@ class Route:
     # Where the method and the query do not tell.
     traffic: Traffic | None = None
     allow_head: bool = True
-    # For the dashboard: the page that shows the form again, with what was typed, after a failure.
-    form_on: Handler | None = None
+    # The page that shows the form again, with what was typed, after a failure.
+    form_on: Guard | None = None
     # The rest is for the API. A scope of None opens it to anyone.
     scope: Scope | None = Scope.ADMIN
     # Generators of clients name a module after it.
@@ -193,12 +193,23 @@ class Call:
             raise Refusal(400, "bad_request", detail) from None
         return bytes(body)
 
+    async def handle(self) -> web.StreamResponse:
+        """Runs the route's handler. If that refuses a form, the form is shown again."""
+        try:
+            response: web.StreamResponse = await self.route.handler(self)
+        except YoufeedError as error:
+            if not self.route.form_on or isinstance(error, DatabaseUnavailable):
+                raise
+            self.problem = error
+            return await self.route.form_on(self)
+        return response
+
     async def in_turn(
-        self, work: Guard, user: str | Share | None = None, *, is_timed: bool = True
+        self, work: Guard, user: str | Share | None = None, **options: Any
     ) -> web.StreamResponse:
         """For a guard, once it knows who calls: strangers must not take up the places."""
         traffic = self.route.traffic or Traffic.of(self.request)
-        return await self.server.shedder.serve(lambda: work(self), traffic, user, is_timed=is_timed)
+        return await self.server.shedder.serve(lambda: work(self), traffic, user, **options)
 
 
 def json_response(value: object, status: int = 200) -> web.Response:

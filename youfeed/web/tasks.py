@@ -102,7 +102,7 @@ class BackgroundTasks:
         return _response(200 if status < 300 else status, body)
 
     async def finish(self, grace: float) -> None:
-        await self._tasks.wait(grace)
+        await self._tasks.stop(grace)
 
     async def _attempt(self, source: str, work: Callable[[], Awaitable[Answer]]) -> Answer:
         try:

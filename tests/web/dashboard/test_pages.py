@@ -14,6 +14,7 @@ from tests.support.sites import alternate, item, rss, status
 from tests.support.sites import html as web_page
 from youfeed.admin import actions
 from youfeed.reading import selections
+from youfeed.urls import Url
 
 
 async def text_of(answer):
@@ -232,7 +233,7 @@ async def test_findings_and_outcomes_quote_no_command_where_the_page_has_a_butto
     await app.add(site.url())
     checked = await post(app, "/check", feed=1)
     assert "our copy of robots.txt" in checked and "youfeed robots" not in checked
-    await post(app, "/block", host=site.host)
+    await post(app, "/block", host=Url.parse(site.url()).host)
     refused = [await post(app, "/check", feed=1), await post(app, "/feeds/1/poll")]
     assert all("opted out" in text for text in refused)
     assert not any("“youfeed " in text.replace("“youfeed run”", "") for text in refused)

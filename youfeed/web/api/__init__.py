@@ -28,9 +28,11 @@ OPERATIONS = [route for topic in _TOPICS for route in topic.routes]
 
 
 async def guard(call: Call) -> web.StreamResponse:
+    if call.route.scope:
+        sessions.require(call.route.scope, await authenticate(call))
+    await _refuse_unknown(call)
     if not call.route.scope:
         return await to_the_end(_handle(call))
-    sessions.require(call.route.scope, await authenticate(call))
     # An app may pass such a route on to its readers, whom we then cannot tell apart.
     anybody = call.server.shedder.nameless if call.route.scope is Scope.READER else None
     return await call.in_turn(_handle, call.request.match_info.get("user", anybody))
@@ -44,7 +46,6 @@ async def authenticate(call: Call) -> Scope:
 
 
 async def _handle(call: Call) -> web.StreamResponse:
-    await _refuse_unknown(call)
     answer = await call.route.handler(call, **await _arguments(call))
     if isinstance(answer, web.StreamResponse):
         return answer

@@ -30,7 +30,8 @@ routes += [*streams.routes, *subscriptions.routes]
 @login.add(EITHER, "/accounts/ClientLogin")
 async def client_login(call: Call) -> web.Response:
     try:
-        await protocol.read_fields(call, MAX_JSON_BODY)
+        call.upload = await call.read_body(MAX_JSON_BODY)
+        await protocol.read_fields(call)
         user, password = call.exact("Email"), call.exact("Passwd")
         session = await sessions.sign_in(call, SessionKind.APP, user, password)
     except WrongPassword as error:
@@ -44,14 +45,18 @@ async def client_login(call: Call) -> web.Response:
 
 
 async def guard(call: Call) -> web.StreamResponse:
+    async def receive() -> None:
+        call.upload = await call.read_body(MAX_BODY)
+
     try:
         if header := _AUTHORIZATION.match(call.request.headers.get("Authorization", "")):
             call.session = await _session(call, header[1])
-            return await call.in_turn(_read_and_handle, call.user)
-        await protocol.read_fields(call, _MAX_STRANGERS_BODY)
+            return await call.in_turn(_handle, call.user, receive=receive)
+        call.upload = await call.read_body(_MAX_STRANGERS_BODY)
+        await protocol.read_fields(call)
         token = call.exact("T") if call.request.method == "POST" else ""
         call.session = await _session(call, token)
-        return await call.in_turn(call.route.handler, call.user)
+        return await call.in_turn(Call.handle, call.user)
     except YoufeedError as error:
         return _failure(call, error)
 
@@ -75,13 +80,13 @@ async def unknown_call(_: Call) -> web.Response:
     raise NotFound("youfeed does not have this call of the Google Reader API.")
 
 
-async def _read_and_handle(call: Call) -> web.StreamResponse:
-    await protocol.read_fields(call, MAX_BODY)
+async def _handle(call: Call) -> web.StreamResponse:
+    await protocol.read_fields(call)
     # An app may sign in again and keep the edit token that it had.
     is_plain = (token := call.exact("T").strip()) in (*_NO_EDIT_TOKEN, _token(call))
     if not is_plain and (await _session(call, token)).user != call.user:
         raise _unauthorized()
-    return await call.route.handler(call)
+    return await call.handle()
 
 
 def _token(call: Call) -> str:

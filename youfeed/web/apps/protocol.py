@@ -105,11 +105,9 @@ class Listing:
         return found, start
 
 
-async def read_fields(call: Call, limit: int) -> None:
+async def read_fields(call: Call) -> None:
     """The fields of the body and of the query, as one. Apps send many that mean nothing here."""
-    # For the one call whose body is a file.
-    call.upload = body = await call.read_body(limit)
-    query = call.request.rel_url.raw_query_string.encode(errors="replace")
+    body, query = call.upload, call.request.rel_url.raw_query_string.encode(errors="replace")
     call.form = await compute(partial(_parse, body, query), is_heavy=len(body) > _LARGE_BODY)
 
 

@@ -33,21 +33,11 @@ async def guard(call: Call) -> web.StreamResponse:
                 return _sign_in_form(call, _destination(request))
         if request.method == "POST":
             await sessions.read_form(call, is_signing_in=is_signing_in)
-        return await call.in_turn(_handle, is_timed=False)
+        return await call.in_turn(Call.handle, is_timed=False)
     except YoufeedError as error:
         call.problem = error
         is_outage = isinstance(error, DatabaseUnavailable)
         return render.page(call, "error.html", is_outage=is_outage, back=_destination(request))
-
-
-async def _handle(call: Call) -> web.StreamResponse:
-    try:
-        return await call.route.handler(call)
-    except YoufeedError as error:
-        if not call.route.form_on or isinstance(error, DatabaseUnavailable):
-            raise
-        call.problem = error
-        return await call.route.form_on(call)
 
 
 async def _not_found(_: Call) -> web.StreamResponse:

@@ -39,4 +39,4 @@ async def _handle(call: Call) -> web.StreamResponse:
     if call.request.method == "POST":
         is_signing_in = call.route.handler is account.sign_in
         await sessions.read_form(call, _MAX_FORM, is_signing_in=is_signing_in)
-    return await call.route.handler(call)
+    return await call.handle()
