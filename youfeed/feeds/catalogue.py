@@ -198,11 +198,6 @@ async def _set(db: Database, feed_id: int, assignments: str, value: object) -> N
     await db.transaction(apply)
 
 
-def _host_if_address(word: str) -> str:
-    host = word.partition("://")[2].partition("/")[0].partition(":")[0]
-    return (host or word).removeprefix("www.") or word
-
-
 async def _erased_again(connection: Connection, feed: Feed, now: datetime) -> PastFailure | None:
     """An erased feed is new to whoever adds it next, but only once before it would be due."""
     read_at, due_at = feed.poll.last_polled_at, feed.poll.due_at

@@ -116,19 +116,6 @@ class Filter:
         return " AND ".join(clauses) or "true"
 
 
-def _has_word(word: str, arguments: Arguments) -> str:
-    folded = f"folded({arguments.bind(word, 'text')})"
-    in_address = arguments.bind(as_in_address(word), "text")
-    # Until a feed has named itself, operators see it under the title that a follower gave it.
-    return f"""(
-        strpos(f.search_text, (SELECT {folded})) > 0 OR strpos(lower(f.url), {in_address}) > 0
-        OR f.title IS NULL AND f.id IN (
-            SELECT feed_id FROM subscriptions
-            WHERE title IS NOT NULL AND strpos(folded(title), {folded}) > 0
-        )
-    )"""
-
-
 async def listing(db: Database, which: Filter) -> list[Summary]:
     arguments = Arguments()
     where = which.as_sql(arguments)

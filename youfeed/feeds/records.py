@@ -141,32 +141,6 @@ async def lock_one(connection: Connection, feed_id: int) -> int:
     return present[feed_id]
 
 
-async def _one(db: Database, feed_id: str, key: object) -> Feed | None:
-    row = await db.row(f"{_SELECT} WHERE id = {feed_id}", key)
-    return _to_feed(row) if row else None
-
-
-def _to_feed(row: Row) -> Feed:
-    values = dict(row.items())
-    values.update(
-        kind=Kind(row["kind"]),
-        state=State(row["state"]),
-        cause=row["cause"] and Cause(row["cause"]),
-        ambiguous=tuple(row["ambiguous"]),
-        skip_hours=tuple(row["skip_hours"]),
-        by_hour=tuple(row["by_hour"] or ()),
-        intake=tuple(map(tuple, row["intake"] or ())),
-        skip_days=tuple(row["skip_days"]),
-        parts=row["parts"] and json.loads(row["parts"]),
-    )
-
-    def build(part: type[T], *nested: object) -> T:
-        return part(*map(values.get, _COLUMNS[part]), *nested)
-
-    poll = build(PollState, build(Health), build(Validators), build(Pace), build(Move))
-    return build(Feed, build(Description, build(Hints)), poll)
-
-
 async def ensure(
     connection: Connection, feeds: Sequence[NewFeed], follower: str | None
 ) -> list[Ensured]:
