@@ -205,6 +205,15 @@ async def test_erasing_the_last_of_its_readers_deletes_an_entry_and_its_address(
         assert "arcano" not in str(await app.db.fetch(f"SELECT t::text FROM {table} t"))
 
 
+async def test_erasure_forgets_an_address_that_had_moved_before_it_was_added(app, site):
+    await newspaper(app, site, "public")
+    site["/arcano"] = redirect("/paper")
+    await app.add(site.url("/arcano"), "ada")
+    await app.http.delete("/v1/users/ada")
+    for table in ("old_urls", "audiences", "requests"):
+        assert "arcano" not in str(await app.db.fetch(f"SELECT t::text FROM {table} t"))
+
+
 async def test_a_sync_neither_repeats_nor_misses_what_a_merge_has_touched(app, site):
     site["/new"] = rss("late", "brought")
     await app.add(site.url("/new"), "bea")

@@ -69,8 +69,11 @@ class Mover:
 
         return await self._db.transaction(apply)
 
-    async def point_at(self, url: Url, old_urls: Sequence[Url]) -> None:
-        """Have addresses that redirect for good name the feed at `url`, merging any of theirs."""
+    async def point_at(self, url: Url, old_urls: Sequence[Url], user: str) -> None:
+        """Have addresses that redirect for good name the feed at `url`, merging any of theirs.
+
+        One that is new to us may be a secret of the `user` who gave it, and is erased with them.
+        """
         url = feed_address(url)
         for old in (old for old in map(feed_address, old_urls) if old != url):
             if feed_id := await self._db.value("SELECT id FROM feeds WHERE url = $1", old.full):
@@ -78,11 +81,17 @@ class Mover:
             else:
                 await self._db.execute(
                     """
-                    INSERT INTO old_urls SELECT $1, id FROM feeds WHERE url = $2
-                    ON CONFLICT (url) DO UPDATE SET feed_id = excluded.feed_id
+                    WITH named AS (
+                        INSERT INTO old_urls SELECT $1, id FROM feeds WHERE url = $2
+                        ON CONFLICT (url) DO UPDATE SET feed_id = excluded.feed_id RETURNING url
+                    )
+                    INSERT INTO audiences (id, user_id, private_url)
+                    SELECT nextval('audience_ids'), $3, url FROM named
+                    WHERE NOT EXISTS (SELECT FROM old_urls WHERE old_urls.url = named.url)
                     """,
                     old.full,
                     url.full,
+                    user,
                 )
 
     async def _move(

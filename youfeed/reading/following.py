@@ -123,12 +123,12 @@ class Following:
         else:
             assert best.response and best.document
             # First, so that a feed at an old address is renamed, and not merged into a new one.
-            await self._mover.point_at(best.url, best.old_urls)
+            await self._mover.point_at(best.url, best.old_urls, user)
             reading = of_document(best.response, best.document)
             feed_id, is_new, new_entries = await self._adopt(
                 user, best.url, Kind.FEED, reading, most
             )
-        await self._mover.point_at(best.url, best.old_urls)
+        await self._mover.point_at(best.url, best.old_urls, user)
         return Followed(await self._summary(user, feed_id), is_new, new_entries, others)
 
     async def _check_room(self, user: str, source: str, most: int) -> None:
@@ -153,9 +153,9 @@ class Following:
             is_new = await subscriptions.follow(self._db, user, found.id)
             return Followed(await self._summary(user, found.id), is_new)
         url, first = found
-        await self._mover.point_at(url, moved_from(first.response.redirects))
+        await self._mover.point_at(url, moved_from(first.response.redirects), user)
         feed_id, is_new, new_entries = await self._adopt(user, url, Kind.SITEMAP, first, None)
-        await self._mover.point_at(url, moved_from(first.response.redirects))
+        await self._mover.point_at(url, moved_from(first.response.redirects), user)
         return Followed(await self._summary(user, feed_id), is_new, new_entries)
 
     async def _adopt(
