@@ -14,9 +14,8 @@ from youfeed.accounts import credentials
 from youfeed.accounts.erasure import UserData, UserPart
 from youfeed.admin import housekeeping, record, reports
 from youfeed.admin.check import Auditor
-from youfeed.alerts import alerts, outbox
-from youfeed.alerts.matcher import Matcher
-from youfeed.alerts.sender import Sender
+from youfeed.alerts import alerts, webhooks
+from youfeed.alerts.matcher import AlertMatcher
 from youfeed.db.counters import Metrics
 from youfeed.db.database import Database, open_database
 from youfeed.display import MINUTE
@@ -37,6 +36,7 @@ from youfeed.reading.following import Following
 from youfeed.settings import Settings
 
 if TYPE_CHECKING:
+    from youfeed.alerts.sender import Sender
     from youfeed.stories.grouping import StoryGrouping
 
 
@@ -49,11 +49,11 @@ class App:
         self.metrics = Metrics(db)
         hosted = HostedFeeds(db, spread=settings.min_interval)
         self.gate = gate = Gate(settings, db, self.metrics, random, hosted, tls)
-        self.mover = Mover(db, on_merge=[marks.carry_over, outbox.carry_over, record.carry_over])
+        self.mover = Mover(db, on_merge=[marks.carry_over, webhooks.carry_over, record.carry_over])
         parts = [UserPart(part.export, part.erase) for part in (marks, credentials, alerts)]
         self.user_data = UserData(db, parts)
         self.discovery = Discovery(settings, db, gate)
-        self.matcher = Matcher(db, with_stories=settings.stories)
+        self.matcher = AlertMatcher(db, with_stories=settings.stories)
         self._tls = tls
         self.auditor = Auditor(settings, db, gate)
 
@@ -76,7 +76,9 @@ class App:
         await worker.poll_round([feed_id], early=True)
         return results[-1] if results else None
 
-    def sender(self) -> Sender:
+    def sender(self) -> "Sender":
+        from youfeed.alerts.sender import Sender  # aiohttp is slow to import.
+
         return Sender(self.db, self.settings.resolve, self._tls)
 
     def grouping(self) -> "StoryGrouping | None":

@@ -8,7 +8,7 @@ from tests.support.app import eventually
 from tests.support.sites import item, rss
 from youfeed.admin import actions, housekeeping
 from youfeed.alerts import alerts, matcher
-from youfeed.alerts.outbox import LONGEST_BACK_OFF
+from youfeed.alerts.webhooks import LONGEST_BACK_OFF
 from youfeed.entries import changes
 from youfeed.entries.search import Search
 from youfeed.errors import OverLimit

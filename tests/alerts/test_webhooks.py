@@ -10,7 +10,7 @@ from tests.support.app import eventually
 from tests.support.sites import Reply, redirect, rss, status
 from youfeed.admin import actions, reports
 from youfeed.alerts import sender, webhooks
-from youfeed.alerts.outbox import LONGEST_BACK_OFF, back_off
+from youfeed.alerts.webhooks import LONGEST_BACK_OFF, back_off
 from youfeed.errors import OverLimit
 
 

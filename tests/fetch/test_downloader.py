@@ -293,6 +293,18 @@ async def test_a_request_dropped_on_a_kept_connection_is_not_sent_again(download
     assert (raised.value.cause, len(server.requests)) == (Cause.CONNECTION, 2)
 
 
+@pytest.mark.parametrize("length", [LENGTH, b""], ids=["a length", "no length"])
+async def test_a_request_that_our_own_shutdown_cuts_is_only_put_off(downloader, server, length):
+    server.answer = OK + length + b"\r\n" + BODY[:-1]
+    getting = asyncio.create_task(get(downloader, server))
+    while not server.requests:
+        await asyncio.sleep(0.01)
+    await downloader.close()
+    with pytest.raises(FetchError) as raised:
+        await getting
+    assert raised.value.cause is Cause.BUSY
+
+
 async def test_nothing_is_sent_but_what_was_asked(downloader, server, monkeypatch, tmp_path):
     (tmp_path / "netrc").write_text("default login ada password s3cret")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))

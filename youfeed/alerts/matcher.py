@@ -11,9 +11,9 @@ from functools import cache
 from threading import Event
 from typing import NamedTuple
 
-from youfeed.alerts import outbox, webhooks
+from youfeed.alerts import webhooks
 from youfeed.alerts.alerts import ANY_STEM
-from youfeed.alerts.outbox import AlertCandidate
+from youfeed.alerts.webhooks import AlertCandidate
 from youfeed.db import counters
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database
@@ -85,7 +85,7 @@ class NewEntry(NamedTuple):
     first_wording: tuple[str | None, str | None] | None
 
 
-class Matcher:
+class AlertMatcher:
     def __init__(self, db: Database, *, with_stories: bool) -> None:
         self._db = db
         self._after = profile.CONSUMER if with_stories else None
@@ -131,8 +131,8 @@ class Matcher:
             await self._fire(connection, news[len(news) // 2 :])
         elif candidates and (matches := await _matches(connection, news, candidates)):
             fired = await _record_firings(connection, matches)
-            bodies = outbox.alert_bodies(self._db.now(), [new.entry for new in news], fired)
-            await outbox.add_alerts(connection, fired, bodies)
+            bodies = webhooks.alert_bodies(self._db.now(), [new.entry for new in news], fired)
+            await webhooks.add_alerts(connection, fired, bodies)
 
 
 async def sweep_firings(db: Database) -> None:

@@ -20,9 +20,8 @@ from standardwebhooks import Webhook as Signer
 from yarl import URL
 
 from youfeed import __version__, log
-from youfeed.alerts import outbox, webhooks
-from youfeed.alerts.outbox import Message
-from youfeed.alerts.webhooks import Event, Receiver
+from youfeed.alerts import webhooks
+from youfeed.alerts.webhooks import Event, Message, Receiver
 from youfeed.db.database import Database
 from youfeed.db.locks import Locks
 from youfeed.display import duration
@@ -112,7 +111,7 @@ class Sender:
 
     async def _next(self, webhook_id: int) -> Message | None:
         while True:
-            message = await outbox.first(self._db, webhook_id)
+            message = await webhooks.next_message(self._db, webhook_id)
             if message is None:
                 if not await self._add_page(webhook_id):
                     return None
@@ -124,30 +123,32 @@ class Sender:
         if (start := await webhooks.cursor_of(db, webhook_id)) is None:
             return False
         page = await stream.read(db, start, PAGE_SIZE)
-        body = outbox.message_body(Event.CHANGES, db.now(), page.document()) if page else None
-        await outbox.add_page(db, webhook_id, start, page.cursor, body)
+        body = webhooks.message_body(Event.CHANGES, db.now(), page.document()) if page else None
+        await webhooks.add_page(db, webhook_id, start, page.cursor, body)
         return bool(page)
 
     async def _withdraw(self, webhook_id: int, page: Message) -> bool:
         """Take out of a page what was deleted while it waited, as by a takedown or an erasure."""
-        entry_ids, feed_ids = await outbox.deleted_among(self._db, *outbox.ids_in(page.body))
+        entry_ids, feed_ids = await webhooks.deleted_among(
+            self._db, *webhooks.ids_in_page(page.body)
+        )
         if not entry_ids and not feed_ids:
             return False
-        body = outbox.page_without(page.body, entry_ids, feed_ids)
-        await outbox.reword(self._db, webhook_id, page, body)
+        body = webhooks.page_without(page.body, entry_ids, feed_ids)
+        await webhooks.reword_message(self._db, webhook_id, page, body)
         return True
 
     async def _deliver(self, receiver: Receiver, message: Message) -> Receiver:
         if self._client is None:  # Most processes never need one.
             self._client = WebhookClient(TIMEOUT, self._resolve, self._tls)
         await self._client.post(receiver, message)
-        await outbox.note_delivery(self._db, receiver.id, message)
+        await webhooks.note_delivery(self._db, receiver.id, message)
         if receiver.failures:
             log.info("webhook_recovered", webhook=receiver.id, failures=receiver.failures)
         return replace(receiver, failures=0)
 
     async def _back_off(self, receiver: Receiver, error: str) -> None:
-        wait = outbox.back_off(receiver.failures + 1)
+        wait = webhooks.back_off(receiver.failures + 1)
         # The host alone: a secret may be anywhere in the rest of the address.
         host = receiver.url.authority
         log.warning("webhook_failed", webhook=receiver.id, host=host, reason=error, retry_in=wait)

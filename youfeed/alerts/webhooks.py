@@ -1,20 +1,31 @@
-"""The operator's webhooks: adding, listing and removing them, and how far each has been told."""
+"""The operator's webhooks, and the outbox of messages that wait to be delivered to them.
 
+A message is stored before it is first sent, so that every process and every retry sends the same
+bytes under the same key. Changes wait in the log, and come here a page at a time.
+"""
+
+import json
 import secrets
 from base64 import b64encode
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from typing import NamedTuple
+from uuid import UUID
 
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database
-from youfeed.entries import changes
+from youfeed.display import MINUTE, to_json
+from youfeed.entries import changes, merging
 from youfeed.entries.changes import Cursor
+from youfeed.entries.entry import Entry
 from youfeed.errors import NotFound, OverLimit
 from youfeed.urls import Url, masked
 
 MAX_WEBHOOKS = 20
+# Short, as this is also how long a receiver that is back may wait for its next message.
+LONGEST_BACK_OFF = 5 * MINUTE
 
 
 class Event(StrEnum):
@@ -72,6 +83,24 @@ class Receiver:
     url: Url = field(repr=False)
     secret: str = field(repr=False)
     failures: int
+
+
+class Message(NamedTuple):
+    """A row of the outbox. One `key` never stands for two bodies."""
+
+    id: int
+    key: UUID
+    event: Event
+    body: str
+
+
+class AlertCandidate(NamedTuple):
+    """An alert that the index lists for a new entry of one of its user's feeds."""
+
+    entry_id: int
+    alert_id: int
+    user: str
+    q: str
 
 
 async def add_webhook(db: Database, address: str, wanted: Collection[Event]) -> NewWebhook:
@@ -160,3 +189,149 @@ async def note_failure(db: Database, webhook_id: int, error: str, wait: float) -
         error,
         wait,
     )
+
+
+async def next_message(db: Database, webhook_id: int) -> Message | None:
+    row = await db.by_key.row(
+        "SELECT id, key, event, body FROM outbox WHERE webhook_id = $1 ORDER BY turn, id LIMIT 1",
+        webhook_id,
+    )
+    return Message(row[0], row[1], Event(row[2]), row[3]) if row else None
+
+
+async def add_page(
+    db: Database, webhook_id: int, start: Cursor, end: Cursor, body: str | None
+) -> None:
+    """Advance the cursor over a page, unless another process has. An empty page has no body."""
+    await db.by_key.execute(
+        f"""
+        WITH behind AS (
+            SELECT id, {BEHIND_SINCE} AS since FROM webhooks w
+            WHERE id = $1 AND (number, "offset") = ($2, $3) FOR NO KEY UPDATE
+        ), advanced AS (
+            UPDATE webhooks w SET number = $4, "offset" = $5 FROM behind WHERE w.id = behind.id
+        )
+        INSERT INTO outbox (webhook_id, event, since, body)
+        SELECT id, '{Event.CHANGES}', coalesce(since, now()), $6 FROM behind
+        WHERE $6::text IS NOT NULL
+        """,
+        *(webhook_id, *start, *end, body),
+    )
+
+
+async def add_alerts(
+    connection: Connection, fired: Sequence[AlertCandidate], bodies: Sequence[str]
+) -> None:
+    """For every webhook that takes alerts and is older than the entry.
+
+    A message gets the turn after its user's last, or else after the one being sent. So a user
+    with thousands waiting holds up another's by a message or two.
+    """
+    await connection.execute(
+        f"""
+        WITH listening AS MATERIALIZED (
+            SELECT id, made_in, (SELECT min(turn) FROM outbox WHERE webhook_id = w.id) AS turn
+            FROM webhooks w WHERE '{Event.ALERT}' = ANY(events) FOR KEY SHARE
+        )
+        INSERT INTO outbox (webhook_id, event, since, alert_id, entry_id, body, user_id, turn)
+        SELECT w.id, '{Event.ALERT}', now(), alert_id, entry_id, body, owner, greatest(0, w.turn, (
+            SELECT max(turn) FROM outbox WHERE user_id = owner AND webhook_id = w.id
+        )) + row_number() OVER (PARTITION BY w.id, owner ORDER BY place)
+        FROM unnest($1::bigint[], $2::bigint[], $3::text[], $4::text[])
+             WITH ORDINALITY AS fired (alert_id, entry_id, body, owner, place)
+        JOIN entries e ON e.id = entry_id JOIN listening w ON w.made_in < e.added_in ORDER BY place
+        """,
+        [one.alert_id for one in fired],
+        [one.entry_id for one in fired],
+        bodies,
+        [one.user for one in fired],
+    )
+
+
+async def carry_over(connection: Connection, feed_id: int, survivor: int) -> None:
+    """In a merge of feeds, so that a waiting alert is not deleted with its entry's double."""
+    doubles = await merging.doubles(connection, feed_id, survivor)
+    await connection.execute(
+        """
+        UPDATE outbox SET entry_id = kept
+        FROM unnest($1::bigint[], $2::bigint[]) AS double (id, kept) WHERE entry_id = double.id
+        """,
+        list(doubles),
+        list(doubles.values()),
+    )
+
+
+async def deleted_among(
+    db: Database, entry_ids: Sequence[int], feed_ids: Sequence[int]
+) -> tuple[list[int], list[int]]:
+    [row] = await db.by_key.fetch(
+        """
+        SELECT ARRAY(
+            SELECT told FROM unnest($1::bigint[]) AS told
+            WHERE NOT EXISTS (SELECT FROM entries WHERE id = told)
+        ), ARRAY(
+            SELECT told FROM unnest($2::bigint[]) AS told
+            WHERE NOT EXISTS (SELECT FROM feeds WHERE id = told)
+              AND NOT EXISTS (SELECT FROM old_ids WHERE id = told)
+        )
+        """,
+        entry_ids,
+        feed_ids,
+    )
+    return row[0], row[1]
+
+
+async def reword_message(db: Database, webhook_id: int, message: Message, body: str) -> None:
+    """It keeps its place, and gets a new key."""
+    await db.by_key.execute(
+        "UPDATE outbox SET body = $4, key = DEFAULT WHERE (webhook_id, id, key) = ($1, $2, $3)",
+        *(webhook_id, message.id, message.key, body),
+    )
+
+
+async def note_delivery(db: Database, webhook_id: int, message: Message) -> None:
+    # Losing this to a crash only repeats a delivery, so it does not wait for the disk.
+    await db.by_key.execute(
+        """
+        WITH delivered AS (DELETE FROM outbox WHERE (webhook_id, id) = ($1, $2))
+        UPDATE webhooks SET failures = 0, retry_at = NULL, last_delivered_at = now()
+        WHERE id = $1 RETURNING set_config('synchronous_commit', 'off', true)
+        """,
+        webhook_id,
+        message.id,
+    )
+
+
+def message_body(event: Event, at: datetime, data: object) -> str:
+    return to_json({"type": event, "timestamp": at, "data": data})
+
+
+def alert_bodies(
+    at: datetime, entries: Sequence[Entry], fired: Sequence[AlertCandidate]
+) -> list[str]:
+    # Made plain once, as an entry may fire thousands of alerts.
+    plain = {entry["id"]: entry for entry in json.loads(to_json(entries))}
+    return [
+        message_body(
+            Event.ALERT, at, {"user": user, "alert_id": alert_id, "entry": plain[entry_id]}
+        )
+        for entry_id, alert_id, user, _ in fired
+    ]
+
+
+def back_off(failures: int) -> float:
+    """Seconds to wait. No jitter: a receiver has one sender, so there is no herd to spread."""
+    return float(min(2 ** min(failures - 1, 20), LONGEST_BACK_OFF))
+
+
+def ids_in_page(page_body: str) -> tuple[list[int], list[int]]:
+    """Of the entries and the feeds that a `changes` message shows."""
+    page = json.loads(page_body)["data"]
+    return [entry["id"] for entry in page["entries"]], [feed["id"] for feed in page["feeds"]]
+
+
+def page_without(page_body: str, entry_ids: Collection[int], feed_ids: Collection[int]) -> str:
+    message = json.loads(page_body)
+    for name, ids in (("entries", entry_ids), ("feeds", feed_ids)):
+        message["data"][name] = [one for one in message["data"][name] if one["id"] not in ids]
+    return to_json(message)

@@ -14,7 +14,7 @@ from urllib.parse import urlencode
 from aiohttp import ClientResponse
 
 from youfeed.display import size
-from youfeed.errors import Cause, FetchError, OurTrouble, Shortage
+from youfeed.errors import Busy, Cause, FetchError, OurTrouble, Shortage
 from youfeed.fetch import bodies
 from youfeed.fetch.bodies import Share
 from youfeed.fetch.connection import Connection, Connector
@@ -144,7 +144,7 @@ class Downloader:
         if call.form is not None:
             body = urlencode(call.form).encode()
             headers["Content-Type"] = "application/x-www-form-urlencoded"
-        with _in_our_words(call):
+        with _in_our_words(call), self._unless_closed():
             async with self._place(call), asyncio.timeout(call.timeout) as call.deadline:
                 connection, response = await self._connector.send(call, headers, body)
                 keep_for = 0.0
@@ -175,6 +175,17 @@ class Downloader:
             yield
         finally:
             self._places.release()
+
+    @contextmanager
+    def _unless_closed(self) -> Iterator[None]:
+        """Our own hanging up is neither the site's failure nor the end of its body."""
+        try:
+            yield
+        except Exception:
+            if not self._connector.closed:
+                raise
+        if self._connector.closed:
+            raise Busy("youfeed is shutting down", datetime.now(UTC))
 
 
 @contextmanager
