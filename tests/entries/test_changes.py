@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.sites import item, rss
 from youfeed.admin import actions
-from youfeed.entries import changes, retention, storing
+from youfeed.entries import changes, deletion, storing
 from youfeed.entries.changes import ChangeKind, Cursor
 from youfeed.feeds import stream
 
@@ -42,7 +42,7 @@ async def test_paging_from_the_oldest_gives_each_entry_once_even_after_pruning(a
         site["/feed.xml"] = rss(item("a", title=title), *"bcdefg")
         await app.poll()
     await changes.present(app.db)
-    await retention.prune_changes(app.db)
+    await deletion.prune_changes(app.db)
     kinds = await app.db.value("SELECT array_agg(kind ORDER BY number) FROM changes")
     assert (kinds.count("added"), kinds.count("edited")) == (2, 1)
     titles, cursor = [], Cursor()

@@ -12,7 +12,7 @@ from youfeed.entries import changes
 from youfeed.feeds import readings, stream
 from youfeed.reading import subscriptions
 
-CASES = sorted((Path(__file__).parents[1] / "formats" / "cases").glob("*/case.json"))
+CASES = sorted((Path(__file__).parents[1] / "parsing" / "cases").glob("*/case.json"))
 HOME = "https://giornale.example/"
 TEXT = "Il consiglio comunale ha approvato il bilancio a notte fonda."
 DAY = 86400

@@ -12,7 +12,7 @@ from tests.support.app import eventually
 from tests.support.sites import conditional, item, redirect, rss, status
 from youfeed.admin import actions
 from youfeed.display import DAY, HOUR
-from youfeed.entries import retention, storing
+from youfeed.entries import deletion, storing
 from youfeed.errors import Cause, FetchError
 from youfeed.feeds import listing, records, worker
 from youfeed.feeds.outcomes import LOST, Failure
@@ -131,7 +131,7 @@ async def test_an_entry_that_expires_while_it_comes_back_is_stored_again(app, si
     write = storing.write
 
     async def expire_first(*arguments):
-        await retention.expire(app.db, app.db.now())
+        await deletion.expire(app.db, app.db.now())
         await write(*arguments)
 
     monkeypatch.setattr(storing, "write", expire_first)
@@ -209,7 +209,7 @@ class Race:
         await subscriptions.unfollow(self.app.db, self.user, self.id)
 
     async def retention(self):
-        await retention.expire(self.app.db, self.app.db.now())
+        await deletion.expire(self.app.db, self.app.db.now())
 
     async def run(self, first, second, *, in_flight):
         self.done = {first, second}

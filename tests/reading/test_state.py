@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.app import eventually
 from tests.support.sites import item, rss
-from youfeed.entries import retention
+from youfeed.entries import deletion
 from youfeed.reading import counts, marks, subscriptions, timelines
 
 
@@ -102,7 +102,7 @@ async def test_an_article_stays_read_when_the_copy_that_was_marked_expires(app, 
     await marks.mark(app.db, "ada", [b], read=False)
     site["/1"] = rss("z")
     await app.poll(1)
-    assert await retention.expire(app.db, app.db.now()) == 2
+    assert await deletion.expire(app.db, app.db.now()) == 2
     unread = [await app.titles(user=user, feed_id=2, read=False) for user in ("ada", "bea", "eva")]
     assert unread == [["b", "c"], [], ["a", "b", "c"]]
     assert await app.db.value("SELECT array_agg(DISTINCT user_id) FROM marks") == ["ada"]

@@ -4,7 +4,7 @@ import pytest
 
 from tests.stories.support import BRIDGE, FERRY, POOL
 from youfeed.admin import actions
-from youfeed.entries import takedowns
+from youfeed.entries import deletion
 from youfeed.entries.entry import Entry
 from youfeed.errors import NotFound
 from youfeed.reading import marks, selections, stories, subscriptions, timelines
@@ -129,7 +129,7 @@ async def test_an_edit_a_purge_a_takedown_and_retention_leave_no_trace(press, ap
     await report_bridge(press, name="bridge")
     await press.publish("d.test", BRIDGE[0] + " (foto)", "bridge")
     await actions.block(app.db, "c.test", purge=True)
-    await takedowns.take_down(app.db, "https://d.test/bridge")
+    await deletion.take_down(app.db, "https://d.test/bridge")
     await press.publish("a.test", "Ponte crollato ad Asti", "bridge")
     [story] = await front(app)
     assert titles(story) == {"Ponte crollato ad Asti", BRIDGE[1]} and story.title in titles(story)

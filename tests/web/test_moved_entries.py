@@ -10,7 +10,7 @@ from tests.web.apps.client import STARRED, sign_in
 from tests.web.me.readers import Reader
 from youfeed.accounts.keys import Scope
 from youfeed.alerts import webhooks
-from youfeed.entries import changes, retention, storing
+from youfeed.entries import changes, deletion, storing
 from youfeed.feeds import catalogue, moves, records, stream
 from youfeed.reading import counts, marks, subscriptions, timelines
 from youfeed.urls import Url
@@ -157,7 +157,7 @@ async def test_a_planted_entry_does_not_hide_the_real_one(app, site):
     await app.poll()
     assert await app.titles(user="bea", read=False, fold=True) == ["next"]
     assert (await records.by_id(app.db, paper)).description.ambiguous == ()
-    assert await retention.expire(app.db, app.db.now()) == 1
+    assert await deletion.expire(app.db, app.db.now()) == 1
     assert await app.titles(user="bea", read=False) == ["next"]
 
 

@@ -15,7 +15,7 @@ from youfeed.alerts.webhooks import Event, NewWebhook
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database
 from youfeed.display import as_dict, count, duration, parse_duration, printable
-from youfeed.entries import retention, takedowns
+from youfeed.entries import deletion
 from youfeed.errors import ROBOTS, Cause, NotFound, UsageError, YoufeedError
 from youfeed.feeds import catalogue, holds, listing, records
 from youfeed.feeds.candidates import has_other_content
@@ -130,7 +130,7 @@ async def _hint(db: Database, host: str, covered: int) -> str | None:
 
 
 async def _purge(db: Database, host: str) -> int:
-    purged = await retention.purge(db, await records.forget_responses(db, host))
+    purged = await deletion.purge(db, await records.forget_responses(db, host))
     # Again, as after a quick `unblock` a poll may have vouched for entries that are gone now.
     await records.forget_responses(db, host)
     return purged
@@ -290,7 +290,7 @@ class TakedownPreview:
 async def preview_takedown(db: Database, address: str) -> TakedownPreview:
     """What `take_down` would do now."""
     url = _article(address)
-    if ids := await takedowns.copies_of(db, url):
+    if ids := await deletion.linking_to(db, url):
         return TakedownPreview(
             url, len(ids), await overviews.headlines_of(db, ids, _MOST_NAMED), []
         )
@@ -300,7 +300,7 @@ async def preview_takedown(db: Database, address: str) -> TakedownPreview:
 async def take_down(db: Database, address: str, by: Operator = WITHOUT_NOTE) -> TakenDown:
     """It also keeps out an article that no feed has listed yet."""
     url = _article(address)
-    deleted = await takedowns.take_down(db, url)
+    deleted = await deletion.take_down(db, url)
     detail = f"{url}: {count(deleted, 'entry', 'entries')} deleted"
     await record.add(db, by, Action.TAKEDOWN, detail, Url.parse(url).host)
     return TakenDown(url, deleted)
@@ -310,7 +310,7 @@ async def undo_takedown(db: Database, address: str, by: Operator = WITHOUT_NOTE)
     url = _article(address)
 
     async def lift(connection: Connection) -> Undone:
-        if (feed_ids := await takedowns.lift_takedown(connection, url)) is None:
+        if (feed_ids := await deletion.lift_takedown(connection, url)) is None:
             raise NotFound(f"{url} is not taken down.").with_hint(
                 "`youfeed takedown` lists what is."
             )
@@ -362,5 +362,5 @@ async def restore(db: Database, path: Path) -> tuple[datetime, bool]:
             if host in purged and host in await hosts.opted_out_under(restored, host):
                 await _purge(restored, host)
         for takedown in kept.get("takedowns", []):
-            await takedowns.take_down(restored, takedown["url"])
+            await deletion.take_down(restored, takedown["url"])
     return made_at, bool(kept)

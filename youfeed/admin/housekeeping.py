@@ -8,7 +8,7 @@ from youfeed.alerts import matcher, webhooks
 from youfeed.db import counters, keyvalue, locks
 from youfeed.db.counters import Metrics
 from youfeed.db.database import Database
-from youfeed.entries import changes, retention
+from youfeed.entries import changes, deletion
 from youfeed.feeds import catalogue, holds, records, shares
 from youfeed.fetch import hosts, rate_limiter, request_log
 from youfeed.stories import progress
@@ -17,7 +17,7 @@ from youfeed.stories import progress
 async def expire(db: Database, kept_for: float) -> None:
     """Delete what we promised not to keep."""
     now = db.now()
-    if expired := await retention.expire(db, now - timedelta(seconds=kept_for)):
+    if expired := await deletion.expire(db, now - timedelta(seconds=kept_for)):
         log.info("entries_expired", entries=expired)
     await request_log.expire_log(db, now)
     await shares.sweep(db)
@@ -55,6 +55,6 @@ async def tidy(db: Database) -> None:
             await rate_limiter.sweep_slots(db)
             await catalogue.forget_old_discoveries(db)
             await erasure.expire_traces(db)
-            await retention.prune_changes(db)
+            await deletion.prune_changes(db)
             await progress.sweep_merges(db)
             await matcher.sweep_firings(db)

@@ -15,7 +15,7 @@ from youfeed.cli.common import ByFeed, ByHost, Limit, Note, command, opened_app,
 from youfeed.db.database import Database, open_database
 from youfeed.db.paging import Window
 from youfeed.display import count, parse_duration
-from youfeed.entries import takedowns
+from youfeed.entries import deletion
 from youfeed.errors import UsageError
 from youfeed.feeds import holds, records
 from youfeed.fetch import request_log
@@ -172,7 +172,7 @@ async def takedown(
         raise UsageError("Give the URL of the article to let back.")
     if url is None:
         columns = {"SINCE": "created_at", "URL": "url"}
-        output.listing(await takedowns.takedowns(db), columns, "No article is taken down.")
+        output.listing(await deletion.takedowns(db), columns, "No article is taken down.")
     elif undo:
         undone = await actions.undo_takedown(db, url, Operator(note=note))
         sentence = f"{undone.url} comes back with the next poll of any feed that lists it."

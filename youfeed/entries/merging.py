@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from youfeed.db.connector import Connection
 from youfeed.db.database import Pool
 from youfeed.entries import changes
+from youfeed.entries.deletion import delete
 from youfeed.entries.entry import UNCONFIRMED
-from youfeed.entries.retention import delete
 
 
 def is_visible(entry: str, user: str) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from youfeed.db.batcher import Batcher
 from youfeed.db.connector import Connection
 from youfeed.db.database import Arguments, Database, Row, as_json, outlasting_outage
-from youfeed.entries import takedowns
+from youfeed.entries import deletion
 from youfeed.entries.changes import NEXT_ID, ChangeKind, recording
 from youfeed.entries.entry import BACKLOG_AGE, COPIED_FIELDS
 from youfeed.entries.identity import Changes, Fresh, Keys, Stored, doubtful, reconcile
@@ -98,7 +98,7 @@ class Comparer:
         self._db = db
         self._listed = Batcher(partial(_listed, db))
         self._departed = Batcher(partial(_departed, db))
-        self._allowed = Batcher(partial(takedowns.allowed, db))
+        self._allowed = Batcher(partial(deletion.not_taken_down, db))
 
     async def compare(
         self,

@@ -10,7 +10,7 @@ from datetime import datetime
 from youfeed.db import keyvalue
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database
-from youfeed.entries import retention
+from youfeed.entries import deletion
 from youfeed.errors import Cause, NotFound
 from youfeed.feeds.candidates import standing_failure
 from youfeed.feeds.listing import Filter, listing
@@ -162,7 +162,7 @@ async def erase(connection: Connection, ids: Sequence[int], now: datetime) -> li
     sql = "DELETE FROM old_urls WHERE feed_id = ANY($1) RETURNING feed_id, url"
     for feed_id, url in await connection.fetch(sql, ids):
         old_urls.setdefault(feed_id, []).append(url)
-    await retention.erase(connection, ids)
+    await deletion.erase(connection, ids)
     addresses: list[Url] = []
     for feed in await by_ids(connection, ids):
         urls = [Url.parse(url) for url in (feed.url, *old_urls.get(feed.id, ()))]

@@ -12,7 +12,7 @@ from youfeed.db.batcher import Batcher
 from youfeed.db.connector import Connection
 from youfeed.db.counters import Metrics
 from youfeed.db.database import Database, Pool, as_json, outlasting_outage
-from youfeed.entries import retention, storing
+from youfeed.entries import deletion, storing
 from youfeed.entries.identity import Changes
 from youfeed.feeds.outcomes import DEFERRED, PUSHED, Outcome
 from youfeed.feeds.readings import Reading, coverage
@@ -117,7 +117,7 @@ async def _write(db: Pool, commits: Sequence[_Commit]) -> list[bool]:
         if described:
             await describe(connection, described)
         if gaps:
-            await retention.postpone_expiry(connection, gaps)
+            await deletion.postpone_expiry(connection, gaps)
         await storing.write(connection, stored)
         return won
 

@@ -16,7 +16,7 @@ from aiohttp import web
 from youfeed.admin import actions, overviews, record, reports
 from youfeed.db.paging import page_of
 from youfeed.display import as_dict, count, parse_duration
-from youfeed.entries import takedowns
+from youfeed.entries import deletion
 from youfeed.errors import NotFound, UsageError
 from youfeed.feeds import holds, listing
 from youfeed.feeds.holds import browse_holds
@@ -188,7 +188,7 @@ async def unblock(call: Call) -> web.Response:
 
 @routes.add("GET", "/takedowns")
 async def takedown_list(call: Call) -> web.Response:
-    listed = (await takedowns.takedowns(call.db))[::-1]
+    listed = (await deletion.takedowns(call.db))[::-1]
     return render.page(
         call, "takedowns.html", takedowns=page_of(listed, lambda t: t.url, render.window(call))
     )

@@ -1,16 +1,37 @@
-"""Articles that are kept out of every feed."""
+"""Deleting entries: those that have expired, and articles that are taken down and kept out."""
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database
+from youfeed.entries import changes
+from youfeed.entries.changes import ChangeKind
 from youfeed.entries.identity import Fresh
-from youfeed.entries.retention import delete
 from youfeed.parsing import links
+
+_DELETED_AT_ONCE = 5000
+# For feeds that have been read since, or are polled no more. It takes one step a feed.
+_RESUME_EXPIRY = """
+    WITH RECURSIVE paused (feed, since) AS (
+        SELECT 0::bigint, NULL::timestamptz
+        UNION ALL
+        SELECT next.* FROM paused, LATERAL (
+            SELECT feed_id, expiry_paused_at FROM entries
+            WHERE feed_id > feed AND expiry_paused_at IS NOT NULL ORDER BY 1, 2 LIMIT 1
+        ) AS next
+    )
+    UPDATE entries SET expiry_paused_at = NULL WHERE id = ANY(ARRAY(
+        SELECT id FROM entries WHERE expiry_paused_at IS NOT NULL AND feed_id = ANY(ARRAY(
+            SELECT feed FROM paused JOIN poll_states ON feed_id = feed
+            WHERE last_success_at > since OR next_poll_at IS NULL
+        )) FOR NO KEY UPDATE SKIP LOCKED
+    ))
+"""
+
 
 _LONGEST_WAIT = 10
 
@@ -21,12 +42,81 @@ class Takedown:
     created_at: datetime
 
 
+async def delete(connection: Connection, ids: Sequence[int]) -> None:
+    """They leave every saved list too."""
+    gone = await connection.fetch("DELETE FROM entries WHERE id = ANY($1) RETURNING id", ids)
+    await changes.record(connection, ChangeKind.DELETED, sorted(row[0] for row in gone))
+
+
+async def expire(db: Database, left_before: datetime) -> int:
+    """Delete the entries that left their feed long ago, but for those that someone has saved.
+
+    While a feed that we poll is late or failing, its time stands still. Its next success then
+    calls `postpone_expiry`.
+    """
+    await db.by_key.execute(_RESUME_EXPIRY)
+    is_old = "missing_since < $1 AND expiry_paused_at IS NULL"
+    is_saved = "SELECT true FROM saved WHERE entry_id = entries.id LIMIT 1"
+    watched_until = "last_success_at + make_interval(secs => interval_seconds)"
+    is_early = f"""
+        SELECT true FROM poll_states WHERE feed_id = entries.feed_id AND next_poll_at IS NOT NULL
+           AND coalesce(missing_since + (now() - ({watched_until})) >= $1, true)
+    """
+    # A paused entry leaves the index that is scanned here, so it is looked at only once.
+    pause = f"""
+        UPDATE entries SET expiry_paused_at = now() WHERE id = ANY(ARRAY(
+            SELECT id FROM entries WHERE {is_old} AND ({is_early})
+            LIMIT {_DELETED_AT_ONCE} FOR NO KEY UPDATE SKIP LOCKED
+        ))
+    """
+    while await db.by_key.execute(pause, left_before):
+        pass
+    expired = f"{is_old} AND ({is_early}) IS NULL AND ({is_saved}) IS NULL"
+    return await _delete_where(db, expired, left_before)
+
+
+async def postpone_expiry(connection: Connection, seconds_by_feed: Mapping[int, float]) -> None:
+    await connection.execute(
+        """
+        UPDATE entries SET missing_since = least(missing_since + make_interval(secs => gap), now())
+        FROM unnest($1::bigint[], $2::float8[]) AS unwatched (feed, gap)
+        WHERE feed_id = feed AND missing_since IS NOT NULL
+        """,
+        list(seconds_by_feed),
+        list(seconds_by_feed.values()),
+    )
+
+
+async def purge(db: Database, feed_ids: Sequence[int]) -> int:
+    return await _delete_where(db, "feed_id = ANY($1)", feed_ids)
+
+
+async def erase(connection: Connection, feed_ids: Sequence[int]) -> None:
+    """All of these feeds' entries."""
+    rows = await connection.fetch("SELECT id FROM entries WHERE feed_id = ANY($1)", feed_ids)
+    await delete(connection, [row[0] for row in rows])
+    await connection.execute("DELETE FROM takedown_sightings WHERE feed_id = ANY($1)", feed_ids)
+
+
+async def prune_changes(db: Database) -> None:
+    """A row stays while it is the first or the latest that tells of some entry."""
+    await changes.prune(
+        db,
+        f"""
+        kind IN ('{ChangeKind.ADDED}', '{ChangeKind.EDITED}', '{ChangeKind.GROUPED}')
+        AND NOT EXISTS (
+            SELECT FROM entries e WHERE e.id = ANY(ids) AND change.id IN (change_id, added_in)
+        )
+        """,
+    )
+
+
 async def take_down(db: Database, url: str) -> int:
     """Returns the number of entries deleted."""
     key = links.page_key(url)
     await db.execute("INSERT INTO takedowns VALUES ($1, $2) ON CONFLICT DO NOTHING", key, url)
     await _wait_for_writers(db)
-    ids = await copies_of(db, url)
+    ids = await linking_to(db, url)
 
     async def remove(connection: Connection) -> None:
         await connection.execute(
@@ -44,7 +134,7 @@ async def take_down(db: Database, url: str) -> int:
     return len(ids)
 
 
-async def copies_of(db: Database, url: str) -> list[int]:
+async def linking_to(db: Database, url: str) -> list[int]:
     """The entries that link to an article, in any spelling."""
     key = links.page_key(url)
     # No index serves every spelling, and takedowns are too rare to make each poll feed one.
@@ -73,7 +163,9 @@ async def takedowns(db: Database) -> list[Takedown]:
     return [Takedown(*row) for row in rows]
 
 
-async def allowed(db: Database, feeds: list[tuple[int, Sequence[Fresh]]]) -> list[list[Fresh]]:
+async def not_taken_down(
+    db: Database, feeds: list[tuple[int, Sequence[Fresh]]]
+) -> list[list[Fresh]]:
     """Of each feed's items, those that have not been taken down."""
     # Few feeds ever meet a takedown, and this question is far smaller than the full one.
     if not await db.by_key.value(
@@ -116,6 +208,27 @@ async def allowed(db: Database, feeds: list[tuple[int, Sequence[Fresh]]]) -> lis
     )
     out = {tuple(row) for row in rows}
     return [[i for i in items if (feed_id, i.fingerprint) not in out] for feed_id, items in feeds]
+
+
+async def _delete_where(db: Database, condition: str, argument: object) -> int:
+    async def delete_some(connection: Connection) -> int:
+        rows = await connection.fetch(
+            f"SELECT id FROM entries WHERE {condition} LIMIT {_DELETED_AT_ONCE} FOR UPDATE",
+            argument,
+        )
+        # Asked again under the locks, to see what was saved while they were waited for.
+        rows = rows and await connection.fetch(
+            f"SELECT id FROM entries WHERE id = ANY($2) AND {condition}",
+            argument,
+            [row[0] for row in rows],
+        )
+        await delete(connection, [row[0] for row in rows])
+        return len(rows)
+
+    total = 0
+    while deleted := await db.by_key.transaction(delete_some):
+        total += deleted
+    return total
 
 
 async def _wait_for_writers(db: Database) -> None:
