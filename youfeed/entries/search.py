@@ -31,6 +31,7 @@ _SHOUTING = 3
 STEMS = "tsvector_to_array(e.words)"
 
 
+# Migration 0017 imports this and is never edited, so keep its name and its module.
 class Wording(NamedTuple):
     """An entry's title and excerpt as queries see them: the columns `words` and `wording`."""
 
@@ -105,6 +106,7 @@ class Search:
         )
 
 
+# Migration 0017 imports this and is never edited, so keep its name and its module.
 @lru_cache(maxsize=8192)
 def parse(text: str) -> Search:
     """Any text that is not too long is a query. OR binds less tightly than a space."""
