@@ -56,7 +56,7 @@ class Entry:
 _FIELDS = [field.name for field in fields(Entry)]
 # Those that are stored as the feed gives them. Its date is not, as it may be missing or wrong.
 COPIED_FIELDS = [
-    name for name in _FIELDS if name in parsed.Entry.__annotations__ and name != "published_at"
+    name for name in _FIELDS if name in parsed.CleanEntry.__annotations__ and name != "published_at"
 ]
 # Of `entries e`, for `to_entry`.
 COLUMNS = ", ".join(

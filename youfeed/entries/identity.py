@@ -15,7 +15,7 @@ from typing import NamedTuple
 from youfeed.entries.entry import COPIED_FIELDS, UNCONFIRMED
 from youfeed.hashing import digest
 from youfeed.parsing.links import comparable, page_key
-from youfeed.parsing.types import Entry
+from youfeed.parsing.types import CleanEntry
 
 _SLUG_LIKENESS = 0.85
 _SLUG_LENGTH = 200
@@ -46,7 +46,7 @@ class Fresh(NamedTuple):
     """An item of the document whose fingerprint we have not stored."""
 
     fingerprint: int
-    entry: Entry
+    entry: CleanEntry
     keys: Keys
     content_key: int
     part: int | None = None
@@ -55,7 +55,7 @@ class Fresh(NamedTuple):
     page_key: int | None = None
 
     @classmethod
-    def of(cls, fingerprint: int, entry: Entry, part: int | None = None) -> "Fresh":
+    def of(cls, fingerprint: int, entry: CleanEntry, part: int | None = None) -> "Fresh":
         keys = Keys(
             digest(f"guid {comparable(entry.guid)}") if entry.guid else None,
             digest(comparable(entry.url)) if entry.url else None,

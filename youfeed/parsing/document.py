@@ -11,8 +11,8 @@ from youfeed.parsing.links import absolute
 from youfeed.parsing.patterns import pattern
 from youfeed.parsing.types import (
     Attachment,
+    CleanEntry,
     Enclosure,
-    Entry,
     Item,
     Markup,
     Picture,
@@ -118,10 +118,10 @@ class Document:
         return self._first_embeddable(icons) if self._excerpt_length else None
 
     @cached_property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[CleanEntry]:
         return [entry for entry in map(self.clean, self.raw.items) if entry]
 
-    def clean(self, item: Item) -> Entry | None:
+    def clean(self, item: Item) -> CleanEntry | None:
         """None for an item that has nothing to show."""
         raw = self._sample_read.get(item.fingerprint) or item.read()
         url = next(filter(None, (absolute(link, raw.base) for link in raw.links)), None)
@@ -133,9 +133,9 @@ class Document:
         published_at = self.published_at(raw)
         guid = _guid(raw.guid or "")
         if not self._excerpt_length:
-            return Entry(url=url, title=title, published_at=published_at, guid=guid)
+            return CleanEntry(url=url, title=title, published_at=published_at, guid=guid)
         recordings = _recordings(raw.attachments, raw.base)
-        return Entry(
+        return CleanEntry(
             url=url,
             title=title,
             summary=excerpts.excerpt(raw.bodies, self._excerpt_length, own_title, self.title),

@@ -16,7 +16,16 @@ from youfeed.parsing.document import Document
 from youfeed.parsing.encoding import decode, gunzip
 from youfeed.parsing.images import is_picture
 from youfeed.parsing.patterns import pattern
-from youfeed.parsing.types import Attachment, Entry, Item, Markup, Picture, RawEntry, RawFeed, Text
+from youfeed.parsing.types import (
+    Attachment,
+    CleanEntry,
+    Item,
+    Markup,
+    Picture,
+    RawEntry,
+    RawFeed,
+    Text,
+)
 
 MAX_BODY = 15 * 2**20
 MAX_ITEMS = 20_000
@@ -33,7 +42,7 @@ Object = dict[str, Any]
 class ParsedFeed:
     title: str | None
     site_url: str | None
-    entries: list[Entry]
+    entries: list[CleanEntry]
 
 
 def parse_feed(body: bytes, url: str, content_type: str | None = None) -> ParsedFeed:

@@ -28,7 +28,7 @@ class Enclosure(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class CleanEntry:
     """An article as its feed tells it, cleaned."""
 
     url: str | None = None
