@@ -37,7 +37,7 @@ SETTINGS = {
 MEMORY = Path("/dev/shm")
 # Whatever uses one of these starts a command, a server or a browser.
 SLOW_FIXTURES = {"youfeed", "embedded", "hosted", "browser"}
-QUICK_PER_FILE = 3
+QUICK_PER_FILE = 2
 _numbers = count()
 
 

@@ -251,6 +251,7 @@ WRITERS = ("poll", "push", "set", "move", "merge", "purge", "resume", "unfollow"
 
 
 @pytest.mark.parametrize("first", WRITERS)
+@pytest.mark.slow
 async def test_no_pair_of_writers_loses_or_doubles_an_entry_or_undoes_a_decision(app, site, first):
     random = Random(first)
     pairs = [(second, False) for second in WRITERS[WRITERS.index(first) :]]

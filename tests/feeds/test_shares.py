@@ -42,6 +42,7 @@ async def waiting(app):
     return [feed["id"] for feed in await app.feeds() if "its turn" in (feed["reason"] or "")]
 
 
+@pytest.mark.slow
 async def test_a_large_import_gets_200_polls_over_all_subdomains_and_processes(make_app, site):
     app, other = await make_app(), await make_app()
     site["*"] = rss("a")

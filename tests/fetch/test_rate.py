@@ -70,6 +70,7 @@ async def test_crawl_delay_slows_us_further(app, site, line):
     assert min(b.at - a.at for a, b in itertools.pairwise(site.seen)) >= 1
 
 
+@pytest.mark.slow
 async def test_waiting_for_a_turn_is_no_error_and_holds_up_no_other_host(make_app, make_site):
     app = await make_app(**PROMISED, concurrency=30, lease="2s")
     crowded, slow, other = make_site("127.0.0.2"), make_site(), make_site()
