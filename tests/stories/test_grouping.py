@@ -156,4 +156,4 @@ def test_switched_off_a_poll_does_not_import_the_grouper(environment):
         return subprocess.run(command, env=variables, check=True, capture_output=True).stderr
 
     on, off = imports("on"), imports("off")
-    assert b"stories.rules" in on and b"stories.rules" not in off
+    assert b"stories.grouper" in on and b"stories.grouper" not in off
