@@ -78,7 +78,7 @@ async def test_no_table_holds_anything_of_a_deleted_user(app, site):
         """
         UPDATE webhooks SET retry_at = now() + interval '1 day';
         INSERT INTO outbox (webhook_id, since, alert_id, user_id, event, body)
-        SELECT w.id, now(), a.id, user_id, 'alert', '{}' FROM webhooks w, alerts a
+        SELECT w.id, now(), a.id, user_id, 'alert', '{"data": {}}' FROM webhooks w, alerts a
         """
     )
     assert await holding(app, NAME) >= await tables(app, "column_name = 'user_id'")
