@@ -14,6 +14,7 @@ from email.utils import formatdate
 from functools import cache
 from itertools import count
 from random import Random
+from typing import Any
 
 import aiohttp
 from aiohttp import web
@@ -142,21 +143,21 @@ def opml(urls: Sequence[str]) -> str:
 
 async def be_hostile(address: str, port: int, seconds: float) -> int:
     """Returns how many of its limits it failed to reach."""
-    random, answers, until = Random(1), Counter[object](), time.time() + seconds
+    random, answers, until = Random(1), Counter[int | str](), time.time() + seconds
     floods = [f"http://flood{n}.test:{port}/flood" for n in range(FLOODS)]
     crowd = [f"http://giornale.test:{port}/f?n={n}" for n in range(MAX_SUBSCRIPTIONS - FLOODS)]
     everything, saved = opml(floods + crowd), set[int]()
 
-    async def send(method: str, path: str, patience: float = 60, **body: object) -> bool:
+    async def send(method: str, path: str, patience: float = 60, **body: Any) -> bool:
         with suppress(TimeoutError):
-            async with asyncio.timeout(patience), client.request(method, path, **body) as answer:  # type: ignore[arg-type]
+            async with asyncio.timeout(patience), client.request(method, path, **body) as answer:
                 await answer.read()
                 answers[answer.status] += 1
                 return answer.ok
         answers["given up"] += 1
         return False
 
-    async def repeat(method: str, path: str, patience: float = 60, **body: object) -> None:
+    async def repeat(method: str, path: str, patience: float = 60, **body: Any) -> None:
         while time.time() < until:
             await send(method, path, patience, **body)
             await asyncio.sleep(0.05)
@@ -165,7 +166,9 @@ async def be_hostile(address: str, port: int, seconds: float) -> int:
         cursor = ""
         while len(saved) < MAX_SAVED and time.time() < until:
             async with client.get(f"{HOSTILE}/entries?limit=1000&cursor={cursor}") as answer:
-                page = await answer.json() if answer.ok else {"entries": [], "next_cursor": cursor}
+                if not answer.ok:
+                    continue
+                page = await answer.json()
             ids = list({entry["id"] for entry in page["entries"]} - saved)[: MAX_SAVED - len(saved)]
             if await send("POST", f"{HOSTILE}/marks", json={"entries": ids, "saved": True}):
                 saved.update(ids)
