@@ -198,8 +198,10 @@ async def forget_user(call: Call, user: User) -> web.Response:
 
     The unlisted feeds that only this user had go too, with their entries.
     """
-    was_known = await call.app.user_data.holds_any(user)
-    await call.app.user_data.erase(user)
+    try:
+        was_known = await call.app.user_data.holds_any(user)
+    finally:  # Whatever becomes of the question, the user is erased.
+        await call.app.user_data.erase(user)
     return models.warn_unless(was_known, web.Response(status=204))
 
 
