@@ -69,7 +69,9 @@ def test_it_works_as_an_ordinary_user(embedded):
     if subprocess.run([*ordinary, "true"]).returncode:
         pytest.skip("user namespaces are forbidden here")
     command = [*ordinary, sys.executable, "-m", "youfeed", "feeds", "--json"]
-    done = subprocess.run(command, env=embedded.environment, capture_output=True, text=True)
+    # The keeper must find the same youfeed as the command.
+    environment = embedded.environment | {"PYTHONPATH": os.environ.get("PYTHONPATH", "")}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("[]\n", "")
 
 
