@@ -1,10 +1,13 @@
 """How well the grouper finds the stories of a labelled file, replayed in order from an empty state.
 
-    python benchmarks/stories.py FILE.csv [--half tuning|held-out] [--days 3]
+    python benchmarks/stories.py FILE.csv [--out OUT.csv] [--shuffles 5] [--days 3]
 
-The file has the columns published_at, source, title, summary and story. The figures in
-docs/stories.md come from two files that are not part of the project:
+The file has the columns published_at, source, title, summary and story. A label is `event` or
+`subject/event`. Rows without one are replayed and not scored. The figures in docs/stories.md come
+from three files that are not part of the project:
 
+- A week of Italian national feeds, from the public archive p1va/news-in-brief. The text is its
+  publishers', and its stories are model-labelled.
 - Italian headlines from the public archive gabridroid/Giornalize. The text is its publishers';
   it was transcribed by a model, and its stories are model-labelled.
 - English headlines of the UCI News Aggregator data set, by F. Gasparetti, with its own story ids.
@@ -15,72 +18,105 @@ benchmarks/stories_cost.py measures time and memory, with the database.
 import argparse
 import csv
 import time
-import zlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
+from random import Random
+from statistics import fmean, harmonic_mean
 
 from youfeed.stories.grouper import Grouper
 from youfeed.stories.profile import Headline
 
-HALVES = ("tuning", "held-out")
+# How long after its publication a poll may find an entry.
+DELAY = timedelta(minutes=30)
+COLUMNS = "B³ F1", "pair precision", "by subject", "pair recall", "subjects' F1"
 
 
 @dataclass(frozen=True)
 class Result:
-    title: str
+    headline: Headline
     label: str
     story: int
+    subject: int
 
     @property
-    def half(self) -> str:
-        return HALVES[zlib.crc32(self.label.encode()) % 2]
+    def true_subject(self) -> str:
+        return self.label.partition("/")[0]
 
 
-def read(path: Path) -> list[tuple[Headline, str]]:
+def read(path: Path, days: int = 1) -> tuple[list[Headline], list[str]]:
+    """On further days the same headlines are other events: the worst that open stories can be."""
     with path.open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
-    times = [datetime.fromisoformat(row["published_at"]) for row in rows]
+    headlines: list[Headline] = []
+    labels = []
+    for day in range(days):
+        for row in rows:
+            at = datetime.fromisoformat(row["published_at"]) + timedelta(days=day)
+            site, text = row["source"], (row["title"], row["summary"])
+            headlines.append(Headline(len(headlines), site, *text, at, at, site))
+            labels.append(f"{day}:{label}" if (label := row.get("story")) else "")
+    return headlines, labels
+
+
+def shuffled(headlines: list[Headline], chance: Random) -> list[Headline]:
+    late = (replace(one, found_at=one.found_at + DELAY * chance.random()) for one in headlines)
+    return sorted(late, key=lambda one: one.found_at)
+
+
+def replay(headlines: list[Headline], labels: list[str]) -> list[Result]:
+    """In the order of the file. The grouper sees no label."""
+    grouping = Grouper().group(headlines)
     return [
-        (
-            Headline(n, row["source"], row["title"], row["summary"], at, at, row["source"]),
-            row["story"],
-        )
-        for n, (row, at) in enumerate(zip(rows, times, strict=True))
+        Result(one, label, story, grouping.subjects.get(story, story))
+        for one, label in zip(sorted(headlines, key=lambda one: one.entry_id), labels, strict=True)
+        for story in [grouping.stories[one.entry_id]]
     ]
 
 
-def repeated(labelled: list[tuple[Headline, str]], days: int) -> list[tuple[Headline, str]]:
-    """The same headlines on each day, as different events: the worst that open stories can be."""
-    copies = list(labelled)
-    for day in range(1, days):
-        for headline, label in labelled:
-            at = headline.published_at + timedelta(days=day)
-            copy = replace(headline, entry_id=len(copies), published_at=at, found_at=at)
-            copies.append((copy, f"{label}+{day}"))
-    return copies
+def figures(results: list[Result]) -> tuple[float, ...]:
+    """As in `COLUMNS`. "By subject" is pair precision with two events of one subject forgiven."""
 
+    def share(right: Callable[[Result], Hashable], among: Callable[[Result], Hashable]) -> float:
+        """Of the pairs that agree in `among`, those that agree in `right` too."""
+        every = pairs(Counter(map(among, results)).values())
+        both = pairs(Counter((among(one), right(one)) for one in results).values())
+        return both / every if every else 1
 
-def figures(results: list[Result], half: str | None) -> str:
-    """A half is scored within the whole replay, so the other half can still be merged into it."""
-    found = Counter(result.story for result in results)
-    true = Counter(result.label for result in results)
-    both = Counter((result.story, result.label) for result in results)
-    sizes = [
-        (both[result.story, result.label], found[result.story], true[result.label])
-        for result in results
-        if half in (None, result.half)
+    found = Counter(one.story for one in results)
+    true = Counter(one.label for one in results)
+    both = Counter((one.story, one.label) for one in results)
+    precision = fmean(both[one.story, one.label] / found[one.story] for one in results)
+    recall = fmean(both[one.story, one.label] / true[one.label] for one in results)
+    of_subjects = [
+        share(lambda one: one.true_subject, lambda one: one.subject),
+        share(lambda one: one.subject, lambda one: one.true_subject),
     ]
-    if not sizes:
-        return f"{half or 'all':<9}{0:>8}"
-    precision = sum(right / ours for right, ours, _ in sizes) / len(sizes)
-    recall = sum(right / theirs for right, _, theirs in sizes) / len(sizes)
-    right, ours, theirs = (sum(column) - len(sizes) for column in zip(*sizes, strict=True))
-    f1 = 2 * precision * recall / (precision + recall)
-    numbers = precision, recall, f1, right / ours if ours else 1, right / theirs if theirs else 1
-    return f"{half or 'all':<9}{len(sizes):>8}" + "".join(f"{n:>16.3f}" for n in numbers)
+    return (
+        harmonic_mean([precision, recall]),
+        share(lambda one: one.label, lambda one: one.story),
+        share(lambda one: one.true_subject, lambda one: one.story),
+        share(lambda one: one.story, lambda one: one.label),
+        harmonic_mean(of_subjects),
+    )
+
+
+def pairs(sizes: Iterable[int]) -> int:
+    return sum(size * (size - 1) // 2 for size in sizes)
+
+
+def print_figures(runs: list[list[Result]]) -> None:
+    """The halves are by time, so that one can be held back while the other is tuned on."""
+    times = [one.headline.published_at for one in runs[0]]
+    middle = min(times) + (max(times) - min(times)) / 2
+    print(f"{'':<12}{'entries':>8}" + "".join(f"{name:>16}" for name in COLUMNS))
+    for name, sides in (("all", (False, True)), ("first half", (False,)), ("second half", (True,))):
+        parts = [[r for r in run if (r.headline.published_at > middle) in sides] for run in runs]
+        if parts[0]:
+            means = map(fmean, zip(*map(figures, parts), strict=True))
+            print(f"{name:<12}{len(parts[0]):>8}" + "".join(f"{n:>16.3f}" for n in means))
 
 
 def print_worst(
@@ -88,7 +124,6 @@ def print_worst(
     results: list[Result],
     whole: Callable[[Result], Hashable],
     part: Callable[[Result], Hashable],
-    half: str | None,
     limit: int,
 ) -> None:
     """The groups that hold the most pairs across their parts, with a title from each part."""
@@ -98,38 +133,39 @@ def print_worst(
     worst = []
     for group in groups.values():
         parts = sorted(group.values(), key=len, reverse=True)
-        pairs = (sum(map(len, parts)) ** 2 - sum(len(one) ** 2 for one in parts)) // 2
-        if pairs and any(half in (None, one[0].half) for one in parts):
-            worst.append((pairs, parts))
+        if across := pairs([sum(map(len, parts))]) - pairs(map(len, parts)):
+            worst.append((across, parts))
     print(f"\n{heading}")
-    for pairs, parts in sorted(worst, key=lambda one: -one[0])[:limit]:
-        print(f"  {pairs} pairs, in {len(parts)} parts")
+    for across, parts in sorted(worst, key=lambda one: -one[0])[:limit]:
+        print(f"  {across} pairs, in {len(parts)} parts")
         for one in parts[:4]:
-            print(f"  {len(one):>6}  {one[0].title}")
+            print(f"  {len(one):>6}  {one[0].headline.title}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("file", type=Path)
-    parser.add_argument("--half", choices=HALVES, help="show nothing of the other half")
+    parser.add_argument("--out", type=Path, help="write each row's story and subject to this CSV")
+    parser.add_argument("--shuffles", type=int, default=5, help="orders of arrival to average over")
     parser.add_argument("--days", type=int, default=1, help="repeat the file on so many days")
     parser.add_argument("--worst", type=int, default=5, help="how many mistakes to show")
     options = parser.parse_args()
 
-    labelled = repeated(read(options.file), options.days)
+    headlines, labels = read(options.file, options.days)
     started = time.process_time()
-    stories = Grouper().group(headline for headline, _ in labelled).stories
-    seconds = time.process_time() - started
-    results = [Result(one.title, label, stories[one.entry_id]) for one, label in labelled]
-
-    columns = "B³ precision", "B³ recall", "B³ F1", "pair precision", "pair recall"
-    print(f"{'':<9}{'entries':>8}" + "".join(f"{name:>16}" for name in columns))
-    for half in [options.half] if options.half else [None, *HALVES]:
-        print(figures(results, half))
-    print(f"\n{seconds / len(results) * 1000:.2f} ms of CPU an entry, without the database")
-    shown = options.half, options.worst
-    print_worst("Worst merges", results, lambda r: r.story, lambda r: r.label, *shown)
-    print_worst("Worst splits", results, lambda r: r.label, lambda r: r.story, *shown)
+    results = replay(headlines, labels)
+    cost = (time.process_time() - started) * 1000 / max(1, len(results))
+    if options.out:
+        with options.out.open("w", newline="") as file:
+            rows = ((one.story, one.subject) for one in results)
+            csv.writer(file).writerows([("story", "subject"), *rows])
+    if scored := [one for one in results if one.label]:
+        orders = (shuffled(headlines, Random(seed)) for seed in range(options.shuffles))
+        runs = [[one for one in replay(order, labels) if one.label] for order in orders]
+        print_figures(runs or [scored])
+        print_worst("Worst merges", scored, lambda r: r.story, lambda r: r.label, options.worst)
+        print_worst("Worst splits", scored, lambda r: r.label, lambda r: r.story, options.worst)
+    print(f"\n{cost:.2f} ms of CPU an entry, without the database")
 
 
 if __name__ == "__main__":

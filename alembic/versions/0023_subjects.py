@@ -1,8 +1,24 @@
-"""Subjects."""
+"""Stories are grouped into subjects."""
+
+from alembic import op
 
 revision = "0023"
 down_revision = "0022"
 
+STATEMENTS = [
+    """
+    CREATE TABLE story_subjects (
+        story_id bigint NOT NULL,
+        since bigint NOT NULL,
+        until bigint,
+        subject_id bigint NOT NULL,
+        PRIMARY KEY (story_id, since)
+    )
+    """,
+    "CREATE INDEX story_subjects_present ON story_subjects (subject_id) WHERE until IS NULL",
+]
+
 
 def upgrade() -> None:
-    pass
+    for statement in STATEMENTS:
+        op.execute(statement)

@@ -21,5 +21,5 @@ def test_the_benchmark_scores_a_wrong_merge_and_a_split(tmp_path):
     file = tmp_path / "labelled.csv"
     file.write_text("\n".join(["published_at,source,title,summary,story", *rows]))
     printed = subprocess.check_output([sys.executable, SCRIPT, file], text=True)
-    assert printed.splitlines()[1].split() == "all 4 0.667 0.750 0.706 0.333 0.500".split()
+    assert printed.splitlines()[1].split() == "all 4 0.706 0.333 0.333 0.500 0.400".split()
     assert POOL in printed.partition("Worst splits")[2]

@@ -22,7 +22,8 @@ async def get(app, path, status=200, **parameters):
 async def test_a_users_front_page_is_paged_and_a_story_is_marked(app, press):
     first = await get(app, "/v1/users/admin/stories", limit=1)
     [story] = first["stories"]
-    assert list(story) == ["id", "title", "image_url", "sources", "published_at", "entries"]
+    fields = "id title image_url sources published_at entries subject_id related"
+    assert list(story) == fields.split()
     assert (story["sources"], story["title"]) == (3, story["entries"][0]["title"])
     assert {(e["story_id"], e["read"], e["saved"]) for e in story["entries"]} == {(1, False, False)}
     second = await get(app, "/v1/users/admin/stories", limit=1, cursor=first["next_cursor"])
@@ -47,9 +48,13 @@ async def test_the_public_front_page_has_the_listed_feeds_alone(app, press):
 
 async def test_bad_parameters_and_a_cursor_of_another_order_are_refused(app, press):
     cursor = (await get(app, "/v1/stories", limit=1))["next_cursor"]
-    for bad in ({"cursor": cursor, "order": "latest"}, {"cursor": cursor[:24]}):
+    for bad in (
+        {"cursor": cursor, "order": "latest"},
+        {"cursor": cursor[:24]},
+        {"cursor": cursor, "fold": "subject"},
+    ):
         assert (await get(app, "/v1/stories", 400, **bad))["code"] == "bad_cursor"
-    for bad in ({"order": "best"}, {"limit": 201}, {"unread": "true"}):
+    for bad in ({"order": "best"}, {"fold": "site"}, {"limit": 201}, {"unread": "true"}):
         await get(app, "/v1/stories", 422, **bad)
 
 

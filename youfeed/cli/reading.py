@@ -32,7 +32,7 @@ from youfeed.errors import BadUrl, DatabaseUnavailable, FetchError, FormatError,
 from youfeed.feeds import listing, records, stream
 from youfeed.feeds.types import Summary
 from youfeed.reading import stories, subscriptions, timelines
-from youfeed.reading.types import ADMIN, Followed, Query, Story, StoryOrder
+from youfeed.reading.types import ADMIN, Followed, Query, Story, StoryFold, StoryOrder
 from youfeed.settings import Settings
 from youfeed.urls import Url, looks_secret, shown, without_tokens
 
@@ -246,6 +246,9 @@ async def list_stories(
     order: Annotated[
         StoryOrder, typer.Option(help="By sources and age, or by age alone.")
     ] = StoryOrder.TOP,
+    fold: Annotated[
+        StoryFold | None, typer.Option(help="Only each subject's leading story.")
+    ] = None,
     limit: Limit = 20,
 ) -> None:
     """Show each event once, with the headlines that report it.
@@ -255,7 +258,8 @@ async def list_stories(
     settings = Settings.from_environment()
     query = Query(user, listed=user is None, or_admins=user is None)
     async with open_database(settings) as db:
-        found = await _first(limit, _STORIES_A_PAGE, partial(stories.front_page, db, query, order))
+        read_page = partial(stories.front_page, db, query, order, fold=fold)
+        found = await _first(limit, _STORIES_A_PAGE, read_page)
     output.json([story.as_json(with_marks=user is not None) for story in found])
     if found:
         for story in found:
@@ -358,4 +362,6 @@ def _print_story(story: Story) -> None:
         output.say(f"  - {'  '.join(filter(None, (title, entry.url))) or f'entry {entry.id}'}")
     if len(story.entries) > _HEADLINES:
         output.say(f"  and {len(story.entries) - _HEADLINES:,} more")
+    for other in story.related:
+        output.say(f"  See also story {other.id}: {other.title or '(no title)'}")
     output.say("")

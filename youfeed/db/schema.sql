@@ -464,6 +464,17 @@ CREATE TABLE story_merges (
 CREATE INDEX story_merges_story ON story_merges (story_id);
 CREATE INDEX story_merges_revision ON story_merges (revision);
 
+-- The subject that a story had from one revision of the grouper up to another. Past ones are kept
+-- for lists that are being paged. Without a row, a story's subject bears the story's own id.
+CREATE TABLE story_subjects (
+    story_id bigint NOT NULL,
+    since bigint NOT NULL,
+    until bigint,  -- Null for the present one.
+    subject_id bigint NOT NULL,
+    PRIMARY KEY (story_id, since)
+);
+CREATE INDEX story_subjects_present ON story_subjects (subject_id) WHERE until IS NULL;
+
 
 -- # Reading
 -- A user has no row, and nothing is stored for a user and an entry until they mark it.

@@ -41,7 +41,7 @@ _IN_USE = {"feeds", "alerts", "marks", "former_subscriptions", "audiences"}
 # These tell of the work on a database's own feeds and entries, so only the backup's rows are right.
 _FROM_BACKUP_ALONE = {"alembic_version", schema.LEDGER} | set(
     "changes consumers slow_lane outbox grouper open_stories story_merges share_places "
-    "counters".split()
+    "story_subjects counters".split()
 )
 # What pg_dump is told to leave out.
 _NOT_OURS = ("privileges", "large-objects", "publications", "subscriptions", "tablespaces")

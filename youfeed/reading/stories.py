@@ -20,7 +20,9 @@ from youfeed.reading.types import (
     STORIES_A_PAGE,
     MarkedEntry,
     Query,
+    RelatedStory,
     Story,
+    StoryFold,
     StoryOrder,
     StoryPage,
     StoryPosition,
@@ -32,6 +34,7 @@ _TOP_WITHIN = timedelta(hours=48)
 _LATEST_WITHIN = timedelta(days=7)
 # With many feeds a page of `latest` is found in so little, and the week need not be read.
 _FIRST_LOOK = timedelta(hours=4)
+_RELATED = 5
 # A rank is a time, in microseconds. For `top`, twice the sources are worth 12 hours.
 _NEWEST = "(date_part('epoch', max(published_at)) * 1e6)::bigint"
 _RANKS = {
@@ -47,6 +50,7 @@ class _Member(NamedTuple):
     site_key: int
     published_at: datetime
     article: int
+    subject_id: int
 
 
 async def front_page(
@@ -55,20 +59,26 @@ async def front_page(
     order: StoryOrder = StoryOrder.TOP,
     limit: int = STORIES_A_PAGE,
     start: StoryPosition | None = None,
+    fold: StoryFold | None = None,
 ) -> StoryPage:
-    """`query.read` chooses the stories that have such an entry. Each comes with all its entries."""
-    start = start or StoryPosition(order, db.now(), await progress.revision(db))
+    """`query.read` chooses the stories that have such an entry. Each comes with all its entries.
+
+    With `fold`, only the highest of those in each subject.
+    """
+    start = start or StoryPosition(order, db.now(), await progress.revision(db), fold=fold)
     selection = await select(db.by_key, query)
     is_top = start.order is StoryOrder.TOP
     oldest = start.at - (_TOP_WITHIN if is_top else _LATEST_WITHIN)
     places = []
-    if not is_top:
+    # A subject's only unread story may be older than a first look reaches.
+    if not is_top and not (start.fold and query.read is not None):
         paged_to = datetime.fromtimestamp(min(start.rank / 1e6, start.at.timestamp()), UTC)
         since = max(oldest, paged_to - _FIRST_LOOK)
         places = await _ranked(db, selection, start, since, limit + 1, sieve=False)
     if len(places) <= limit:
         places = await _ranked(db, selection, start, oldest, limit + 1, sieve=True)
     found = await _stories(db, selection, [story_id for story_id, _ in places[:limit]])
+    found = await _with_related(db, selection, found)
     return StoryPage(found, places[limit - 1][1] if len(places) > limit else None)
 
 
@@ -77,7 +87,7 @@ async def story(db: Database, query: Query, story_id: int) -> Story:
     selection = await select(db.by_key, query)
     if not (found := await _stories(db, selection, [story_id])):
         raise NotFound(f"There is no story {story_id}.")
-    return found[0]
+    return (await _with_related(db, selection, found))[0]
 
 
 def best_headline(entries: Sequence[Entry]) -> Entry:
@@ -97,6 +107,43 @@ def best_headline(entries: Sequence[Entry]) -> Entry:
         return bool(title), is_whole, shared, -entry.published_at.timestamp(), -entry.id
 
     return max(entries, key=merit)
+
+
+async def _with_related(db: Database, selection: Selection, found: list[Story]) -> list[Story]:
+    leading = await _leading(db, selection, [one.subject_id for one in found], _RELATED + 1)
+    known = {one.id for one in found}
+    others = await _stories(db, selection, [one for one in leading if one not in known])
+    by_id = {one.id: one for one in (*found, *others)}
+    of_subject: defaultdict[int, list[RelatedStory]] = defaultdict(list)
+    for one in filter(None, map(by_id.get, leading)):
+        of_subject[one.subject_id].append(RelatedStory(one.id, one.title, one.sources))
+    return [
+        replace(one, related=[r for r in of_subject[one.subject_id] if r.id != one.id][:_RELATED])
+        for one in found
+    ]
+
+
+async def _leading(
+    db: Database, selection: Selection, subject_ids: Sequence[int], limit: int
+) -> list[int]:
+    """Of each subject, so many of the last week's stories, read or not, in the order of `top`."""
+    arguments = Arguments([subject_ids, db.now() - _LATEST_WITHIN, limit])
+    sql = f"""
+        WITH of_feeds AS (
+            SELECT subject_id, s.story_id, min(site_key) AS site_key,
+                   max(published_at) AS published_at
+            FROM {progress.stories_of("$1::bigint[]")} AS s JOIN entries e USING (story_id)
+            WHERE published_at >= $2 AND {_loosened(selection).condition(arguments)}
+            GROUP BY 1, 2, feed_id
+        ), placed AS (
+            SELECT story_id, row_number() OVER (
+                PARTITION BY subject_id ORDER BY {_RANKS[StoryOrder.TOP]} DESC, story_id DESC
+            ) AS place
+            FROM of_feeds GROUP BY subject_id, story_id
+        )
+        SELECT story_id FROM placed WHERE place <= $3 ORDER BY place
+    """
+    return [story_id for (story_id,) in await db.by_key.fetch(sql, *arguments)]
 
 
 async def _stories(db: Database, selection: Selection, story_ids: Sequence[int]) -> list[Story]:
@@ -130,6 +177,7 @@ def _story(members: list[_Member], entries: list[MarkedEntry]) -> Story:
         sources=_sources(members),
         published_at=members[0].published_at,
         entries=entries,
+        subject_id=members[0].subject_id,
     )
 
 
@@ -152,6 +200,7 @@ async def _ranked(
 
     They are ranked as they stood at the start's revision, and whether read or not, so that none
     moves between pages. Stories that have merged since then take the higher of their places.
+    A folded subject has the place of its highest story, and is shown by its highest wanted one.
     With `sieve`, only those entries can make a story unread. That is told cheaply, where a user who
     has read it all would else cost look-ups for every story.
     """
@@ -162,8 +211,13 @@ async def _ranked(
     if selection.query.read is not None:
         is_wanted = f"""(
             SELECT true FROM entries e
-            WHERE e.story_id = ranked.story_id AND {selection.condition(arguments)} LIMIT 1
+            WHERE e.story_id = candidate AND {selection.condition(arguments)} LIMIT 1
         )"""
+    leader, candidates = "story_id", "ARRAY[leader]"
+    if start.fold:
+        subject = progress.subject_of("id", revision)
+        leader = f"first_value(story_id) OVER (PARTITION BY {subject} ORDER BY rank DESC, id DESC)"
+        candidates = "array_agg(story_id ORDER BY rank DESC, id DESC) FILTER (WHERE may_be_wanted)"
     sql = f"""
         WITH of_feeds AS (
             -- A feed stands for one site, however many it links to.
@@ -178,11 +232,15 @@ async def _ranked(
             FROM of_feeds GROUP BY 1, 2
         )
         SELECT story_id, place FROM (
-            SELECT story_id, max(ARRAY[rank, id]) AS place FROM former GROUP BY story_id
+            SELECT {candidates} AS candidates, max(ARRAY[rank, id]) AS place
+            FROM (SELECT *, {leader} AS leader FROM former) AS led GROUP BY leader
             HAVING bool_or(may_be_wanted) AND max(ARRAY[rank, id]) < {after}
             ORDER BY place DESC OFFSET 0
-        ) AS ranked
-        WHERE {is_wanted} ORDER BY place DESC LIMIT {arguments.bind(limit, "bigint")}
+        ) AS ranked, LATERAL (
+            SELECT candidate AS story_id FROM unnest(candidates) AS candidate
+            WHERE {is_wanted} LIMIT 1
+        ) AS shown
+        ORDER BY place DESC LIMIT {arguments.bind(limit, "bigint")}
     """
     rows = await db.fetch(sql, *arguments)
     return [(story, start._replace(rank=rank, id=former)) for story, (rank, former) in rows]
@@ -192,7 +250,8 @@ async def _members(db: Database, selection: Selection, story_ids: Sequence[int])
     """The selected entries, read or not, story by story and newest first. A former id will do."""
     arguments = Arguments([story_ids])
     sql = f"""
-        SELECT e.id, e.story_id, e.feed_id, e.site_key, e.published_at, {articles.article("e")}
+        SELECT e.id, e.story_id, e.feed_id, e.site_key, e.published_at, {articles.article("e")},
+               {progress.subject_of("e.story_id")}
         FROM unnest($1::bigint[]) WITH ORDINALITY AS asked (id, place), LATERAL (
             SELECT * FROM entries WHERE story_id = {progress.current_id("asked.id")} OFFSET 0
         ) AS e

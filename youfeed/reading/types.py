@@ -120,6 +120,17 @@ class StoryOrder(StrEnum):
     LATEST = "latest"
 
 
+class StoryFold(StrEnum):
+    SUBJECT = "subject"
+
+
+@dataclass(frozen=True, slots=True)
+class RelatedStory:
+    id: int
+    title: str | None
+    sources: int
+
+
 @dataclass(frozen=True, slots=True)
 class Story:
     id: int
@@ -131,6 +142,9 @@ class Story:
     published_at: datetime
     # The best headline, and then newest first.
     entries: Sequence[MarkedEntry]
+    subject_id: int
+    # Other stories of its subject, in the order of `top`.
+    related: Sequence[RelatedStory] = ()
 
     def as_json(self, *, with_marks: bool) -> dict[str, object]:
         entries = [one.as_dict() if with_marks else one.entry for one in self.entries]
@@ -146,6 +160,7 @@ class StoryPosition(NamedTuple):
     revision: int
     rank: int = 2**63 - 1
     id: int = 0
+    fold: StoryFold | None = None
 
 
 class StoryPage(NamedTuple):

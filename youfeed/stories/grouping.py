@@ -67,6 +67,13 @@ _MERGE = f"""
         FROM merged
     ) {changes.recording(ChangeKind.GROUPED, "moved")}
 """
+_SET_SUBJECTS = """
+    WITH ended AS (
+        UPDATE story_subjects SET until = $3 WHERE story_id = ANY($1) AND until IS NULL
+    )
+    INSERT INTO story_subjects (story_id, subject_id, since)
+    SELECT *, $3::bigint FROM unnest($1::bigint[], $2::bigint[])
+"""
 _KEEP = """
     WITH given AS (
         SELECT * FROM unnest($1::bigint[], $2::bytea[], $3::bigint[]) AS given (id, profile, circle)
@@ -189,6 +196,8 @@ async def _save(
 ) -> None:
     if merges := grouping.merges:
         await connection.execute(_MERGE, list(merges), list(merges.values()), revision)
+    if subjects := grouping.subjects:
+        await connection.execute(_SET_SUBJECTS, list(subjects), list(subjects.values()), revision)
     rows = [
         (one.entry_id, grouping.stories[one.entry_id], digest(one.site), one.circle)
         for one in grouped

@@ -38,6 +38,8 @@ class Grouping:
     stories: dict[int, int] = field(default_factory=dict)
     # A story that is no more, to the one that took its entries.
     merges: dict[int, int] = field(default_factory=dict)
+    # The stories whose subject has changed, each with its new one. At first that is its own id.
+    subjects: dict[int, int] = field(default_factory=dict)
     # What to store for a restart: a story's circle and packed profile, or None if it has closed.
     profiles: dict[int, tuple[int, bytes] | None] = field(default_factory=dict)
     # Entries that the grouper failed to read and left alone, with the error.

@@ -1,4 +1,4 @@
-"""How far the grouper has come, and the former ids of the stories that it has merged."""
+"""How far the grouper has come, the former ids of merged stories, and stories' subjects."""
 
 import asyncio
 from collections.abc import Sequence
@@ -82,13 +82,39 @@ def moved_since(revision: str) -> str:
     )"""
 
 
+def subject_of(story_id: str, revision: str | None = None) -> str:
+    """SQL for a story's subject, today or at `revision`."""
+    when = "s.until IS NULL"
+    if revision:
+        when = f"s.since <= {revision} AND (s.until IS NULL OR s.until > {revision})"
+    stored = f"SELECT s.subject_id FROM story_subjects s WHERE s.story_id = {story_id} AND {when}"
+    return f"coalesce(({stored}), {story_id})"
+
+
+def stories_of(subject_ids: str) -> str:
+    """A subquery for each `story_id` of an array of subjects, with its `subject_id`."""
+    return f"""(
+        SELECT story_id, subject_id FROM story_subjects
+        WHERE subject_id = ANY({subject_ids}) AND until IS NULL
+        UNION SELECT id, id FROM unnest({subject_ids}) AS id WHERE {subject_of("id")} = id
+    )"""
+
+
 async def revision(db: Database) -> int:
     """Names the stories as they stand. Each batch of the grouper raises it."""
     return int(await db.by_key.value("SELECT revision FROM grouper"))
 
 
 async def sweep_merges(db: Database) -> None:
-    """Forget the former ids of stories that have no entry left, and can get none."""
+    """Forget the former ids and the subjects of stories that have no entry and can get none."""
+    story = current_id("s.story_id")
+    await db.execute(
+        f"""
+        DELETE FROM story_subjects s
+        WHERE NOT EXISTS (SELECT FROM entries e WHERE e.story_id = {story})
+          AND NOT EXISTS (SELECT FROM open_stories WHERE id = s.story_id)
+        """
+    )
     await db.execute(
         """
         DELETE FROM story_merges m

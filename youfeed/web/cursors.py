@@ -6,7 +6,7 @@ from youfeed import display
 from youfeed.entries.changes import Cursor
 from youfeed.feeds import stream
 from youfeed.feeds.types import Rank
-from youfeed.reading.types import AsOf, Position, StoryOrder, StoryPosition
+from youfeed.reading.types import AsOf, Position, StoryFold, StoryOrder, StoryPosition
 from youfeed.web.problems import Refusal
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -53,17 +53,24 @@ def of_story_position(position: StoryPosition | None) -> str | None:
     """Two cursors in one: the front page as it stood, and the place in it."""
     if not position:
         return None
-    kind = b"s" + position.order[0].encode()
+    kind = _story_kind(position.order, position.fold)
     page = display.pack(kind, microseconds(position.at), position.revision)
     return page + display.pack(kind, position.rank, position.id)
 
 
-def to_story_position(text: str, order: StoryOrder) -> StoryPosition | None:
+def to_story_position(
+    text: str, order: StoryOrder, fold: StoryFold | None = None
+) -> StoryPosition | None:
     if not text:
         return None
-    kind, half = b"s" + order[0].encode(), len(text) // 2
+    kind, half = _story_kind(order, fold), len(text) // 2
     at, revision = _unpack(kind, text[:half], 2**57, 2**63)
-    return StoryPosition(order, moment(at), revision, *_unpack(kind, text[half:], 2**63, 2**63))
+    rank, story = _unpack(kind, text[half:], 2**63, 2**63)
+    return StoryPosition(order, moment(at), revision, rank, story, fold)
+
+
+def _story_kind(order: StoryOrder, fold: StoryFold | None) -> bytes:
+    return (b"S" if fold else b"s") + order[0].encode()
 
 
 def of_id(last: int) -> str:

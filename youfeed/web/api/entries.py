@@ -11,7 +11,13 @@ from youfeed.errors import NotFound
 from youfeed.feeds import records
 from youfeed.reading import marks, selections, stories, timelines, types
 from youfeed.reading.counts import unread_counts
-from youfeed.reading.types import MAX_MARKED_AT_ONCE, MAX_MUTES, STORIES_A_PAGE, StoryOrder
+from youfeed.reading.types import (
+    MAX_MARKED_AT_ONCE,
+    MAX_MUTES,
+    STORIES_A_PAGE,
+    StoryFold,
+    StoryOrder,
+)
 from youfeed.web import cursors
 from youfeed.web.api.models import (
     USER,
@@ -36,6 +42,7 @@ Order = Annotated[
     StoryOrder,
     Field(description="`top` ranks 48 hours by sources and age; `latest` goes back a week."),
 ]
+Fold = Annotated[StoryFold | None, Field(description="Only each subject's leading story.")]
 
 routes = Routes(scope=Scope.READER)
 
@@ -106,6 +113,8 @@ async def get_entry(call: Call, user: User, entry_id: Id) -> object:
     sources="How many sites its entries come from.",
     published_at="Of its newest entry.",
     entries="The best headline, and then newest first.",
+    subject_id="The same for the stories of one running affair. It can change as news comes in.",
+    related="Up to five other stories of its subject, from the last week.",
 )
 class Story(BaseModel):
     entries: Sequence[Entry]
@@ -130,9 +139,10 @@ async def list_stories(
     order: Order = StoryOrder.TOP,
     limit: StoryLimit = STORIES_A_PAGE,
     cursor: NextCursor = "",
+    fold: Fold = None,
 ) -> object:
     """Page through the stories of the listed feeds."""
-    return await _front_page(call, types.Query(listed=True), order, limit, cursor)
+    return await _front_page(call, types.Query(listed=True), order, limit, cursor, fold)
 
 
 @routes.add("GET", "/v1/stories/{story_id}", {200: Story}, tag="stories")
@@ -154,10 +164,11 @@ async def list_own_stories(
     cursor: NextCursor = "",
     folder: Annotated[Folder | None, Field(description="With those nested in it.")] = None,
     unread: Annotated[bool, Field(description="Only stories that have an unread entry.")] = False,
+    fold: Fold = None,
 ) -> object:
     """Page through the stories of a user's feeds."""
     query = types.Query(user, folder=folder, read=False if unread else None)
-    return await _front_page(call, query, order, limit, cursor)
+    return await _front_page(call, query, order, limit, cursor, fold)
 
 
 @routes.add("GET", f"{USER}/stories/{{story_id}}", {200: OwnStory}, tag="stories")
@@ -249,10 +260,10 @@ async def _present_id(call: Call, feed_id: int | None) -> int | None:
 
 
 async def _front_page(
-    call: Call, query: types.Query, order: StoryOrder, limit: int, cursor: str
+    call: Call, query: types.Query, order: StoryOrder, limit: int, cursor: str, fold: Fold
 ) -> object:
-    start = cursors.to_story_position(cursor, order)
-    page = await stories.front_page(call.db, query, order, limit, start)
+    start = cursors.to_story_position(cursor, order, fold)
+    page = await stories.front_page(call.db, query, order, limit, start, fold)
     return {
         "stories": [story.as_json(with_marks=bool(query.user)) for story in page.stories],
         "next_cursor": cursors.of_story_position(page.next),
