@@ -42,18 +42,16 @@ async def test_each_fault_of_a_page_is_named(app, make_site):
     site = make_site(certificate="a.test", not_after=datetime.now(UTC) + timedelta(days=3))
     site["/bad"] = html('<meta name="robots" content="noindex">', '<img src="http://a.test/x.png">')
     site["/good"] = html(
-        f'<title>T</title>{alternate("/feed")}<meta name="description" content="D">'
-        '<link rel="canonical" href="/good"><link rel="shortcut icon" href="/i.png">'
-        + "".join(
-            f'<meta property="og:{n}" content="x">' for n in ("title", "description", "image")
-        )
+        f'{alternate("/feed")}<link rel="shortcut icon" href="/i.png">'
+        '<meta property="og:image" content="/foto.jpg">'
     )
     either = {"certificate-expiring", "no-conditional-get"}
     assert await codes(app, site.url("/good", "a.test")) == either
     assert await codes(app, site.url("/bad", "a.test")) == either | set(
-        "no-feed-link no-title no-description no-canonical noindex no-opengraph no-favicon "
-        "mixed-content".split()
+        "no-feed-link no-opengraph no-favicon mixed-content".split()
     )
+    assert site.paths() == ["/robots.txt", "/good", "/bad"]
+    assert "no-hsts" not in await findings(app, site.url("/good", "a.test"))
 
 
 @pytest.mark.parametrize(

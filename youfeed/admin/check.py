@@ -1,8 +1,7 @@
 """A one-off audit of a feed or a page. It stores no feed and no entry."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 
@@ -165,21 +164,11 @@ class _Audit:
         if decode(response.body, response.content_type).repaired:
             message = "Its bytes are not in the encoding it declares: write and declare UTF-8."
             self.found.append(warning("wrong-encoding", message))
-        if not page.link("icon") and not await self._has_default_favicon(response.url):
-            self.found.append(warning("no-favicon", 'It has no favicon: add <link rel="icon">.'))
 
     async def _should_be_a_feed(self, url: Url) -> bool:
         """Not for a site's address that was imported, and whose feed is still to be found."""
         feed = await records.by_url(self.db, url)
         return feed is not None and feed.url == url.full and feed.source is None
-
-    async def _has_default_favicon(self, page: Url) -> bool:
-        request = Request(replace(page, target="/favicon.ico"), Purpose.CHECK, first_bytes=2048)
-        if not self.alone:
-            with suppress(FetchError):
-                icon = (await self.gate.fetch(request, self.visit)).checked()
-                return not looks_like_html(icon.body)
-        return False
 
     async def _ask_again(self, response: Response) -> None:
         now = self.db.now()

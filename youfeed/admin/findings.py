@@ -24,7 +24,6 @@ _SLOW = 2
 _LARGE = 2**20
 _WORTH_COMPRESSING = 1400
 _EXPIRING_DAYS = 21
-_OPENGRAPH = ("og:title", "og:description", "og:image")
 # So many faulty entries are named in a finding.
 _NAMED = 5
 
@@ -120,8 +119,6 @@ def of_security(response: Response, now: datetime) -> Iterator[Finding]:
             yield warning("certificate-expiring", f"{message}: renew it.")
         else:
             yield info("certificate", f"{message}.")
-    if "max-age" not in response.headers.get("strict-transport-security", "").lower():
-        yield info("no-hsts", "It has no HSTS: send Strict-Transport-Security with a max-age.")
 
 
 def of_feed(
@@ -228,17 +225,10 @@ def of_page(page: WebPage, response: Response) -> Iterator[Finding]:
             'It announces no feed: add <link rel="alternate" type="application/rss+xml" href="…">.',
         )
     ]
-    if not page.title:
-        yield warning("no-title", "It has no title: add a <title>.")
-    if "description" not in page.meta:
-        yield warning("no-description", 'It has no description: add <meta name="description">.')
-    if not any("canonical" in link.relations for link in links):
-        yield warning("no-canonical", 'It has no canonical address: add <link rel="canonical">.')
-    robots = f"{page.meta.get('robots', '')},{response.headers.get('x-robots-tag', '')}".lower()
-    if "noindex" in robots or "none" in robots.replace(" ", "").split(","):
-        yield warning("noindex", "It is marked noindex: remove that if it should be found.")
-    if missing := [tag for tag in _OPENGRAPH if tag not in page.meta]:
-        yield warning("no-opengraph", f"It lacks {', '.join(missing)}: add them to its head.")
+    if not page.image_url:
+        yield warning("no-opengraph", "It names no picture for its card: add og:image to its head.")
+    if not page.icon_url:
+        yield warning("no-favicon", 'It names no icon for its feeds: add <link rel="icon">.')
     if response.url.scheme == "https" and page.insecure_resources:
         resources = count(len(page.insecure_resources), "resource")
         first = printable(page.insecure_resources[0][:200])

@@ -10,6 +10,8 @@ from youfeed.db.database import Arguments, Database, under_host
 from youfeed.db.paging import Paged, Window, has_words, page
 from youfeed.errors import BadUrl, Cause, NotFound
 from youfeed.feeds.listing import IS_TROUBLED
+from youfeed.fetch import request_log
+from youfeed.fetch.hosts import registered_domain
 from youfeed.urls import Url, parse_host
 
 _LARGEST_HOSTS = 8
@@ -21,6 +23,8 @@ _NEEDS_ATTENTION = f"{IS_TROUBLED} AND cause <> '{Cause.OPTED_OUT}'"
 _OF_A_GROUP = f"count(*) AS feeds, max({_SINCE}) AS since, max(id) AS feed_id"
 # Apache's and nginx's. Its referrer and User-Agent name other sites than the one that was asked.
 _ACCESS_LOG = re.compile(r'\[(\d\d/\w{3}/\d{4}(?::\d\d){3} [+-]\d{4})\] "[A-Z]+ (\S+)')
+# What grep puts before a line. A host's port is no such thing.
+_FILE_NAME = re.compile(r"^[^\s:]+:(?!//|[0-9]+\s)(?:[0-9]+:)?")
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d)?")
 # After a plus, it is the address in a bot's User-Agent.
 _ADDRESS = re.compile(r"""(?<!\+)https?://[^\s"'<>),]+""", re.IGNORECASE)
@@ -229,13 +233,31 @@ def read_clues(text: str) -> Clues:
     """From what a webmaster's complaint quotes: an address, or a line of their log."""
     if len(words := text.split()) == 1:
         return Clues(_host(words[0]))
+    own = _FILE_NAME.sub("", text.strip())
     if line := _ACCESS_LOG.search(text):
-        name = _NAME.match(text.strip())  # A virtual host's name comes first.
+        # A virtual host's name stands before the client's, its identity and its user.
+        name = _NAME.match("".join(own.partition(line[0])[0].split()[-4:-3]))
         with suppress(ValueError, OverflowError):
             time = datetime.strptime(line[1], "%d/%b/%Y:%H:%M:%S %z").astimezone(UTC)
             return Clues(_host(name[0]) if name else None, time, line[2])
-    named = _ADDRESS.search(text) or _NAME.search(text)
+    named = _ADDRESS.search(text) or _NAME.search(own) or _NAME.search(text)
     return Clues(_host(named[0]) if named else None, _iso_time(text))
+
+
+async def hosts_meant(db: Database, clues: Clues) -> list[str]:
+    """Our own log decides, as a name in a line may be an alias, a machine's or a file's."""
+    host, time, target = clues
+    if time:
+        request_log.require_kept(time, db.now())
+    if not (time and target):
+        return [host] if host else []
+    asked = await request_log.hosts_asked_for(db, target, time)
+    if not host:
+        return asked
+    site = registered_domain(host)
+    if of_site := [name for name in asked if registered_domain(name) == site]:
+        return [host] if host in of_site else of_site
+    return [host] if await count_feeds(db, site) else asked
 
 
 def _iso_time(text: str) -> datetime | None:

@@ -132,8 +132,8 @@ async def find_crowded_hosts(db: Database, settings: Settings) -> list[CrowdedHo
 
 def in_words(traffic: Traffic) -> str:
     return (
-        f"{count(traffic.requests, 'request')}, peak {traffic.peak_per_second} a second, "
-        f"{traffic.share_of_304s:.0%} answered 304, {size(traffic.bytes)} downloaded."
+        f"{count(traffic.requests, 'request')}, peak {traffic.peak_per_second} a second to any one "
+        f"host name, {traffic.share_of_304s:.0%} answered 304, {size(traffic.bytes)} downloaded."
     )
 
 

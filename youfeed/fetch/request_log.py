@@ -13,6 +13,7 @@ from youfeed.db.connector import Connection
 from youfeed.db.database import Arguments, Database, Row, under_host
 from youfeed.db.paging import Paged, Window, has_words, page
 from youfeed.display import FOREVER
+from youfeed.errors import UsageError
 from youfeed.fetch.types import Traffic
 from youfeed.urls import Url, without_tokens
 
@@ -46,6 +47,15 @@ class Completion(NamedTuple):
     bytes: int
     duration: float
     error: str | None
+
+
+def require_kept(until: datetime, now: datetime) -> None:
+    """Or a time that the log no longer reaches would pass for one without requests."""
+    if until < now - LOG_KEPT:
+        raise UsageError(
+            f"That is over {LOG_KEPT.days} days ago, and the log is kept no longer: we cannot tell "
+            "what was sent then."
+        )
 
 
 def day_of(moment: str) -> str:
@@ -187,6 +197,10 @@ async def expire_log(db: Database, now: datetime) -> None:
 
 def _range(db: Database, host: str, since: datetime | None, until: datetime | None) -> Arguments:
     earliest = db.now() - LOG_KEPT
+    if until:
+        require_kept(until, db.now())
+        # A server's log has whole seconds, so such a time takes in all of its second.
+        until = until.replace(microsecond=until.microsecond or 999_999)
     return Arguments([host, max(since or earliest, earliest), until or FOREVER])
 
 

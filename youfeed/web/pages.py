@@ -187,6 +187,21 @@ async def serve(call: Call) -> web.Response:
     )
 
 
+@routes.add("GET", "/favicon.ico")
+async def favicon(_: Call) -> web.Response:
+    """Browsers go by the type, and not by the name."""
+    icon = _assets()["icon.svg"]
+    headers = {"Cache-Control": "max-age=86400"}
+    return web.Response(body=icon.body, content_type=icon.content_type, headers=headers)
+
+
+@routes.add("GET", "/robots.txt")
+async def robots_txt(_: Call) -> web.Response:
+    """Only the page for webmasters is for everybody."""
+    rules = ("Allow: /bot$", "Allow: /bot?", "Allow: /.well-known/", "Disallow: /")
+    return web.Response(text="\n".join(("User-agent: *", *rules, "")))
+
+
 @cache
 def _assets() -> dict[str, _Asset]:
     found = {}

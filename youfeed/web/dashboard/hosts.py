@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache
+from typing import Any
 from urllib.parse import quote
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -33,6 +34,7 @@ _FEEDS_SHOWN = 5
 _AROUND_A_LINE = timedelta(minutes=30)
 # A file is written in steps, so that a busy host's two weeks are never in memory at once.
 _CSV_STEP = timedelta(hours=2)
+_PERIOD_FIELDS = ("since", "until", "shown_since", "shown_until")
 _STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 routes = Routes()
@@ -48,6 +50,8 @@ class Period:
     since: datetime
     until: datetime
     zone: tzinfo
+    # Whether an earlier start was asked for than the log reaches.
+    is_cut: bool = False
 
     @classmethod
     def read(cls, since: str, until: str, zone_name: str, now: datetime) -> "Period":
@@ -55,18 +59,25 @@ class Period:
         if zone_name and zone_name not in zone_names():
             raise UsageError(f"{zone_name[:50]} is no time zone: write one such as Europe/Rome.")
         zone, earliest = ZoneInfo(zone_name) if zone_name else UTC, now - LOG_KEPT
-
-        def kept(text: str) -> datetime:
-            return min(max(_moment(text, zone, now), earliest), now)
-
-        end = kept(until) if until else now
-        start = kept(since) if since else max(end - timedelta(days=1), earliest)
+        end = _moment(until, zone, now) if until else now
+        request_log.require_kept(end, now)
+        end = min(end, now)
+        start = _moment(since, zone, now) if since else end - timedelta(days=1)
+        if start > now:
+            raise UsageError("The period starts in the future: check its time zone.")
         if start > end:
             raise UsageError("The period ends before it starts: swap its two times.")
-        return cls(start, end, zone)
+        return cls(max(start, earliest).replace(microsecond=0), end, zone, start < earliest)
 
-    def local(self, moment: datetime, separator: str = " ") -> str:
-        return f"{moment.astimezone(self.zone):%Y-%m-%d{separator}%H:%M:%S}"
+    def local(self, moment: datetime) -> str:
+        return f"{moment.astimezone(self.zone):%Y-%m-%d %H:%M:%S}"
+
+    def as_fields(self, *, is_open_ended: bool) -> dict[str, str]:
+        fields = {}
+        for name, end in (("since", self.since), ("until", self.until))[: 2 - is_open_ended]:
+            shown = end.astimezone(self.zone).isoformat(timespec="seconds")
+            fields |= {name: shown[:19], f"shown_{name}": shown}
+        return fields
 
     def as_query(self) -> dict[str, str]:
         since, until = (end.isoformat() for end in (self.since, self.until))
@@ -90,14 +101,14 @@ async def held_hosts(call: Call) -> web.Response:
 @routes.add("GET", "/host", form_on=held_hosts)
 @routes.add("POST", "/host", form_on=held_hosts)
 async def open_host(call: Call) -> web.Response:
-    host, time, target = overviews.read_clues(call.text("pasted"))
-    hosts = [host] if host else []
-    if not host and time and target:
-        hosts = await request_log.hosts_asked_for(call.db, target, time)
+    clues = overviews.read_clues(call.text("pasted"))
+    hosts = await overviews.hosts_meant(call.db, clues)
     if not hosts:
-        raise NotFound("That names no host, and our log has no request at its time and path.")
+        raise NotFound(
+            "That names no host of ours, and our log has no request at its time and path."
+        )
     period = {}
-    if time and abs(call.db.now() - time) < LOG_KEPT:
+    if (time := clues.time) and time < call.db.now() + LOG_KEPT:
         period = Period(time - _AROUND_A_LINE, time + _AROUND_A_LINE, UTC).as_query()
     choices = [(host, link(_path_of(host), **period)) for host in hosts]
     if len(choices) > 1:
@@ -112,13 +123,11 @@ async def open_host(call: Call) -> web.Response:
 async def host_page(call: Call) -> web.Response:
     db, host = call.db, parse_host(call.exact("host"))
     try:
-        period = _period(call)
+        log = await _log_of(call, host, _period(call))
     except UsageError as error:
-        call.problem, period = error, Period.read("", "", "", db.now())
-    traffic, requests = await asyncio.gather(
-        request_log.traffic(db, host, period.since, period.until),
-        request_log.browse_requests(db, host, period.since, period.until, render.window(call)),
-    )
+        # No summary, which would be of another time than was asked for.
+        call.problem = error
+        log = {"period": None, "fields": {name: call.text(name) for name in _PERIOD_FIELDS}}
     return render.page(
         call,
         "host.html",
@@ -126,12 +135,24 @@ async def host_page(call: Call) -> web.Response:
         holds=await holds.held_hosts(db, host),
         feeds=await browse(call, listing.Filter(host=host), listing.Order.FOLLOWERS, _FEEDS_SHOWN),
         record=await record.browse_record(db, GLIMPSE, host),
-        period=period,
         zones=zone_names(),
-        traffic=traffic,
-        summary=reports.in_words(traffic),
-        requests=requests,
+        **log,
     )
+
+
+async def _log_of(call: Call, host: str, period: Period) -> dict[str, Any]:
+    db = call.db
+    traffic, requests = await asyncio.gather(
+        request_log.traffic(db, host, period.since, period.until),
+        request_log.browse_requests(db, host, period.since, period.until, render.window(call)),
+    )
+    return {
+        "period": period,
+        "fields": period.as_fields(is_open_ended=not call.text("until")),
+        "traffic": traffic,
+        "summary": reports.in_words(traffic),
+        "requests": requests,
+    }
 
 
 @routes.add("GET", "/hosts/{host}/requests.csv")
@@ -227,8 +248,13 @@ def _path_of(host: str) -> str:
 
 
 def _period(call: Call) -> Period:
-    since, until, zone = (call.text(name) for name in ("since", "until", "tz"))
-    return Period.read(since, until, zone, call.db.now())
+    def end(name: str) -> str:
+        """A time that was left as the form showed it is the same moment in any other zone."""
+        typed, shown = call.text(name), call.text(f"shown_{name}")
+        # A browser leaves out seconds that are zero.
+        return shown if shown[:19] in (typed, f"{typed}:00") else typed
+
+    return Period.read(end("since"), end("until"), call.text("tz"), call.db.now())
 
 
 def _cells(request: LoggedRequest, period: Period) -> list[object]:
@@ -249,7 +275,7 @@ def _as_csv(rows: list[list[object]]) -> bytes:
 
 
 def _moment(text: str, zone: tzinfo, now: datetime) -> datetime:
-    with suppress(ValueError):
+    with suppress(ValueError, OverflowError):
         return now - timedelta(seconds=parse_duration(text))
     with suppress(ValueError, OverflowError):
         moment = datetime.fromisoformat(text)
