@@ -20,6 +20,8 @@ def test_case_gives_its_entries(folder):
     for entry, expected in zip(feed.entries, case["entries"], strict=True):
         if expected.get("published_at"):
             expected["published_at"] = datetime.fromisoformat(expected["published_at"])
+        if "categories" in expected:
+            expected["categories"] = tuple(expected["categories"])
         assert {name: getattr(entry, name) for name in expected} == expected
 
 

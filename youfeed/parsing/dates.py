@@ -9,6 +9,11 @@ from youfeed.parsing.patterns import pattern
 from youfeed.words import fold
 
 ROME = ZoneInfo("Europe/Rome")
+_PLACES = (
+    *(ROME, ZoneInfo("Europe/London"), ZoneInfo("Europe/Athens")),
+    *(ZoneInfo(f"America/{city}") for city in ("New_York", "Chicago", "Denver", "Los_Angeles")),
+)
+_CLOCK_ERROR = timedelta(minutes=10)
 
 # English, Italian, Dutch, French, German, Spanish, Portuguese; accents removed.
 _MONTH_NAMES = (
@@ -96,11 +101,15 @@ _YEAR_LAST = pattern(r"(?<![\d:])(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d\d)(?!\d)"
 
 
 def parse_date(
-    text: str, *, italian: bool = False, day_first: Callable[[], bool] = lambda: True
+    text: str,
+    *,
+    zone: Callable[[], tzinfo] = lambda: UTC,
+    day_first: Callable[[], bool] = lambda: True,
 ) -> datetime | None:
     """The moment in UTC, or None for what is unreadable or a placeholder.
 
-    `day_first` is asked only about a date such as 07/04/2026, which could be either.
+    `zone` is asked only about a date that states none, and `day_first` only about one such as
+    07/04/2026, which could be either.
     """
     text = text.strip()[:100]
     try:
@@ -109,8 +118,8 @@ def parse_date(
         if moment is None or (moment.year == 1999 and f"{moment:%m%d%H%M}" == "11300000"):
             return None
         if moment.tzinfo is None:
-            in_rome = italian or _ONLY_ITALIAN.search(_in_ascii(text))
-            moment = moment.replace(tzinfo=ROME if in_rome else UTC)
+            in_rome = _ONLY_ITALIAN.search(_in_ascii(text))
+            moment = moment.replace(tzinfo=ROME if in_rome else zone())
         moment = moment.astimezone(UTC)
     except (ValueError, OverflowError):
         return None
@@ -127,6 +136,30 @@ def writes_day_first(dates: Iterable[str]) -> bool | None:
             if (first > 12) != (second > 12):
                 return first > 12
     return None
+
+
+def local_zone(built: str, dates: Iterable[str]) -> tzinfo:
+    """The zone of a document's dates that state none, as the time when it was `built` shows it."""
+    if not (made := parse_date(built)):
+        return UTC
+    built = built.strip()[:100]
+    offset = (_standard(built) or _loose(built, lambda: True) or made).utcoffset()
+    if offset is None:
+        return UTC
+    # A place rather than the offset, as summer time may have begun or ended since an entry's date.
+    places = (place for place in _PLACES if made.astimezone(place).utcoffset() == offset)
+    stated = next(places, timezone(offset)) if offset else UTC
+    clocks = [
+        clock
+        for text in dates
+        if (clock := parse_date(text)) and clock != parse_date(text, zone=lambda: ROME)
+    ]
+
+    def fits(zone: tzinfo) -> bool:
+        """No entry is later than the document that lists it."""
+        return all(clock.replace(tzinfo=zone) <= made + _CLOCK_ERROR for clock in clocks)
+
+    return next(filter(fits, (stated, UTC, ROME)), stated)
 
 
 def _standard(text: str) -> datetime | None:

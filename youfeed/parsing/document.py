@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, tzinfo
 from functools import cached_property, lru_cache
 
 from youfeed.hashing import digest
 from youfeed.parsing import dates, excerpts, images, links, text
+from youfeed.parsing.boilerplate import Origin
 from youfeed.parsing.links import absolute
 from youfeed.parsing.patterns import pattern
 from youfeed.parsing.types import (
@@ -29,11 +30,13 @@ MAX_CATEGORIES = 20
 MAX_CATEGORY = 100
 MAX_ENCLOSURES = 10
 _BORROWED_TITLE = 100
-# How many entries are compared to find a logo.
+# How many entries are compared to find a logo, or a line that is the site's.
 _SAMPLE = 10
 _LONG_SAMPLE = 100_000
 # For more than these, reading the sample once costs less than searching its markup for each.
 _FEW_PICTURES = 2
+_FEW_LINES = 20
+_PLAIN_WORD = pattern(r"[A-Za-z0-9]+")
 _NEVER_ESCAPED = pattern(r"[\w.-]+", re.ASCII)
 _HEADLINE_CLEANERS = {
     Markup.PLAIN: text.from_plain,
@@ -60,7 +63,7 @@ _NO_AUTHOR = pattern(
 _LANGUAGE_TAG = pattern(r"([a-z]{2,3})(?:-([a-z]{4}))?(?:-([a-z]{2}|[0-9]{3}))?(?![a-z0-9])")
 _LANGUAGE_NAMES = {"ita": "it", "italian": "it", "italiano": "it", "eng": "en", "english": "en"}
 # What a publishing system files under when its editor chose nothing.
-_NO_CATEGORY = frozenset(("", "uncategorized", "uncategorised", "senza categoria"))
+_NO_CATEGORY = pattern(rf"|uncategori[sz]ed|senza categoria|{excerpts.NO_VALUE}", re.IGNORECASE)
 
 _RECORDING_TYPE = pattern(r"(?:audio|video)/[a-z0-9][a-z0-9.+_-]{0,80}+(?=[\s;]|$)")
 _VAGUE_TYPES = ("", "audio", "video", "application/octet-stream", "application/ogg")
@@ -86,8 +89,8 @@ class Document:
         self.self_url = absolute(raw.self_url, url)
         self._url = url
         self._may_embed = may_embed
-        self._pictures_judged = 0
-        # The items that were read in search of a logo, so that cleaning need not read them again.
+        self._pictures_judged = self._lines_judged = 0
+        # The items that were read for the sample, so that cleaning need not read them again.
         self._sample_read: dict[int, RawEntry] = {}
         self._excerpt_length = excerpt_length
         self._language = raw.language.strip().lower().replace("_", "-")
@@ -124,12 +127,11 @@ class Document:
     def clean(self, item: Item) -> CleanEntry | None:
         """None for an item that has nothing to show."""
         raw = self._sample_read.get(item.fingerprint) or item.read()
-        url = next(filter(None, (absolute(link, raw.base) for link in raw.links)), None)
-        own_title = next(filter(None, map(_headline, raw.titles)), None)
-        title = own_title or excerpts.excerpt(raw.bodies, _BORROWED_TITLE, None, self.title)
-        if not url and not title:
+        origin = self._origin(raw)
+        title = origin.title or excerpts.excerpt(raw.bodies, _BORROWED_TITLE, origin)
+        if not origin.url and not title:
             return None
-        url = url and links.shareable(url)
+        url = links.shareable(origin.url) or None
         published_at = self.published_at(raw)
         guid = _guid(raw.guid or "")
         if not self._excerpt_length:
@@ -138,7 +140,7 @@ class Document:
         return CleanEntry(
             url=url,
             title=title,
-            summary=excerpts.excerpt(raw.bodies, self._excerpt_length, own_title, self.title),
+            summary=excerpts.excerpt(raw.bodies, self._excerpt_length, origin, self._recurs),
             author=_byline(*(author[: 3 * MAX_AUTHOR] for author in raw.authors[:20])),
             image_url=self._picture(raw, url, is_episode=bool(recordings)),
             published_at=published_at,
@@ -151,7 +153,21 @@ class Document:
         return next(filter(None, map(self.date, raw.dates[:10])), None)
 
     def date(self, written: str) -> datetime | None:
-        return dates.parse_date(written, italian=self._italian, day_first=lambda: self._day_first)
+        return dates.parse_date(written, zone=lambda: self._zone, day_first=lambda: self._day_first)
+
+    def _origin(self, raw: RawEntry) -> Origin:
+        title = next(filter(None, map(_headline, raw.titles)), "")
+        url = next(filter(None, (absolute(link, raw.base) for link in raw.links)), "")
+        return Origin(title, url, self.title or "")
+
+    def _recurs(self, line: str) -> bool:
+        """A quick search for the line's words mostly saves a poll the cleaning of ten entries."""
+        self._lines_judged += 1
+        if self._lines_judged <= _FEW_LINES and (markup := self._sample_markup):
+            words = sorted(_PLAIN_WORD.findall(line), key=len)[-3:]
+            if any(markup.count(word.encode()) < 2 for word in words):
+                return False
+        return line in self._recurring
 
     def _picture(self, raw: RawEntry, url: str | None, *, is_episode: bool) -> str | None:
         own = (picture for picture in _pictures(raw, url) if not self._is_logo(picture.url))
@@ -185,10 +201,26 @@ class Document:
         return markup if 0 < len(markup) < _LONG_SAMPLE else None
 
     @cached_property
-    def _logos(self) -> set[str]:
+    def _sample_entries(self) -> list[RawEntry]:
         sample = [(item.fingerprint, item.read()) for item in self._sample]
         self._sample_read = dict(sample)
-        return images.logos([_pictures(raw) for _, raw in sample])
+        return [raw for _, raw in sample]
+
+    @cached_property
+    def _logos(self) -> set[str]:
+        return images.logos([_pictures(raw) for raw in self._sample_entries])
+
+    @cached_property
+    def _recurring(self) -> set[str]:
+        entries = ((raw.bodies, self._origin(raw)) for raw in self._sample_entries)
+        return excerpts.recurring(entries, self._excerpt_length)
+
+    @cached_property
+    def _zone(self) -> tzinfo:
+        if self._italian:
+            return dates.ROME
+        written = (date for raw in self._sample_entries for date in raw.dates[:1])
+        return dates.local_zone(self.raw.built, written)
 
     @cached_property
     def _day_first(self) -> bool:
@@ -256,7 +288,7 @@ def _categories(written: list[str]) -> tuple[str, ...]:
 def _category(written: str) -> str | None:
     name = text.from_headline(written, MAX_CATEGORY)
     # An address is a term for machines, such as Blogger's "…/kind#post".
-    return None if name.casefold() in _NO_CATEGORY or "://" in name else name
+    return None if _NO_CATEGORY.fullmatch(name) or "://" in name else name
 
 
 def _recordings(attachments: Iterable[Attachment], base: str) -> tuple[Enclosure, ...]:

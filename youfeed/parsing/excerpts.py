@@ -1,27 +1,28 @@
 """An entry's first words, without what its publishing system put around them.
 
-The rules are for Italian and English. Each has an example and a counter-example in the tests.
+The phrases are Italian and English. Each rule has an example and a counter-example in the tests.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 
-from youfeed.parsing import text
+from youfeed.parsing import boilerplate, text
+from youfeed.parsing.boilerplate import Origin, Sentence
 from youfeed.parsing.patterns import pattern
+from youfeed.parsing.shortcodes import without_shortcodes
 from youfeed.parsing.text import Paragraph
 from youfeed.parsing.types import Markup, Text
 from youfeed.words import search_words
 
 MAX_PARAGRAPHS = 200
-MAX_SHORTCODES = 500
+# What programs print for a field that has no value. Not "None", which is a town near Turin.
+NO_VALUE = r"(?i:\(?null\)?|undefined|\[object Object\]|\{\}|\[\])"
 # Read past the excerpt's end, so that a footer which starts inside it is seen whole.
 _MARGIN = 250
 # A shorter text that is said twice is a refrain.
 _STANDFIRST = 25
-_SHORTCODE = pattern(r"\[(/?)([a-z][\w-]{0,40}+)((?:[\s/][^\[\]]*+)?+)(\]|\[?…?\]?$|(?=\[))")
-_QUOTED_ATTRIBUTE = pattern(r"""\s[\w-]++=(?:["'“”″]|&(?:#|quot))""")
 _AFTER_TITLE = pattern(r"(?:[.!?]|(?<=[.!?])| [-–—|]) (?=[^\sa-zà-ù])")
 _ELLIPSIS = " .…[]"
 _MARKS = tuple("])»›→>")
@@ -32,23 +33,15 @@ _CAPTION = r"(?:[\w-]*[-_])?(?:caption|didascalia|credits?)(?:[-_](?:text|testo|
 _WIDGET = (
     r"sharedaddy|addtoany\w*|social-share[\w-]*|share-(?:buttons|links)|feedflare|jp-relatedposts"
     r"|yarpp[\w-]*|screen-reader-text|sr-only|rt-reading-time|ez-toc[\w-]*|more-link|moretag"
+    r"|visually-hidden|element-invisible|feed-readmore|K2FeedTags"
+    # Drupal prints every field of an article, with its label. Only those of a text type are prose.
+    r"|field--?name-(?:title|uid|author|created|changed|post-date)|field(?:__|-)label"
+    r"|field--?type-(?:entity-?reference|taxonomy-term-reference|date\w*|timestamp|file|boolean)"
+    r"|node__(?:meta|submitted|links)|submitted"
 )
 _WIDGET_CLASS = pattern(rf"(?<!\S)(?:{_WIDGET})(?!\S)")
 _CAPTION_OR_WIDGET_CLASS = pattern(
     rf"(?<!\S)(?!(?:has|with|no|category|tag)[-_])(?:{_CAPTION}|{_WIDGET})(?!\S)"
-)
-
-# A shortcode is known by its name, a quoted attribute or an end tag. "[sic]" has none of them.
-_SHORTCODE_NAME = pattern(
-    r"(?:vc|et_pb|fusion|av|su|cs|ux|td|tdb|mk|rev|wpb|nectar|bt_bb|cmsmasters)_|elementor-"
-    r"|ad_\d$|[a-z0-9]++_\w++\s++\w++="
-    r"|(?:contact-form-7|embedyt|embeddoc|wpforms|adrotate|metaslider)"
-    r"|(?:gallery|row|col|column|section)(?:\s+\w+=|$)"
-)
-# What stands between these and their end tags is a caption, an address or code.
-_SHORTCODES_WITHOUT_TEXT = frozenset(
-    "caption wp_caption embed embedyt video audio youtube vimeo vc_raw_html vc_raw_js et_pb_code "
-    "fusion_code fusion_imageframe av_image".split()
 )
 
 # A plug-in's signature. It counts if it names this entry or this feed, or links to a site.
@@ -70,6 +63,23 @@ _NOTICE = pattern(
     r"|\(?(?:Foto|FOTO|Photo|Image|Credits?|(?:Photo|Image) credits?) ?[:©] ?[^.]{1,60}"
     r"|(?:Copyright|©) [^!?]{0,80}(?i:tutti i diritti (?:sono )?riservati|all rights reserved)\.?"
     r"|(?i:(?:tempo di lettura|reading time):? (?:< )?\d+ min\w*)"
+    r"|(?:Submitted by|Inviato da) .{1,80}\d - \d\d?:\d\d"
+    rf"|{NO_VALUE}"
+)
+# What Drupal prints after the title, where its theme gives the fields no classes.
+_USER_AND_DATE = pattern(r" ?[^!?]{0,80}\d{4}\W{1,3}\d\d?:\d\d(?: ?[ap]m)?")
+_JSON = pattern(r'(?:\[ ?)?\{ ?\\?"[^"]{1,100}" ?:')
+_PROSE_AFTER_JSON = pattern(r'\} [^{}"]++$')
+# A caption that no class marks, known by the credit that ends it.
+_CREDIT = (
+    r"(?:(?i:foto|photo|ph\.|immagine|image|credits?|(?:photo|image) credits?)(?: ?[:©/]| di| by)?"
+    r"|©) ?(?<!\w)(?:[A-Z©]|(?:d['’]|di )?(?:archivio|repertorio))"
+)
+_CREDITED = pattern(
+    rf"(?:[^.!?()]{{0,150}}+\.? ?\((?!FOTO E|FOTO/V){_CREDIT}[^()]{{0,60}}+\)\.?(?:$| (?=[A-ZÈ«“]))"
+    rf"|(?:[^.!?]{{0,150}}(?:\.| [-–—|/]) )?{_CREDIT}"
+    rf"[\w'’/&-]*+(?: (?:[A-Z/][\w'’/&-]*+|via)){{0,5}}+\.?$"
+    r"|(?:Nella|In) foto ?[:,][^.!?]{1,150}+\.?$)"
 )
 
 _READ_MORE = (
@@ -80,7 +90,7 @@ _READ_MORE = (
     r"|clicca qui per leggere(?: tutto| l['’]articolo(?: completo)?)?"
     r"|vai all['’]articolo|scopri di più|(?:continue|keep) reading|(?:click here to )?read more"
     r"|read (?:the )?(?:full|whole|entire|original) (?:article|story|post)"
-    r"|read the (?:article|story|post)"
+    r"|read the (?:article|story|post)|weiterlesen|lire la suite|leer más|seguir leyendo"
     r"|read the rest(?: of (?:this|the) (?:entry|article|story|post))?|(?:view|see) full article"
 )
 _READ_MORE_SHORT = (
@@ -104,17 +114,34 @@ _READ_MORE_SITE = pattern(r" (?:su|on|at) (?:[\w-]+\.[\w.-]+|(?:[A-Z][\w'’.-]*
 _RIGHTS = pattern(r"\(?(?:© ?(?i:riproduzione riservata)|RIPRODUZIONE RISERVATA)[ ©.)]*$")
 
 
-def excerpt(bodies: list[Text], limit: int, title: str | None, site: str | None) -> str | None:
-    """From the first body that has words of its own. A caption is better than none."""
+def excerpt(
+    bodies: list[Text], limit: int, origin: Origin, recurs: Callable[[str], bool] = lambda _: False
+) -> str | None:
+    """From the first body that has words of its own. `recurs` knows the feed's own lines."""
+    for opening in openings(bodies, limit, origin):
+        words = " ".join(s.text for s in boilerplate.without_recurring(opening, recurs))
+        if words := words[_repeated_standfirst(words) :]:
+            return text.shorten(words, limit)
+    return None
+
+
+def openings(bodies: list[Text], limit: int, origin: Origin) -> Iterator[list[Sentence]]:
+    """The first sentences of each body, then again with captions, which are better than none."""
     for is_left_out in (_is_caption_or_widget, _WIDGET_CLASS.search):
         for body in bodies:
             if body.markup is Markup.PLAIN:
                 paragraphs = text.lines(body.value, limit + _MARGIN)
             else:
                 paragraphs = text.paragraphs(_markup(body.value), limit + _MARGIN, is_left_out)
-            if words := _opening(paragraphs, limit, title or "", site or ""):
-                return text.shorten(words, limit)
-    return None
+            keeps_captions = is_left_out is not _is_caption_or_widget
+            if opening := _opening(paragraphs, limit, origin, keeps_captions=keeps_captions):
+                yield opening
+
+
+def recurring(entries: Iterable[tuple[list[Text], Origin]], limit: int) -> set[str]:
+    """The templates of the lines that a feed adds to these entries of its own."""
+    texts = (next(openings(bodies, limit, origin), []) for bodies, origin in entries)
+    return boilerplate.learn((t, sum(len(s.text) + 1 for s in t) < limit + _MARGIN) for t in texts)
 
 
 @lru_cache(maxsize=1024)
@@ -126,49 +153,53 @@ def _markup(written: str) -> str:
     markup = text.without_cdata(text.scannable(written))
     if "<" not in markup:
         markup = markup.replace("\n\n", "<p>")
-    return "".join(_between_shortcodes(markup)) if "[" in markup else markup
+    return without_shortcodes(markup)
 
 
-def _between_shortcodes(markup: str) -> Iterator[str]:
-    codes = list(islice(_SHORTCODE.finditer(markup), MAX_SHORTCODES))
-    closed = {code[2] for code in codes if code[1]}
-    position = 0
-    for number, code in enumerate(codes, 1):
-        is_end, name, attributes, bracket = code.groups()
-        is_known = _SHORTCODE_NAME.match(name + attributes)
-        is_shaped = bracket == "]" and (name in closed or _QUOTED_ATTRIBUTE.search(attributes))
-        if code.start() < position or not (is_known or is_shaped):
-            continue
-        # Layout parts the text, and formatting such as [dropcap] does not.
-        yield markup[position : code.start()] + ("<p>" if "_" in name else "")
-        position = code.end()
-        if name in _SHORTCODES_WITHOUT_TEXT and not is_end:
-            following = next((c for c in codes[number : number + 10] if c[2] == name), None)
-            position = following.end() if following and following[1] else position
-    yield markup[position:]
-
-
-def _opening(paragraphs: Iterable[Paragraph], limit: int, title: str, site: str) -> str:
-    opening, skipped = "", 0
+def _opening(
+    paragraphs: Iterable[Paragraph], limit: int, origin: Origin, *, keeps_captions: bool
+) -> list[Sentence]:
+    opening: list[Sentence] = []
+    so_far, is_headline = "", False
     for paragraph in islice(paragraphs, MAX_PARAGRAPHS):
-        if _NOTICE.fullmatch(paragraph.text):
+        is_headline = boilerplate.is_headline(
+            paragraph, origin, opens=not opening, follows_one=is_headline
+        )
+        if is_headline or _NOTICE.fullmatch(paragraph.text):
             continue
-        words = _without_footer(paragraph, title, site)
-        words = _without_read_more(words, paragraph.link, title)
-        if "iservata" in words or "ISERVATA" in words:
-            words = _RIGHTS.sub("", words).rstrip()
-        if not opening:
-            words = "" if _is_masthead(words, site) else _without_title(words, title)
-        if words and (opening or words.strip(_ELLIPSIS)):
-            opening = f"{opening} {words}" if opening else words
-            skipped = skipped or _repeated_standfirst(opening)
-        if len(opening) - skipped > limit:
+        if _JSON.match(paragraph.text) and not _PROSE_AFTER_JSON.search(paragraph.text):
+            if paragraph.text.endswith(("}", "]")):
+                continue
+            break  # It goes on, past the tags in its strings.
+        words = _own_words(paragraph, origin, is_first=not opening)
+        if not opening and not keeps_captions and (caption := _CREDITED.match(words)):
+            words = words[caption.end() :]
+        if not words or not (opening or words.strip(_ELLIPSIS)):
+            continue
+        sentences = boilerplate.sentences(words, origin)
+        if boilerplate.is_signature(sentences[-1], paragraph, origin):
+            sentences.pop()
+        opening += sentences
+        so_far = f"{so_far} {words}".lstrip()
+        if len(so_far) - _repeated_standfirst(so_far) >= limit + _MARGIN:
             break
-    return opening[skipped:]
+    return opening
 
 
-def _without_footer(paragraph: Paragraph, title: str, site: str) -> str:
-    words, link = paragraph
+def _own_words(paragraph: Paragraph, origin: Origin, *, is_first: bool) -> str:
+    link = paragraph.last.words if paragraph.last else ""
+    words = _without_footer(paragraph.text, link, origin.title, origin.site)
+    words = _without_read_more(words, link, origin.title)
+    if paragraph.last:
+        words = boilerplate.without_link_to_itself(words, paragraph.last, origin, is_first=is_first)
+    if "iservata" in words or "ISERVATA" in words:
+        words = _RIGHTS.sub("", words).rstrip()
+    if is_first:
+        return "" if _is_masthead(words, origin.site) else _without_title(words, origin.title)
+    return words
+
+
+def _without_footer(words: str, link: str, title: str, site: str) -> str:
     if not any(start in words for start in _FOOTER_WORDS):
         return words
     # A sentence of the article may open in the same way, and so may the title inside the footer.
@@ -207,6 +238,8 @@ def _without_title(words: str, title: str) -> str:
     if not title or words[:2].casefold() != title[:2].casefold():
         return words
     if len(words) < len(title) + 10 and _says(words, title):
+        return ""
+    if words.startswith(title) and _USER_AND_DATE.fullmatch(words, len(title)):
         return ""
     # A title of a word or two may be the place in a dateline.
     is_sentence = title.count(" ") > 1 and _says(words[: len(title)], title)

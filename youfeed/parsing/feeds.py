@@ -107,6 +107,7 @@ def read_with_feedparser(text: str, url: str) -> RawFeed | None:
         language=channel.get("language") or "",
         description=Text(channel.get("subtitle") or ""),
         icons=[icon for icon in icons if icon],
+        built=dict.get(channel, "updated") or "",
         repairs=("malformed markup",),
     )
 
@@ -257,7 +258,9 @@ def _json_summary(written: str) -> Text:
 
 
 def _json_authors(parent: Object) -> list[str]:
-    people = _objects(parent.get("authors")) or _objects([parent.get("author")])
+    """Under either key, feeds give a list or one person."""
+    given = (parent.get("authors"), parent.get("author"))
+    people = next(filter(None, (_objects(value) or _objects([value]) for value in given)), [])
     names = [name for person in people for name in _strings(person, "name")]
     return names or _strings(parent, "author")
 

@@ -42,8 +42,14 @@ _NOT_A_PICTURE = pattern(
     r"|\.(?:mp3|m4a|aac|ogg|oga|opus|wav|flac|mp4|m4v|mov|webm|m3u8|pdf|zip|swf|ico)(?:[?#]|$)"
 )
 # A button, known by its file, its label or where it leads, unless it is as large as a photo.
-_NETWORK = r"(?:facebook|fb|twitter|whatsapp|telegram|linkedin|pinterest|instagram|reddit|e?mail)"
-_BUTTON = r"(?:share|condividi|icon[as]?|ico|btn|button|social|[0-9]{2}(?:x[0-9]{2})?)"
+_NETWORK = (
+    r"(?:facebook|fb|twitter|whatsapp|telegram|linkedin|pinterest|instagram|reddit|e?mail"
+    r"|youtube|tiktok|threads|bluesky|bsky|mastodon|flipboard)"
+)
+_BUTTON = (
+    r"(?:share|condividi|follow|icon[as]?|ico|btn|button|social|[0-9]{2}(?:x[0-9]{2}|px)?"
+    r"|big|large|medium|small|mini|grande|medi[ao]|piccol[ao]|round|circle|square|white|black)"
+)
 _BUTTON_FILE = pattern(
     rf"/(?:{_BUTTON}[-_])*+(?:{_NETWORK}|share|condividi|tweet|rss|print|stampa)"
     rf"(?:[-_](?:{_BUTTON}|{_NETWORK}|logo))*+\.(?:png|gif|svg)(?:\?|$)"
@@ -55,7 +61,14 @@ _BUTTON_LABEL = pattern(
 )
 _BUTTON_LINK = pattern(
     r"sharer?(?:\.php|/url|article|-offsite/?)?\?|/intent/(?:tweet|post)|/pin/create/|[?&]share="
-    r"|whatsapp(?:\.com|:/)/send|//wa\.me/|reddit\.com/submit|mailto:\?",
+    r"|whatsapp(?:\.com|:/)/send|//wa\.me/|reddit\.com/submit|mailto:\?|[?&]status=[^&]*[+%]",
+    re.IGNORECASE,
+)
+# A photo may lead to a post too, so there the file must be named as an icon or only for a network.
+_NETWORK_LINK = pattern(rf"//(?:[\w-]++\.)?(?:{_NETWORK}|x|t)\.\w++[/\"']", re.IGNORECASE)
+_ICON_FILE = pattern(
+    rf"(?<![a-z])(?:icon[aes]?|ico|btn|button|badge|logo)(?![a-z])[^/]{{0,80}}$"
+    rf"|/(?:(?:{_NETWORK}|{_BUTTON}|x|xs|sm|md|lg|xl|[0-9])[-_@]?){{1,6}}+\.\w++(?:\?|$)",
     re.IGNORECASE,
 )
 # On two entries, a file of this name is the site's. On one, it may be the news.
@@ -146,9 +159,11 @@ def _is_decoration(attributes: dict[str, str]) -> bool:
 def _is_button(tag: re.Match[str], attributes: dict[str, str]) -> bool:
     label = attributes.get("alt") or attributes.get("title", "")
     _, opened, link = tag.string[max(tag.start() - 1500, 0) : tag.start()].rpartition("<a ")
+    link = link if opened and "</a" not in link else ""
     return bool(
         _BUTTON_LABEL.fullmatch(label.strip())
-        or (opened and "</a" not in link and _BUTTON_LINK.search(link))
+        or _BUTTON_LINK.search(link)
+        or (_NETWORK_LINK.search(link) and _ICON_FILE.search(attributes.get("src", "")[-200:]))
     )
 
 

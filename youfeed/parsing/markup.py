@@ -16,6 +16,7 @@ from lxml import etree
 from youfeed.errors import FormatError, LimitExceeded
 from youfeed.hashing import digest
 from youfeed.parsing.patterns import pattern
+from youfeed.parsing.text import TERMINAL_CODE
 
 Element: TypeAlias = etree._Element
 
@@ -238,7 +239,7 @@ def _mend_characters(text: str) -> str:
     """Mend forbidden characters, entities, stray brackets and unclosed CDATA sections."""
     # Word processors break lines and pages with these two, so they part words.
     text = text.replace("\x0b", " ").replace("\x0c", " ")
-    pieces = _split_at_cdata(_FORBIDDEN.sub("", text))
+    pieces = _split_at_cdata(_FORBIDDEN.sub("", TERMINAL_CODE.sub("", text)))
     text = "".join(html.escape(piece, quote=False) if cdata else piece for piece, cdata in pieces)
     text = _INSTRUCTION.sub("", _without_comments(text)).replace("]]>", "")
     text = _BARE_AMPERSAND.sub("&amp;", _SURROGATE_PAIR.sub(_join_surrogates, text))

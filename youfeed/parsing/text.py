@@ -31,6 +31,7 @@ _KNOWN = (
 )
 _CONTAINERS = frozenset("a aside dd div em figcaption figure p section small span td ul".split())
 _CLASS = pattern(r"""class\s*+=\s*+["']([^"']{0,500}+)""")
+_HREF = pattern(r"""href\s*+=\s*+["']?([^"'\s]{0,2048}+)""", re.IGNORECASE)
 _VALUE_WITH_MARKUP = r'"[^"]{0,500}+"(?=[\s/>])'
 _PLAIN_ATTRIBUTES = rf"""(?:[^<>=]++|="[^"<]*+"|='[^'<]*+'|=(?!{_VALUE_WITH_MARKUP}))*+"""
 # Only a few values may hold a "<", or a search could run to the end from every one of them.
@@ -49,6 +50,8 @@ _INVISIBLE = pattern(
     "[\x00-\x08\x0e-\x1b\x7f-\x9f\xad\u200b\u202a-\u202e\u2066-\u2069\ud800-\udfff"
     "\ufeff\ufffd-\uffff]"
 )
+# Colours and cursor moves, pasted from a terminal. XML may have the escape as a reference.
+TERMINAL_CODE = pattern(r"(?:\x1b|&#(?:27|x1[bB]);)\[[0-9;?]{0,40}+[A-Za-z]")
 _TRAIL = re.escape(CP1252[0x80:0xC0]) + "\x80-\x9f"
 # UTF-8 that was once read as Windows-1252: "cittÃ ", "lâ€™ora".
 # "IRMÃ”" is Portuguese and "così…»" is Italian, so ftfy is not asked about those.
@@ -59,10 +62,17 @@ _BROKEN_A = pattern(r"Ã(?<=[a-z].)(?: (?= )|(?![^ \t\r\n.,]))")
 _MOST_MENDED_APART = 10
 
 
+class Link(NamedTuple):
+    words: str
+    address: str
+
+
 class Paragraph(NamedTuple):
     text: str
-    # The words of the last link in it.
-    link: str = ""
+    # The first link in it and the last, of those that have words.
+    first: Link | None = None
+    last: Link | None = None
+    is_list_item: bool = False
 
 
 def from_html(markup: str, limit: int) -> str:
@@ -76,26 +86,33 @@ def paragraphs(
 ) -> Iterator[Paragraph]:
     """The blocks of an article as they are asked for, up to one of `enough` characters."""
     pieces: list[str] = []
-    link = ""
+    # The words and the attributes of each link.
+    links: list[tuple[str, str]] = []
+    anchor, is_list_item = "", False
     link_start = written = gathered = counted = 0
-    for piece, tag in chain(_walk(markup, is_left_out=is_left_out), [("", "p")]):
+    for piece, tag, attributes in chain(_walk(markup, is_left_out=is_left_out), [("", "p", "")]):
         if piece:
             pieces.append(piece)
             written += len(piece)
         if tag == "a":
-            link_start = len(pieces)
+            link_start, anchor = len(pieces), attributes
         elif tag == "/a":
-            link, link_start = "".join(pieces[link_start:]), len(pieces)
+            if (words := "".join(pieces[link_start:])).strip():
+                links.append((words[:enough], anchor))
+            link_start = len(pieces)
         if written >= enough:  # Counting what shows is dear, and few blocks come this far.
             gathered += sum(_visible_length(piece, enough) for piece in pieces[counted:])
             counted = len(pieces)
         if pieces and (tag.lstrip("/") in _BLOCKS or gathered >= enough):
             if text := _as_shown(_start_of("".join(pieces), enough)):
-                yield Paragraph(text, link and _as_shown(link[:enough]))
+                first, last = (_link(*links[0]), _link(*links[-1])) if links else (None, None)
+                yield Paragraph(text, first, last, is_list_item)
             if gathered >= enough:
                 return
-            pieces, link = [], ""
+            pieces, links = [], []
             link_start = written = gathered = counted = 0
+        if tag in ("li", "/li", "/ul", "/ol"):
+            is_list_item = tag == "li"
 
 
 def lines(plain: str, enough: int) -> Iterator[Paragraph]:
@@ -155,7 +172,7 @@ def tidy(text: str) -> str:
             # In short runs, as sorting combining marks takes the square of their number.
             text = _MARKS.sub(lambda run: unicodedata.normalize("NFC", run[0]), text)
     if not text.isprintable():
-        return " ".join(_INVISIBLE.sub(_visible, text).split())
+        return " ".join(_INVISIBLE.sub(_visible, TERMINAL_CODE.sub("", text)).split())
     return " ".join(text.split()) if "  " in text else text.strip()
 
 
@@ -172,9 +189,14 @@ def shorten(text: str, limit: int) -> str:
     return words.rstrip(" ,;:") + "…"
 
 
+def _link(words: str, attributes: str) -> Link:
+    address = _HREF.search(attributes)
+    return Link(_as_shown(words), address[1] if address else "")
+
+
 def _strip_tags(markup: str, enough: int, only: set[str] | None = None) -> str:
     pieces, gathered = [], 0
-    for piece, tag in _walk(markup, only):
+    for piece, tag, _ in _walk(markup, only):
         pieces.append(piece + " " if tag.lstrip("/") in _BLOCKS else piece)
         gathered += _visible_length(piece, enough)
         if gathered >= enough:
@@ -224,8 +246,8 @@ def _visible(match: re.Match[str]) -> str:
 
 def _walk(
     markup: str, only: set[str] | None = None, is_left_out: Callable[[str], object] | None = None
-) -> Iterator[tuple[str, str]]:
-    """Each run of text, with the name of the tag that ends it: "p", "/p", or "" for none.
+) -> Iterator[tuple[str, str, str]]:
+    """Each run of text, with the tag that ends it ("p", "/p", or "" for none) and its attributes.
 
     With `only`, other tags are text. `is_left_out` is given the value of an element's class.
     """
@@ -235,9 +257,9 @@ def _walk(
         name = (tag[2] or "").lower()
         start, position = position, tag.end()
         if not _is_markup(tag, name, only):
-            yield markup[start:position], ""
+            yield markup[start:position], "", ""
             continue
-        yield markup[start : tag.start()], f"{tag[1] or ''}{name}"
+        yield markup[start : tag.start()], f"{tag[1] or ''}{name}", tag[3] or ""
         if name in unclosed:
             continue
         if not name or name in _HIDDEN:
@@ -250,11 +272,11 @@ def _walk(
             unclosed.add(name)
         position = end or position
     if position < len(markup):
-        yield _CUT_TAG.sub("", markup[position:]), ""
+        yield _CUT_TAG.sub("", markup[position:]), "", ""
 
 
 def _class(tag: re.Match[str], name: str) -> str:
-    if name == "figcaption":
+    if name in ("figure", "figcaption"):
         return "caption"
     match = _CLASS.search(tag[3]) if "class" in tag[3] else None
     return match[1] if match else ""

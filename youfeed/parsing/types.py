@@ -134,6 +134,8 @@ class RawFeed:
     hub_url: str | None = None
     self_url: str | None = None
     hints: Hints = field(default_factory=Hints)
+    # When the document says that it was made.
+    built: str = ""
     repairs: tuple[str, ...] = ()
     # False when entries may be missing, so that their absence means nothing.
     complete: bool = True

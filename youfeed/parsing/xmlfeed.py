@@ -149,6 +149,7 @@ def read(tree: Tree, url: str) -> RawFeed | None:
         hub_url=next(iter(links.get("hub", ())), None),
         self_url=next(iter(links.get("self", ())), None),
         hints=_hints(fields),
+        built=fields.text("lastbuilddate", *_DATES),
         repairs=tree.repairs,
         complete=tree.complete,
     )

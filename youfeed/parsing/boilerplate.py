@@ -1,0 +1,116 @@
+"""Lines that a site adds to its entries, known in any language by their shape or by recurring."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from youfeed.parsing import links
+from youfeed.parsing.patterns import pattern
+from youfeed.parsing.text import Link, Paragraph
+
+# In a line's template, these stand for the entry's title and address. No clean text has them.
+_TITLE, _ADDRESS = "\x01", "\x02"
+_WEB_ADDRESS = pattern(r"https?://[^\s<>]*[^\s<>.,;)\]]")
+_SENTENCE_BREAK = pattern(r"(?<=[.!?…»”\])]) (?=[^\sa-zà-ù])")
+_SENTENCE_ENDS = tuple('.!?…»”")]')
+# A site's own line has few words besides the names in it.
+_FEW_WORDS = 8
+_SHORT_LINK = 4
+# How many sentences at each end of a text may be the site's.
+_EDGE = 3
+
+
+class Origin(NamedTuple):
+    """The entry whose text is being read."""
+
+    title: str = ""
+    url: str = ""
+    site: str = ""
+
+    def is_at(self, address: str) -> bool:
+        link = self.url and links.absolute(address, self.url)
+        return bool(link) and links.page(link or "") == links.page(self.url)
+
+
+class Sentence(NamedTuple):
+    text: str
+    # What it has in common with the same line of another entry.
+    template: str
+
+
+def sentences(words: str, origin: Origin) -> list[Sentence]:
+    # The title is kept whole, whatever full stops it has.
+    masked = words.replace(origin.title, _TITLE) if origin.title else words
+    found = []
+    for part in _SENTENCE_BREAK.split(masked):
+        template = part
+        if "://" in part:
+            template = _WEB_ADDRESS.sub(lambda m: _ADDRESS if origin.is_at(m[0]) else m[0], part)
+        found.append(Sentence(part.replace(_TITLE, origin.title), template))
+    return found
+
+
+def is_signature(sentence: Sentence, paragraph: Paragraph, origin: Origin) -> bool:
+    """Whether it gives the entry's own address, or names both the entry and its site."""
+    template = sentence.template
+    if _TITLE not in template:
+        return _ADDRESS in template and template.count(" ") <= _FEW_WORDS
+    first, last = paragraph.first, paragraph.last
+    is_linked = first is not None and first.words == origin.title
+    site = last.words if is_linked and last and last != first else origin.site
+    # A title of a word or two turns up in real sentences.
+    is_named = is_linked or (origin.title.count(" ") > 1 and not template.startswith(_TITLE))
+    rest = template.replace(site, "", 1)
+    return is_named and rest != template and rest.count(" ") <= _FEW_WORDS
+
+
+def without_link_to_itself(words: str, link: Link, origin: Origin, *, is_first: bool) -> str:
+    """A few words after the last sentence that lead to the entry say "read more"."""
+    before, found, after = words.rpartition(link.words)
+    before = before.rstrip(" [(–—-|")
+    label = link.words.replace(origin.title, "") if origin.title else link.words
+    # The whole of a short text may be a link, too.
+    most = 1 if is_first and not before else _SHORT_LINK
+    is_label = len(re.findall(r"\w+", label)) <= most and not re.search(r"\w[.!?]$", label)
+    stands_apart = (not before or before.endswith(_SENTENCE_ENDS)) and not re.search(r"\w", after)
+    return before if found and is_label and stands_apart and origin.is_at(link.address) else words
+
+
+def is_headline(paragraph: Paragraph, origin: Origin, *, opens: bool, follows_one: bool) -> bool:
+    """Whether it only points to an article, as aggregators and lists of related articles do."""
+    link = paragraph.first
+    if not link or link.words.count(" ") < 2 or not paragraph.text.startswith(link.words):
+        return False
+    source = paragraph.text[len(link.words) :]
+    if source.count(" ") > 5 or source.endswith(_SENTENCE_ENDS[:4]) or (source and not opens):
+        return False
+    if origin.title.startswith(link.words):
+        return True
+    return (paragraph.is_list_item or follows_one) and not origin.is_at(link.address)
+
+
+def learn(texts: Iterable[tuple[Sequence[Sentence], bool]]) -> set[str]:
+    """The templates that open or close most of these texts, each with whether it was read whole.
+
+    Reports of one event may share a sentence, and a feed may give all its entries one text.
+    """
+    distinct = {(tuple(s.template for s in text), is_whole) for text, is_whole in texts if text}
+    openings = [text[:_EDGE] for text, _ in distinct]
+    closings = [text[-_EDGE:] for text, is_whole in distinct if is_whole]
+    return {
+        line
+        for edges in (openings, closings)
+        for line, count in Counter(line for edge in edges for line in set(edge)).items()
+        if 3 * count > 2 * len(edges) and count >= (2 if _TITLE in line[1:] else 3)
+    }
+
+
+def without_recurring(text: list[Sentence], recurs: Callable[[str], bool]) -> list[Sentence]:
+    start, end = 0, len(text)
+    while start < end and any(map(str.isalpha, line := text[end - 1].template)) and recurs(line):
+        end -= 1
+    # "Il dott." only looks like a sentence.
+    while start < end and text[start].text.count(" ") > 1 and recurs(text[start].template):
+        start += 1
+    return text[start:end]
