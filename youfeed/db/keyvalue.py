@@ -45,6 +45,20 @@ async def note_once(connection: Connection, name: str, until: datetime) -> bool:
     return bool(await connection.fetchval(sql, name, until))
 
 
+async def tally(db: Database, name: str, period: float) -> int:
+    """How often this was called for the name, within a period that began with the first call."""
+    sql = """
+        INSERT INTO key_values AS old VALUES ($1, '1', now() + make_interval(secs => $2))
+        ON CONFLICT (name) DO UPDATE SET
+            value = CASE WHEN old.expires_at > now() THEN to_jsonb(old.value::bigint + 1)
+                         ELSE excluded.value END,
+            expires_at = CASE WHEN old.expires_at > now() THEN old.expires_at
+                              ELSE excluded.expires_at END
+        RETURNING value::bigint
+    """
+    return int(await db.value(sql, name, period))
+
+
 async def delete(db: Database, name: str) -> None:
     await db.execute("DELETE FROM key_values WHERE name = $1", name)
 

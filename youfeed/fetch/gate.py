@@ -129,6 +129,8 @@ class Gate:
             if request.form and (request.url.scheme, url.scheme) == ("https", "http"):
                 message = f"{first} redirects to plain http, which would show our secret."
                 raise FetchError(Cause.REDIRECTS, message, status=response.status)
+            if visit.before_redirect:
+                await visit.before_redirect(url)
             request = replace(request, url=url, ignore_robots=False)
 
     async def _fetch_one(self, request: Request, visit: Visit) -> Response:

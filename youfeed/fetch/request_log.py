@@ -86,7 +86,13 @@ async def logged_requests(
 
 
 async def browse_requests(
-    db: Database, host: str, since: datetime | None, until: datetime | None, window: Window
+    db: Database,
+    host: str,
+    since: datetime | None,
+    until: datetime | None,
+    window: Window,
+    *,
+    subdomains: bool = True,
 ) -> Paged[LoggedRequest]:
     """Newest first."""
     arguments = _range(db, host, since, until)
@@ -94,6 +100,7 @@ async def browse_requests(
     rows = f"""
         SELECT at AS time, host, address, method, url, purpose, status, bytes, duration, error
         FROM requests WHERE {_IN_RANGE} AND {has_words(text, window.search, arguments)}
+            {"" if subdomains else "AND host = $1"}
     """
     return await page(db, rows, "at DESC", arguments, window, _to_request)
 

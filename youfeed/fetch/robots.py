@@ -15,7 +15,7 @@ from youfeed.display import iso
 from youfeed.errors import HOLDS, PAUSES, UNREACHABLE, Busy, Cause, FetchError
 from youfeed.fetch.hosts import robots_retry
 from youfeed.fetch.slots import Slots
-from youfeed.fetch.types import Purpose, Request, Visit
+from youfeed.fetch.types import Purpose, Request, Response, Visit
 from youfeed.parsing.links import absolute
 from youfeed.parsing.robots import MAX_BYTES, RobotsRules
 from youfeed.settings import Settings
@@ -102,14 +102,21 @@ class RobotsCache:
                 async with self._locks.attempt(f"robots {url.origin}") as is_ours:
                     if is_ours:
                         copy = (await self._gate.site_state(url)).robots
-                        return copy if will_do(copy) else await self._fetch(url, copy, visit)
+                        return copy if will_do(copy) else (await self._fetch(url, copy, visit))[0]
                 if not visit.sent and time.monotonic() - started > visit.patience:
                     message = f"Another process is reading {url.origin}{_PATH}"
                     raise Busy(message, self._db.now() + timedelta(seconds=1))
                 await self._slots.nap(0.1)
             return copy
 
-    async def _fetch(self, url: Url, last: RobotsCopy, visit: Visit) -> RobotsCopy:
+    async def read_again(self, url: Url, visit: Visit) -> Response | None:
+        """Renews the copy. Returns the answer, for what no copy keeps, or None for a failure."""
+        async with self._locks.hold(f"robots {url.origin}"):
+            return (await self._fetch(url, (await self._gate.site_state(url)).robots, visit))[1]
+
+    async def _fetch(
+        self, url: Url, last: RobotsCopy, visit: Visit
+    ) -> tuple[RobotsCopy, Response | None]:
         file = Url(url.scheme, url.host, url.port, _PATH)
         request = Request(file, Purpose.ROBOTS, first_bytes=MAX_BYTES + 1)
         sent_before = len(visit.sent)
@@ -123,7 +130,7 @@ class RobotsCache:
                 )
         except FetchError as error:
             if error.cause is Cause.REDIRECTS:  # RFC 9309, 2.3.1.2: it counts as absent.
-                return await self._save([file], b"")
+                return await self._save([file], b""), None
             never_asked = len(visit.sent) == sent_before
             if error.cause in (Cause.BUSY, Cause.BUDGET) or (
                 never_asked and error.cause in _NOT_THE_SITES_DOING
@@ -132,11 +139,11 @@ class RobotsCache:
             copy = await self._save_failure(file, last, error)
             if error.cause in PAUSES:
                 raise
-            return copy
+            return copy, None
         # A redirect to another origin's robots.txt has read that origin's too.
         hops = [*(hop for hop, _ in response.redirects), response.url]
         files = [hop for hop in hops if hop.target == _PATH]
-        return await self._save(files, response.body if response.status < 300 else b"")
+        return await self._save(files, response.body if response.status < 300 else b""), response
 
     async def _save(self, files: list[Url], body: bytes) -> RobotsCopy:
         token = self._settings.robots_token

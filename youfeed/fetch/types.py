@@ -138,6 +138,8 @@ class Visit:
     admit: Callable[[Url], Awaitable[None]] | None = None
     # Called before each hop but those for robots.txt, to stop it by raising.
     before_hop: Callable[[Url], Awaitable[None]] | None = None
+    # Called before a redirect is followed, also one of robots.txt, likewise.
+    before_redirect: Callable[[Url], Awaitable[None]] | None = None
     # Asked at the last moment: a frozen worker must not send for a feed that it has lost.
     is_wanted: Callable[[], bool] = lambda: True
     # Keeps the bodies counted against the process's budget until the job is done with them.

@@ -81,6 +81,8 @@ class Doorway:
     def __init__(self) -> None:
         self.passwords = Guesses(free=5)
         self.tokens = Guesses(free=20)
+        # Every use of the webmasters' pages counts, as none of them needs a secret.
+        self.webmasters = Guesses(free=60)
         self._lines: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     def line_of(self, client: Client) -> AbstractContextManager[None]:

@@ -4,8 +4,9 @@ import asyncio
 import json
 import secrets
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
 
 from aiohttp import web
 
@@ -19,6 +20,8 @@ from youfeed.threads import Tasks
 from youfeed.web import problems
 from youfeed.web.overload import Share, waiting_for_a_site
 from youfeed.web.problems import Document, Refusal
+
+T = TypeVar("T")
 
 MOST_SITES = 50
 MOST_WAITING = 1000
@@ -40,6 +43,7 @@ class BackgroundTasks:
         self._nameless = nameless
         self._waiting: Counter[tuple[Share | None, str]] = Counter()
         self._tasks = Tasks()
+        self._for_strangers = Tasks()
 
     @contextmanager
     def place_for(self, source: str) -> Iterator[None]:
@@ -89,6 +93,12 @@ class BackgroundTasks:
         await asyncio.wait([task], timeout=seconds)
         return task.result() if task.done() else None
 
+    def start_for_stranger(self, work: Callable[[], Coroutine[Any, Any, T]]) -> "asyncio.Task[T]":
+        """Apart from readers' work, whose places nobody without an account may take."""
+        if len(self._for_strangers) >= MOST_WAITING:
+            raise Refusal(503, "overloaded", "Too many requests are waiting: try again later.", 60)
+        return self._for_strangers.start(work())
+
     async def result(self, job_id: str) -> web.Response:
         answer = await keyvalue.get(self._db, f"job {job_id}")
         if answer is None:
@@ -102,7 +112,7 @@ class BackgroundTasks:
         return _response(200 if status < 300 else status, body)
 
     async def finish(self, grace: float) -> None:
-        await self._tasks.stop(grace)
+        await asyncio.gather(self._tasks.stop(grace), self._for_strangers.stop(min(grace, 2)))
 
     async def _attempt(self, source: str, work: Callable[[], Awaitable[Answer]]) -> Answer:
         try:
