@@ -1,14 +1,12 @@
 """An operator's interventions, each of which is recorded. None of them sends a request."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 from youfeed.accounts import keys
-from youfeed.admin import overviews, record
-from youfeed.admin.overviews import Coverage
+from youfeed.admin import overviews, publishers, record
 from youfeed.admin.record import WITHOUT_NOTE, Action, Operator
 from youfeed.alerts import webhooks
 from youfeed.alerts.webhooks import Event, NewWebhook
@@ -16,124 +14,25 @@ from youfeed.db.connector import Connection
 from youfeed.db.database import Database
 from youfeed.display import as_dict, count, duration, parse_duration, printable
 from youfeed.entries import deletion
+from youfeed.entries.wishes import Wish
 from youfeed.errors import ROBOTS, Cause, NotFound, UsageError, YoufeedError
 from youfeed.feeds import catalogue, holds, listing, records
 from youfeed.feeds.candidates import has_other_content
 from youfeed.feeds.listing import Filter
 from youfeed.feeds.moves import Mover
 from youfeed.feeds.types import Feed, Summary
-from youfeed.fetch import failures, hosts, request_log, responses, robots
-from youfeed.fetch.hosts import is_public_suffix, opt_out
+from youfeed.fetch import failures, request_log, responses, robots
 from youfeed.ops.backup import restoring
 from youfeed.parsing.links import feed_address
 from youfeed.settings import Settings
-from youfeed.urls import Url, masked, parse_host, readings, shown, without_tokens
+from youfeed.urls import Url, masked, readings, shown, without_tokens
 
 MAX_TITLE = 200
 # So many entries are named in a takedown's preview.
 _MOST_NAMED = 5
 
 
-# Hosts
-
-
-@dataclass(frozen=True)
-class Blocked:
-    host: str
-    # All that it covers.
-    feeds: int
-    purged_entries: int
-    hint: str | None = None
-
-
-@dataclass(frozen=True)
-class BlockPreview:
-    host: str
-    covers: Coverage
-    hint: str | None
-
-
-@dataclass(frozen=True)
-class Unblocked:
-    host: str
-    feeds: int
-    # Its subdomains that have an opt-out of their own.
-    still_opted_out: list[str]
-    # Whether it had an opt-out or a pause.
-    was_held: bool
-
-
-async def preview_block(db: Database, given: str, *, purge: bool = False) -> BlockPreview:
-    host = await _blockable(db, given, purge=purge)
-    covers = await overviews.coverage(db, host)
-    return BlockPreview(host, covers, await _hint(db, host, covers.feeds))
-
-
-async def block(
-    db: Database, given: str, *, purge: bool = False, by: Operator = WITHOUT_NOTE
-) -> Blocked:
-    """Every turn is checked against the holds, so this reaches all workers at once."""
-    host = await _blockable(db, given, purge=purge)
-    await hosts.place_hold(db, opt_out(host))
-    await holds.show_holds(db, host)
-    covered, purged = await overviews.count_feeds(db, host), 0
-    await record.add(db, by, Action.BLOCK, f"{host}, with {count(covered, 'feed')}", host)
-    if purge:
-        purged = await _purge(db, host)
-        detail = f"{count(purged, 'entry', 'entries')} of {host} deleted"
-        await record.add(db, by, Action.PURGE, detail, host)
-    return Blocked(host, covered, purged, await _hint(db, host, covered))
-
-
-async def unblock(db: Database, host: str, by: Operator = WITHOUT_NOTE) -> Unblocked:
-    host = parse_host(host)
-    was_held = bool(await holds.held_hosts(db, host))
-    await hosts.lift_holds(db, host)
-    released = await holds.show_holds(db, host)
-    restarted = max(released, await records.restart_host(db, host))
-    if was_held or restarted:
-        detail = f"{host}, with {count(restarted, 'feed')} restarted"
-        await record.add(db, by, Action.UNBLOCK, detail, host)
-    return Unblocked(host, restarted, await hosts.opted_out_under(db, host), was_held)
-
-
-async def _blockable(db: Database, given: str, *, purge: bool) -> str:
-    host = parse_host(given)
-    # Any name without a dot passes for a suffix, but one with feeds of its own is a server's.
-    if is_public_suffix(host) and (
-        "." in host or not await listing.listing(db, Filter(exact_host=host))
-    ):
-        raise UsageError(
-            f"{host} is a public suffix, so blocking it would stop every site under it: "
-            f"name one site, such as example.{host}."
-        )
-    if purge and re.search(r"[/?].", given.strip().split("://", 1)[-1]):
-        raise UsageError(
-            f"That is one page's address, but a purge deletes every entry of {host}: give the "
-            "host alone, or withdraw one article with a takedown."
-        ).with_hint("`youfeed takedown URL` does that.")
-    return host
-
-
-async def _hint(db: Database, host: str, covered: int) -> str | None:
-    hints = []
-    if not covered:
-        hints.append(f"No feed is on {host} or its subdomains: check the spelling.")
-    parent = host.removeprefix("www.")
-    if parent != host and not is_public_suffix(parent):
-        others = count(await overviews.count_feeds(db, parent) - covered, "feed")
-        hints.append(
-            f"This leaves out {parent} and its other subdomains, with {others}: block {parent} "
-            "to cover the whole site."
-        )
-    return " ".join(hints) or None
-
-
-async def _purge(db: Database, host: str) -> int:
-    purged = await deletion.purge(db, await records.forget_responses(db, host))
-    # Again, as after a quick `unblock` a poll may have vouched for entries that are gone now.
-    await records.forget_responses(db, host)
-    return purged
+block, unblock, preview_block = publishers.block, publishers.unblock, publishers.preview_block
 
 
 # Feeds
@@ -355,12 +254,10 @@ async def remove_webhook(db: Database, webhook_id: int, by: Operator) -> None:
 async def restore(db: Database, path: Path) -> tuple[datetime, bool]:
     """Returns when the backup was made, and whether the target had something of its own."""
     async with restoring(db, path) as (made_at, kept, restored):
-        record_so_far = kept.get("operator_actions", [])
-        purged = {row["host"] for row in record_so_far if row["action"] == Action.PURGE}
         for host in {hold["host"] for hold in kept.get("holds", [])}:
             await holds.show_holds(restored, host)
-            if host in purged and host in await hosts.opted_out_under(restored, host):
-                await _purge(restored, host)
+        for wish in kept.get("wishes", []):
+            await publishers.apply(restored, Wish(**wish))
         for takedown in kept.get("takedowns", []):
             await deletion.take_down(restored, takedown["url"])
     return made_at, bool(kept)

@@ -33,7 +33,7 @@ _NAME = re.compile(r"(?<![\w./-])(?:[\w-]+\.)+[^\W\d_]{2,}(?![\w-])")
 
 @dataclass(frozen=True, slots=True)
 class Coverage:
-    """What a host and its subdomains hold."""
+    """What some feeds come to."""
 
     hosts: int
     # The few with the most feeds.
@@ -83,10 +83,10 @@ class Clues(NamedTuple):
     target: str | None = None
 
 
-async def coverage(db: Database, host: str) -> Coverage:
+async def coverage(db: Database, feed_ids: list[int]) -> Coverage:
     rows = await db.fetch(
-        f"""
-        WITH covered AS MATERIALIZED (SELECT id, host FROM feeds WHERE {under_host("host", "$1")})
+        """
+        WITH covered AS MATERIALIZED (SELECT id, host FROM feeds WHERE id = ANY($1))
         SELECT count(DISTINCT host),
                ARRAY(SELECT host FROM covered GROUP BY host ORDER BY count(*) DESC, host LIMIT $2),
                count(*),
@@ -95,7 +95,7 @@ async def coverage(db: Database, host: str) -> Coverage:
                (SELECT count(*) FROM entries WHERE feed_id = ANY(ARRAY(SELECT id FROM covered)))
         FROM covered
         """,
-        host,
+        feed_ids,
         _LARGEST_HOSTS,
     )
     return Coverage(*rows[0])

@@ -19,6 +19,8 @@ class Via(StrEnum):
     COMMAND_LINE = "command line"
     DASHBOARD = "dashboard"
     API = "API"
+    # By their own page, having proved that the host is theirs.
+    WEBMASTER = "webmaster"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +34,10 @@ class Operator:
         if self.note and (len(self.note) > MAX_NOTE or printable(self.note) != self.note):
             raise UsageError(f"A note takes at most {MAX_NOTE} printable characters, on one line.")
 
+    @property
+    def is_webmaster(self) -> bool:
+        return self.via is Via.WEBMASTER
+
 
 WITHOUT_NOTE = Operator()
 
@@ -40,6 +46,7 @@ class Action(StrEnum):
     BLOCK = "block"
     PURGE = "purge"
     UNBLOCK = "unblock"
+    PUBLISHER = "publisher"
     RESUME = "resume"
     MOVE = "move"
     SET = "set"

@@ -115,6 +115,8 @@ class Sender:
             if message is None:
                 if not await self._add_page(webhook_id):
                     return None
+            elif await webhooks.trim_message(self._db, webhook_id, message):
+                continue
             elif message.event is Event.ALERT or not await self._withdraw(webhook_id, message):
                 return message
 

@@ -17,7 +17,7 @@ from uuid import UUID
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database
 from youfeed.display import MINUTE, to_json
-from youfeed.entries import changes, merging
+from youfeed.entries import changes, merging, wishes
 from youfeed.entries.changes import Cursor
 from youfeed.entries.entry import Entry
 from youfeed.errors import NotFound, OverLimit
@@ -279,6 +279,43 @@ async def deleted_among(
         feed_ids,
     )
     return row[0], row[1]
+
+
+async def withdraw(db: Database, entry_ids: Sequence[int]) -> None:
+    """Delete what waits here of these entries' excerpts and pictures, if it has been withdrawn."""
+    await db.execute(
+        """
+        UPDATE first_wordings w SET summary = e.summary FROM entries e
+        WHERE entry_id IN (SELECT unnest($1::bigint[])) AND e.id = entry_id
+        """,
+        entry_ids,
+    )
+    rows = await db.fetch(
+        f"""
+        SELECT webhook_id, id, key, event, body FROM outbox
+        WHERE entry_id IN (SELECT unnest($1::bigint[])) OR event = '{Event.CHANGES}'
+        """,
+        entry_ids,
+    )
+    for webhook_id, *columns in rows:
+        await trim_message(db, webhook_id, Message(*columns))
+
+
+async def trim_message(db: Database, webhook_id: int, message: Message) -> bool:
+    """Whether it had more of some article than its publisher now allows."""
+    body = json.loads(message.body)
+    data = body["data"]
+    entries = [data["entry"]] if message.event == Event.ALERT else data["entries"]
+    rules = await wishes.rules_for(db.by_key, [(one["feed_id"], one["url"]) for one in entries])
+    is_trimmed = False
+    for entry in entries:
+        limits = rules.limits(entry["feed_id"], entry["url"])
+        allowed = limits.cut(entry["summary"]), entry["image_url"] if limits.pictures else None
+        is_trimmed |= allowed != (entry["summary"], entry["image_url"])
+        entry["summary"], entry["image_url"] = allowed
+    if is_trimmed:
+        await reword_message(db, webhook_id, message, to_json(body))
+    return is_trimmed
 
 
 async def reword_message(db: Database, webhook_id: int, message: Message, body: str) -> None:

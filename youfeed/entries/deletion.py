@@ -14,7 +14,7 @@ from youfeed.entries.identity import Fresh
 from youfeed.parsing import links
 
 _DELETED_AT_ONCE = 5000
-# For feeds that have been read since, or are polled no more. It takes one step a feed.
+# For feeds that have been read since, or have stopped. It takes one step a feed.
 _RESUME_EXPIRY = """
     WITH RECURSIVE paused (feed, since) AS (
         SELECT 0::bigint, NULL::timestamptz
@@ -27,7 +27,7 @@ _RESUME_EXPIRY = """
     UPDATE entries SET expiry_paused_at = NULL WHERE id = ANY(ARRAY(
         SELECT id FROM entries WHERE expiry_paused_at IS NOT NULL AND feed_id = ANY(ARRAY(
             SELECT feed FROM paused JOIN poll_states ON feed_id = feed
-            WHERE last_success_at > since OR next_poll_at IS NULL
+            WHERE last_success_at > since OR next_poll_at IS NULL OR stopped_at < $1
         )) FOR NO KEY UPDATE SKIP LOCKED
     ))
 """
@@ -54,12 +54,13 @@ async def expire(db: Database, left_before: datetime) -> int:
     While a feed that we poll is late or failing, its time stands still. Its next success then
     calls `postpone_expiry`.
     """
-    await db.by_key.execute(_RESUME_EXPIRY)
+    await db.by_key.execute(_RESUME_EXPIRY, left_before)
     is_old = "missing_since < $1 AND expiry_paused_at IS NULL"
     is_saved = "SELECT true FROM saved WHERE entry_id = entries.id LIMIT 1"
     watched_until = "last_success_at + make_interval(secs => interval_seconds)"
     is_early = f"""
         SELECT true FROM poll_states WHERE feed_id = entries.feed_id AND next_poll_at IS NOT NULL
+           AND (stopped_at < $1) IS NOT TRUE
            AND coalesce(missing_since + (now() - ({watched_until})) >= $1, true)
     """
     # A paused entry leaves the index that is scanned here, so it is looked at only once.
@@ -87,8 +88,25 @@ async def postpone_expiry(connection: Connection, seconds_by_feed: Mapping[int, 
     )
 
 
-async def purge(db: Database, feed_ids: Sequence[int]) -> int:
-    return await _delete_where(db, "feed_id = ANY($1)", feed_ids)
+async def depart(connection: Connection, feed_ids: Sequence[int]) -> None:
+    """What these feeds listed when they stopped has left them then."""
+    await connection.execute(
+        """
+        UPDATE entries e SET missing_since = stopped_at FROM poll_states p
+        WHERE p.feed_id = ANY($1) AND e.feed_id = p.feed_id AND missing_since IS NULL
+        """,
+        feed_ids,
+    )
+
+
+async def purge(db: Database, feed_ids: Sequence[int], entry_ids: Sequence[int]) -> int:
+    """All of these feeds' entries, and these others. Saved ones too."""
+    total = await _delete_where(db, "feed_id = ANY($1)", feed_ids)
+    for start in range(0, len(entry_ids), _DELETED_AT_ONCE):
+        total += await _delete_where(
+            db, "id = ANY($1)", entry_ids[start : start + _DELETED_AT_ONCE]
+        )
+    return total
 
 
 async def erase(connection: Connection, feed_ids: Sequence[int]) -> None:
@@ -115,7 +133,7 @@ async def take_down(db: Database, url: str) -> int:
     """Returns the number of entries deleted."""
     key = links.page_key(url)
     await db.execute("INSERT INTO takedowns VALUES ($1, $2) ON CONFLICT DO NOTHING", key, url)
-    await _wait_for_writers(db)
+    await wait_for_writers(db)
     ids = await linking_to(db, url)
 
     async def remove(connection: Connection) -> None:
@@ -231,15 +249,19 @@ async def _delete_where(db: Database, condition: str, argument: object) -> int:
     return total
 
 
-async def _wait_for_writers(db: Database) -> None:
-    """Until the writes that began before the takedown have ended. A lock would hold up polls."""
+async def wait_for_writers(db: Database) -> None:
+    """Until the writes that began before a new rule have ended. A lock would hold up polls.
+
+    A poll's commit writes its feed's state first, and reads the rules after that.
+    """
     writers: list[str] | None = None
     give_up = time.monotonic() + _LONGEST_WAIT
     while time.monotonic() < give_up and (
         writers := await db.value(
             """
             SELECT array_agg(virtualtransaction) FROM pg_locks
-            WHERE relation = 'entries'::regclass AND mode = 'RowExclusiveLock'
+            WHERE relation IN ('entries'::regclass, 'poll_states'::regclass)
+              AND mode = 'RowExclusiveLock'
               AND pid <> pg_backend_pid()
               AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
               AND coalesce(virtualtransaction = ANY($1), true)

@@ -18,6 +18,8 @@ from youfeed.parsing import types as parsed
 BACKLOG_AGE = timedelta(days=2)
 # The fingerprint of an entry from its feed's old address. No item has it, so each is read anew.
 UNCONFIRMED = 0
+# Likewise, of an entry that may now show what its publisher had withheld.
+OUTDATED = 1
 _EXACT_UP_TO = 1_000_000
 
 

@@ -12,7 +12,7 @@ from difflib import SequenceMatcher
 from functools import cache
 from typing import NamedTuple
 
-from youfeed.entries.entry import COPIED_FIELDS, UNCONFIRMED
+from youfeed.entries.entry import COPIED_FIELDS, OUTDATED, UNCONFIRMED
 from youfeed.hashing import digest
 from youfeed.parsing.links import comparable, page_key
 from youfeed.parsing.types import CleanEntry
@@ -394,6 +394,7 @@ def _update(item: Fresh, entry: Stored) -> Update | None:
     is_edited = (item.content_key, item.details_key) != (entry.content_key, entry.details_key)
     is_visible = is_edited or published_at != entry.published_at
     is_as_stored = (item.keys, item.part) == (entry.keys, entry.part)
+    is_as_stored &= entry.fingerprint != OUTDATED
     if is_visible or not is_as_stored or not entry.is_listed or is_unconfirmed:
         return Update(entry.id, item, published_at, is_visible)
     return None

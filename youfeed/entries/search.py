@@ -46,6 +46,11 @@ class Wording(NamedTuple):
         stems = _stems(first + second) + _stop_words_in_capitals(f"{title or ''} {summary or ''}")
         return cls(frozenset(stems), _spaced([*first, "|", *second]))
 
+    @property
+    def columns(self) -> dict[str, str]:
+        # Stems have only letters and digits, so they need no quotes to make a `tsvector`.
+        return {"words": " ".join(self.stems), "wording": self.text}
+
 
 class Alternative(NamedTuple):
     """What stands between two ORs. All of it must hold."""

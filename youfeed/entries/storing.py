@@ -8,13 +8,14 @@ from typing import NamedTuple
 from youfeed.db.batcher import Batcher
 from youfeed.db.connector import Connection
 from youfeed.db.database import Arguments, Database, Row, as_json, outlasting_outage
-from youfeed.entries import deletion
+from youfeed.entries import wishes
 from youfeed.entries.changes import NEXT_ID, ChangeKind, recording
 from youfeed.entries.entry import BACKLOG_AGE, COPIED_FIELDS
 from youfeed.entries.identity import Changes, Fresh, Keys, Stored, doubtful, reconcile
 from youfeed.entries.merging import drop_superseded
 from youfeed.entries.search import Wording
 from youfeed.parsing.document import Document
+from youfeed.parsing.signals import Limits
 from youfeed.parsing.types import Item
 from youfeed.threads import compute
 
@@ -53,7 +54,7 @@ _ADD = f"""
 """
 # An edit that readers can see comes with an `edited_at`. A restricted entry is updated only when
 # its feed's new address lists it, and is then for all. A picture that was looked up stays behind,
-# unless the entry has never changed.
+# unless the entry has never changed. What a publisher allows again is told of, but is no edit.
 _UPDATE = f"""
     WITH change AS MATERIALIZED (SELECT {NEXT_ID} AS id), updated AS (
         UPDATE entries was SET ({_TARGETS}) = ({_VALUES}), missing_since = NULL, audience = NULL,
@@ -63,6 +64,8 @@ _UPDATE = f"""
                 THEN was.image_url
             END),
             change_id = CASE WHEN e.edited_at IS NOT NULL OR was.audience IS NOT NULL
+                               OR e.summary IS DISTINCT FROM was.summary
+                               OR e.image_url IS NOT NULL AND was.image_url IS NULL
                              THEN (TABLE change) ELSE was.change_id END,
             edited_at = coalesce(e.edited_at, was.edited_at)
         FROM {_GIVEN} WHERE was.id = e.id AND {_IS_ALLOWED}
@@ -90,7 +93,7 @@ class FeedChanges(NamedTuple):
 
 
 class Vanished(Exception):
-    """An entry was deleted after the document was compared with it: compare again."""
+    """An entry was deleted or purged after the document was compared: compare again."""
 
 
 class Comparer:
@@ -98,7 +101,7 @@ class Comparer:
         self._db = db
         self._listed = Batcher(partial(_listed, db))
         self._departed = Batcher(partial(_departed, db))
-        self._allowed = Batcher(partial(deletion.not_taken_down, db))
+        self._allowed = Batcher(partial(wishes.let_in, db))
 
     async def compare(
         self,
@@ -161,11 +164,20 @@ async def write(connection: Connection, found: Sequence[FeedChanges]) -> None:
     """In a transaction that has locked those feeds."""
     ambiguous = {(one.feed_id, key) for one in found for key in one.changes.ambiguous}
     shared: set[tuple[int, int | None]] = set()
+    links = [
+        (one.feed_id, item.entry.url)
+        for one in found
+        for item in (*one.changes.new, *(update.fresh for update in one.changes.updates))
+    ]
+    rules = await wishes.rules_for(connection, links)
 
     def row(feed_id: int, item: Fresh, **more: object) -> str:
+        if rules.purged_by(item.entry.url):
+            raise Vanished
         if shares_link := (link := (feed_id, item.keys.link_key)) in ambiguous:
             shared.add(link)
-        return as_json(_columns(item) | more | {"feed_id": feed_id, "shares_link": shares_link})
+        columns = _columns(item, rules.limits(feed_id, item.entry.url))
+        return as_json(columns | more | {"feed_id": feed_id, "shares_link": shares_link})
 
     new, updated = [], []
     for feed_id, at, changes, is_first_read in found:
@@ -269,9 +281,11 @@ def _stored(row: Row) -> Stored:
     return Stored(row[0], row[1], Keys(*row[2:7]), *row[7:13])
 
 
-def _columns(item: Fresh) -> dict[str, object]:
-    wording = Wording.of(item.entry.title, item.entry.summary)
+def _columns(item: Fresh, limits: Limits) -> dict[str, object]:
+    """The keys are of the whole item, so that no limit bears on which entry it is."""
     copied = {name: getattr(item.entry, name) for name in COPIED_FIELDS}
+    copied["summary"] = summary = limits.cut(item.entry.summary)
+    copied["image_url"] = item.entry.image_url if limits.pictures else None
     return {
         # An empty list is stored as NULL, which takes no room.
         **{name: value for name, value in copied.items() if value != ()},
@@ -281,7 +295,5 @@ def _columns(item: Fresh) -> dict[str, object]:
         "details_key": item.details_key,
         "part": item.part,
         "page_key": item.page_key,
-        # Stems have only letters and digits, so they need no quotes to make a `tsvector`.
-        "words": " ".join(wording.stems),
-        "wording": wording.text,
+        **Wording.of(item.entry.title, summary).columns,
     }

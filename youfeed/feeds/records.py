@@ -7,13 +7,15 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from datetime import datetime
 from typing import NamedTuple, TypeVar
 
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database, Pool, Row, as_json, under_host
 from youfeed.display import as_dict, printable
+from youfeed.entries import deletion
 from youfeed.errors import BadUrl, Cause, NotFound
-from youfeed.feeds.holds import NEW_FEEDS_LOCK, show_holds_on
+from youfeed.feeds.holds import show_holds_on
 from youfeed.feeds.types import (
     IS_OPERATORS,
     READER,
@@ -269,18 +271,27 @@ async def restart(db: Database, ids: list[int]) -> None:
     await db.transaction(apply)
 
 
-async def restart_host(db: Database, host: str) -> int:
+async def restart_host(
+    db: Database, host: str, but_for: Sequence[str], *, only_opted_out: bool
+) -> list[int]:
     """Restart what a host's refusals stopped, also feeds elsewhere that redirect to it."""
-    return await db.execute(
+
+    def origin_under(name: str) -> str:
+        return rf"[/.[]{re.escape(name)}]?(:[0-9]+)?$"  # On any port.
+
+    others = [] if only_opted_out else [Cause.HOST_REFUSED, Cause.PAUSED, Cause.THROTTLED]
+    rows = await db.fetch(
         f"""
         UPDATE poll_states SET {RESTART}, {REVISE}
         WHERE state IN ('backoff', 'blocked') AND hold_cause IS DISTINCT FROM '{Cause.OPTED_OUT}'
-          AND ({_OF_HOST} OR cause = ANY($2) AND failed_origin ~ $3)
+          AND (NOT $4 AND {_OF_HOST} OR cause = ANY($2) AND failed_origin ~ $3)
+          AND (failed_origin ~ ANY($5)) IS NOT TRUE
+        RETURNING feed_id
         """,
-        host,
-        [Cause.OPTED_OUT, Cause.HOST_REFUSED, Cause.PAUSED, Cause.THROTTLED],
-        rf"[/.[]{re.escape(host)}]?(:[0-9]+)?$",  # The host or one under it, on any port.
+        *(host, [Cause.OPTED_OUT, *others], origin_under(host)),
+        *(only_opted_out, list(map(origin_under, but_for))),
     )
+    return [row[0] for row in rows]
 
 
 async def wake_after_robots(db: Database, host: str, shortest: float) -> None:
@@ -309,17 +320,43 @@ async def rewind_polls(db: Database) -> None:
     )
 
 
-async def forget_responses(db: Database, host: str) -> list[int]:
-    """Void the polls in flight of a host's feeds, and their validators. Returns the feeds."""
-    await db.execute(f"SELECT pg_advisory_xact_lock({NEW_FEEDS_LOCK})")
-    rows = await db.fetch(
+async def forget_responses(db: Database, ids: Sequence[int]) -> None:
+    """Void the feeds' polls in flight, and their validators."""
+    await db.execute(
         f"""
         UPDATE poll_states SET {FORGET_RESPONSE}, {REVISE}, lease = NULL, lease_until = NULL
-        WHERE {_OF_HOST} RETURNING feed_id
+        WHERE feed_id = ANY($1)
         """,
-        host,
+        ids,
     )
-    return [row[0] for row in rows]
+
+
+async def close_stopped(db: Database, stopped_before: datetime) -> None:
+    """Leave to retention what long-stopped feeds still list. One that starts again reads it anew."""
+
+    async def close_some(connection: Connection) -> list[int]:
+        ids: list[int] = await connection.fetchval(
+            """
+            SELECT ARRAY(
+                SELECT feed_id FROM poll_states WHERE stopped_at > '-infinity' AND stopped_at < $1
+                LIMIT 50 FOR NO KEY UPDATE SKIP LOCKED
+            )
+            """,
+            stopped_before,
+        )
+        if ids:
+            await deletion.depart(connection, ids)
+            await connection.execute(
+                f"""
+                UPDATE poll_states SET {FORGET_RESPONSE}, {REVISE}, stopped_at = '-infinity'
+                WHERE feed_id = ANY($1)
+                """,
+                ids,
+            )
+        return ids
+
+    while await db.by_key.transaction(close_some):
+        pass
 
 
 async def read_again(connection: Connection, ids: list[int]) -> None:

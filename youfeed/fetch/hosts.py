@@ -124,9 +124,9 @@ def after_success(host: HostRecord, now: datetime, *, of_a_feed: bool) -> Decisi
     return host, None
 
 
-def opt_out(host: str) -> Hold:
+def opt_out(host: str, subdomains: bool = True) -> Hold:
     reason = f"{host} has opted out."
-    return Hold(host, Cause.OPTED_OUT, FOREVER, reason, subdomains=True)
+    return Hold(host, Cause.OPTED_OUT, FOREVER, reason, subdomains)
 
 
 def with_image_lookup(host: HostRecord, now: datetime) -> HostRecord | None:
@@ -257,48 +257,57 @@ async def place_hold(db: Database, hold: Hold) -> None:
     await db.run(lambda connection: _insert(connection, hold))
 
 
-async def lift_holds(db: Database, host: str) -> None:
+async def lift_holds(connection: Connection, host: str) -> None:
     """End every stop and pause of a host and its subdomains, but for a subdomain's own opt-out."""
+    covering = await connection.fetchval(
+        """
+        SELECT host FROM holds
+        WHERE host = ANY(with_parents($1)) AND host <> $1 AND subdomains AND until > now()
+        """,
+        host,
+    )
+    if covering:
+        raise NotFound(f"{host} is held as part of {covering}: unblock {covering}.")
+    await connection.execute(
+        f"DELETE FROM holds WHERE {under_host('host', '$1')} AND (host = $1 OR cause <> $2)",
+        host,
+        Cause.OPTED_OUT,
+    )
+    await connection.execute(
+        f"""
+        UPDATE hosts SET pauses = 0, paused_until = NULL, throttled_at = NULL,
+                         refused_feeds = '{{}}', rests = 0, resting_until = NULL
+        WHERE {under_host("name", "$1")}
+        """,
+        host,
+    )
+    # A 429 on robots.txt would otherwise keep us out for longer than its pause.
+    await connection.execute(
+        f"""
+        UPDATE robots SET retry_at = NULL, failures = 0
+        WHERE retry_at IS NOT NULL
+          AND {under_host("substring(origin FROM '//([^:]+)')", "$1")}
+        """,
+        host,
+    )
 
-    async def delete(connection: Connection) -> None:
-        covering = await connection.fetchval(
-            """
-            SELECT host FROM holds
-            WHERE host = ANY(with_parents($1)) AND host <> $1 AND subdomains AND until > now()
-            """,
-            host,
-        )
-        if covering:
-            raise NotFound(f"{host} is held as part of {covering}: unblock {covering}.")
-        await connection.execute(
-            f"DELETE FROM holds WHERE {under_host('host', '$1')} AND (host = $1 OR cause <> $2)",
-            host,
-            Cause.OPTED_OUT,
-        )
-        await connection.execute(
-            f"""
-            UPDATE hosts SET pauses = 0, paused_until = NULL, throttled_at = NULL,
-                             refused_feeds = '{{}}', rests = 0, resting_until = NULL
-            WHERE {under_host("name", "$1")}
-            """,
-            host,
-        )
-        # A 429 on robots.txt would otherwise keep us out for longer than its pause.
-        await connection.execute(
-            f"""
-            UPDATE robots SET retry_at = NULL, failures = 0
-            WHERE retry_at IS NOT NULL
-              AND {under_host("substring(origin FROM '//([^:]+)')", "$1")}
-            """,
-            host,
-        )
 
-    await db.transaction(delete)
+async def lift_unwanted_opt_outs(connection: Connection, host: str) -> None:
+    """Those of this very name that nobody wishes for any more."""
+    await connection.execute(
+        """
+        DELETE FROM holds h WHERE host = $1 AND cause = $2 AND NOT EXISTS (
+            SELECT FROM wishes WHERE host = $1 AND kind = 'block' AND subdomains = h.subdomains
+        )
+        """,
+        host,
+        Cause.OPTED_OUT,
+    )
 
 
 async def opted_out_under(db: Database, host: str) -> list[str]:
     rows = await db.fetch(
-        f"SELECT host FROM holds WHERE {under_host('host', '$1')} AND cause = $2 ORDER BY host",
+        f"SELECT DISTINCT host FROM holds WHERE {under_host('host', '$1')} AND cause = $2 ORDER BY 1",
         host,
         Cause.OPTED_OUT,
     )

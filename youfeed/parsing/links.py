@@ -126,6 +126,12 @@ def page_key(link: str | None) -> int | None:
     return digest(page(link)) if link else None
 
 
+def host_of(link: str | None) -> str:
+    """In the one spelling that hosts are stored in. Empty if the link has none."""
+    match = _ABSOLUTE.match(link or "")
+    return _host(match[2]) if match else ""
+
+
 def telling_part(link: str) -> str:
     """Letters and digits that every spelling holds, to narrow a search through all entries."""
     words = re.findall(r"[a-z0-9]+", re.sub(r"xn--[\w-]*", "", page(link)), re.IGNORECASE | re.A)
@@ -155,6 +161,13 @@ def _site(origin: str) -> str:
     with suppress(BadUrl):
         origin = str(Url.parse(origin))
     return comparable(origin)
+
+
+@lru_cache(maxsize=256)
+def _host(authority: str) -> str:
+    with suppress(BadUrl):
+        return Url.parse(f"http://{authority}").host
+    return ""
 
 
 def _without_edition(path: str) -> str:
