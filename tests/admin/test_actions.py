@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.command import until
 from tests.support.sites import conditional, html, item, redirect, rss, status
-from youfeed.admin import actions, housekeeping, record, reports
+from youfeed.admin import actions, housekeeping, publishers, record, reports
 from youfeed.admin.overviews import Coverage
 from youfeed.admin.record import Operator
 from youfeed.admin.reports import Spread
@@ -22,27 +22,27 @@ async def recorded(app, **about):
 @pytest.mark.parametrize("suffix", ["it", "*.co.uk", "https://blogspot.com/"])
 async def test_a_public_suffix_cannot_be_blocked(app, suffix):
     with pytest.raises(UsageError, match="public suffix"):
-        await actions.block(app.db, suffix)
+        await publishers.block(app.db, suffix)
     assert await holds.held_hosts(app.db) == []
 
 
 async def test_a_purge_refuses_an_articles_address(app):
     for given in ("https://a.test/cronaca/x", "a.test/x", "a.test/?p=1"):
         with pytest.raises(UsageError, match="takedown"):
-            await actions.block(app.db, given, purge=True)
-    assert (await actions.block(app.db, "https://a.test/", purge=True)).host == "a.test"
+            await publishers.block(app.db, given, purge=True)
+    assert (await publishers.block(app.db, "https://a.test/", purge=True)).host == "a.test"
 
 
 async def test_a_preview_counts_what_a_block_covers_and_hints_at_what_it_misses(app, site):
     site["/feed.xml"] = rss("a", "b")
     for host, user in (("a.test", "ada"), ("www.a.test", "ada"), ("www.a.test", "bo")):
         await app.add(site.url(host=host), user)
-    whole = await actions.preview_block(app.db, "a.test")
+    whole = await publishers.preview_block(app.db, "a.test")
     assert (whole.covers, whole.hint) == (Coverage(2, ["a.test", "www.a.test"], 2, 2, 4), None)
-    assert "block a.test" in (await actions.preview_block(app.db, "www.a.test")).hint
-    assert "spelling" in (await actions.preview_block(app.db, "aa.test")).hint
+    assert "block a.test" in (await publishers.preview_block(app.db, "www.a.test")).hint
+    assert "spelling" in (await publishers.preview_block(app.db, "aa.test")).hint
     assert await holds.held_hosts(app.db) == await recorded(app) == []
-    assert [(await actions.block(app.db, "a.test")).feeds for _ in range(2)] == [2, 2]
+    assert [(await publishers.block(app.db, "a.test")).feeds for _ in range(2)] == [2, 2]
 
 
 async def test_resume_has_robots_txt_read_again_and_rechecks_are_no_polls(app, site):
@@ -86,7 +86,7 @@ async def test_a_move_warns_of_an_address_known_not_to_be_a_feed(app, site, answ
 
 async def test_the_record_shows_on_subdomains_and_feeds_and_survives_a_merge(app, site):
     await app.import_(*(site.url(host=host) for host in ("www.a.test", "b.a.test", "c.test")))
-    await actions.block(app.db, "a.test", purge=True, by=Operator(note="Letter of 4 March"))
+    await publishers.block(app.db, "a.test", purge=True, by=Operator(note="Letter of 4 March"))
     await actions.move(app.db, app.services.mover, "2", site.url("/2", "b.a.test"))
     asked = [("purge", "Letter of 4 March"), ("block", "Letter of 4 March")]
     assert await recorded(app, host="www.a.test", feed_id=1) == asked
@@ -144,10 +144,13 @@ async def test_resume_reads_the_robots_txt_that_forbade_a_redirect(app, site):
 async def test_unblock_restarts_feeds_that_redirect_to_the_host_or_under_it(app, site):
     site["a.test/feed.xml"] = redirect(site.url(host="www.b.test"), 302)
     await app.import_(site.url(host="a.test"))
-    await actions.block(app.db, "b.test")
+    await publishers.block(app.db, "b.test")
     assert await app.poll() == ["opted_out"]
     await app.db.execute("UPDATE poll_states SET reason = 'Other words.'")
-    assert [(await actions.unblock(app.db, host)).feeds for host in ("bb.test", "b.test")] == [0, 1]
+    assert [(await publishers.unblock(app.db, host)).feeds for host in ("bb.test", "b.test")] == [
+        0,
+        1,
+    ]
 
 
 async def test_counts_by_state_agree_with_the_listings(app, site):
@@ -156,7 +159,7 @@ async def test_counts_by_state_agree_with_the_listings(app, site):
     await app.import_(site.url("/offered"), user=None)
     await app.poll()
     await app.import_(site.url("/late"))
-    await actions.block(app.db, "out.test")
+    await publishers.block(app.db, "out.test")
     await app.let_pass(120)
     report = await reports.status(app.db, app.services.settings)
     counted = {state: number for state, number in report["states"].items() if number}
@@ -169,7 +172,7 @@ async def test_counts_by_state_agree_with_the_listings(app, site):
 async def test_a_lag_that_has_passed_still_shows_in_the_last_day(app, site):
     await actions.add_webhook(app.db, site.url("/hook"), [Event.CHANGES], Operator())
     await app.import_(site.url(host="a.test"))
-    await actions.block(app.db, "a.test")
+    await publishers.block(app.db, "a.test")
     await app.let_pass(200)
     await housekeeping.sample_lags(app.db, app.services.metrics, of_stories=False)
     await actions.remove_webhook(app.db, 1, Operator())

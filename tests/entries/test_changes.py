@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from tests.support.sites import item, rss
-from youfeed.admin import actions
+from youfeed.admin import publishers
 from youfeed.entries import changes, deletion, storing
 from youfeed.entries.changes import ChangeKind, Cursor
 from youfeed.feeds import stream
@@ -71,7 +71,7 @@ async def test_a_consumer_hears_what_happened_since_it_was_registered(app, site)
     site["/feed.xml"] = rss("c", "b", item("a", title="A!"))
     await app.poll()
     await changes.register(app.db, "listener")
-    await actions.block(app.db, "a.test", purge=True)
+    await publishers.block(app.db, "a.test", purge=True)
     assert await told(app, "listener", most_ids=1) == [
         (ChangeKind.EDITED, 1),
         *((ChangeKind.ADDED, entry_id) for entry_id in (2, 3)),

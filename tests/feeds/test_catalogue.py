@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.sites import alternate, html, redirect, rss
-from youfeed.admin import actions
+from youfeed.admin import publishers
 from youfeed.errors import NotFound
 from youfeed.feeds import records
 from youfeed.feeds.catalogue import listed_feed, search_catalogue, set_listed, set_title
@@ -226,7 +226,7 @@ async def test_a_reader_s_discovery_gives_a_listed_feed_no_icon(app, site):
 
 async def test_a_site_that_has_opted_out_is_not_offered(app):
     await offer(app, ("Uno", "https://a.test/feed"), ("Due", "https://b.test/feed"))
-    await actions.block(app.db, "a.test")
+    await publishers.block(app.db, "a.test")
     assert await catalogue(app) == ["https://b.test/feed"]
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.app import eventually
 from tests.support.sites import conditional, item, redirect, rss, status
-from youfeed.admin import actions
+from youfeed.admin import actions, publishers
 from youfeed.display import DAY, HOUR
 from youfeed.entries import deletion, storing
 from youfeed.errors import Cause, FetchError
@@ -67,17 +67,17 @@ async def test_a_refusal_during_a_purge_does_not_bring_the_old_validators_back(a
     site["/feed.xml"] = conditional(rss("a"))
     await app.add(site.url(host="a.test"))
     async with waiting_for(site, "/feed.xml", status(403), app.poll()) as poll:
-        await actions.block(app.db, "a.test", purge=True)
+        await publishers.block(app.db, "a.test", purge=True)
     assert poll.result() == ["forbidden"]
     site["/feed.xml"] = conditional(rss("a"))
-    await actions.unblock(app.db, "a.test")
+    await publishers.unblock(app.db, "a.test")
     await app.poll(early=False)
     assert await app.titles() == ["a"]
 
 
 async def test_a_purge_voids_an_add_that_is_waiting_for_its_feed(app, site):
     async with waiting_for(site, "/feed.xml", rss("a"), app.add(site.url(host="a.test"))):
-        await actions.block(app.db, "a.test", purge=True)
+        await publishers.block(app.db, "a.test", purge=True)
     assert (await app.titles(), (await app.feed())["cause"]) == ([], "opted_out")
 
 
@@ -86,14 +86,14 @@ async def test_a_subdomain_s_opt_out_outlives_its_parent_s_pause_and_opt_out(app
     for host in ("a.test", "news.a.test"):
         await app.add(site.url(host=host))
     async with waiting_for(site, "a.test/feed.xml", status(429), app.poll(1)):
-        await actions.block(app.db, "news.a.test")
-    await actions.block(app.db, "a.test")
-    assert (await actions.unblock(app.db, "a.test")).still_opted_out == ["news.a.test"]
+        await publishers.block(app.db, "news.a.test")
+    await publishers.block(app.db, "a.test")
+    assert (await publishers.unblock(app.db, "a.test")).still_opted_out == ["news.a.test"]
     site.seen.clear()
     site["a.test/feed.xml"] = rss("a")
     await app.poll()
     assert [request.host for request in site.seen] == ["a.test"]
-    assert (await actions.unblock(app.db, "news.a.test")).feeds == 1
+    assert (await publishers.unblock(app.db, "news.a.test")).feeds == 1
 
 
 async def test_a_user_s_own_title_is_shown_to_nobody_else(app, site):
@@ -200,7 +200,7 @@ class Race:
         await self.app.move(self.id, self.url("twin"))
 
     async def purge(self):
-        await actions.block(self.app.db, self.domain, purge=True)
+        await publishers.block(self.app.db, self.domain, purge=True)
 
     async def resume(self):
         await actions.resume(self.app.db, listing.Filter(ids=[self.id]))
@@ -232,7 +232,7 @@ class Race:
         if "purge" in self.done:
             assert (await app.feed(feed.id))["cause"] == "opted_out"
             assert await app.titles(feed_id=feed.id) == []
-            await actions.unblock(app.db, self.domain)
+            await publishers.unblock(app.db, self.domain)
         if "set" in self.done:
             assert (feed.own_interval, feed.user_agent) == (DAY, "YouFeed-own")
             if feed.poll.health.state == "active" and not self.done & {"move", "resume"}:

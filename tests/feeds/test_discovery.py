@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from tests.support.sites import Reply, alternate, html, redirect, rss, status
-from youfeed.admin import actions
+from youfeed.admin import publishers
 from youfeed.errors import FetchError
 from youfeed.feeds import holds
 
@@ -197,7 +197,7 @@ async def test_an_outage_at_the_first_poll_does_not_end_an_imported_sites_discov
 
 async def test_a_hold_on_another_spelling_of_an_imported_site_ends_its_poll(app, site):
     await app.import_(f"a.test:{site.port}")
-    await actions.block(app.db, "www.a.test")
+    await publishers.block(app.db, "www.a.test")
     assert await app.poll() == ["opted_out"]
 
 

@@ -6,7 +6,7 @@ from email.utils import formatdate
 import pytest
 
 from tests.support.sites import Reply, html, rss, status
-from youfeed.admin import actions
+from youfeed.admin import actions, publishers
 from youfeed.errors import Cause, FetchError
 from youfeed.feeds import holds, listing
 
@@ -134,7 +134,7 @@ async def test_three_refused_feeds_rest_and_at_last_stop_the_whole_host(app, sit
         )
         await app.let_pass(rest)
     site["*"] = rss("a")
-    await actions.unblock(app.db, "a.test")
+    await publishers.unblock(app.db, "a.test")
     assert await app.poll() == ["unchanged"] * 4
 
 
@@ -208,7 +208,7 @@ async def test_an_outage_of_ours_does_not_raise_the_back_off(make_app, site):
 async def test_an_opt_out_covers_subdomains_and_can_purge(app, site):
     for host in ("a.test", "www.a.test", "nota.test"):
         await follow(app, site, host=host)
-    assert await actions.block(app.db, "A.test", purge=True) == actions.Blocked(
+    assert await publishers.block(app.db, "A.test", purge=True) == publishers.Blocked(
         host="a.test", feeds=2, purged_entries=2
     )
     await app.import_(site.url(host="new.a.test"))
@@ -221,7 +221,7 @@ async def test_an_opt_out_covers_subdomains_and_can_purge(app, site):
         "active",
         "blocked",
     ]
-    await actions.unblock(app.db, "a.test")
+    await publishers.unblock(app.db, "a.test")
     await app.poll()
     assert await app.titles() == ["a"] * 4
 
@@ -230,5 +230,5 @@ async def test_unblock_leaves_a_host_with_a_similar_name_alone(app, site):
     await follow(app, site, host="lastampa.test")
     site["*"] = status(429)
     await app.poll()
-    assert (await actions.unblock(app.db, "stampa.test")).feeds == 0
-    assert (await actions.unblock(app.db, "lastampa.test")).feeds == 1
+    assert (await publishers.unblock(app.db, "stampa.test")).feeds == 0
+    assert (await publishers.unblock(app.db, "lastampa.test")).feeds == 1

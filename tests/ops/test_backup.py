@@ -10,7 +10,7 @@ import pytest
 from tests.support.sites import rss
 from youfeed.accounts import keys
 from youfeed.accounts.keys import Scope
-from youfeed.admin import actions
+from youfeed.admin import actions, publishers
 from youfeed.admin.record import WITHOUT_NOTE
 from youfeed.alerts import alerts, webhooks
 from youfeed.db import keyvalue
@@ -157,7 +157,7 @@ async def test_a_restore_keeps_what_its_target_has_and_applies_it(
     source = await make_app()
     target = await make_app(database_url=(url := await new_database()))
     for db, name in ((source.db, "old"), (target.db, "new")):
-        await actions.block(db, f"{name}.test")
+        await publishers.block(db, f"{name}.test")
         await actions.take_down(db, f"https://giornale.example/{name}")
         await actions.add_webhook(
             db, f"http://127.0.0.1:{site.port}/{name}", [webhooks.Event.ALERT], WITHOUT_NOTE
@@ -167,8 +167,8 @@ async def test_a_restore_keeps_what_its_target_has_and_applies_it(
         await keyvalue.api_token(db)
     youfeed("password", "ada", database_url=url)
     youfeed("backup", "dump")
-    await actions.block(target.db, "blocked.test")
-    await actions.block(target.db, "purged.test", purge=True)
+    await publishers.block(target.db, "blocked.test")
+    await publishers.block(target.db, "purged.test", purge=True)
     await actions.take_down(target.db, "https://giornale.example/withdrawn")
     own = [
         "SELECT hash FROM api_keys",

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.stories.support import BRIDGE, FERRY, POOL
-from youfeed.admin import actions
+from youfeed.admin import publishers
 from youfeed.entries import deletion
 from youfeed.entries.entry import Entry
 from youfeed.errors import NotFound
@@ -128,7 +128,7 @@ async def test_paging_holds_still_while_stories_grow_merge_and_are_read(
 async def test_an_edit_a_purge_a_takedown_and_retention_leave_no_trace(press, app):
     await report_bridge(press, name="bridge")
     await press.publish("d.test", BRIDGE[0] + " (foto)", "bridge")
-    await actions.block(app.db, "c.test", purge=True)
+    await publishers.block(app.db, "c.test", purge=True)
     await deletion.take_down(app.db, "https://d.test/bridge")
     await press.publish("a.test", "Ponte crollato ad Asti", "bridge")
     [story] = await front(app)

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.sites import item, rss
 from tests.web.test_reader import ADA, get, problem
-from youfeed.admin import actions
+from youfeed.admin import publishers
 from youfeed.reading import counts, folders, marks
 
 BEA = "/v1/users/bea"
@@ -103,7 +103,7 @@ async def test_a_saved_entry_outlives_retention_and_unfollowing_but_not_a_purge(
     assert (await titles(app), await titles(app, saved="true")) == ("", "a")
     entry = await get(app, f"{ADA}/entries/{found['a']}")
     assert (entry["title"], entry["read"], entry["saved"]) == ("a", True, True)
-    await actions.block(app.db, "127.0.0.1", purge=True)
+    await publishers.block(app.db, "127.0.0.1", purge=True)
     assert await titles(app, saved="true") == ""
     assert (await app.db.value("SELECT (SELECT count(*) FROM marks) + count(*) FROM saved")) == 0
 

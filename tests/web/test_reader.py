@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.app import eventually
 from tests.support.sites import Reply, alternate, conditional, html, item, rss, status
-from youfeed.admin import actions
+from youfeed.admin import publishers
 from youfeed.reading import following
 from youfeed.web import tasks
 from youfeed.web.api import OPERATIONS, subscriptions
@@ -153,7 +153,7 @@ async def test_changes_tell_of_edits_purges_and_states(app, site):
     await app.poll()
     edited = await get(app, "/v1/changes", cursor=cursor)
     assert [(entry["id"], entry["title"]) for entry in edited["entries"]] == [(1, "A")]
-    await actions.block(app.db, "a.test", purge=True)
+    await publishers.block(app.db, "a.test", purge=True)
     purged = await get(app, "/v1/changes", cursor=edited["next_cursor"])
     assert (purged["deleted"], [feed["state"] for feed in purged["feeds"]]) == ([1], ["blocked"])
 

@@ -32,9 +32,6 @@ MAX_TITLE = 200
 _MOST_NAMED = 5
 
 
-block, unblock, preview_block = publishers.block, publishers.unblock, publishers.preview_block
-
-
 # Feeds
 
 

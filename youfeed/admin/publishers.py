@@ -26,8 +26,6 @@ from youfeed.fetch.hosts import is_public_suffix, opt_out
 from youfeed.parsing.signals import Limits, strictest
 from youfeed.urls import parse_host
 
-MAX_EXCERPT = 10_000
-
 
 @dataclass(frozen=True)
 class Blocked:
@@ -168,8 +166,6 @@ async def limit(
     host = await _one_site(db, given)
     if not by.is_webmaster and host.removeprefix("www.") == hosts.registered_domain(host):
         host = host.removeprefix("www.")
-    if isinstance(excerpt, int) and not 0 <= excerpt <= MAX_EXCERPT:
-        raise UsageError(f"An excerpt takes from 0 to {MAX_EXCERPT:,} characters.")
     before, told = await _limits_on(db, host), []
     wish = partial(Wish, host, subdomains, by.is_webmaster)
     if excerpt is not ...:
@@ -194,6 +190,15 @@ async def limit(
         await _bring_back(db, articles)
     held = [w for w in await wishes.covering(db, host) if w.limits != Limits()]
     return Limited(host, *after[0], len(articles), trimmed, held)
+
+
+def read_length(typed: str) -> int | None:
+    """Of an excerpt. None is no limit of the publisher's."""
+    if typed in ("default", "-1"):
+        return None
+    if not re.fullmatch(r"[0-9]{1,6}", typed):
+        raise UsageError("Give an excerpt's length as a number of characters, or as default.")
+    return int(typed)
 
 
 async def apply(db: Database, wish: Wish) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from youfeed.admin import actions, reports
+from youfeed.admin import actions, publishers, reports
 from youfeed.admin.record import Operator, browse_record
 from youfeed.cli import output
 from youfeed.cli.common import ByFeed, ByHost, Limit, Note, command, opened_app, read_file
@@ -21,7 +21,7 @@ from youfeed.feeds import holds, records
 from youfeed.fetch import request_log
 from youfeed.fetch.signing import DIRECTORY_PATH, Signer, generate_key, key_path
 from youfeed.settings import Settings
-from youfeed.urls import Url, parse_host, readings
+from youfeed.urls import Url, parse_host, readings, without_tokens
 
 commands = typer.Typer()
 
@@ -123,19 +123,25 @@ async def hosts(db: Database) -> None:
 async def block(
     db: Database,
     host: Host,
-    purge: Annotated[bool, typer.Option("--purge", help="Also delete its entries.")] = False,
+    purge: Annotated[
+        bool,
+        typer.Option("--purge", help="Also delete its articles, and keep them out."),
+    ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only say what it would cover.")
     ] = False,
     note: Note = None,
 ) -> None:
-    """Opt a host out: from now on it gets no request of any kind."""
+    """Opt a host out: from now on it gets no request of any kind.
+
+    A feed elsewhere that carries only its articles is stopped too.
+    """
     if dry_run:
         await _preview_block(db, host, purge)
         return
-    result = await actions.block(db, host, purge=purge, by=Operator(note=note))
+    result = await publishers.block(db, host, purge=purge, by=Operator(note=note))
     output.json(result)
-    if result.feeds:
+    if result.feeds or result.purged_entries:
         purged = f", {count(result.purged_entries, 'entry', 'entries')} deleted" if purge else ""
         stopped = count(result.feeds, "feed")
         output.say(f"Blocked {result.host} and its subdomains: {stopped} stopped{purged}.")
@@ -148,11 +154,42 @@ async def block(
 @command(commands)
 async def unblock(db: Database, host: Host, note: Note = None) -> None:
     """Lift a host's opt-out, stops and pauses. A subdomain's own opt-out stays."""
-    result = await actions.unblock(db, host, Operator(note=note))
+    result = await publishers.unblock(db, host, Operator(note=note))
     restarted = count(result.feeds, "feed")
     kept = ", ".join(result.still_opted_out)
     kept = kept and f" Still opted out, until unblocked by name: {kept}."
     output.report(result, f"Unblocked {result.host}: {restarted} restarted.{kept}")
+
+
+@command(commands)
+async def publisher(
+    db: Database,
+    site: Annotated[str, typer.Argument(metavar="SITE", help="A domain, with its subdomains.")],
+    excerpt: Annotated[
+        str | None,
+        typer.Option(metavar="N|default", help="The most characters of an excerpt: 0 keeps none."),
+    ] = None,
+    pictures: Annotated[
+        Literal["on", "off"] | None, typer.Option(help="Whether its articles have pictures.")
+    ] = None,
+    note: Note = None,
+) -> None:
+    """Limit what is kept of a publisher's articles in every feed, stored and to come.
+
+    What is over the limit is deleted. Without options, say what holds.
+    """
+    result = await publishers.limit(
+        db,
+        site,
+        excerpt=... if excerpt is None else publishers.read_length(excerpt),
+        pictures=... if pictures is None else pictures == "on",
+        by=Operator(note=note),
+    )
+    if result.entries:
+        output.report(result, result.sentence)
+    else:
+        output.json(result)
+        output.complain(f"Warning: {result.sentence}")
 
 
 @command(commands)
@@ -263,7 +300,7 @@ async def _check_all(
 
 
 async def _preview_block(db: Database, host: str, purge: bool) -> None:
-    preview = await actions.preview_block(db, host, purge=purge)
+    preview = await publishers.preview_block(db, host, purge=purge)
     covers = preview.covers
     output.report(
         preview,
@@ -271,6 +308,13 @@ async def _preview_block(db: Database, host: str, purge: bool) -> None:
         f"{count(covers.hosts, 'host')}, with {count(covers.followers, 'follower')} and "
         f"{count(covers.entries, 'entry', 'entries')}.",
     )
+    for feed in preview.feeds_elsewhere:
+        output.say(f"Hosted elsewhere, with only its articles: {without_tokens(feed.url)}")
+    if preview.copies:
+        output.say(
+            f"Its articles are also in {count(preview.feeds_with_copies, 'other feed')}: with "
+            f"those, --purge would delete {count(preview.purgeable, 'entry', 'entries')}."
+        )
     if preview.hint:
         output.complain(preview.hint)
 

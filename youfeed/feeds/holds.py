@@ -5,7 +5,7 @@ Such a feed has a `publisher`: the host that all its links are under.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from os.path import commonprefix
+from itertools import takewhile
 
 from youfeed.db.connector import Connection
 from youfeed.db.database import Arguments, Database, under_host
@@ -141,7 +141,9 @@ async def carrying_only(
 
 def common_host(links: Iterable[str]) -> str:
     """The longest name that all these links are under."""
-    return ".".join(commonprefix([host_of(link).split(".")[::-1] for link in links])[::-1])
+    levels = zip(*(reversed(host_of(link).split(".")) for link in links), strict=False)
+    shared = [labels[0] for labels in takewhile(lambda labels: len(set(labels)) == 1, levels)]
+    return ".".join(reversed(shared))
 
 
 async def stop_elsewhere(db: Database, publishers: Mapping[int, str]) -> None:

@@ -332,7 +332,7 @@ async def forget_responses(db: Database, ids: Sequence[int]) -> None:
 
 
 async def close_stopped(db: Database, stopped_before: datetime) -> None:
-    """Leave to retention what long-stopped feeds still list. One that starts again reads it anew."""
+    """Leave to retention what long-stopped feeds still list. A restart reads it anew."""
 
     async def close_some(connection: Connection) -> list[int]:
         ids: list[int] = await connection.fetchval(
@@ -418,6 +418,7 @@ def _to_feed(row: Row) -> Feed:
         kind=Kind(row["kind"]),
         state=State(row["state"]),
         cause=row["cause"] and Cause(row["cause"]),
+        signals=tuple(row["signals"]),
         ambiguous=tuple(row["ambiguous"]),
         skip_hours=tuple(row["skip_hours"]),
         by_hour=tuple(row["by_hour"] or ()),

@@ -139,6 +139,8 @@ class Feed:
     own_interval: float | None
     user_agent: str | None
     pushed_until: datetime | None
+    # What its publisher asks of us, by name.
+    signals: tuple[str, ...]
     description: Description
     poll: PollState
 

@@ -306,12 +306,8 @@ async def lift_unwanted_opt_outs(connection: Connection, host: str) -> None:
 
 
 async def opted_out_under(db: Database, host: str) -> list[str]:
-    rows = await db.fetch(
-        f"SELECT DISTINCT host FROM holds WHERE {under_host('host', '$1')} AND cause = $2 ORDER BY 1",
-        host,
-        Cause.OPTED_OUT,
-    )
-    return [row[0] for row in rows]
+    sql = f"SELECT DISTINCT host FROM holds WHERE {under_host('host', '$1')} AND cause = $2"
+    return sorted(row[0] for row in await db.fetch(sql, host, Cause.OPTED_OUT))
 
 
 async def count_holds(db: Database) -> HoldCounts:

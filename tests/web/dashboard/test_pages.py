@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.sites import alternate, item, rss, status
 from tests.support.sites import html as web_page
-from youfeed.admin import actions
+from youfeed.admin import publishers
 from youfeed.reading import selections
 from youfeed.urls import Url
 
@@ -47,7 +47,7 @@ async def test_the_list_of_feeds_is_searched_ordered_and_paged_with_its_total(ap
 async def test_opt_outs_hide_no_new_trouble_and_a_group_has_one_action(app, site):
     site["*"] = rss("a")
     await app.import_(*(site.url(f"/{n}", "out.test") for n in range(200)))
-    await actions.block(app.db, "out.test")
+    await publishers.block(app.db, "out.test")
     await app.import_(site.url("/1", "a.test"), site.url("/2", "a.test"))
     await app.poll()
     site["*"] = status(403)

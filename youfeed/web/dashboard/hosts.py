@@ -14,10 +14,10 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from aiohttp import web
 
-from youfeed.admin import actions, overviews, record, reports
+from youfeed.admin import actions, overviews, publishers, record, reports
 from youfeed.db.paging import page_of
 from youfeed.display import as_dict, count, parse_duration
-from youfeed.entries import deletion
+from youfeed.entries import deletion, wishes
 from youfeed.errors import NotFound, UsageError
 from youfeed.feeds import holds, listing
 from youfeed.feeds.holds import browse_holds
@@ -133,6 +133,7 @@ async def host_page(call: Call) -> web.Response:
         "host.html",
         host=host,
         holds=await holds.held_hosts(db, host),
+        wishes=await wishes.covering(db, host),
         feeds=await browse(call, listing.Filter(host=host), listing.Order.FOLLOWERS, _FEEDS_SHOWN),
         record=await record.browse_record(db, GLIMPSE, host),
         zones=zone_names(),
@@ -179,14 +180,14 @@ async def ask_before_blocking(call: Call) -> web.Response:
     if not call.text("host"):
         return await _block_form(call)
     return render.page(
-        call, "block.html", preview=await actions.preview_block(call.db, call.text("host"))
+        call, "block.html", preview=await publishers.preview_block(call.db, call.text("host"))
     )
 
 
 @routes.add("POST", "/block", form_on=_block_form)
 async def block(call: Call) -> web.Response:
     purge = bool(call.text("purge"))
-    done = await actions.block(call.db, call.text("host"), purge=purge, by=render.operator(call))
+    done = await publishers.block(call.db, call.text("host"), purge=purge, by=render.operator(call))
     purged = f", {count(done.purged_entries, 'entry', 'entries')} deleted" if purge else ""
     notice = f"Blocked {done.host} and its subdomains: {count(done.feeds, 'feed')} stopped{purged}."
     return render.done(
@@ -196,7 +197,7 @@ async def block(call: Call) -> web.Response:
 
 @routes.add("POST", "/unblock")
 async def unblock(call: Call) -> web.Response:
-    done = await actions.unblock(call.db, call.text("host"), render.operator(call))
+    done = await publishers.unblock(call.db, call.text("host"), render.operator(call))
     notice = f"Unblocked {done.host}: {count(done.feeds, 'feed')} restarted."
     if done.feeds:
         notice += f" {await outlook(call)}"
@@ -205,6 +206,18 @@ async def unblock(call: Call) -> web.Response:
     if done.still_opted_out:
         notice += f" Still opted out, until unblocked by name: {', '.join(done.still_opted_out)}."
     return render.done(call, _path_of(done.host), notice, warning=bool(done.still_opted_out))
+
+
+@routes.add("POST", "/publisher")
+async def limit_articles(call: Call) -> web.Response:
+    done = await publishers.limit(
+        call.db,
+        call.text("host"),
+        excerpt=publishers.read_length(call.text("excerpt") or "default"),
+        pictures=not call.text("no_pictures"),
+        by=render.operator(call),
+    )
+    return render.done(call, _path_of(done.host), done.sentence, warning=not done.entries)
 
 
 @routes.add("GET", "/takedowns")
