@@ -9,11 +9,11 @@ from datetime import datetime
 
 from youfeed.db import keyvalue
 from youfeed.db.connector import Connection
-from youfeed.db.database import Database
+from youfeed.db.database import Arguments, Database, as_json
 from youfeed.entries import deletion
 from youfeed.errors import Cause, NotFound
 from youfeed.feeds.candidates import standing_failure
-from youfeed.feeds.listing import Filter, listing
+from youfeed.feeds.listing import Filter, in_section, listing
 from youfeed.feeds.records import FEED_AT, by_ids, lock, lock_one
 from youfeed.feeds.types import Feed, Rank, Summary
 from youfeed.fetch import failures
@@ -22,33 +22,36 @@ from youfeed.hashing import digest
 from youfeed.stories import progress
 from youfeed.urls import Url, looks_secret
 
+# Of a row of `feeds`: whether readers are offered it.
+IN_CATALOGUE = f"""listed AND (
+    SELECT hold_cause FROM poll_states WHERE feed_id = id
+) IS DISTINCT FROM '{Cause.OPTED_OUT}'"""
+MAX_TITLE = 200
 _DISCOVERIES_KEPT = "30 days"
 
 
 async def search_catalogue(
-    db: Database, text: str, limit: int, after: Rank | None = None
+    db: Database, text: str, limit: int, after: Rank | None = None, section: str | None = None
 ) -> tuple[list[Summary], Rank | None]:
     """Most followed first, and where the next page starts. Each word is part of title or host."""
     words = [_host_if_address(word) for word in text.replace("\x00", " ").split()]
     followers, feed_id = after or Rank()
+    arguments = Arguments([-followers, feed_id, limit + 1])
     # As a subquery, a word is folded once and not for each row.
-    has_words = "".join(
-        f" AND strpos(search_text, (SELECT folded(${4 + n}))) > 0" for n in range(len(words))
-    )
+    wanted = [
+        f"strpos(search_text, (SELECT folded({arguments.bind(word, 'text')}))) > 0"
+        for word in words
+    ]
+    wanted += [in_section(section, arguments)] if section else []
     # The index is in this order and holds the text, so a common word ends the scan early and a
     # rare one never reads the table.
     rows = await db.by_key.fetch(
         f"""
         SELECT followers, id FROM feeds
-        WHERE listed AND (-followers, id) > ($1::bigint, $2) {has_words}
-          AND (SELECT hold_cause FROM poll_states WHERE feed_id = id)
-              IS DISTINCT FROM '{Cause.OPTED_OUT}'
+        WHERE (-followers, id) > ($1::bigint, $2) AND {" AND ".join([*wanted, IN_CATALOGUE])}
         ORDER BY -followers, id LIMIT $3
         """,
-        -followers,
-        feed_id,
-        limit + 1,
-        *words,
+        *arguments,
     )
     page = [Rank(*row) for row in rows[:limit]]
     found = {feed.id: feed for feed in await listing(db, Filter(ids=[rank.id for rank in page]))}
@@ -141,6 +144,36 @@ async def set_listed(db: Database, feed_id: int, listed: bool) -> None:
 async def set_title(db: Database, feed_id: int, title: str | None) -> None:
     """With None the feed goes by the title that it gives itself."""
     await _set(db, feed_id, "own_title = $2", title)
+
+
+async def set_sections(db: Database, feed_id: int, sections: Sequence[str]) -> None:
+    await _set(db, feed_id, "sections = $2", sections)
+
+
+async def label(
+    connection: Connection, labels: Mapping[int, tuple[str | None, list[str]]], *, overrules: bool
+) -> None:
+    """Give locked feeds the titles of an operator's list, and add them to its sections.
+
+    Unless the list `overrules` them, a title or sections that a feed has already stay as they are.
+    """
+    await connection.execute(
+        f"""
+        UPDATE feeds f SET own_title = CASE WHEN $2 OR own_title IS NULL
+                THEN coalesce(left(given.title, {MAX_TITLE}), own_title) ELSE own_title END,
+            sections = CASE WHEN $2 OR f.sections = '{{}}'
+                THEN {united("f.sections", "given.sections")} ELSE f.sections END
+        FROM jsonb_to_recordset($1) AS given (id bigint, title text, sections text[])
+        WHERE f.id = given.id AND (given.title IS NOT NULL OR given.sections <> '{{}}')
+        """,
+        as_json([{"id": i, "title": title, "sections": own} for i, (title, own) in labels.items()]),
+        overrules,
+    )
+
+
+def united(sections: str, more: str) -> str:
+    """SQL for two lists of sections as one."""
+    return f"ARRAY(SELECT DISTINCT unnest({sections} || {more}) ORDER BY 1)"
 
 
 def may_lend_icon(page: Url, addresses: list[Url]) -> bool:

@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from youfeed.db.database import Arguments, Database, under_host
 from youfeed.db.paging import Paged, words_of
+from youfeed.display import printable
 from youfeed.feeds.records import resolve
 from youfeed.feeds.types import ChangedFeed, CrowdedHost, PastPoll, State, StateCount, Summary
 from youfeed.fetch.rate_limiter import LONGEST_CRAWL_DELAY
@@ -69,6 +70,8 @@ class Filter:
     listed: bool | None = None
     # Found from a site's home page, and neither listed nor unlisted by the operator since.
     suggested: bool = False
+    # With the sections nested in it.
+    section: str | None = None
 
     @property
     def asks_about_polls(self) -> bool:
@@ -107,6 +110,9 @@ class Filter:
         clauses += [_has_word(word, arguments) for word in words_of(self.search or "")]
         if self.state in _PLAIN_STATES:
             clauses.append(_PLAIN_STATES[self.state])
+        if self.section is not None:
+            is_there = in_section(self.section, arguments)
+            clauses.append(f"f.id IN (SELECT id FROM feeds WHERE {is_there})")
         if self.suggested:
             clauses.append(
                 "f.id IN (SELECT id FROM feeds WHERE is_discovered AND NOT (listed OR kept_out))"
@@ -114,6 +120,14 @@ class Filter:
         if self.is_for_trouble:
             clauses.append(IS_TROUBLED)
         return " AND ".join(clauses) or "true"
+
+
+def in_section(section: str, arguments: Arguments) -> str:
+    """A condition on `feeds`. It takes in the nested sections, however the name is spaced."""
+    name = arguments.bind(" ".join(printable(section).split()), "text")
+    return f"""sections <> '{{}}' AND EXISTS (
+        SELECT FROM unnest(sections) AS own WHERE starts_with(own || ' / ', {name} || ' / ')
+    )"""
 
 
 async def listing(db: Database, which: Filter) -> list[Summary]:

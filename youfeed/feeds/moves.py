@@ -12,10 +12,11 @@ from youfeed.db.connector import Connection
 from youfeed.db.database import Database
 from youfeed.entries import changes, merging
 from youfeed.feeds import records
-from youfeed.feeds.catalogue import suggest_if_discovered
+from youfeed.feeds.catalogue import suggest_if_discovered, united
 from youfeed.feeds.holds import show_holds_on
 from youfeed.feeds.records import FEED_AT, FORGET_RESPONSE, RESTART, REVISE
 from youfeed.feeds.types import Description, Feed
+from youfeed.fetch.hosts import registered_domain
 from youfeed.parsing.links import feed_address
 from youfeed.stories import progress
 from youfeed.urls import Url, looks_secret
@@ -113,6 +114,8 @@ class Mover:
                 await _carry_settings(connection, feed, other)
             if inherits:
                 await _carry_listing(connection, feed, other)
+            if inherits or (feed.listed and other.listed):
+                await _carry_labels(connection, feed, other)
             if inherits and not by_operator:  # What it no longer serves was never public.
                 its_readers = await _new_audience(connection, survivor, None)
                 await merging.restrict_departed(connection, survivor, its_readers)
@@ -261,6 +264,22 @@ async def _carry_listing(connection: Connection, feed: Feed, survivor: Feed) -> 
     await progress.regroup(connection, [survivor.id])
 
 
+async def _carry_labels(connection: Connection, feed: Feed, survivor: Feed) -> None:
+    """Its place in the catalogue. One paper's name is not for another that it redirects to."""
+    url, site_url = Url.parse(survivor.url), survivor.description.site_url
+    its_sites = {registered_domain(one.host) for one in url.join_all(["/", site_url or "/"])}
+    await connection.execute(
+        f"""
+        UPDATE feeds f SET sections = {united("f.sections", "old.sections")},
+            own_title = coalesce(f.own_title, CASE WHEN $3 THEN old.own_title END)
+        FROM feeds old WHERE old.id = $1 AND f.id = $2
+        """,
+        feed.id,
+        survivor.id,
+        registered_domain(Url.parse(feed.url).host) in its_sites,
+    )
+
+
 async def _replace(connection: Connection, feed_id: int, survivor: int) -> None:
     """Delete the feed. Its addresses and ids name the survivor from now on."""
     await connection.execute(
@@ -268,6 +287,7 @@ async def _replace(connection: Connection, feed_id: int, survivor: int) -> None:
     )
     for statement in (
         "UPDATE old_urls SET feed_id = $2 WHERE feed_id = $1",
+        "UPDATE site_feeds SET feed_id = $2 WHERE feed_id = $1",
         "UPDATE old_ids SET feed_id = $2 WHERE feed_id = $1",
         "INSERT INTO old_ids VALUES ($1, $2)",
     ):

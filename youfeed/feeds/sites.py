@@ -1,0 +1,142 @@
+"""One site, however it is spelled: its main feed, its other feeds, and how it is listed.
+
+A site speaks only for itself. Its home page may name anybody's feed, so what it says is looked up
+by the site and never by the feed.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+from youfeed.db.connector import Connection
+from youfeed.db.database import Database, Pool, as_json
+from youfeed.display import as_dict
+from youfeed.feeds.records import FEED_AT, by_id, by_url
+from youfeed.feeds.types import Candidate, Feed
+from youfeed.fetch.hosts import registered_domain
+from youfeed.parsing.document import Document
+from youfeed.parsing.types import Kind
+from youfeed.urls import Url, is_address
+
+# Of a document's items, so many are compared with another feed's entries.
+_COMPARED = 30
+
+
+def site_of(url: Url) -> str:
+    """What all the spellings of a site have in common."""
+    return url.authority.removeprefix("www.") if _hosts(url)[1:] else url.authority
+
+
+def spellings(url: Url) -> list[Url]:
+    """Itself, and then with or without `www` and `https`."""
+    schemes = [(url.scheme, url.port)]
+    schemes += {("http", 80): [("https", 443)], ("https", 443): [("http", 80)]}.get(schemes[0], [])
+    return [
+        replace(url, scheme=scheme, host=host, port=port)
+        for scheme, port in schemes
+        for host in _hosts(url)
+    ]
+
+
+async def same_feed(db: Database, url: Url, document: Document) -> Feed | None:
+    """A working feed of ours that is this one by another spelling, as title and entries show."""
+    for other in spellings(url)[1:]:
+        # Whoever came first over http must not take https from the others.
+        feed = await by_url(db, other) if other.scheme in (url.scheme, "https") else None
+        if not feed or feed.poll.health.cause or feed.description.title != document.title:
+            continue
+        entries = filter(None, map(document.clean, document.raw.items[:_COMPARED]))
+        shares_an_entry = await db.value(
+            """
+            SELECT held_until IS NULL AND EXISTS (
+                SELECT FROM entries WHERE feed_id = $1 AND missing_since IS NULL AND title = ANY($2)
+            ) FROM poll_states WHERE feed_id = $1
+            """,
+            feed.id,
+            [entry.title for entry in entries],
+        )
+        if shares_an_entry:
+            return feed
+    return None
+
+
+async def as_listed(db: Database, page: Url) -> tuple[Url, Feed] | None:
+    """The address by which the operator has listed this home page's site, and what is there now."""
+    [found] = await _listed(db, [page], or_its_feed=False)
+    feed = await by_id(db, found[1]) if found else None
+    return (found[0], feed) if found and feed else None
+
+
+async def in_catalogue(db: Pool | Connection, urls: Sequence[Url]) -> list[Url]:
+    """The same addresses, but a home page gives way to what stands for its site already."""
+    first: dict[str, Url] = {}
+    return [
+        found[0] if found else first.setdefault(site_of(url), url) if url.is_home_page else url
+        for url, found in zip(urls, await _listed(db, urls, or_its_feed=True), strict=True)
+    ]
+
+
+async def note_feeds(db: Database, home: Url, main: int, others: Sequence[Candidate]) -> None:
+    """What a search from the home page has found. A listed main feed yields only to another."""
+    await db.execute(
+        """
+        INSERT INTO site_feeds SELECT $1, id, $3 FROM feeds WHERE id = $2 FOR KEY SHARE
+        ON CONFLICT (site) DO UPDATE SET feed_id = (
+            SELECT id FROM feeds WHERE id IN ($2, site_feeds.feed_id)
+            ORDER BY listed DESC, id = $2 DESC LIMIT 1
+        ), others = CASE $3 WHEN '[]' THEN site_feeds.others ELSE $3 END
+        """,
+        site_of(home),
+        main,
+        as_json(list(map(as_dict, others))),
+    )
+
+
+async def other_feeds(db: Database, page: Url) -> list[Candidate]:
+    """Those besides the main one, as of the last search from the site's home page."""
+    stored = await db.value("SELECT others FROM site_feeds WHERE site = $1", site_of(page))
+    return [Candidate(**candidate) for candidate in json.loads(stored or "[]")]
+
+
+async def _listed(
+    db: Pool | Connection, urls: Sequence[Url], *, or_its_feed: bool
+) -> list[tuple[Url, int] | None]:
+    """For each home page: itself in some spelling, or else its site's main feed or sitemap.
+
+    A main feed that the operator has unlisted counts, so that listing the site does not undo that.
+    """
+    homes = [
+        {"place": place, "site": site_of(url), "urls": [one.full for one in spellings(url)]}
+        for place, url in enumerate(urls)
+        if url.is_home_page
+    ]
+    if not homes:
+        return [None] * len(urls)
+    rows = await db.fetch(
+        f"""
+        SELECT place, found.url, found.id
+        FROM jsonb_to_recordset($1) AS home (place int, site text, urls text[]), LATERAL (
+            SELECT spelled.url, f.id, 1 AS rank, position
+            FROM unnest(urls) WITH ORDINALITY AS spelled (url, position)
+            JOIN feeds f ON f.id = {FEED_AT.format(url="spelled.url")} WHERE listed
+            UNION ALL
+            SELECT url, id, 2, 0 FROM site_feeds s JOIN feeds ON id = feed_id
+            WHERE $2 AND s.site = home.site AND (listed OR kept_out)
+            UNION ALL
+            SELECT url, id, 3, id FROM feeds WHERE kind = '{Kind.SITEMAP}' AND listed
+               AND split_part(url, '/', 3) IN (SELECT split_part(unnest(urls), '/', 3))
+            ORDER BY rank, position LIMIT 1
+        ) AS found
+        """,
+        as_json(homes),
+        or_its_feed,
+    )
+    found = {place: (Url.parse(url), feed_id) for place, url, feed_id in rows}
+    return [found.get(place) for place in range(len(urls))]
+
+
+def _hosts(url: Url) -> list[str]:
+    """Under a public suffix, `www` may be another owner's."""
+    other = url.host[4:] if url.host.startswith("www.") else f"www.{url.host}"
+    is_same_site = not is_address(other) and registered_domain(other) == registered_domain(url.host)
+    return [url.host, other] if is_same_site else [url.host]
