@@ -83,13 +83,15 @@ CREATE TABLE feeds (
                 THEN ' ' || split_part(site_url, '/', 3) ELSE '' END
     ), 600)) STORED,
     update_period float8 NOT NULL DEFAULT 0,
-    kept_out boolean NOT NULL DEFAULT false  -- The operator has unlisted it, so it is not suggested.
+    kept_out boolean NOT NULL DEFAULT false,  -- The operator has unlisted it, so it is not suggested.
+    sections text[] NOT NULL DEFAULT '{}'  -- Of the catalogue, by full name: 'Regioni / Lazio'.
 );
 -- Reversed, a host and its subdomains are one range.
 CREATE INDEX feeds_host ON feeds (reverse('.' || host));
 CREATE INDEX feeds_sitemaps ON feeds (id) WHERE kind = 'sitemap';
 CREATE INDEX feeds_catalogue ON feeds ((-followers), id) INCLUDE (followers, search_text)
     WHERE listed;
+CREATE INDEX feeds_in_sections ON feeds (id) WHERE sections <> '{}';
 
 -- What polls rewrite, in a narrow row of its own. This table is also the queue of polls.
 CREATE TABLE poll_states (
@@ -183,7 +185,7 @@ SELECT p.feed_id AS id, f.url, f.host, f.kind, coalesce(f.own_title, f.title) AS
        CASE WHEN NOT p.is_followed THEN 'Nobody follows it.'
             WHEN h.applies THEN p.hold_reason ELSE p.reason END AS reason,
        f.description, f.language, coalesce(f.icon_url, f.page_icon_url) AS icon_url, f.listed,
-       f.search_text
+       f.search_text, f.sections
 FROM poll_states p LEFT JOIN feeds f ON f.id = p.feed_id,
 LATERAL (
     SELECT coalesce(p.held_until > now(), false)
@@ -226,6 +228,14 @@ CREATE TABLE discovered_urls (
     icon_url text,
     found_at timestamptz NOT NULL DEFAULT now()
 );
+
+-- What a site's home page has led to: its main feed, and the others that a reader may pick.
+CREATE TABLE site_feeds (
+    site text COLLATE "C" PRIMARY KEY,  -- Its host and port, without www.
+    feed_id bigint NOT NULL REFERENCES feeds ON DELETE CASCADE,
+    others jsonb NOT NULL DEFAULT '[]'
+);
+CREATE INDEX site_feeds_feed ON site_feeds (feed_id);
 
 -- The feeds that one reader alone follows get only a share of a site's polls. A row is one recent
 -- poll of such a feed, and `share` is a hash of reader and site.

@@ -103,10 +103,11 @@ async def _listed(
 ) -> list[tuple[Url, int] | None]:
     """For each home page: itself in some spelling, or else its site's main feed or sitemap.
 
-    A main feed that the operator has unlisted counts, so that listing the site does not undo that.
+    That may be a main feed that is only suggested, or that the operator has unlisted.
     """
     homes = [
-        {"place": place, "site": site_of(url), "urls": [one.full for one in spellings(url)]}
+        {"place": place, "site": site_of(url), "hosts": _hosts(url)}
+        | {"urls": [one.full for one in spellings(url)]}
         for place, url in enumerate(urls)
         if url.is_home_page
     ]
@@ -115,16 +116,18 @@ async def _listed(
     rows = await db.fetch(
         f"""
         SELECT place, found.url, found.id
-        FROM jsonb_to_recordset($1) AS home (place int, site text, urls text[]), LATERAL (
+        FROM jsonb_to_recordset($1) AS home (place int, site text, hosts text[], urls text[]),
+        LATERAL (
             SELECT spelled.url, f.id, 1 AS rank, position
             FROM unnest(urls) WITH ORDINALITY AS spelled (url, position)
             JOIN feeds f ON f.id = {FEED_AT.format(url="spelled.url")} WHERE listed
             UNION ALL
             SELECT url, id, 2, 0 FROM site_feeds s JOIN feeds ON id = feed_id
-            WHERE $2 AND s.site = home.site AND (listed OR kept_out)
+            WHERE $2 AND s.site = home.site AND (listed OR is_discovered OR kept_out)
             UNION ALL
-            SELECT url, id, 3, id FROM feeds WHERE kind = '{Kind.SITEMAP}' AND listed
-               AND split_part(url, '/', 3) IN (SELECT split_part(unnest(urls), '/', 3))
+            SELECT url, id, 3, id FROM unnest(hosts) AS name
+            JOIN feeds ON reverse('.' || host) = reverse('.' || name)
+            WHERE kind = '{Kind.SITEMAP}' AND listed AND substring(url, '^.*?//.*?/') = ANY(urls)
             ORDER BY rank, position LIMIT 1
         ) AS found
         """,
