@@ -20,6 +20,8 @@ from youfeed.urls import Url
 
 MAX_REQUESTS = 20
 MAX_GUESSES = 8
+# A search lists so many feeds, whatever a page links to.
+MAX_CANDIDATES = 200
 
 # The gate decides these anew each time, without a request for the feed.
 _ASKED_NOTHING = {
@@ -42,6 +44,7 @@ _MAIN = re.compile(
     r"\b(?:home ?page|home|prima ?pagina|primo ?piano|top ?news|tutte le notizie|tutti gli articoli"
     r"|ultime notizie|ultim.?ora|all (?:news|posts|stories)|main|principale|front ?page|latest)\b"
 )
+_INDEX = re.compile(r"\.s?html?$|^(?:/[\w-]+)?/[\w-]*(?:rss|feeds)[\w-]*(?:/|\.php|\.aspx?)?$")
 _PLAIN_WORDS = frozenset("feed feeds rss rss2 atom xml json index php default posts sito".split())
 
 
@@ -62,16 +65,29 @@ def by_platform(url: Url) -> Url | None:
     return None
 
 
-def site_of(url: Url) -> str:
-    """What all the spellings of a site have in common."""
-    return url.authority.removeprefix("www.")
-
-
 def guesses(site: Url) -> list[Url]:
     paths = list(_USUAL_PATHS)
     if folder := re.fullmatch(r"(/[\w~-]+)/?", site.path):  # A blog in a folder of its own.
         paths[2:2] = [f"{folder[1]}/feed/", f"{folder[1]}/feed.xml"]
     return [replace(site, target=path) for path in paths]
+
+
+def section_guesses(page: Url) -> list[Url]:
+    """Empty unless the page is named as a section is: in a few words, and with no number."""
+    folder = _PAGINATION.sub("", page.target).rstrip("/")
+    if not (re.fullmatch(r"(?:/[a-z]+(?:-[a-z]+){0,2}){1,3}", folder) and _name_of(page)):
+        return []
+    return [replace(page, target=f"{folder}/{name}") for name in ("feed/", "rss.xml", "feed.xml")]
+
+
+def may_list_feeds(link: Link) -> bool:
+    """Whether it looks like a newspaper's page of feeds, more than like a feed."""
+    return not link.announces_a_feed and bool(_INDEX.search(urlsplit(link.url).path))
+
+
+def label_of(link: Link) -> str | None:
+    """None if it says no more than "RSS"."""
+    return link.label if _telling_words(link.label) else None
 
 
 def is_for_comments(url: str, title: str | None) -> bool:
@@ -89,17 +105,18 @@ def best_first(links: Iterable[Link], site: Url) -> list[Link]:
     """A section's page leads to that section's feed. Between equals the page's own order stands."""
     names = {label for label in site.host.split(".")[:-1] if len(label) > 3}
     home = site.host.removeprefix("www.")
+    plain = _PLAIN_WORDS.union(_telling_words(_name_of(site)))
 
     def rank(link: Link) -> tuple[bool, bool, bool, bool, int]:
         host, _, path = link.url.lower().partition("//")[2].partition("/")
         words = re.findall(r"[a-z]+", path)
-        own_words = [w for w in words if w not in _PLAIN_WORDS and not w.startswith(tuple(names))]
+        own_words = [w for w in words if w not in plain and not w.startswith(tuple(names))]
         is_main = not own_words or _MAIN.search(f"{link.label.lower()} {' '.join(own_words)}")
         is_elsewhere = not host.partition(":")[0].endswith(home) and not link.announces_a_feed
         return (
             is_for_comments(link.url, link.label),
             is_elsewhere,
-            not _is_of_section(link, site),
+            not is_of_section(link, site),
             bool(_SECTION.search(f"/{path}")),
             0 if is_main else 1,
         )
@@ -169,16 +186,29 @@ def _content_key(url: Url) -> str:
     return f"other content {digest(url.full)}"
 
 
-def _is_of_section(link: Link, page: Url) -> bool:
+def is_of_section(link: Link, page: Url) -> bool:
     """Whether a feed is named after the page, as /rss/sport.xml is after /category/sport/."""
     address = urlsplit(link.url.lower())
     # An article's own feed is of its comments.
     if _OF_REPLIES.search(link.label) and not _SECTION.search(address.path):
         return False
-    path, _, query = page.target.lower().partition("?")
+    query = page.target.lower().partition("?")[2]
     asked = {pair for pair in parse_qsl(query) if pair[0] != "paged"}
     if asked and asked <= set(parse_qsl(address.query)):
         return True
-    name = _PAGINATION.sub("", path).rstrip("/").rpartition("/")[2].partition(".")[0]
+    if not (name := _name_of(page)):
+        return False
+    if "".join(_telling_words(link.label)) == "".join(_telling_words(name)):
+        return True
     written = f"{address.path}?{address.query}"
-    return bool(name and re.search(rf"(?<![a-z0-9]){re.escape(name)}(?![a-z0-9-])", written))
+    return bool(re.search(rf"(?<![a-z0-9]){re.escape(name)}(?![a-z0-9]|-(?!rss|feed))", written))
+
+
+def _name_of(page: Url) -> str:
+    """Empty for the home page, and for one that is only named "rss" or the like."""
+    name = _PAGINATION.sub("", page.path.lower()).rstrip("/").rpartition("/")[2].partition(".")[0]
+    return name if _telling_words(name) else ""
+
+
+def _telling_words(text: str) -> list[str]:
+    return [word for word in re.findall(r"[^\W_]+", text.lower()) if word not in _PLAIN_WORDS]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -9,11 +10,12 @@ from youfeed.db import keyvalue
 from youfeed.db.database import Database
 from youfeed.db.locks import Locks
 from youfeed.display import as_dict
-from youfeed.errors import Cause
-from youfeed.feeds.candidates import MAX_REQUESTS
+from youfeed.errors import Cause, FetchError
+from youfeed.feeds import sites
+from youfeed.feeds.candidates import MAX_CANDIDATES, MAX_REQUESTS
 from youfeed.feeds.records import by_id
 from youfeed.feeds.search import SITEMAP_ADVICE, FeedSearch, Found, NoFeedFound, names_a_sitemap
-from youfeed.feeds.types import Candidate
+from youfeed.feeds.types import Candidate, Feed
 from youfeed.fetch import failures
 from youfeed.fetch.failures import (
     INTERRUPTIONS,
@@ -25,7 +27,7 @@ from youfeed.fetch.failures import (
     remember_answer,
 )
 from youfeed.fetch.gate import Gate
-from youfeed.fetch.types import Visit
+from youfeed.fetch.types import Response, Visit
 from youfeed.hashing import digest
 from youfeed.parsing.links import feed_address
 from youfeed.settings import Settings
@@ -60,10 +62,10 @@ class Discovery:
             if not fresh and (remembered := await self._recall(source)):
                 return remembered._replace(feeds=_shown(remembered.feeds))
             search = self.search(source, self.visit(fresh=fresh))
-            found = await self._run(search, source, None, fresh=fresh)
+            found = await self._run(search, source, None, fresh=fresh, checks_all=True)
             if not search.has_searched and not found[0].known:
-                await remember_answer(self._db, _key("feed", source), _stored(found))
-            return Discovered(_shown(_listed(found)))
+                await remember_answer(self._db, _key("feed", source), _stored(_listed(found)))
+            return Discovered(_shown(await self._all(search, source, found)))
 
     async def find(
         self, source: str, visit: Visit, *, fresh: bool
@@ -73,35 +75,65 @@ class Discovery:
         best = Url.parse(remembered.feeds[0].url) if remembered else None
         search = self.search(source, visit)
         found = await self._run(search, source, best, fresh=fresh)
-        others = _listed(found[1:])
-        if remembered and not search.has_searched:
-            others += remembered.feeds[1:]
+        others = (await self._all(search, source, found))[1:]
+        if remembered and remembered.feeds[1:] and not search.has_searched:
+            others = remembered.feeds[1:]
         if not found[0].known:  # It may be private: deleting its follower must leave nothing.
             await keyvalue.delete(self._db, _key("feed", source))
         return found[0], _shown(others)
+
+    async def find_imported(
+        self, feed: Feed, source: str, visit: Visit, first_answer: Response | FetchError
+    ) -> Found:
+        """The best feed of an imported site, in the poll that has had that answer from it."""
+        search = self.search(source, visit)
+        found = await search.run(None, first_answer)
+        if search.has_searched:
+            await self._remember(search, source, found)
+            if (home := Url.parse(feed.url)).is_home_page:
+                await sites.note_feeds(self._db, home, feed.id, _shown(_listed(found, search)[1:]))
+        return found[0]
 
     def search(self, source: str, visit: Visit) -> FeedSearch:
         return FeedSearch(self._settings, self._db, self._gate, self._locks, source, visit)
 
     async def _run(
-        self, search: FeedSearch, source: str, likely: Url | None, *, fresh: bool
+        self,
+        search: FeedSearch,
+        source: str,
+        likely: Url | None,
+        *,
+        fresh: bool,
+        checks_all: bool = False,
     ) -> list[Found]:
         key = _key("no feed", source)
         [past] = await failures.recall_failures(self._db, [key])
         if past and not fresh:
             raise await self._no_feed(source, past)
         try:
-            found = await search.run(likely)
+            found = await search.run(likely, checks_all=checks_all)
         except NoFeedFound as failure:
             raise await self._after_failure(key, failure, search) from None
         if past:
             await failures.forget_failures(self._db, [key])
         if search.has_searched:
-            lifetime = max(REMEMBERED, timedelta(seconds=self._settings.max_interval))
-            await remember_answer(self._db, _key("feeds", source), _stored(found), lifetime)
+            await self._remember(search, source, found)
         elif search.has_asked and found[0].known:  # By a redirect.
             await remember_answer(self._db, _key("feed", source), {"id": found[0].known.id})
         return found
+
+    async def _remember(self, search: FeedSearch, source: str, found: list[Found]) -> None:
+        lifetime = max(REMEMBERED, timedelta(seconds=self._settings.max_interval))
+        answer = _stored(_listed(found, search))
+        await remember_answer(self._db, _key("feeds", source), answer, lifetime)
+
+    async def _all(self, search: FeedSearch, source: str, found: list[Found]) -> list[Candidate]:
+        """An imported home page names its feed and is not searched again, but has had others."""
+        listed, page = _listed(found, search), readings(source)[0]
+        if page.is_home_page and found[0].known and not search.has_searched:
+            others = await sites.other_feeds(self._db, page)
+            listed += [other for other in others if other.url != listed[0].url]
+        return listed
 
     async def _after_failure(
         self, key: str, failure: NoFeedFound, search: FeedSearch
@@ -145,20 +177,22 @@ class Discovery:
 
 
 def site_key(source: str) -> str:
-    return _key("discovery", source)
+    url = feed_address(readings(source)[0])
+    return f"discovery {digest(url.userinfo + sites.site_of(url) + url.target)}"
 
 
 def _key(kind: str, source: str) -> str:
     return f"{kind} {digest(feed_address(readings(source)[0]).full)}"
 
 
-def _listed(found: Sequence[Found]) -> list[Candidate]:
-    return [Candidate(feed.url.full, feed.title) for feed in found]
+def _listed(found: Sequence[Found], search: FeedSearch | None = None) -> list[Candidate]:
+    checked = [Candidate(feed.url.full, feed.title) for feed in found]
+    return [*checked, *(search.unchecked if search else ())][:MAX_CANDIDATES]
 
 
-def _stored(found: Sequence[Found]) -> dict[str, object]:
-    return {"feeds": list(map(as_dict, _listed(found)))}
+def _stored(listed: Sequence[Candidate]) -> dict[str, object]:
+    return {"feeds": list(map(as_dict, listed))}
 
 
 def _shown(listed: Sequence[Candidate]) -> list[Candidate]:
-    return [Candidate(shown(candidate.url), candidate.title) for candidate in listed]
+    return [replace(candidate, url=shown(candidate.url)) for candidate in listed]

@@ -188,7 +188,7 @@ class Poller:
     ) -> Reading | Found:
         """The first poll of an imported address that turns out to be a site's."""
         try:
-            best = (await self._discovery.search(source, visit).run(None, first_answer))[0]
+            best = await self._discovery.find_imported(feed, source, visit, first_answer)
         except NoFeedFound as error:
             is_last_try = error.is_final or feed.poll.health.failures >= _SEARCHES
             if error.has_searched and is_last_try and error.cause is not Cause.BUSY:

@@ -10,12 +10,20 @@ from youfeed.db.database import Database
 from youfeed.db.locks import Locks
 from youfeed.display import as_dict
 from youfeed.errors import HOLDS, PAUSES, REFUSALS, UNREACHABLE, Cause, FetchError
-from youfeed.feeds import candidates, catalogue
-from youfeed.feeds.candidates import MAX_GUESSES, known_feed, note_other_content, site_of
+from youfeed.feeds import candidates, catalogue, sites
+from youfeed.feeds.candidates import MAX_CANDIDATES, MAX_GUESSES, known_feed, note_other_content
 from youfeed.feeds.readings import parse
-from youfeed.feeds.types import Feed
-from youfeed.fetch.failures import INTERRUPTIONS, REMEMBERED, PastFailure, Remembered
+from youfeed.feeds.types import Candidate, Feed
+from youfeed.fetch.failures import (
+    INTERRUPTIONS,
+    REMEMBERED,
+    PastFailure,
+    Remembered,
+    recall_answer,
+    remember_answer,
+)
 from youfeed.fetch.gate import Gate
+from youfeed.fetch.hosts import registered_domain
 from youfeed.fetch.resolver import may_embed
 from youfeed.fetch.robots import rules_of
 from youfeed.fetch.types import Purpose, Request, Response, Visit, moved_from
@@ -30,6 +38,9 @@ from youfeed.urls import Url, readings, redact
 _LINKS_TRIED = 6
 _INDEX_PAGES = 2
 _REFRESHES = 3
+# Seconds. Where turns are further apart, nobody is kept waiting for more feeds than they need.
+_SHORT_DELAY = 2
+_CUT_SHORT = (Cause.BUDGET, Cause.BUSY)
 _STANDS_IN_THE_WAY = {*REFUSALS, *INTERRUPTIONS, Cause.DISALLOWED}
 SITEMAP_ADVICE = "it has a sitemap, which can be followed instead"
 
@@ -43,6 +54,8 @@ class Found:
     document: Document | None = None
     known: Feed | None = None
     old_urls: tuple[Url, ...] = ()
+    # It is named after the page that the search began at.
+    is_of_section: bool = False
 
     @classmethod
     def of_known(cls, feed: Feed, old_urls: tuple[Url, ...] = ()) -> "Found":
@@ -115,6 +128,10 @@ class FeedSearch:
         self._hops = replace(visit, before_hop=self._before_hop, share=None)
         self._seen: set[Url] = set()
         self._found: dict[Url, Found] = {}
+        # All that pages have offered as feeds, tried or not.
+        self._links: dict[Url, Link] = {}
+        # The page that was asked for, unless it is a home page.
+        self._section: Url | None = None
         self._failed: list[tuple[Url, FetchError]] = []
         self._guesses_left = MAX_GUESSES
         self._indexes_left = _INDEX_PAGES
@@ -129,8 +146,22 @@ class FeedSearch:
     def has_asked(self) -> bool:
         return self._visit.has_asked_for_content
 
+    @property
+    def unchecked(self) -> list[Candidate]:
+        """The links to feeds that no request was left for, or spent on."""
+        cut_short = {url for url, error in self._failed if error.cause in _CUT_SHORT}
+        return [
+            Candidate(url.full, candidates.label_of(link), checked=False)
+            for url, link in self._links.items()
+            if (url not in self._seen or url in cut_short) and not candidates.may_list_feeds(link)
+        ]
+
     async def run(
-        self, remembered: Url | None = None, first_answer: Response | FetchError | None = None
+        self,
+        remembered: Url | None = None,
+        first_answer: Response | FetchError | None = None,
+        *,
+        checks_all: bool = False,
     ) -> list[Found]:
         """The feeds, best first. There is at least one."""
         found = self._found
@@ -144,10 +175,17 @@ class FeedSearch:
             await self._search_site(first_answer)
         if not found:
             raise await self._failure()
+        await self._look_for_section()
+        for url in list(self._links)[:MAX_CANDIDATES] if checks_all else ():
+            if self._may_go_on:
+                await self._probe(url)
         if (self.has_searched or is_on_a_platform) and self._starts[0].is_home_page:
             icons = {feed.url.full: self._icon_of(feed) for feed in found.values()}
             await catalogue.note_discovered(self._db, icons)
-        return sorted(found.values(), key=lambda feed: (feed.is_for_comments, feed.is_empty))
+        return sorted(
+            found.values(),
+            key=lambda feed: (feed.is_for_comments, feed.is_empty, not feed.is_of_section),
+        )
 
     async def _probe(
         self, url: Url, answer: Response | FetchError | None = None
@@ -173,14 +211,23 @@ class FeedSearch:
                 await note_other_content(self._db, url)
                 return response
             return None
-        self._found[feed_address(response.url)] = Found(
-            feed_address(response.moved_to or url),
-            document.title,
-            response,
-            document,
-            old_urls=tuple(moved_from(response.redirects)),
-        )
+        url, old_urls = feed_address(response.moved_to or url), moved_from(response.redirects)
+        if same := await sites.same_feed(self._db, url, document):
+            found = Found.of_known(same, (*old_urls, url))
+            self._found.setdefault(found.url, found)
+        else:
+            found = Found(url, document.title, response, document, old_urls=tuple(old_urls))
+            self._found[feed_address(response.url)] = found
         return None
+
+    async def _probe_for_section(self, url: Url, *, is_a_guess: bool = False) -> None:
+        before = dict(self._found)
+        await self._probe(url)
+        for address in self._found.keys() - before.keys():
+            found = self._found.pop(address)
+            # Some sites answer with their main feed in any folder.
+            if not (is_a_guess and any(found.title == other.title for other in before.values())):
+                self._found[address] = replace(found, is_of_section=not found.is_for_comments)
 
     def _errors(self, since: int = 0) -> list[FetchError]:
         return [error for _, error in self._failed[since:]]
@@ -201,6 +248,8 @@ class FeedSearch:
         if site.target != "/" and self._errors()[-1].cause is not Cause.NOT_A_FEED:
             return
         self.has_searched = True
+        if not (site.is_home_page or self._starts[0].is_home_page):
+            self._section = site
         if page:
             site = await self._look_through(page)
         if self._is_done:
@@ -208,7 +257,28 @@ class FeedSearch:
         async with self._guessing(site) as guessed:
             if home := await self._probe(replace(site, target="/")):
                 await self._look_through(home)
-            await self._guess(site, guessed)
+            await self._guess(candidates.guesses(site), guessed)
+
+    async def _look_for_section(self) -> None:
+        """A region's page may announce only the national feed, and its own be named elsewhere."""
+        page = self._section
+        if not (page and self._lacks_section and (guesses := candidates.section_guesses(page))):
+            return
+        await self._look_further(replace(page, target="/"), is_index=False)
+        if self._lacks_section and self._may_go_on:
+            async with self._guessing(page) as guessed:
+                await self._guess(guesses, guessed, for_section=True)
+
+    async def _look_further(self, url: Url, *, is_index: bool) -> None:
+        """For more feeds. Searches from many pages pass this one, and share one request for it."""
+        if url in self._seen or not self._may_go_on:
+            return
+        stored, memory = await recall_answer(self._db, _links_key(url)) or ({}, None)
+        if memory and self._visit.recalls(memory.at):
+            self._seen.add(url)
+            await self._try_links([Link(*link) for link in stored["links"]], url, is_index=is_index)
+        elif page := await self._probe(url):
+            await self._look_through(page, is_index=is_index)
 
     async def _reach(
         self, first_answer: Response | FetchError | None
@@ -246,27 +316,49 @@ class FeedSearch:
             for url in response.url.join_all([page.refresh_url]):
                 if onward := await self._probe(url):
                     resting = await self._look_through(onward, is_index=is_index)
-        if not self._is_done:
-            await self._try_links(page.feed_anchors, response.url, is_index=is_index)
+        await self._try_links(page.feed_anchors, response.url, is_index=is_index)
         was_interrupted = any(error.cause in INTERRUPTIONS for error in self._errors(failures))
-        if len(self._found) == found_before and not was_interrupted:
-            chain = [*(url for url, _ in response.redirects), response.url]
+        chain = [*(url for url, _ in response.redirects), response.url]
+        if self._has_a_feed:
+            if is_index or chain[0].is_home_page:
+                links = [*announced, *page.feed_anchors][:MAX_CANDIDATES]
+                await remember_answer(self._db, _links_key(chain[0]), {"links": links})
+        elif len(self._found) == found_before and not was_interrupted:
             await self._gate.failures.remember(chain, FetchError(Cause.NOT_A_FEED, "", status=200))
         return resting
 
     async def _try_links(self, links: Iterable[Link], page: Url, *, is_index: bool) -> None:
-        urls = self._starts[0].join_all(link.url for link in candidates.best_first(links, page))
-        untried = [url for url in urls if feed_address(url) not in self._seen]
-        for url in untried[:_LINKS_TRIED]:
-            linked = await self._probe(url)
-            if linked and not is_index and self._indexes_left and not self._is_done:
+        """Once there is a feed, only the section's own and pages of feeds are worth a request."""
+        ranked = candidates.best_first(links, self._section or page)
+        untried: dict[Url, Link] = {}
+        for link in ranked:
+            for url in map(feed_address, self._starts[0].join_all([link.url])):
+                if url not in self._seen and len(untried) < MAX_CANDIDATES:
+                    untried.setdefault(url, link)
+        self._links |= untried
+        needs_a_feed = not self._is_done
+        for url, link in list(untried.items())[:_LINKS_TRIED]:
+            if self._lacks_section and self._names_section(url, link, page):
+                await self._probe_for_section(url)
+                continue
+            linked = await self._probe(url) if needs_a_feed else None
+            if linked and not is_index and self._indexes_left:
                 self._indexes_left -= 1
                 await self._look_through(linked, is_index=True)
+        for url, link in untried.items():
+            is_wanted = not is_index and url not in self._seen and candidates.may_list_feeds(link)
+            if is_wanted and self._indexes_left and self._has_a_feed and _on_one_site(url, page):
+                self._indexes_left -= 1
+                await self._look_further(url, is_index=True)
+
+    def _names_section(self, url: Url, link: Link, page: Url) -> bool:
+        is_own = link.announces_a_feed or _on_one_site(url, page)
+        return bool(self._section and is_own and candidates.is_of_section(link, self._section))
 
     @asynccontextmanager
     async def _guessing(self, site: Url) -> AsyncIterator[Guessed]:
         """One search at a time has a site's guesses, and adds its own."""
-        key = f"guesses {digest(site_of(site))}"
+        key = f"guesses {digest(sites.site_of(site))}"
         async with self._locks.hold(key):
             stored, before = await keyvalue.get(self._db, key), Guessed()
             if stored and self._visit.recalls(at := datetime.fromisoformat(stored["at"])):
@@ -277,17 +369,22 @@ class FeedSearch:
                 stored = as_dict(guessed) | {"at": self._db.now().isoformat()}
                 await keyvalue.put(self._db, key, stored, REMEMBERED.total_seconds())
 
-    async def _guess(self, site: Url, guessed: Guessed) -> None:
-        for guess in candidates.guesses(site):
+    async def _guess(
+        self, guesses: list[Url], guessed: Guessed, *, for_section: bool = False
+    ) -> None:
+        for guess in guesses:
             guessed.was_refused |= any(error.cause in REFUSALS for error in self._errors())
-            if self._is_done or not self._guesses_left:
+            if (not self._lacks_section if for_section else self._is_done) or not self._guesses_left:
                 return
             if not guessed.allows(guess):
                 self._relied_on = guessed if guessed.at else None
                 continue
             self._guesses_left -= 1
             failures = len(self._failed)
-            await self._probe(guess)
+            if self._section and guess in candidates.section_guesses(self._section):
+                await self._probe_for_section(guess, is_a_guess=True)
+            else:
+                await self._probe(guess)
             for error in self._errors(failures):
                 if error.cause not in (*INTERRUPTIONS, Cause.BUDGET):
                     guessed.note_miss(guess, may_pass=_may_pass(error))
@@ -302,9 +399,21 @@ class FeedSearch:
 
     @property
     def _is_done(self) -> bool:
-        if any(error.cause in (Cause.BUDGET, Cause.BUSY) for error in self._errors()):
-            return True
+        return self._has_a_feed or any(error.cause in _CUT_SHORT for error in self._errors())
+
+    @property
+    def _has_a_feed(self) -> bool:
         return any(not found.is_for_comments for found in self._found.values())
+
+    @property
+    def _lacks_section(self) -> bool:
+        return not any(found.is_of_section for found in self._found.values())
+
+    @property
+    def _may_go_on(self) -> bool:
+        """Whether to make requests that the search could do without."""
+        is_stopped = any(error.cause in (*_CUT_SHORT, *REFUSALS) for error in self._errors())
+        return not is_stopped and (self._hops.crawl_delay or 0) <= _SHORT_DELAY
 
     async def _failure(self) -> FetchError:
         errors, others = self._errors(), self._relied_on
@@ -361,6 +470,14 @@ async def names_a_sitemap(gate: Gate, urls: Iterable[Url]) -> bool:
         if rules_of((await gate.site_state(url)).robots).sitemaps:
             return True
     return False
+
+
+def _links_key(page: Url) -> str:
+    return f"links {digest(page.full)}"
+
+
+def _on_one_site(url: Url, other: Url) -> bool:
+    return registered_domain(url.host) == registered_domain(other.host)
 
 
 def _may_pass(error: FetchError) -> bool:

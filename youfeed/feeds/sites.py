@@ -20,6 +20,7 @@ from youfeed.urls import Url, is_address
 
 # Of a document's items, so many are compared with another feed's entries.
 _COMPARED = 30
+_PORTS = {"http": 80, "https": 443}
 
 
 def site_of(url: Url) -> str:
@@ -29,13 +30,10 @@ def site_of(url: Url) -> str:
 
 def spellings(url: Url) -> list[Url]:
     """Itself, and then with or without `www` and `https`."""
-    schemes = [(url.scheme, url.port)]
-    schemes += {("http", 80): [("https", 443)], ("https", 443): [("http", 80)]}.get(schemes[0], [])
-    return [
-        replace(url, scheme=scheme, host=host, port=port)
-        for scheme, port in schemes
-        for host in _hosts(url)
-    ]
+    other = "http" if url.scheme == "https" else "https"
+    port = _PORTS[other] if url.port == _PORTS[url.scheme] else url.port
+    both = (url, replace(url, scheme=other, port=port))
+    return [replace(one, host=host) for one in both for host in _hosts(url)]
 
 
 async def same_feed(db: Database, url: Url, document: Document) -> Feed | None:

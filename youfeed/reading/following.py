@@ -11,7 +11,7 @@ from youfeed.accounts import erasure
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database
 from youfeed.errors import Busy, FormatError, NotFound, TooMany
-from youfeed.feeds import catalogue, listing, records, types, worker
+from youfeed.feeds import catalogue, listing, records, sites, types, worker
 from youfeed.feeds.discovery import Discovery
 from youfeed.feeds.moves import Mover
 from youfeed.feeds.poll import Poller
@@ -24,6 +24,7 @@ from youfeed.parsing.links import feed_address
 from youfeed.parsing.lists import Subscriptions, read_list
 from youfeed.parsing.types import Kind, Listed
 from youfeed.reading import subscriptions
+from youfeed.reading.folders import full_names
 from youfeed.reading.subscriptions import Imported
 from youfeed.reading.types import ADMIN, MAX_SUBSCRIPTIONS, Followed
 from youfeed.settings import Settings
@@ -105,11 +106,22 @@ class Following:
                 await catalogue.take_site_icon(connection, feed_id)
 
         await self._db.transaction(list_it)
+        _, site = await sites.as_listed(self._db, readings(source)[0]) or (None, None)
+        if sitemap and site and _is_undiscovered(site):
+            await self._mover.move(site.id, Url.parse(followed.feed.url))
         return replace(followed, feed=await self._summary(user, followed.feed.id))
 
     async def _follow_feed(
         self, user: str, source: str, most: int | None, *, fresh: bool
     ) -> Followed:
+        """A site that the operator lists is taken as they have it, however it was typed."""
+        page = readings(source)[0]
+        address, site = await sites.as_listed(self._db, page) or (page, None)
+        if site and site.kind is not Kind.SITEMAP:
+            source = site.source if site.source and _is_undiscovered(site) else address.full
+        elif site and not fresh:
+            is_new = await subscriptions.follow(self._db, user, site.id, most)
+            return Followed(await self._summary(user, site.id), is_new)
         visit = self._discovery.visit(fresh=fresh)
         visit.reader = None if user == ADMIN else user
         try:
@@ -117,6 +129,8 @@ class Following:
                 best, others = await self._discovery.find(source, visit, fresh=fresh)
         except Busy as busy:
             return replace(await self._follow_unchecked(user, source, most), delay=busy.obstacle)
+        if site and _is_undiscovered(site):  # Its title, sections and followers go to its feed.
+            await self._mover.follow_redirect(site.id, site.url, best.url)
         if best.known:
             feed_id, new_entries = best.known.id, 0
             is_new = await subscriptions.follow(self._db, user, feed_id, most)
@@ -129,7 +143,10 @@ class Following:
                 user, best.url, Kind.FEED, reading, most
             )
         await self._mover.point_at(best.url, best.old_urls, user)
-        return Followed(await self._summary(user, feed_id), is_new, new_entries, others)
+        feed = await self._summary(user, feed_id)
+        if page.is_home_page:
+            await sites.note_feeds(self._db, page, feed.id, others)
+        return Followed(feed, is_new, new_entries, others)
 
     async def _check_room(self, user: str, source: str, most: int) -> None:
         """Before any request, or a user at the limit could have one sent at every attempt."""
@@ -191,6 +208,12 @@ class Following:
         return (await subscriptions.named(self._db, user, [found]))[0]
 
 
+def _is_undiscovered(feed: Feed) -> bool:
+    """Whether it is a site's address, at which no feed has been read."""
+    is_a_page = feed.kind is Kind.FEED and not feed.poll.last_success_at
+    return is_a_page and Url.parse(feed.url).is_home_page
+
+
 def read_import(body: bytes, name: str, most_rows: int | None = None) -> Subscriptions:
     try:
         return read_list(body, most_rows)
@@ -219,22 +242,28 @@ async def store_import(
     *,
     by_operator: bool = False,
     publish: bool = False,
+    relabels: bool = True,
 ) -> dict[str, Any]:
     """`publish` lists the feeds as well. With no user they are only listed, to be followed later.
 
+    Their titles and folders are then the catalogue's, and go before its own if the list `relabels`.
     The way that a list came says whether it is `by_operator`, never its user's name.
     """
     by_operator, found = by_operator or publish or user is None, listed.found
     if not by_operator:  # A sitemap costs its site many requests, so it is not a reader's to ask.
         found = {url: replace(feed, kind=Kind.FEED) for url, feed in found.items()}
     count, now = len(found), db.now()
-    span = Band.of(settings).clamp(count * _STEP) if count > _SMALL else 0
+    # What is only listed is polled when its first reader comes, who should not have to wait.
+    span = Band.of(settings).clamp(count * _STEP) if user and count > _SMALL else 0
     rows = [
         Imported(url, feed, now + timedelta(seconds=span * place / count))
         for place, (url, feed) in enumerate(found.items())
     ]
 
     async def add(connection: Connection, chunk: list[Imported]) -> dict[str, int]:
+        if publish or user is None:
+            urls = await sites.in_catalogue(connection, [row.url for row in chunk])
+            chunk = [_at(url, row) for url, row in zip(urls, chunk, strict=True)]
         ids, created, followed = await subscriptions.subscribe(
             connection, user, chunk, most, by_operator=by_operator
         )
@@ -242,6 +271,8 @@ async def store_import(
         if publish or user is None:
             public = set(await catalogue.publish(connection, ids, insists=publish))
             counts["listed"] = sum(feed_id in public for feed_id in ids)
+        if user is None:
+            await catalogue.label(connection, _labels(ids, chunk), overrules=relabels)
         return counts
 
     totals = Counter(read=count, new_feeds=0, followed=0)
@@ -250,3 +281,16 @@ async def store_import(
         totals.update(await db.by_key.transaction(partial(add, chunk=chunk)))
         progress(len(chunk))
     return {**totals, "skipped": [skipped._asdict() for skipped in listed.skipped]}
+
+
+def _at(url: Url, row: Imported) -> Imported:
+    return row if url == row.url else row._replace(url=url, listed=replace(row.listed, source=""))
+
+
+def _labels(ids: list[int], rows: list[Imported]) -> dict[int, tuple[str | None, list[str]]]:
+    """Each feed's title and sections. Several rows may name one feed."""
+    labels: dict[int, tuple[str | None, list[str]]] = {}
+    for feed_id, (_, listed, _) in zip(ids, rows, strict=True):
+        title, sections = labels.get(feed_id, (None, []))
+        labels[feed_id] = title or listed.title, sections + full_names(listed.folders)
+    return labels
