@@ -29,7 +29,7 @@ _ASKED_NOTHING = {
     *(Cause.DISALLOWED, Cause.ROBOTS_UNAVAILABLE, Cause.DNS, Cause.ADDRESS),
 }
 
-_USUAL_PATHS = (
+USUAL_PATHS = (
     *("/feed/", "/feed.xml", "/rss.xml", "/rss", "/atom.xml", "/index.xml", "/feed.json"),
     "/?feed=rss2",
 )
@@ -66,7 +66,7 @@ def by_platform(url: Url) -> Url | None:
 
 
 def guesses(site: Url) -> list[Url]:
-    paths = list(_USUAL_PATHS)
+    paths = list(USUAL_PATHS)
     if folder := re.fullmatch(r"(/[\w~-]+)/?", site.path):  # A blog in a folder of its own.
         paths[2:2] = [f"{folder[1]}/feed/", f"{folder[1]}/feed.xml"]
     return [replace(site, target=path) for path in paths]

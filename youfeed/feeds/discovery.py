@@ -131,7 +131,7 @@ class Discovery:
         """An imported home page names its feed and is not searched again, but has had others."""
         listed, page = _listed(found, search), readings(source)[0]
         if page.is_home_page and found[0].known and not search.has_searched:
-            others = await sites.other_feeds(self._db, page)
+            others = await sites.feeds_of(self._db, page)
             listed += [other for other in others if other.url != listed[0].url]
         return listed
 

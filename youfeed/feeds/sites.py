@@ -8,12 +8,15 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
+from youfeed.db import keyvalue
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database, Pool, as_json
-from youfeed.display import as_dict
+from youfeed.display import DAY, as_dict
+from youfeed.feeds.candidates import is_for_comments
 from youfeed.feeds.records import FEED_AT, by_id, by_url
-from youfeed.feeds.types import Candidate, Feed
+from youfeed.feeds.types import Candidate, Feed, Summary
 from youfeed.fetch.hosts import registered_domain
+from youfeed.hashing import digest
 from youfeed.parsing.document import Document
 from youfeed.parsing.types import Kind
 from youfeed.urls import Url, is_address
@@ -90,10 +93,39 @@ async def note_feeds(db: Database, home: Url, main: int, others: Sequence[Candid
     )
 
 
-async def other_feeds(db: Database, page: Url) -> list[Candidate]:
-    """Those besides the main one, as of the last search from the site's home page."""
-    stored = await db.value("SELECT others FROM site_feeds WHERE site = $1", site_of(page))
-    return [Candidate(**candidate) for candidate in json.loads(stored or "[]")]
+async def feeds_of(db: Database, page: Url) -> list[Candidate]:
+    """A site's feeds, as of the last search from its home page."""
+    row = await db.row(
+        """
+        SELECT url, coalesce(own_title, title), listed OR is_discovered, others
+        FROM site_feeds JOIN feeds ON id = feed_id WHERE site = $1
+        """,
+        site_of(page),
+    )
+    url, title, is_public, others = row or ("", None, False, "[]")
+    # The main one may since have moved to a private address.
+    main = [Candidate(url, title)] if is_public else []
+    return main + [Candidate(**other) for other in json.loads(others) if other["url"] != url]
+
+
+async def keep_for(db: Database, user: str, found: Sequence[Candidate]) -> None:
+    """The user's latest search, which is theirs alone, as it may have been of a members' page."""
+    await keyvalue.put(db, _search_key(user), list(map(as_dict, found)), DAY, owner=user)
+
+
+async def offered_with(db: Database, user: str, feed: Summary) -> list[tuple[Candidate, int | None]]:
+    """What else a follower of this feed may pick from its site, each with its id if we have it."""
+    found = [Candidate(**one) for one in await keyvalue.get(db, _search_key(user)) or ()]
+    if feed.url not in (one.url for one in found):
+        found = []
+        for page in Url.parse(feed.url).join_all(["/", feed.site_url or "/"]):
+            found = found or await feeds_of(db, page)
+    found = [one for one in found if not is_for_comments(one.url, one.title)]
+    rows = await db.fetch(
+        f"SELECT {FEED_AT.format(url='given.url')} FROM unnest($1::text[]) AS given (url)",
+        [one.url for one in found],
+    )
+    return [(one, row[0]) for one, row in zip(found, rows, strict=True) if row[0] != feed.id]
 
 
 async def _listed(
@@ -134,6 +166,10 @@ async def _listed(
     )
     found = {place: (Url.parse(url), feed_id) for place, url, feed_id in rows}
     return [found.get(place) for place in range(len(urls))]
+
+
+def _search_key(user: str) -> str:
+    return f"feeds found for {digest(user)}"
 
 
 def _hosts(url: Url) -> list[str]:
