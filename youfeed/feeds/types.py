@@ -183,6 +183,7 @@ class Summary:
     language: str | None
     icon_url: str | None
     listed: bool
+    sections: list[str]
 
 
 class Rank(NamedTuple):
@@ -203,6 +204,8 @@ class Candidate:
 
     url: str
     title: str | None
+    # False for a link that was not asked for, and so may be no feed.
+    checked: bool = True
 
 
 class StateCount(NamedTuple):
