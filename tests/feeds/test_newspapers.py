@@ -61,8 +61,14 @@ def link(path, label="RSS"):
 
 
 REGIONS = {
-    "an anchor": ("/rss/lombardia.xml", {"/lombardia/": html(ANNOUNCED, link("/rss/lombardia.xml"))}),
-    "its label": ("/rss/12.xml", {"/lombardia/": html(ANNOUNCED, link("/rss/12.xml", "Lombardia"))}),
+    "an anchor": (
+        "/rss/lombardia.xml",
+        {"/lombardia/": html(ANNOUNCED, link("/rss/lombardia.xml"))},
+    ),
+    "its label": (
+        "/rss/12.xml",
+        {"/lombardia/": html(ANNOUNCED, link("/rss/12.xml", "Lombardia"))},
+    ),
     "the index": (
         "/lombardia-rss.xml",
         {

@@ -374,7 +374,9 @@ class FeedSearch:
     ) -> None:
         for guess in guesses:
             guessed.was_refused |= any(error.cause in REFUSALS for error in self._errors())
-            if (not self._lacks_section if for_section else self._is_done) or not self._guesses_left:
+            if (
+                not self._lacks_section if for_section else self._is_done
+            ) or not self._guesses_left:
                 return
             if not guessed.allows(guess):
                 self._relied_on = guessed if guessed.at else None

@@ -113,7 +113,9 @@ async def keep_for(db: Database, user: str, found: Sequence[Candidate]) -> None:
     await keyvalue.put(db, _search_key(user), list(map(as_dict, found)), DAY, owner=user)
 
 
-async def offered_with(db: Database, user: str, feed: Summary) -> list[tuple[Candidate, int | None]]:
+async def offered_with(
+    db: Database, user: str, feed: Summary
+) -> list[tuple[Candidate, int | None]]:
     """What else a follower of this feed may pick from its site, each with its id if we have it."""
     found = [Candidate(**one) for one in await keyvalue.get(db, _search_key(user)) or ()]
     if feed.url not in (one.url for one in found):
