@@ -18,7 +18,7 @@ from youfeed.entries import wishes
 from youfeed.entries.wishes import WishKind
 from youfeed.errors import OverLimit
 from youfeed.feeds import listing
-from youfeed.feeds.candidates import _USUAL_PATHS
+from youfeed.feeds.candidates import USUAL_PATHS
 from youfeed.fetch import request_log
 from youfeed.fetch.request_log import LoggedRequest
 from youfeed.hashing import digest
@@ -28,7 +28,7 @@ from youfeed.urls import Url, without_tokens
 CHANGES_A_DAY = 50
 MOST_FEEDS_SHOWN = 100
 # The same on every site, so they are nobody's secret.
-_COMMON_PATHS = {"/", "/robots.txt", "/sitemap.xml", *_USUAL_PATHS}
+_COMMON_PATHS = {"/", "/robots.txt", "/sitemap.xml", *USUAL_PATHS}
 _WEBMASTER = Operator(Via.WEBMASTER)
 
 
