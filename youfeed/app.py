@@ -27,6 +27,7 @@ from youfeed.feeds.images import ImageLookups
 from youfeed.feeds.moves import Mover
 from youfeed.feeds.outcomes import Result
 from youfeed.feeds.poll import Poller
+from youfeed.feeds.signals import Signals
 from youfeed.feeds.sitemaps import Sitemaps
 from youfeed.feeds.websub import WebSub
 from youfeed.feeds.worker import Worker, claim_interval, log_poll
@@ -58,7 +59,8 @@ class App:
         self.auditor = Auditor(settings, db, gate)
 
         committer, sitemaps = Committer(db, self.metrics), Sitemaps(db, gate, settings)
-        poller = Poller(settings, db, gate, self.discovery, committer, self.mover, random)
+        signals = Signals(db, settings.robots_token, on_withdrawal=webhooks.withdraw)
+        poller = Poller(settings, db, gate, self.discovery, committer, self.mover, signals, random)
         self.poller = poller
         self._images = ImageLookups(settings, db, gate)
         self.websub = WebSub(settings, db, gate, committer, self._images)

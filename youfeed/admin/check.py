@@ -23,6 +23,7 @@ from youfeed.hashing import digest
 from youfeed.parsing.encoding import decode
 from youfeed.parsing.links import feed_address
 from youfeed.parsing.pages import looks_like_html, read_page
+from youfeed.parsing.signals import NO_PICTURES, read_signals
 from youfeed.settings import Settings
 from youfeed.threads import compute
 from youfeed.urls import Url, readings
@@ -149,6 +150,8 @@ class _Audit:
                 raise
             await self._read_page(url, response)
         else:
+            in_header = read_signals(response.robots_tags, self.settings.robots_token)
+            self.found += findings.of_signals([*in_header, *document.raw.signals])
             of_feed = findings.of_feed(document, response, Band.of(self.settings), self.db.now())
             self.found += await compute(lambda: list(of_feed), is_heavy=True)
 
@@ -161,6 +164,8 @@ class _Audit:
             self.found += findings.of_former_feed(page)
             return
         self.found += findings.of_page(page, response)
+        signals = page.signals(response.robots_tags, self.settings.robots_token)
+        self.found += findings.of_signals([one for one in signals if one in NO_PICTURES])
         if decode(response.body, response.content_type).repaired:
             message = "Its bytes are not in the encoding it declares: write and declare UTF-8."
             self.found.append(warning("wrong-encoding", message))

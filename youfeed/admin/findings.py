@@ -15,6 +15,7 @@ from youfeed.fetch.responses import cache_lifetime
 from youfeed.fetch.types import Response
 from youfeed.parsing.document import Document
 from youfeed.parsing.pages import Link, WebPage, read_link_header
+from youfeed.parsing.signals import in_words
 from youfeed.urls import Url
 
 # The public document: url, robots, requests and findings; from memory, age and retry_after too.
@@ -201,6 +202,10 @@ def _of_entries(document: Document, now: datetime) -> Iterator[Finding]:
 def _name(place: int, title: str | None) -> str:
     short = shorten(printable(title or ""), 60, placeholder="…")
     return f"no. {place + 1} “{short}”" if short else f"no. {place + 1}"
+
+
+def of_signals(signals: Sequence[str]) -> list[Finding]:
+    return [info("signal", f"We obey its signal {in_words(signal)}.") for signal in signals]
 
 
 def of_former_feed(page: WebPage) -> Iterator[Finding]:

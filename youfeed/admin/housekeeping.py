@@ -17,7 +17,8 @@ from youfeed.stories import progress
 async def expire(db: Database, kept_for: float) -> None:
     """Delete what we promised not to keep."""
     now = db.now()
-    if expired := await deletion.expire(db, now - timedelta(seconds=kept_for)):
+    await records.close_stopped(db, long_ago := now - timedelta(seconds=kept_for))
+    if expired := await deletion.expire(db, long_ago):
         log.info("entries_expired", entries=expired)
     await request_log.expire_log(db, now)
     await shares.sweep(db)

@@ -102,6 +102,7 @@ async def show(db: Database, name: str) -> Report:
     return as_dict(public) | {
         "explanation": without_tokens(explanation),
         "kind": feed.kind,
+        "signals": list(feed.signals),
         "last_success_at": feed.poll.last_success_at,
         "last_entry_at": feed.poll.last_entry_at,
         "own_interval_seconds": feed.own_interval,

@@ -28,6 +28,7 @@ from youfeed.errors import HINTS, UsageError
 from youfeed.feeds import records
 from youfeed.feeds.listing import Filter
 from youfeed.feeds.types import State
+from youfeed.parsing import signals
 from youfeed.reading import subscriptions
 from youfeed.settings import Settings
 from youfeed.urls import parse_host, shown, without_tokens
@@ -116,6 +117,7 @@ async def show(db: Database, feed: FeedName) -> None:
         ("Site", report["site_url"]),
         ("State", report["state"] + (f" ({report['cause']})" if report["cause"] else "")),
         ("Followers", report["followers"]),
+        *(("Signal", signals.in_words(signal)) for signal in report["signals"]),
         ("Last read", report["last_success_at"]),
         ("Last new entry", report["last_entry_at"]),
         ("Redirects to", report["moving_to"]),

@@ -84,10 +84,14 @@ CREATE TABLE feeds (
     ), 600)) STORED,
     update_period float8 NOT NULL DEFAULT 0,
     kept_out boolean NOT NULL DEFAULT false,  -- The operator has unlisted it, so it is not suggested.
-    sections text[] NOT NULL DEFAULT '{}'  -- Of the catalogue, by full name: 'Regioni / Lazio'.
+    sections text[] NOT NULL DEFAULT '{}',  -- Of the catalogue, by full name: 'Regioni / Lazio'.
+    signals text[] NOT NULL DEFAULT '{}',  -- What it asks of us: see parsing/signals.py.
+    listed_by_name boolean NOT NULL DEFAULT false,  -- By `set --listed`, which no signal overrules.
+    publisher text COLLATE "C"  -- Another host, whose articles are all it has and which opted out.
 );
 -- Reversed, a host and its subdomains are one range.
 CREATE INDEX feeds_host ON feeds (reverse('.' || host));
+CREATE INDEX feeds_publisher ON feeds (reverse('.' || publisher)) WHERE publisher IS NOT NULL;
 CREATE INDEX feeds_sitemaps ON feeds (id) WHERE kind = 'sitemap';
 CREATE INDEX feeds_catalogue ON feeds ((-followers), id) INCLUDE (followers, search_text)
     WHERE listed;
@@ -156,7 +160,10 @@ CREATE TABLE poll_states (
     intake integer[],
     left_out_at timestamptz,  -- When it last had more new entries than it may store.
     served_by text,  -- The other host at which its last successful poll ended, after a redirect.
-    failed_origin text  -- Where the last poll failed. After a redirect it is not the feed's own.
+    failed_origin text,  -- Where the last poll failed. After a redirect it is not the feed's own.
+    -- Since when its publisher has stopped it, or nobody has followed it. It becomes '-infinity'
+    -- once its entries have been left to retention.
+    stopped_at timestamptz
 ) WITH (fillfactor = 80);
 CREATE INDEX poll_states_next ON poll_states (next_poll_at) WHERE next_poll_at IS NOT NULL;
 CREATE INDEX poll_states_held ON poll_states (held_until) WHERE held_until IS NOT NULL;
@@ -167,6 +174,20 @@ CREATE INDEX poll_states_waiting ON poll_states (due_at)
 CREATE INDEX poll_states_awaited_share ON poll_states (awaited_share)
     WHERE awaited_share IS NOT NULL;
 CREATE INDEX poll_states_served_by ON poll_states (served_by) WHERE served_by IS NOT NULL;
+CREATE INDEX poll_states_stopped ON poll_states (stopped_at) WHERE stopped_at IS NOT NULL;
+
+-- Polls, holds, followers and the operator can each stop a feed, or start it again.
+CREATE FUNCTION note_stop() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.stopped_at := CASE WHEN OLD.stopped_at IS NULL THEN now() END;
+    RETURN NEW;
+END $$;
+CREATE TRIGGER stopped BEFORE UPDATE OF is_followed, state, held_until ON poll_states FOR EACH ROW
+    WHEN ((OLD.stopped_at IS NULL) = (
+        NOT NEW.is_followed OR NEW.state IN ('disallowed', 'blocked', 'gone')
+        OR (NEW.held_until >= '9000-01-01 00:00+00') IS TRUE
+    ))
+    EXECUTE FUNCTION note_stop();
 
 -- Both tables, with the public state, cause and reason: a hold on the host goes before the feed's
 -- own. With a left join, a query that asks only for states never reads the feeds.
@@ -401,6 +422,22 @@ CREATE TABLE takedown_sightings (
     PRIMARY KEY (page_key, feed_id)
 );
 CREATE INDEX takedown_sightings_feed ON takedown_sightings (feed_id);
+
+-- What the operator or a webmaster wishes for the articles that link to a host, in any feed.
+CREATE TABLE wishes (
+    host text COLLATE "C" NOT NULL,
+    subdomains boolean NOT NULL,
+    by_webmaster boolean NOT NULL,
+    kind text NOT NULL,  -- 'excerpt', 'no_pictures', 'block' or 'purge'.
+    length integer,  -- Of an excerpt, at most.
+    PRIMARY KEY (host, by_webmaster, kind)
+);
+-- The feeds that a purge has kept something out of, to be read again when it is lifted.
+CREATE TABLE purge_sightings (
+    feed_id bigint NOT NULL REFERENCES feeds ON DELETE CASCADE,
+    host text COLLATE "C" NOT NULL,
+    PRIMARY KEY (feed_id, host)
+);
 
 
 -- # The change log

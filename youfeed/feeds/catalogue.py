@@ -15,17 +15,19 @@ from youfeed.errors import Cause, NotFound
 from youfeed.feeds.candidates import standing_failure
 from youfeed.feeds.listing import Filter, in_section, listing
 from youfeed.feeds.records import FEED_AT, by_ids, lock, lock_one
-from youfeed.feeds.types import Feed, Rank, Summary
+from youfeed.feeds.types import FORBIDS_LISTING, Feed, Rank, Summary
 from youfeed.fetch import failures
 from youfeed.fetch.failures import PastFailure
 from youfeed.hashing import digest
 from youfeed.stories import progress
 from youfeed.urls import Url, looks_secret
 
-# Of a row of `feeds`: whether readers are offered it.
-IN_CATALOGUE = f"""listed AND (
-    SELECT hold_cause FROM poll_states WHERE feed_id = id
-) IS DISTINCT FROM '{Cause.OPTED_OUT}'"""
+# Of a row of `feeds`: whether it is shown in public. Not while its publisher has stopped it.
+IN_CATALOGUE = """listed AND (
+    SELECT state NOT IN ('disallowed', 'blocked', 'gone')
+           AND (held_until >= '9000-01-01 00:00+00') IS NOT TRUE
+    FROM poll_states WHERE feed_id = feeds.id
+)"""
 MAX_TITLE = 200
 _DISCOVERIES_KEPT = "30 days"
 
@@ -62,8 +64,10 @@ async def search_catalogue(
 async def listed_feed(db: Database, feed_id: int) -> Summary:
     """By its id, present or past. A private feed gives the same error as one that is not there."""
     present = await db.value("SELECT feed_id FROM old_ids WHERE id = $1", feed_id)
-    found = await listing(db, Filter(ids=[present or feed_id]))
-    if not (found and found[0].listed):
+    rows = await db.fetch(
+        f"SELECT id FROM feeds WHERE id = $1 AND {IN_CATALOGUE}", present or feed_id
+    )
+    if not (found := await listing(db, Filter(ids=[row[0] for row in rows]))):
         raise NotFound("The catalogue has no such feed.")
     return found[0]
 
@@ -108,14 +112,16 @@ async def forget_old_discoveries(db: Database) -> None:
 async def publish(connection: Connection, ids: Sequence[int], *, insists: bool) -> list[int]:
     """List the feeds that the operator is adding, and return those that are listed now.
 
-    Not one whose address looks secret, and one that was unlisted only if the operator `insists`.
+    Not one whose address looks secret or that asks not to be, and one that was unlisted only if
+    the operator `insists`.
     """
     present = list((await lock(connection, ids)).values())
     rows = await connection.fetch("SELECT id, url, listed FROM feeds WHERE id = ANY($1)", present)
     newly = await connection.fetch(
-        """
+        f"""
         UPDATE feeds SET listed = true, kept_out = false
-        WHERE id = ANY($1) AND NOT listed AND ($2 OR NOT kept_out) RETURNING id
+        WHERE id = ANY($1) AND NOT listed AND ($2 OR NOT kept_out) AND NOT {FORBIDS_LISTING}
+        RETURNING id
         """,
         [row["id"] for row in rows if not looks_secret(Url.parse(row["url"]))],
         insists,
@@ -138,7 +144,8 @@ async def take_site_icon(connection: Connection, feed_id: int) -> None:
 async def set_listed(db: Database, feed_id: int, listed: bool) -> None:
     """The operator's word on one feed, however its address looks. A password is never listed."""
     has_no_password = "strpos(split_part(url, '/', 3), '@') = 0"
-    await _set(db, feed_id, f"listed = $2 AND {has_no_password}, kept_out = NOT $2", listed)
+    assignments = f"listed = $2 AND {has_no_password}, listed_by_name = $2, kept_out = NOT $2"
+    await _set(db, feed_id, assignments, listed)
 
 
 async def set_title(db: Database, feed_id: int, title: str | None) -> None:

@@ -11,9 +11,10 @@ from youfeed.db.connector import Connection
 from youfeed.db.database import Arguments, Database, under_host
 from youfeed.db.paging import Paged, Window, has_words, page
 from youfeed.display import FOREVER
+from youfeed.entries.identity import Fresh
 from youfeed.entries.wishes import is_covered
 from youfeed.errors import Cause
-from youfeed.feeds.types import IS_OPERATORS, READER, HeldHost
+from youfeed.feeds.types import IS_OPERATORS, READER, Feed, HeldHost
 from youfeed.parsing.links import host_of
 
 # Shared by the transactions that bring a feed to a host. A purge waits for those that looked at
@@ -161,6 +162,13 @@ async def stop_elsewhere(db: Database, publishers: Mapping[int, str]) -> None:
     )
     if rows:
         await db.execute(_copy_holds("id = ANY($2)"), 0, [row[0] for row in rows])
+
+
+async def stop_if_opted_out(db: Database, feed: Feed, first_items: Sequence[Fresh]) -> None:
+    """A new feed that turns out to carry only the articles of a publisher who has opted out."""
+    publisher = common_host(item.entry.url for item in first_items if item.entry.url)
+    if publisher and publisher != host_of(feed.url):
+        await stop_elsewhere(db, {feed.id: publisher})
 
 
 async def release(db: Database, host: str) -> None:

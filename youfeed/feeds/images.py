@@ -6,7 +6,7 @@ from functools import partial
 
 from youfeed import log
 from youfeed.db.database import Database
-from youfeed.entries import storing
+from youfeed.entries import storing, wishes
 from youfeed.errors import HOLDS, REFUSALS, BadUrl, Cause, DatabaseUnavailable, FetchError
 from youfeed.feeds import holds, records
 from youfeed.feeds.outcomes import IMAGE_AGE
@@ -16,6 +16,7 @@ from youfeed.fetch.gate import Gate
 from youfeed.fetch.resolver import may_embed
 from youfeed.fetch.types import Purpose, Request, Visit
 from youfeed.parsing.pages import read_page
+from youfeed.parsing.signals import Limits
 from youfeed.settings import Settings
 from youfeed.threads import Tasks
 from youfeed.urls import Url
@@ -44,6 +45,7 @@ class ImageLookups:
     def __init__(self, settings: Settings, db: Database, gate: Gate) -> None:
         self._db = db
         self._gate = gate
+        self._token = settings.robots_token
         self._allowed = settings.allow_networks
         self._a_poll = settings.image_lookups if settings.excerpt_length else 0
         self._waiting: dict[int, datetime] = {}
@@ -74,7 +76,8 @@ class ImageLookups:
 
     async def _look_up_for(self, feed_id: int, wanted_until: datetime) -> None:
         db = self._db.by_key
-        if not (feed := await records.by_id(self._db, feed_id)):
+        feed = await records.by_id(self._db, feed_id)
+        if not feed or not Limits.of(feed.signals).pictures:
             return
         for _ in range(self._a_poll):
             # Asked anew each time, as the feed may have been refused or unfollowed meanwhile.
@@ -101,14 +104,18 @@ class ImageLookups:
                 Url.parse(link), Purpose.IMAGE, first_bytes=_HEAD_BYTES, stop_at=_END_OF_HEAD
             )
             page = (await self._gate.fetch(request, visit)).checked()
-            named = read_page(page.body, str(page.url), page.content_type).image_url
-            image_url = named if named and may_embed(named, self._allowed) else None
+            head = read_page(page.body, str(page.url), page.content_type)
+            if Limits.of(head.signals(page.robots_tags, self._token)).pictures:
+                named = head.image_url
+                image_url = named if named and may_embed(named, self._allowed) else None
         except BadUrl:
             return True
         except FetchError as error:
             cause = error.cause
         if image_url:
             await storing.add_image(self._db, entry_id, image_url)
+            if not await self._may_have_picture(feed, link):  # By a wish made meanwhile.
+                await wishes.withdraw(self._db, [entry_id], Limits(pictures=False))
         sent = visit.sent.count(Purpose.IMAGE)
         for host in counted[sent:]:
             await hosts.update_host(self._db, host, hosts.without_image_lookup)
@@ -123,7 +130,13 @@ class ImageLookups:
         await hosts.update_host(self._db, counted[sent - 1], decide)
         return True
 
+    async def _may_have_picture(self, feed: Feed, link: str) -> bool:
+        rules = await wishes.rules_for(self._db.by_key, [(feed.id, link)])
+        return rules.limits(feed.id, link).pictures
+
     async def _count(self, feed: Feed, counted: list[str], url: Url) -> None:
+        if not await self._may_have_picture(feed, str(url)):
+            raise FetchError(Cause.DISALLOWED, f"{url.host} wants no picture taken.")
         # A reader can write any link, and so spend or end the look-ups of other people's feeds.
         site, reader = hosts.registered_domain(url.host), feed.reader
         is_abroad = reader and site != hosts.registered_domain(Url.parse(feed.url).host)

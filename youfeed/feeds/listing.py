@@ -9,7 +9,15 @@ from youfeed.db.database import Arguments, Database, under_host
 from youfeed.db.paging import Paged, words_of
 from youfeed.display import printable
 from youfeed.feeds.records import resolve
-from youfeed.feeds.types import ChangedFeed, CrowdedHost, PastPoll, State, StateCount, Summary
+from youfeed.feeds.types import (
+    FORBIDS_LISTING,
+    ChangedFeed,
+    CrowdedHost,
+    PastPoll,
+    State,
+    StateCount,
+    Summary,
+)
 from youfeed.fetch.rate_limiter import LONGEST_CRAWL_DELAY
 from youfeed.urls import as_in_address, shown
 
@@ -114,9 +122,8 @@ class Filter:
             is_there = in_section(self.section, arguments)
             clauses.append(f"f.id IN (SELECT id FROM feeds WHERE {is_there})")
         if self.suggested:
-            clauses.append(
-                "f.id IN (SELECT id FROM feeds WHERE is_discovered AND NOT (listed OR kept_out))"
-            )
+            is_out = f"listed OR kept_out OR {FORBIDS_LISTING}"
+            clauses.append(f"f.id IN (SELECT id FROM feeds WHERE is_discovered AND NOT ({is_out}))")
         if self.is_for_trouble:
             clauses.append(IS_TROUBLED)
         return " AND ".join(clauses) or "true"

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database
-from youfeed.entries import changes, merging
+from youfeed.entries import changes, merging, wishes
 from youfeed.feeds import records
 from youfeed.feeds.catalogue import suggest_if_discovered, united
 from youfeed.feeds.holds import show_holds_on
@@ -18,6 +18,7 @@ from youfeed.feeds.records import FEED_AT, FORGET_RESPONSE, RESTART, REVISE
 from youfeed.feeds.types import Description, Feed
 from youfeed.fetch.hosts import registered_domain
 from youfeed.parsing.links import feed_address
+from youfeed.parsing.signals import NO_LISTING, Limits
 from youfeed.stories import progress
 from youfeed.urls import Url, looks_secret
 
@@ -124,6 +125,9 @@ class Mover:
                 await connection.execute(sql, survivor)
             for hook in self._on_merge:
                 await hook(connection, feed.id, survivor)
+            limits = Limits.of(other.signals)
+            over = await wishes.over_limits(connection, feed.id, limits)
+            await wishes.trim(connection, over, limits)
             await merging.merge(connection, feed.id, survivor, audience)
             await _replace(connection, feed.id, survivor)
         await connection.execute(
@@ -248,7 +252,9 @@ async def _carry_listing(connection: Connection, feed: Feed, survivor: Feed) -> 
     await connection.execute(
         """
         UPDATE feeds f SET kept_out = old.kept_out OR f.kept_out,
-            listed = (f.listed OR old.listed AND NOT $3) AND NOT (old.kept_out OR f.kept_out),
+            listed_by_name = old.listed_by_name OR f.listed_by_name,
+            listed = (f.listed OR old.listed AND NOT $3 AND (old.listed_by_name OR NOT $5))
+                     AND NOT (old.kept_out OR f.kept_out),
             title = coalesce(f.title, CASE WHEN old.listed THEN old.title END),
             page_icon_url = CASE WHEN old.listed AND NOT f.listed THEN old.page_icon_url
                                  ELSE f.page_icon_url END,
@@ -260,6 +266,7 @@ async def _carry_listing(connection: Connection, feed: Feed, survivor: Feed) -> 
         survivor.id,
         _only_the_operator_may_list(survivor.url, feed),
         survivor.poll.last_success_at is None,
+        any(signal in NO_LISTING for signal in survivor.signals),
     )
     await progress.regroup(connection, [survivor.id])
 

@@ -29,6 +29,7 @@ from youfeed.feeds.readings import Reading, parse
 from youfeed.feeds.schedule import Band
 from youfeed.feeds.search import Found, NoFeedFound
 from youfeed.feeds.shares import Shares, room_for_entries
+from youfeed.feeds.signals import Signals
 from youfeed.feeds.types import SIGHTINGS, Feed
 from youfeed.fetch.bodies import Share
 from youfeed.fetch.gate import Gate
@@ -70,6 +71,7 @@ class Poller:
         discovery: Discovery,
         committer: Committer,
         mover: Mover,
+        signals: Signals,
         random: Random,
     ) -> None:
         self.shares = Shares(settings, db)
@@ -79,6 +81,7 @@ class Poller:
         self._discovery = discovery
         self._committer = committer
         self._mover = mover
+        self._signals = signals
         self._sitemaps = sitemaps.Sitemaps(db, gate, settings)
         self._decider = Decider(Band.of(settings), random, settings.retention)
         self._documents = asyncio.Semaphore(_DOCUMENTS_OPEN)
@@ -155,7 +158,7 @@ class Poller:
         url, headers = Url.parse(feed.url), conditions(feed.poll.validators, self._db.now())
         if feed.kind is Kind.SITEMAP:
             index = await self._gate.fetch(sitemaps.request(url, headers), visit)
-            return await self._sitemaps.read(index, visit, feed.poll)
+            return await self._sitemaps.read(index, visit, self._signals.known(feed, index))
         response: Response | None = None
         try:
             response = await self._gate.fetch(Request(url, Purpose.FEED, headers), visit)
@@ -168,7 +171,8 @@ class Poller:
             return await self._discover(feed, feed.source, visit, response or error)
 
     async def _read_feed(self, feed: Feed, response: Response, memory: AsyncExitStack) -> Reading:
-        known_hash, has_worked = feed.poll.validators.body_hash, bool(feed.poll.last_success_at)
+        poll = self._signals.known(feed, response)
+        known_hash, has_worked = poll.validators.body_hash, bool(poll.last_success_at)
         if same := readings.unchanged(response, known_hash, has_worked=has_worked):
             return same
         async with AsyncExitStack() as parsing:
@@ -203,8 +207,12 @@ class Poller:
     ) -> Outcome:
         if isinstance(answer, Failure):
             return self._decider.after_failure(feed, answer, crawl_delay, self._db.now())
+        is_lifted = await outlasting_outage(self._signals.heed, feed, answer)
         changes = await self._committer.compare(feed, answer)
-        return self._decider.after_reading(feed, answer, changes, crawl_delay, self._db.now())
+        outcome = self._decider.after_reading(feed, answer, changes, crawl_delay, self._db.now())
+        if is_lifted and None not in answer.documents:  # Only a whole read brings it all back.
+            outcome.columns.update(etag=None, last_modified=None, body_hash=None, parts=None)
+        return outcome
 
     async def _if_still_ours(
         self, feed: Feed, answer: Reading | Failure, outcome: Outcome
@@ -225,6 +233,8 @@ class Poller:
         result = outcome.result
         if result.new and feed.is_pushed(outcome.at):
             await websub.note_silence(self._db, feed.id)
+        if outcome.changes and not feed.poll.last_success_at:
+            await holds.stop_if_opted_out(self._db, feed, outcome.changes.new)
         if isinstance(answer, Reading):
             if url := outcome.moves_to:
                 moved = await self._move(feed, url, replace(answer, found_at=None))

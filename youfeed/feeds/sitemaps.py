@@ -22,6 +22,7 @@ from youfeed.hashing import digest
 from youfeed.parsing import sitemaps
 from youfeed.parsing.document import Document
 from youfeed.parsing.links import comparable
+from youfeed.parsing.signals import combined, read_signals
 from youfeed.parsing.types import Item
 from youfeed.settings import Settings
 from youfeed.threads import compute
@@ -146,6 +147,9 @@ class _Children:
             document = await _document(self._settings, sitemap, response, self._links)
             self.documents[digest(address)] = document
             result, nested = readings.of_document(response, document), _watched(sitemap, url)
+        signals = read_signals(response.robots_tags, self._settings.robots_token)
+        kept = part.get("signals", ()) if response.status == 304 else ()
+        part["signals"] = list(combined([*signals, *kept]))
         after = readings.validators_after(before, result, self._now)
         part |= as_dict(after) | {"read": after.body_hash is not None and part["listed"]}
         return nested

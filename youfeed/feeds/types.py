@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from youfeed.errors import Cause
 from youfeed.fetch.types import Validators
+from youfeed.parsing.signals import NO_LISTING
 from youfeed.parsing.types import Hints, Kind
 from youfeed.urls import Url
 
@@ -17,6 +18,8 @@ IS_OPERATORS = "(listed OR admin_follows)"
 READER = f"""CASE WHEN followers = 1 AND NOT {IS_OPERATORS} THEN
     (SELECT user_id FROM subscriptions s WHERE s.feed_id = feeds.id LIMIT 1)
 END"""
+# SQL for whether a row of `feeds` asks not to be listed.
+FORBIDS_LISTING = f"(signals && '{{{','.join(NO_LISTING)}}}')"
 # Pairs of an age in seconds and a number of entries, newest first.
 EntryCounts = tuple[tuple[int, int], ...]
 

@@ -28,7 +28,7 @@ KEEP_ALIVE = 15
 _STATED_TIMEOUT = re.compile(r"\btimeout=([0-9]{1,6})", re.IGNORECASE)
 # For a place among the connections, which hanging sites may all hold for a timeout each.
 _TIMEOUTS_IN_LINE = 5
-_LISTS = ("link", "cache-control", "x-robots-tag", "content-encoding", "transfer-encoding")
+_LISTS = ("link", "cache-control", "content-encoding", "transfer-encoding")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
@@ -48,6 +48,8 @@ class Reply:
                 self.headers[name] = value
             elif name in _LISTS:
                 self.headers[name] += f", {value}"
+            elif name == "x-robots-tag":  # A bot's name in one says nothing of the next.
+                self.headers[name] += f"\n{value}"
         self._decoder = bodies.Decoder(self.headers)
 
     @property

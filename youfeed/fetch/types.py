@@ -95,6 +95,11 @@ class Response:
         return self.headers.get("content-type")
 
     @property
+    def robots_tags(self) -> str:
+        """Its X-Robots-Tag headers, one to a line."""
+        return self.headers.get("x-robots-tag", "")
+
+    @property
     def moved_to(self) -> Url | None:
         return self.url if moved_from(self.redirects) else None
 

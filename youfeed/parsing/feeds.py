@@ -127,6 +127,7 @@ def _read_text(text: str, url: str) -> RawFeed:
         if found < len(_ENTRY_END.findall(text)):
             lenient = read_with_feedparser(text, url)
             if lenient and len(lenient.items) > found:
+                lenient.signals = raw.signals if raw else ()
                 return lenient
             if raw:
                 raw.complete = False

@@ -11,6 +11,7 @@ from youfeed.display import printable
 from youfeed.parsing import images, text
 from youfeed.parsing.links import absolute
 from youfeed.parsing.patterns import pattern
+from youfeed.parsing.signals import read_signals
 from youfeed.parsing.types import Picture
 
 MAX_BYTES = 2 * 2**20
@@ -64,7 +65,8 @@ class Link(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class WebPage:
     title: str
-    meta: dict[str, str]
+    # The name and content of each <meta>.
+    meta: list[tuple[str, str]]
     links: list[Link]
     feed_anchors: list[Link]
     image_url: str | None
@@ -72,6 +74,13 @@ class WebPage:
     insecure_resources: list[str]
     # Where it sends a browser on to, by <meta http-equiv="refresh">.
     refresh_url: str | None
+
+    def signals(self, header: str, token: str) -> tuple[str, ...]:
+        """Of its X-Robots-Tag header, and of its <meta> for all bots or for ours."""
+        own = (
+            " ".join(tag.split()) for name, tag in self.meta if name in ("robots", token.lower())
+        )
+        return read_signals("\n".join([header, *own]), token)
 
     def link(self, relation: str) -> str | None:
         return next((link.url for link in self.links if relation in link.relations), None)
@@ -104,7 +113,7 @@ def read_page(body: bytes, url: str, content_type: str | None = None) -> WebPage
     title = tree.css_first("title")
     return WebPage(
         title=text.from_plain(title.text(), 200) if title else "",
-        meta=dict(reversed(named)),
+        meta=named,
         links=links,
         feed_anchors=_feed_anchors(tree, base),
         image_url=images.first_real(pictures, base),

@@ -136,6 +136,8 @@ class RawFeed:
     hints: Hints = field(default_factory=Hints)
     # When the document says that it was made.
     built: str = ""
+    # Those of its elements that ask not to be listed.
+    signals: tuple[str, ...] = ()
     repairs: tuple[str, ...] = ()
     # False when entries may be missing, so that their absence means nothing.
     complete: bool = True

@@ -13,6 +13,7 @@ from youfeed.parsing.images import in_html, is_picture, pixels
 from youfeed.parsing.links import absolute
 from youfeed.parsing.markup import Element, Tree, fingerprints, local_name, markup_of, text_of
 from youfeed.parsing.patterns import pattern
+from youfeed.parsing.signals import ACCESS_DENIED, ITUNES_BLOCK
 from youfeed.parsing.types import Attachment, Hints, Item, Markup, Picture, RawEntry, RawFeed, Text
 
 ROOTS = "rss|feed|rdf|channel"
@@ -70,6 +71,7 @@ _PREFIXES = {
     "rssboard.org/media-rss": "media",
     "itunes.com/dtds/podcast-1.0.dtd": "itunes",
     "rssnamespace.org/feedburner/ext/1.0": "feedburner",
+    "bloglines.com/about/specs/fac-1.0": "access",
     "webfeeds.org/rss/1.0": "webfeeds",
     "prismstandard.org/namespaces/basic/2.0": "prism",
     "google.com/schemas/sitemap-news/0.9": "news",
@@ -149,6 +151,7 @@ def read(tree: Tree, url: str) -> RawFeed | None:
         hub_url=next(iter(links.get("hub", ())), None),
         self_url=next(iter(links.get("self", ())), None),
         hints=_hints(fields),
+        signals=tuple(_signals(fields, root)),
         built=fields.text("lastbuilddate", *_DATES),
         repairs=tree.repairs,
         complete=tree.complete,
@@ -296,6 +299,15 @@ def _authors(fields: _Fields) -> list[str]:
         or fields.texts("itunes:author", "dc:author")
         or list(filter(None, own))
     )
+
+
+def _signals(channel: _Fields, root: Element) -> Iterator[str]:
+    beside = _Fields(root, channel.own_namespace)
+    restrictions = channel.all(ACCESS_DENIED) + beside.all(ACCESS_DENIED)
+    if any(one.get("relationship", "").strip().lower() == "deny" for one in restrictions):
+        yield ACCESS_DENIED
+    if channel.text(ITUNES_BLOCK).lower() in ("yes", "true"):
+        yield ITUNES_BLOCK
 
 
 def _hints(fields: _Fields) -> Hints:

@@ -9,6 +9,7 @@ from youfeed.db.database import Arguments, Pool
 from youfeed.entries import merging
 from youfeed.entries.search import Search, any_of, check_kept, matches, parse
 from youfeed.errors import OverLimit
+from youfeed.feeds.catalogue import IN_CATALOGUE
 from youfeed.reading import articles, subscriptions
 from youfeed.reading.folders import is_in
 from youfeed.reading.types import ADMIN, MAX_MUTES, AsOf, Query
@@ -127,7 +128,7 @@ class Selection:
             feed_ids = arguments.bind(self.feed_ids, "bigint[]")
             tests.append(f"({entry}.feed_id IN (SELECT unnest({feed_ids}))) IS TRUE")
         if self.query.listed:
-            is_shown = "listed OR admin_follows" if self.query.or_admins else "listed"
+            is_shown = f"admin_follows OR {IN_CATALOGUE}" if self.query.or_admins else IN_CATALOGUE
             tests.append(f"(SELECT {is_shown} FROM feeds WHERE id = {entry}.feed_id)")
         if self.search:
             tests.append(f"{matches(self.search, arguments, entry)} IS TRUE")
