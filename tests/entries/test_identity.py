@@ -84,6 +84,57 @@ async def test_different_entries_are_all_kept_whatever_they_share(app, site, ent
     assert await poll_through(app, site, *documents) == list("abcde")
 
 
+UUID = "7be2d0c4-51aa-4e3b-9c60-2f8d41a7e915"
+HEADLINE = "Giovedì rubinetti a secco in centro"
+
+
+def told(path, title, text=None, age=DAY + 60, guid=None):
+    return item("a", link=HOME + path, guid=guid or HOME + path, title=title, text=text, age=age)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "entries"),
+    [
+        # A slug is rewritten around an id, which a day later may be another article's.
+        (told(f"uno_{UUID}.html", "Uno", "a"), told(f"due_{UUID}.html", "Due", "b"), 1),
+        (told(f"uno_{UUID}.html", "Uno", "a"), told(f"due_{UUID}.html", "Due", "a", 0), 1),
+        (told(f"uno_{UUID}.html", "Uno", "a"), told(f"due_{UUID}.html", "Due", "b", 0), 2),
+        (told("uno", "Uno", "a", guid=UUID), told("due", "Due", "b", 0, guid=UUID), 2),
+        (told("uno-88123/", "Uno", "a"), told("due-88123/", "Due", "b"), 1),
+        (told("881-uno", "Uno", "a"), told("881-due", "Due", "a", DAY), 1),
+        (told("uno/8812345/", "Uno"), told("due/8812345/", "Due"), 1),
+        (told("uno-881", "Uno", "a"), told("due-882", "Due", "b"), 2),
+        (told("bilancio-2026", "Uno", "a"), told("sanremo-2026", "Due", "b"), 2),
+        (told("123/uno", "Uno", "a"), told("123/due", "Due", "b", DAY), 2),
+        # A story develops on its link, while a bulletin has one issue after another there.
+        (told("live", "Uno", "a", guid="x#0"), told("live", "Due", "b", DAY, "x#1"), 1),
+        (told("live", "Uno", "a", guid="x#0"), told("live", "Due", "b", 0, "x#1"), 2),
+        (told("rogo-88123", "Uno", "a", guid="x"), told("rogo-88123", "Due", "b", DAY, "y"), 1),
+        (told("gr1", "Uno", "a", guid="x"), told("gr1", "Due", "b", DAY, "y"), 2),
+        # An aggregator issues a headline again.
+        (told("hTwq", HEADLINE), told("YbnV", HEADLINE, age=DAY - 5 * 3600), 1),
+        (told("hTwq", HEADLINE), told("YbnV", HEADLINE, age=0), 2),
+        (told("hTwq", "Meteo"), told("YbnV", "Meteo", age=DAY), 2),
+        (told("ore-9", HEADLINE), told("ore-10", HEADLINE, age=DAY), 2),
+    ],
+    ids=lambda _: "",
+)
+async def test_a_rewritten_article_is_told_from_the_next_one(app, site, before, after, entries):
+    other = item("other", age=9000)
+    assert len(await poll_through(app, site, [before, other], [after, other])) == 1 + entries
+
+
+async def test_a_line_that_turns_out_to_be_the_sites_goes_without_an_edit(app, site):
+    def signed(name, more="", comments=0):
+        text, extra = f"Testo {name}. {more}Seguici sui social.", f"<comments>{comments}</comments>"
+        return item(name, text=text, extra=extra)
+
+    first = [signed("a"), signed("b", "Era falso. ")]
+    await poll_through(app, site, first, [signed(name, comments=1) for name in "abcd"])
+    rows = await app.db.fetch("SELECT summary, edited_at IS NOT NULL FROM entries ORDER BY title")
+    assert list(map(tuple, rows)) == [(f"Testo {name}.", name == "b") for name in "abcd"]
+
+
 async def test_entries_numbered_by_position_are_all_kept(app, site):
     documents = [[item(name, guid=str(n)) for n, name in enumerate(ns)] for ns in ("ba", "cb")]
     assert await poll_through(app, site, *documents) == list("abc")

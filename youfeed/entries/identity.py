@@ -3,28 +3,38 @@
 `reconcile` pairs them by one key after another, from the surest to the weakest.
 """
 
-import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from difflib import SequenceMatcher
 from functools import cache
 from typing import NamedTuple
 
 from youfeed.entries.entry import COPIED_FIELDS, OUTDATED, UNCONFIRMED
+from youfeed.entries.likeness import (
+    article_id,
+    differ_in_words,
+    is_trimmed,
+    same_page,
+    same_text,
+    similar_slug,
+)
 from youfeed.hashing import digest
 from youfeed.parsing.links import comparable, page_key
+from youfeed.parsing.patterns import pattern
 from youfeed.parsing.types import CleanEntry
 
-_SLUG_LIKENESS = 0.85
-_SLUG_LENGTH = 200
-_CUT_END = 60
+# In words. A shorter title may be a column's name.
+_TELLING_TITLE = 5
+_UUID_LENGTH = 24
+_UPDATE_COUNTER = pattern(r"#[a-z=-]{0,10}[0-9]{1,3}$")
 _TELLING_SUMMARY = 40
 # The next day's issue of a column, with room for an early one.
 _NEXT_ISSUE = timedelta(hours=20)
 # How far a date that is only the time of the fetch moves between polls.
 _DRIFT = timedelta(hours=3)
+# How long a story develops at its address, or an aggregator issues it again.
+_SAME_NEWS = timedelta(hours=8)
 # Repeated guids and links that a feed remembers once they have left its document.
 _AMBIGUOUS_KEPT = 200
 _CONTENT = ("url", "title", "summary", "author", "image_url")
@@ -53,9 +63,17 @@ class Fresh(NamedTuple):
     # Of the categories, enclosures and other fields; 0 without any.
     details_key: int = 0
     page_key: int | None = None
+    # Whether the item, before it was cleaned, has all the words of an excerpt.
+    says: Callable[[str], bool] | None = None
 
     @classmethod
-    def of(cls, fingerprint: int, entry: CleanEntry, part: int | None = None) -> "Fresh":
+    def of(
+        cls,
+        fingerprint: int,
+        entry: CleanEntry,
+        part: int | None = None,
+        says: Callable[[str], bool] | None = None,
+    ) -> "Fresh":
         keys = Keys(
             digest(f"guid {comparable(entry.guid)}") if entry.guid else None,
             digest(comparable(entry.url)) if entry.url else None,
@@ -67,7 +85,9 @@ class Fresh(NamedTuple):
         details = [*sorted(entry.categories), *(f"{u} {t} {n}" for u, t, n in entry.enclosures)]
         details += [f"{name} {value}" for name in _OTHER_FIELDS if (value := getattr(entry, name))]
         details_key = digest("\n".join(details)) if details else 0
-        return cls(fingerprint, entry, keys, content_key, part, details_key, page_key(entry.url))
+        return cls(
+            fingerprint, entry, keys, content_key, part, details_key, page_key(entry.url), says
+        )
 
 
 class Stored(NamedTuple):
@@ -139,13 +159,13 @@ def reconcile(
 
 def doubtful(fresh: Sequence[Fresh], others: Iterable[Stored]) -> list[int]:
     """The ids of the entries that `reconcile` may need the link and excerpt of."""
-    names = {item.keys[:2] for item in fresh if item.keys.guid_key}
+    names = {(*item.keys[:2], item.keys.text_key) for item in fresh if item.keys.guid_key}
     contents = {item.keys[1:4] for item in fresh}
     clues = {clue for item in fresh for clue in _clues(item.keys)}
     return [
         entry.id
         for entry in others
-        if entry.keys[:2] not in names
+        if (*entry.keys[:2], entry.keys.text_key) not in names
         and entry.keys[1:4] not in contents
         and not clues.isdisjoint(_clues(entry.keys, is_listed=entry.is_listed))
     ]
@@ -172,6 +192,7 @@ class _Pairing:
         self._is_covered = is_covered
         self._match_by_name()
         self._match_nameless()
+        self._match_by_article_id()
         self._match_renamed()
         self._match_retitled()
 
@@ -185,7 +206,7 @@ class _Pairing:
             lambda item, entry: not self._is_next_article(item, entry, guids_hold=True),
         )
         guids_hold = all(item.keys.guid_key == entry.keys.guid_key for item, entry in self.pairs)
-        self._match(self._guid)
+        self._match(self._guid, lambda item, entry: not _reuses_a_guid(item, entry))
         self._match(
             self._link,
             lambda item, entry: not self._is_next_article(item, entry, guids_hold=guids_hold),
@@ -198,7 +219,7 @@ class _Pairing:
         if gap == timedelta(0) or (self._guid(new) and new.guid_key == old.guid_key):
             return False
         signs = (
-            guids_hold and self._guid(new) and self._guid(old),
+            guids_hold and self._guid(new) and self._guid(old) and not _is_version(item, entry),
             new.title_key != old.title_key,
             _texts_differ(item, entry),
             gap and gap >= _NEXT_ISSUE,
@@ -216,6 +237,30 @@ class _Pairing:
         self._match(lambda k: k.title_key and k[1:4], lacks_a_name, listed=True)
         self._match(lambda k: k.text_key and k.dated_at and (k.link_key, *k[3:]), lacks_a_name)
 
+    def _match_by_article_id(self) -> None:
+        """A new headline brings a new slug around the old id. But ids are reused as well."""
+        entries = {article_id(e.url): e for e in self.stored.values() if e.url and e.is_listed}
+        if not entries:
+            return
+        has_own_date = self._is_unique_by(lambda k: k.dated_at)
+        has_own_text = self._is_unique_by(lambda k: k.text_key)
+        for item in list(self.fresh.values()):
+            key = article_id(item.entry.url)
+            entry = entries.get(key)
+            if not (key and entry and self._link(item.keys) and self.has_just_left(entry)):
+                continue
+            # A shorter id may be a section's, so what else agrees must be the item's alone.
+            is_uuid, gap = len(key) >= _UUID_LENGTH, _gap(item.keys, entry.keys)
+            is_timed = has_own_date(item) and _has_a_time(item.keys.dated_at)
+            is_recent = gap is None or gap < _SAME_NEWS
+            if entry.keys.link_key != item.keys.link_key and (
+                (gap == timedelta(0) and (is_uuid or is_timed))
+                or (_texts_agree(item, entry) and (is_uuid or (is_recent and has_own_text(item))))
+                or (item.keys.title_key == entry.keys.title_key and is_uuid and is_recent)
+            ):
+                del entries[key]
+                self.pairs.append((self.fresh.pop(item.fingerprint), self.stored.pop(entry.id)))
+
     def _match_renamed(self) -> None:
         """The same title under a new guid and link: a token, another host, a corrected slug."""
         if not self.fresh or not self.stored:
@@ -228,7 +273,7 @@ class _Pairing:
         def is_same_on_that_date(item: Fresh, entry: Stored) -> bool:
             if _texts_agree(item, entry):
                 return True
-            is_near = self._links_are(_similar_slug, item, entry)
+            is_near = self._links_are(similar_slug, item, entry)
             if self.has_just_left(entry):
                 is_timed = _has_a_time(item.keys.dated_at) and not _texts_differ(item, entry)
                 return is_near or is_timed or names_rotate or _have_no_link(item, entry)
@@ -236,13 +281,19 @@ class _Pairing:
 
         def is_same_with_no_fixed_date(item: Fresh, entry: Stored) -> bool:
             gap = _gap(item.keys, entry.keys)
-            if (
-                not self.has_just_left(entry)
-                or _texts_differ(item, entry)
-                or (gap and gap > _DRIFT)
-            ):
+            if not self.has_just_left(entry) or _texts_differ(item, entry):
                 return False
-            if names_rotate or self._links_are(_same_page, item, entry):
+            is_headline = len((item.entry.title or "").split()) >= _TELLING_TITLE
+            if (
+                gap
+                and gap < _SAME_NEWS
+                and is_headline
+                and self._links_are(differ_in_words, item, entry)
+            ):
+                return True
+            if gap and gap > _DRIFT:
+                return False
+            if names_rotate or self._links_are(same_page, item, entry):
                 return True
             signs = (_texts_agree(item, entry), _have_no_link(item, entry), gap is None)
             return sum(signs) >= 2
@@ -263,7 +314,7 @@ class _Pairing:
 
         def is_same(item: Fresh, entry: Stored) -> bool:
             if not _texts_agree(item, entry):
-                return self._links_are(_same_page, item, entry) and not _texts_differ(item, entry)
+                return self._links_are(same_page, item, entry) and not _texts_differ(item, entry)
             # A feed may give all its items one date and one text, which one item cannot show.
             is_telling = (
                 len(self._document) > 1
@@ -272,7 +323,7 @@ class _Pairing:
                 and has_own_text(item)
             )
             is_nameless = item.keys[:2] == entry.keys[:2] == (None, None)
-            return is_telling or is_nameless or self._links_are(_similar_slug, item, entry)
+            return is_telling or is_nameless or self._links_are(similar_slug, item, entry)
 
         self._match_unique(lambda k: k.text_key and k.dated_at and k[3:], is_same, listed=True)
         self._match_unique(lambda k: k.dated_at, is_same, listed=True)
@@ -312,9 +363,37 @@ class _Pairing:
         return None if keys.link_key in self._ambiguous else keys.link_key
 
 
+def _reuses_a_guid(item: Fresh, entry: Stored) -> bool:
+    """On another day, for an article that has nothing else in common with the entry."""
+    new, old = item.keys, entry.keys
+    is_renamed = new.link_key != old.link_key and new.title_key != old.title_key
+    gap = _gap(new, old)
+    return bool(is_renamed and gap and gap >= _NEXT_ISSUE and _texts_differ(item, entry))
+
+
+def _is_version(item: Fresh, entry: Stored) -> bool:
+    """Whether a new guid only marks an update: it counts them, or soon follows at an article."""
+    gap = _gap(item.keys, entry.keys)
+    is_developing = gap and gap < _SAME_NEWS and article_id(item.entry.url)
+    return bool(is_developing or _UPDATE_COUNTER.search(item.entry.guid or ""))
+
+
+def _is_only_cleaner(item: Fresh, entry: Stored) -> bool:
+    """Whether we leave out more of a text that the publisher has not changed."""
+    stored = entry.summary
+    return bool(
+        stored
+        and item.says
+        and entry.fingerprint != OUTDATED
+        and is_trimmed(item.entry.summary or "", stored)
+        and Fresh.of(0, replace(item.entry, summary=stored)).content_key == entry.content_key
+        and item.says(stored)
+    )
+
+
 def _texts_agree(item: Fresh, entry: Stored) -> bool:
     is_equal = item.keys.text_key is not None and item.keys.text_key == entry.keys.text_key
-    return is_equal or _same_text(item.entry.summary, entry.summary)
+    return is_equal or same_text(item.entry.summary, entry.summary)
 
 
 def _texts_differ(item: Fresh, entry: Stored) -> bool:
@@ -334,35 +413,8 @@ def _has_a_time(date: datetime | None) -> bool:
     return date is not None and bool(date.minute or date.second or date.hour not in (22, 23, 0))
 
 
-def _same_page(link: str, other: str) -> bool:
-    """On whatever host: sites answer as "www.", "m." or a mirror by turns."""
-    return bool(page := _page(link)) and page == _page(other)
-
-
-def _similar_slug(link: str, other: str) -> bool:
-    """As after a typing error is corrected. Another number is another article."""
-    first, second = (_page(each).rpartition("/")[2][:_SLUG_LENGTH] for each in (link, other))
-    return (
-        bool(first and second)
-        and re.findall(r"\d+", _page(link)) == re.findall(r"\d+", _page(other))
-        and SequenceMatcher(None, first, second, autojunk=False).ratio() >= _SLUG_LIKENESS
-    )
-
-
-def _same_text(excerpt: str | None, stored: str | None) -> bool:
-    """One holds the other, as when the stored one has a footer or a caption, or another length."""
-    if not excerpt or not stored:
-        return False
-    new, old = excerpt.removesuffix("…"), stored.removesuffix("…")
-    return new in old or old in new or (old != stored and old[-_CUT_END:] in new)
-
-
-def _page(link: str) -> str:
-    return comparable(link).partition("/")[2]
-
-
 def _clues(keys: Keys, *, is_listed: bool = True) -> Iterable[Hashable]:
-    weak = (keys.title_key, keys.dated_at) if is_listed else ()
+    weak = (keys.title_key, keys.text_key, keys.dated_at) if is_listed else ()
     return filter(None, (keys.link_key, (keys.title_key, keys.dated_at), *weak))
 
 
@@ -391,7 +443,8 @@ def _update(item: Fresh, entry: Stored) -> Update | None:
     is_unconfirmed = entry.fingerprint == UNCONFIRMED
     known_date = entry.first_seen_at if is_unconfirmed else entry.published_at
     published_at = date if date and date <= entry.first_seen_at else known_date
-    is_edited = (item.content_key, item.details_key) != (entry.content_key, entry.details_key)
+    is_reworded = item.content_key != entry.content_key and not _is_only_cleaner(item, entry)
+    is_edited = is_reworded or item.details_key != entry.details_key
     is_visible = is_edited or published_at != entry.published_at
     is_as_stored = (item.keys, item.part) == (entry.keys, entry.part)
     is_as_stored &= entry.fingerprint != OUTDATED

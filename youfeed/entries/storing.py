@@ -136,7 +136,7 @@ class Comparer:
 
         def clean() -> list[Fresh]:
             return [
-                Fresh.of(fingerprint, entry, part)
+                Fresh.of(fingerprint, entry, part, partial(document.says, item))
                 for fingerprint, (part, document, item) in items.items()
                 if (entry := document.clean(item))
             ]

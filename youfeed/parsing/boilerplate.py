@@ -41,7 +41,9 @@ class Sentence(NamedTuple):
 
 def sentences(words: str, origin: Origin) -> list[Sentence]:
     # The title is kept whole, whatever full stops it has.
-    masked = words.replace(origin.title, _TITLE) if origin.title else words
+    before, title, after = words.rpartition(origin.title or _TITLE)
+    is_whole = title and not before[-1:].isalnum() and not after[:1].isalnum()
+    masked = f"{before}{_TITLE}{after}" if is_whole else words
     found = []
     for part in _SENTENCE_BREAK.split(masked):
         template = part

@@ -21,6 +21,7 @@ from youfeed.parsing.types import (
     RawFeed,
     Text,
 )
+from youfeed.words import search_words
 
 MAX_TITLE = 500
 MAX_DESCRIPTION = 300
@@ -148,6 +149,13 @@ class Document:
             categories=_categories(raw.categories),
             enclosures=tuple(file for file in recordings if self._may_embed(file.url)),
         )
+
+    def says(self, item: Item, excerpt: str) -> bool:
+        """Whether an item has an excerpt's words in their order, before anything is left out."""
+        enough = 10 * self._excerpt_length
+        bodies = (text.from_html(text.scannable(b.value), enough) for b in item.read().bodies)
+        words = iter(search_words(" ".join(bodies)))
+        return all(word in words for word in search_words(excerpt))
 
     def published_at(self, raw: RawEntry) -> datetime | None:
         return next(filter(None, map(self.date, raw.dates[:10])), None)
