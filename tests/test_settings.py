@@ -125,6 +125,28 @@ def test_a_settings_file_that_cannot_be_read_stops_a_command_but_not_the_service
     load_settings_file({"STATE_DIRECTORY": "/var/lib/youfeed"}, tmp_path)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le"])
+def test_a_settings_file_is_read_however_it_was_saved(tmp_path, encoding):
+    text = "YOUFEED_RETENTION=1h\r\nYOUFEED_LEASE=2m\r\nYOUFEED_CONTACT=città\r\n"
+    (tmp_path / "env").write_bytes(text.encode(encoding))
+    environment = {"YOUFEED_ENV_FILE": str(tmp_path / "env"), "YOUFEED_LEASE": "3m"}
+    load_settings_file(environment)
+    settings = Settings.from_environment(environment)
+    assert (settings.retention, settings.lease, settings.contact) == (3600, 180, "città")
+
+
+def test_a_name_in_lower_case_is_warned_of(capsys):
+    Settings.from_environment({"youfeed_retention": "1d"})
+    assert "is ignored: did you mean YOUFEED_RETENTION?" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("body", [b"YOUFEED_LEASE=\x00", b"#" * 2**21], ids=["binary", "huge"])
+def test_another_file_is_refused_as_settings(tmp_path, body):
+    (tmp_path / "env").write_bytes(body)
+    with pytest.raises(UsageError, match="no settings file"):
+        load_settings_file({"YOUFEED_ENV_FILE": str(tmp_path / "env")})
+
+
 def test_block_reaches_the_database_of_a_named_settings_file(youfeed, embedded, tmp_path):
     (tmp_path / "env").write_text(
         f"YOUFEED_DATABASE_URL={youfeed.environment['YOUFEED_DATABASE_URL']}\n"

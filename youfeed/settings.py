@@ -4,7 +4,9 @@ Not pydantic-settings: each field would still need its reader below, for its uni
 and every command would start 0.12 s later and 9 MB larger, as only the HTTP server needs pydantic.
 """
 
+import io
 import ipaddress
+import json
 import logging
 import os
 import re
@@ -15,13 +17,14 @@ from pathlib import Path
 from typing import Any
 
 from youfeed import log
-from youfeed.display import DAY, HOUR, MINUTE, parse_duration, parse_size, printable
+from youfeed.display import DAY, HOUR, MINUTE, parse_duration, parse_size, printable, size
 from youfeed.errors import BadUrl, UsageError
 from youfeed.urls import Url, parse_host
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 _PREFIX = "YOUFEED_"
 _FILE_VARIABLE = "YOUFEED_ENV_FILE"
+_MAX_FILE = 2**20
 # Both as in docs/youfeed.service.
 _SERVICE_FILE = Path("/etc/youfeed.env")
 _SERVICE_DATA_DIR = "/var/lib/youfeed"
@@ -192,7 +195,7 @@ class Settings:
                     ) from None
         settings = cls(**values)
         for name in sorted(environment):
-            if name.startswith(_PREFIX) and name not in (*known, _FILE_VARIABLE):
+            if name.upper().startswith(_PREFIX) and name not in (*known, _FILE_VARIABLE):
                 _warn_of_unknown(name, (*known, _FILE_VARIABLE), settings.log_format)
         return settings
 
@@ -241,14 +244,19 @@ def _read_variables(path: Path) -> dict[str, str]:
     from dotenv import dotenv_values
 
     try:
-        with path.open(encoding="utf-8", errors="replace") as file:
-            values = dotenv_values(stream=file, interpolate=False)
+        with path.open("rb") as file:
+            body = file.read(_MAX_FILE + 1)
     except OSError as error:
         raise UsageError(
             f"The settings in {path} cannot be read ({error.strerror}): run this as the service's "
             "user, and let that user read the file."
         ) from None
-    return {name: value for name, value in values.items() if value is not None}
+    # JSON has the same encodings to tell apart: UTF-8, and the UTF-16 that PowerShell writes.
+    text = body.decode(json.detect_encoding(body), "replace")
+    if len(body) > _MAX_FILE or "\x00" in text:
+        raise UsageError(f"{path} is no settings file: give text of up to {size(_MAX_FILE)}.")
+    found = dotenv_values(stream=io.StringIO(text, newline=None), interpolate=False)
+    return {name: value for name, value in found.items() if value is not None}
 
 
 def _warn_of_unknown(name: str, known: Iterable[str], log_format: str) -> None:

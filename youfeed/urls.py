@@ -7,6 +7,8 @@ from base64 import b64encode
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
 from urllib.parse import SplitResult, quote, unquote, unquote_to_bytes, urljoin, urlsplit
 
 from youfeed.display import printable
@@ -296,3 +298,10 @@ def _quote(text: str) -> str:
 
 def _bad_url(text: str, problem: object) -> BadUrl:
     return BadUrl(printable(redact(text)[:200]), printable(str(problem)))
+
+
+@cache
+def public_suffixes() -> Any:
+    from publicsuffixlist import PublicSuffixList  # Slow to load and seldom needed.
+
+    return PublicSuffixList()

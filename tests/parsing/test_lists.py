@@ -39,6 +39,17 @@ def test_folder_with_a_home_page_is_still_a_folder():
     assert (list(result.found.values()), result.skipped) == ([Listed(A, folders=(("F",),))], [])
 
 
+@pytest.mark.parametrize("more", ["", 'xmlUrl=""', 'htmlUrl="https://f.example"'])
+def test_folder_may_have_the_type_of_a_feed(more):
+    text = f'<outline text="F" type="rss" {more}><outline xmlUrl="{A}"/></outline>'
+    assert listed(text) == [Listed(A, folders=(("F",),))]
+
+
+def test_bare_domain_is_no_file_name():
+    sources = ["ansa.it", "roma.news", "città.example", "10.0.0.1:81", "https://a.zip"]
+    assert [feed.source for feed in listed("\n".join(sources).replace(".it", ".it."))] == sources
+
+
 def test_export_then_import_loses_nothing():
     feeds = [
         Listed(A, 'Il "B&B" <!-- &amp; --> x="y"', "https://a.example/", (("A/B", "C"), ("D",))),
@@ -63,6 +74,13 @@ def test_export_leaves_out_what_xml_forbids():
         f"{A};Uno\n{B};Due",
         f"| Name | Feed |\n|---|---|\n| Uno | {A} |\n| Due | {B} |",
         f"Name,Homepage URL,RSS Feed URL\nUno,https://a.example,{A}\nDue,https://b.example,{B}",
+        f"Title,Link,RSS Feed\nUno,https://a.example,{A}\nDue,https://b.example,{B}",
+        f"Title,URL,Feed address\nUno,https://a.example,{A}\nDue,{B},n/a",
+        f"Nome;Ha un feed?;Sito;Flusso Atom\nUno;sì;a.example;{A}\nDue;sì;b.example;{B}",
+        f"I miei feed RSS;\nUno;{A}\nDue;{B}",
+        f"Uno,https://a.example/una/pagina/lunga,{A}\nDue,https://b.example,{B}",
+        f'title,url,note\nUno,{A},"vedi\nhttps://c.example/\ne poi"\nDue,"{B}\n(nuovo)",',
+        f'Uno,{A},"vedi\nhttps://c.example/\ne\npoi"\nDue,{B},',
     ],
 )
 def test_table_gives_addresses_and_titles(text):
@@ -80,6 +98,8 @@ def test_table_gives_addresses_and_titles(text):
         f"{A},{B}",
         f"{A} {B}",
         f"* [Uno]({A})\n* [Due]({B})",
+        f"Il primo è {A}.\nIl secondo (vedi {B}).",
+        f"{A}.\nfattura.pdf\nfoto.JPG\narchivio.zip\nLeggi «{B}»!",
     ],
 )
 def test_plain_list_gives_addresses(text):
@@ -115,7 +135,10 @@ def test_skipped_line_hides_a_password():
 
 @pytest.mark.parametrize(
     "body",
-    [b"PK\x03\x04", b"<!doctype html>", b'{"feeds": []}', b'a,url\n"x,y\nb,http://b.it\nc,d'],
+    [
+        *(b"PK\x03\x04", b"<!doctype html>", b'{"feeds": []}', b'a,url\n"x,y\nb,http://b.it\nc,d'),
+        b'a,url\n"x,http://a.it\n"b",http://b.it',
+    ],
 )
 def test_other_files_are_refused(body):
     with pytest.raises(FormatError):

@@ -16,14 +16,16 @@ from youfeed import log
 from youfeed.accounts.credentials import MAX_USER_LENGTH
 from youfeed.cli import output
 from youfeed.db.database import open_database
-from youfeed.display import printable
-from youfeed.errors import UsageError
+from youfeed.display import printable, size
+from youfeed.errors import LimitExceeded, UsageError
 from youfeed.settings import Settings
 
 if TYPE_CHECKING:
     from youfeed.app import App
 
 Command = Callable[..., Any]
+# Room for a million feeds.
+MAX_FILE = 128 * 2**20
 
 
 def _checked_user(user: str | None) -> str | None:
@@ -100,4 +102,8 @@ def require_user(user: str | None, **options: object) -> None:
 
 
 def read_file(path: Path) -> bytes:
-    return sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+    with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
+        body = file.read(MAX_FILE + 1)
+    if len(body) > MAX_FILE:
+        raise LimitExceeded(f"{path} is larger than {size(MAX_FILE)}: split the list.")
+    return body

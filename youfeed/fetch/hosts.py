@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import astuple, dataclass, fields, replace
 from datetime import datetime, timedelta
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from youfeed.db.connector import Connection
@@ -13,7 +13,7 @@ from youfeed.errors import Cause, FetchError, NotFound
 from youfeed.fetch import responses
 from youfeed.fetch.slots import Slot
 from youfeed.fetch.types import PolledFeed
-from youfeed.urls import is_address
+from youfeed.urls import is_address, public_suffixes
 
 # For a feed or a host, after the first and second refusal in a row. The third is final.
 RESTS = (DAY, 3 * DAY)
@@ -213,17 +213,17 @@ class HostHealth:
 
 def registered_domain(host: str) -> str:
     """The name just below the public suffix, or the host itself if it has none."""
-    return host if is_address(host) else _public_suffixes().privatesuffix(host) or host
+    return host if is_address(host) else public_suffixes().privatesuffix(host) or host
 
 
 def is_public_suffix(host: str) -> bool:
     """Such as it or co.uk, under which unrelated owners have their sites."""
-    return not is_address(host) and host != "localhost" and _public_suffixes().is_public(host)
+    return not is_address(host) and host != "localhost" and public_suffixes().is_public(host)
 
 
 def pausable_parent(host: str) -> str | None:
     parent = host.partition(".")[2]
-    if is_address(host) or not parent or _public_suffixes().is_public(parent):
+    if is_address(host) or not parent or public_suffixes().is_public(parent):
         return None
     return parent
 
@@ -349,10 +349,3 @@ async def _insert(connection: Connection, hold: Hold) -> None:
         """,
         *hold,
     )
-
-
-@cache
-def _public_suffixes() -> Any:
-    from publicsuffixlist import PublicSuffixList  # Slow to load and seldom needed.
-
-    return PublicSuffixList()

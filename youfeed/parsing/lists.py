@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, pairwise
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from youfeed.parsing.markup import MAX_DEPTH, Element
 from youfeed.parsing.patterns import pattern
 from youfeed.parsing.text import shorten, tidy, unescape
 from youfeed.parsing.types import MAX_FOLDERS, Kind, Listed
-from youfeed.urls import MAX_URL_LENGTH, Url, readings, redact
+from youfeed.urls import MAX_URL_LENGTH, Url, public_suffixes, readings, redact
 from youfeed.words import search_words
 
 MAX_OUTLINE = 100_000
@@ -45,10 +46,22 @@ _VALUE_ENDS = {
 }
 
 # Headings, best first, without case, accents or spaces.
-_ADDRESS = (
-    *("xmlurl", "feedurl", "urlfeed", "urldelfeed", "rssurl", "feedrss", "feedlink", "feed", "rss"),
-    *("url", "urls", "link", "indirizzo", "address", "source", "fonte"),
+_FEED = (
+    "xmlurl",
+    "feedurl",
+    "urlfeed",
+    "urldelfeed",
+    "rssurl",
+    "feedrss",
+    "feedlink",
+    "feed",
+    "rss",
 )
+_OTHER_FEED = pattern(
+    r"(?!.*(?:html|home|image|icon|logo|titl|titol|name|nome|descr|note|feedback))"
+    r".*(?:feed|rss|atom|xml|flusso)"
+)
+_ADDRESS = ("url", "urls", "link", "indirizzo", "address", "source", "fonte")
 _SITE = (
     *("htmlurl", "siteurl", "website", "sitoweb", "site", "sito", "homepage"),
     *("domain", "dominio"),
@@ -57,6 +70,11 @@ _TITLE = ("title", "titolo", "name", "nome", "testata", "text", "feedtitle", "fe
 _FOLDER = ("folder", "cartella", "category", "categoria", "group", "gruppo", "sezione", "tag")
 _FULL_ADDRESS = pattern(r"(?:https?|feed)://\S+", re.IGNORECASE)
 _DOMAIN = pattern(r"(?:@\w+@)?(?:[\w-]+\.)+(?:[^\W\d_]{2,}|xn--[\w-]+)\.?(?::\d+)?(?:[/?]\S*)?")
+_QUOTED_CELL = pattern(r'(?<![^\t;,|\n])"(?:[^"]++|"")*+"(?![^\t;,|\n])')
+_FEED_WORD = pattern(r"feed|rss|atom|\.xml", re.IGNORECASE)
+# Endings that the Public Suffix List lacks, and two of its own that far more often end a file.
+_PRIVATE_ENDINGS = frozenset("example test localhost local internal lan home corp".split())
+_FILE_ENDINGS = ("zip", "mov")
 _LINES_SAMPLED = 50
 
 
@@ -93,6 +111,9 @@ class Subscriptions:
         except BadUrl as error:
             self.skip(line, source, f"not a web address: {error.problem}")
             return
+        if "/" not in source and _is_a_file_name(url.host):
+            self.skip(line, source, "not a web address: it looks like the name of a file")
+            return
         path = tuple(filter(None, map(_name, folder)))
         folders = (path,) if path else ()
         if not (known := self.found.get(url)):
@@ -113,14 +134,21 @@ class Subscriptions:
 
 
 class _Columns(NamedTuple):
-    address: int
+    # Those that may hold a row's address, best first.
+    addresses: list[int]
     site: int | None
     title: int | None
     folder: int | None
 
 
-def read_list(body: bytes, most_rows: int | None = None) -> Subscriptions:
-    """With `most_rows`, a longer list is refused before the work of reading it."""
+def read_list(
+    body: bytes, most_rows: int | None = None, after: Subscriptions | None = None
+) -> Subscriptions:
+    """With `most_rows`, a longer list is refused before the work of reading it.
+
+    What it holds is added to the list that it comes `after`.
+    """
+    result = after or Subscriptions()
     if body.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"%PDF")):
         raise FormatError("it is a workbook, an archive or a PDF; save it as CSV or OPML")
     text = re.sub(r"\r\r?\n|\r", "\n", _text(body)).replace("\x00", "").rstrip("\x1a")
@@ -130,10 +158,10 @@ def read_list(body: bytes, most_rows: int | None = None) -> Subscriptions:
     if most_rows and _rows_in(text, is_opml) > most_rows:
         raise LimitExceeded(f"it has more than {most_rows:,} rows")
     if is_opml:
-        return _read_opml(text)
+        return _read_opml(text, result)
     if re.match(r"\s*(?:<[?!]|<(?:html|rss|feed)\b|[{\[]\s*[\"{])", text, re.IGNORECASE):
         raise FormatError("it is not OPML, CSV or a list of addresses")
-    return _read_table(text)
+    return _read_table(text, result)
 
 
 def write_opml(feeds: Iterable[Listed]) -> bytes:
@@ -173,18 +201,20 @@ def _text(body: bytes) -> str:
     return str(max(readings, key=lambda reading: reading.encoding == "utf_8")).lstrip("\ufeff")
 
 
-def _read_opml(text: str) -> Subscriptions:
+def _read_opml(text: str, result: Subscriptions) -> Subscriptions:
     """Most real exports are not well-formed XML: titles hold bare ampersands, quotes and HTML.
 
     A parser that recovers drops such outlines silently, so they are scanned for one by one.
     """
-    result = Subscriptions()
     # The open outlines: a folder's name, or None for a feed that has an end tag.
     open_outlines: list[str | None] = []
     line, counted = 1, 0
     text = _without_comments(text)
     # Other programs often escape twice. We do not, so in our own files "&amp;amp;" is meant.
     escapes = 1 if f"<title>{_EXPORT_TITLE}</title>" in text[:200] else 2
+    # Where end tags are missing, what seems to be inside a feed's outline only follows it.
+    ends = _EDGE.findall(text)
+    are_all_closed = ends.count("/") + text.count("/>") >= ends.count("")
     for edge, following in pairwise(chain(_EDGE.finditer(text), [None])):
         if not edge or edge[1]:
             del open_outlines[-1:]
@@ -198,7 +228,8 @@ def _read_opml(text: str) -> Subscriptions:
         source = attributes.get("xmlurl") or attributes.get("feedurl") or attributes.get("url", "")
         # A folder may have a home page, and an empty xmlUrl.
         has_children = is_open and following is not None and not following[1]
-        is_folder = has_children and not source and kind not in ("rss", "atom")
+        is_feed = source or (site and kind in ("rss", "atom") and not are_all_closed)
+        is_folder = has_children and not is_feed
         source = source or ("" if is_folder else site)
         if open_outlines[-1:] == [None]:
             open_outlines.pop()  # The feed before this one was never closed.
@@ -255,22 +286,30 @@ def _attributes(tag: str, escapes: int) -> tuple[dict[str, str], bool]:
     return attributes, not tag[position:].partition(">")[0].rstrip().endswith("/")
 
 
-def _read_table(text: str) -> Subscriptions:
+def _read_table(text: str, result: Subscriptions) -> Subscriptions:
     """CSV, with or without headings. A plain list is a table of one column."""
-    result = Subscriptions()
     columns: _Columns | None = None
     for line, cells in _rows(text):
         if heading := _heading(cells):
             columns = heading
         elif columns and len(cells) > 1:
-            source, site, title, folder = (_cell(cells, index) for index in columns)
-            if address := _address([source]) or source or site:
-                result.add(line, address, title, site, (folder,))
-            else:
-                result.skip(line, " ".join(cells), "the row has no address")
+            _add_labelled(line, cells, columns, result)
         else:
             _add_unlabelled(line, cells, result)
     return result
+
+
+def _add_labelled(line: int, cells: list[str], columns: _Columns, result: Subscriptions) -> None:
+    choices = [cell for index in columns.addresses if (cell := _cell(cells, index))]
+    if not choices:
+        result.skip(line, " ".join(cells), "the row has no address")
+        return
+    # A column about feeds may say only "yes" or "none", and the site is then all there is.
+    source = next((cell for cell in choices if "://" in cell or _address([cell])), choices[0])
+    site, title, folder = (_cell(cells, index) for index in columns[1:])
+    addresses = [address for part in source.split("\n") if (address := _address([part]))]
+    for address in addresses or [source]:
+        result.add(line, address, title, site, (folder,))
 
 
 def _add_unlabelled(line: int, cells: list[str], result: Subscriptions) -> None:
@@ -279,7 +318,7 @@ def _add_unlabelled(line: int, cells: list[str], result: Subscriptions) -> None:
     names = [cell for cell in cells if cell and not cell.isdigit() and not _address([cell])]
     if len(addresses) > 1 and names:
         # A name, its site and its feed.
-        addresses = [max(addresses, key=len)]
+        addresses = [max(addresses, key=lambda url: (bool(_FEED_WORD.search(url)), len(url)))]
     for address in addresses or [_address(cells) or " ".join(cells).strip()]:
         result.add(line, _unwrapped(address), names[0] if names and len(cells) > 1 else "")
 
@@ -287,15 +326,22 @@ def _add_unlabelled(line: int, cells: list[str], result: Subscriptions) -> None:
 def _address(cells: list[str]) -> str | None:
     for cell in cells:
         if match := _FULL_ADDRESS.search(cell):
-            return cell if match.start() == 0 else _unwrapped(match[0])
+            return _unwrapped(cell if match.start() == 0 else match[0])
     bare = (re.sub(r"^(?:[-*•]|\d+[.)])\s+|\s+#.*", "", cell).strip("'") for cell in cells)
-    return next((cell for cell in bare if _DOMAIN.fullmatch(cell)), None)
+    return next((cell.rstrip(".") for cell in bare if _DOMAIN.fullmatch(cell)), None)
 
 
 def _unwrapped(address: str) -> str:
     """Without the punctuation of the sentence or Markdown link around it."""
-    address = address.rstrip(",;\"'>")
-    return address if "(" in address else address.rstrip(")")
+    address = address.rstrip(punctuation := ".,;:!?…\"'>»”’")
+    return address if "(" in address else address.rstrip(f"){punctuation}")
+
+
+def _is_a_file_name(host: str) -> bool:
+    _, dot, ending = host.rpartition(".")
+    if not dot or ending.isdigit() or ending in _PRIVATE_ENDINGS:
+        return False
+    return ending in _FILE_ENDINGS or not public_suffixes().publicsuffix(host, accept_unknown=False)
 
 
 def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
@@ -307,19 +353,25 @@ def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
     else:
         rows = _delimited(text, delimiter)
     for line, row in rows:
-        cells = [tidy(cell) for cell in row]
+        cells = ["\n".join(map(tidy, cell.split("\n"))).strip() for cell in row]
         is_remark = bool(cells) and cells[0].startswith(("# ", "#h", "##", "// ", "sep="))
         if any(cells) and not is_remark and cells != ["#"]:
             yield line, cells
 
 
 def _delimited(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    lines = io.StringIO(text).readlines()
+    read = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+    reader = read(lines)
     line = 1
     try:
         for row in reader:
-            if any(re.search(r"\n.*https?://.*\n", cell) for cell in row):
-                raise csv.Error("a quote is never closed")
+            if reader.line_num > line:
+                # A stray quote is harmless within a line, but here it would swallow other rows.
+                try:
+                    list(read(map(str.rstrip, lines[line - 1 : reader.line_num]), strict=True))
+                except csv.Error:
+                    raise csv.Error("a quote is never closed") from None
             yield line, row
             line = reader.line_num + 1
     except csv.Error as error:
@@ -328,7 +380,8 @@ def _delimited(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 def _delimiter(text: str) -> str | None:
     """None for a plain list, where a comma or semicolon is part of an address."""
-    sample = text.lstrip().split("\n", _LINES_SAMPLED)[:_LINES_SAMPLED]
+    start = _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", " "), text.lstrip()[:MAX_OUTLINE])
+    sample = start.split("\n", _LINES_SAMPLED)[:_LINES_SAMPLED]
     lines = [line.strip(" ") for line in sample if line.strip() and not line.startswith("# ")]
     if lines and (stated := re.match(r'"?sep=(.)', lines[0])):
         return stated[1] if stated[1] != '"' else None
@@ -355,11 +408,16 @@ def _heading(cells: list[str]) -> _Columns | None:
     def find(choices: tuple[str, ...]) -> int | None:
         return next((names.index(choice) for choice in choices if choice in names), None)
 
-    address = find(_ADDRESS + _SITE)
-    if address is None or _address(cells):
+    feeds = [names.index(name) for name in _FEED if name in names]
+    others = [names.index(name) for name in _ADDRESS + _SITE if name in names]
+    # Alone in its row, "My RSS feeds" is the table's title.
+    if feeds or others or find(_TITLE) is not None:
+        feeds += [index for index, name in enumerate(names[:50]) if _OTHER_FEED.match(name[:50])]
+    if not (feeds or others) or _address(cells):
         return None
-    site = find(_SITE)
-    return _Columns(address, site if site != address else None, find(_TITLE), find(_FOLDER))
+    addresses = feeds + others
+    site = find(_SITE + _ADDRESS if feeds else _SITE)
+    return _Columns(addresses, site if site != addresses[0] else None, find(_TITLE), find(_FOLDER))
 
 
 def _cell(cells: list[str], index: int | None) -> str:

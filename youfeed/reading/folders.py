@@ -1,6 +1,6 @@
 """The names that users give to feeds and folders. A folder is known by its full name."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from itertools import chain
 
 from youfeed.display import printable
@@ -23,11 +23,15 @@ def title(text: str | None) -> str | None:
 
 def paths(folders: Sequence[str]) -> list[Path]:
     """A subscription's folders, as they are stored."""
+    check_folders_of_a_feed(folders)
+    return list(dict.fromkeys(map(path, folders)))
+
+
+def check_folders_of_a_feed(folders: Sized) -> None:
     if len(folders) > MAX_FOLDERS_OF_A_FEED:
         raise OverLimit(
             "too_many_folders", f"A feed may be in at most {MAX_FOLDERS_OF_A_FEED} folders."
         )
-    return list(dict.fromkeys(map(path, folders)))
 
 
 def path(folder: str) -> Path:

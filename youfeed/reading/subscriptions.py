@@ -4,7 +4,7 @@ A feed's count of followers changes in the transaction of the subscription.
 """
 
 import json
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from enum import Enum
@@ -22,6 +22,7 @@ from youfeed.parsing.types import Kind, Listed
 from youfeed.reading.folders import (
     SEPARATOR,
     check_folders,
+    check_folders_of_a_feed,
     full_names,
     is_in,
     is_within,
@@ -98,6 +99,48 @@ async def subscribe(
     added = await _insert(connection, user, rows, most)
     await records.add_followers(connection, [i for i in added if i not in created], 1)
     return Subscribed(ids, len(created), len(added))
+
+
+async def add_names(
+    connection: Connection, user: str, rows: Iterable[tuple[int, Listed]], most: int | None
+) -> int:
+    """Gives followed feeds a list's folders too, and its title if the user has given none.
+
+    Returns how many feeds that changed. Without `most` a user may have any number of folders.
+    """
+    named = [(feed_id, listed) for feed_id, listed in rows if listed.title or listed.folders]
+    found = await connection.fetch(
+        """
+        SELECT feed_id, s.title, folders, coalesce(f.own_title, f.title)
+        FROM subscriptions s JOIN feeds f ON f.id = feed_id
+        WHERE user_id = $1 AND feed_id IN (SELECT unnest($2::bigint[]))
+        """,
+        user,
+        [feed_id for feed_id, _ in named],
+    )
+    before = {row[0]: (row[1], list(map(tuple, json.loads(row[2])))) for row in found}
+    usual_titles, after = {row[0]: row[3] for row in found}, dict(before)
+    for feed_id, listed in named:
+        own_title, folders = after[feed_id]
+        # An export gives every feed a title, and the feed's own must not become fixed.
+        if not own_title and listed.title != usual_titles[feed_id]:
+            own_title = listed.title
+        after[feed_id] = own_title, list(dict.fromkeys([*folders, *listed.folders]))
+        check_folders_of_a_feed(after[feed_id][1])
+    changed = {feed_id: names for feed_id, names in after.items() if names != before[feed_id]}
+    if changed:
+        filed = None if most is None else await folders_by_feed(connection, user)
+        await connection.execute(
+            """
+            UPDATE subscriptions SET title = given.value ->> 0, folders = given.value -> 1
+            FROM jsonb_each($2) AS given WHERE user_id = $1 AND feed_id = given.key::bigint
+            """,
+            user,
+            as_json(changed),
+        )
+        if filed is not None:
+            check_folders(filed, await folders_by_feed(connection, user))
+    return len(changed)
 
 
 async def unfollow(db: Database, user: str, feed_id: int | None) -> int:
