@@ -14,6 +14,7 @@ from youfeed.accounts import credentials
 from youfeed.accounts.erasure import UserData, UserPart
 from youfeed.admin import housekeeping, record, reports
 from youfeed.admin.check import Auditor
+from youfeed.admin.proofs import Proofs
 from youfeed.alerts import alerts, webhooks
 from youfeed.alerts.matcher import AlertMatcher
 from youfeed.db.counters import Metrics
@@ -56,6 +57,7 @@ class App:
         self.discovery = Discovery(settings, db, gate)
         self.matcher = AlertMatcher(db, with_stories=settings.stories)
         self._tls = tls
+        self.proofs = Proofs(settings, db, gate)
         self.auditor = Auditor(settings, db, gate)
 
         committer, sitemaps = Committer(db, self.metrics), Sitemaps(db, gate, settings)

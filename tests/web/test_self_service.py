@@ -191,6 +191,15 @@ async def test_the_line_is_read_again_before_each_choice(app, site, owner):
     assert len(site.seen) == 2
 
 
+async def test_a_choice_waits_for_its_turn_under_a_crawl_delay(app, site, owner, monkeypatch):
+    monkeypatch.setattr(self_service, "_LONGEST_WAIT", 0)
+    site["a.test/robots.txt"] = site.routes["a.test/robots.txt"] + "Crawl-delay: 3"
+    await owner.choose("check")
+    assert "Stopped" in await owner.choose("stop")
+    first, second = site.seen
+    assert second.at - first.at >= 3
+
+
 async def test_a_proof_and_its_line_expire(app, site, owner, monkeypatch):
     await app.let_pass(601)
     assert PROVEN not in await owner.page() and PROVEN in await owner.choose("check")

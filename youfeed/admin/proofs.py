@@ -62,8 +62,8 @@ class Proofs:
 
     async def refresh(self, spellings: list[Url]) -> None:
         """Read the robots.txt of those origins that we poll."""
-        origins = await _origins(self._db, Realm.of(spellings[0].host))
         for url in map(_home, spellings):
+            origins = await _origins(self._db, Realm.of(url.host))
             if origins.get(url):
                 await self._read(url, origins, is_proven=False)
 

@@ -14,7 +14,7 @@ from functools import partial
 from aiohttp import web
 
 from youfeed.admin import overviews, proofs, webmasters
-from youfeed.admin.proofs import Proofs, Realm
+from youfeed.admin.proofs import Realm
 from youfeed.admin.webmasters import Choice, Claim
 from youfeed.errors import NotFound, OverLimit, UsageError, YoufeedError
 from youfeed.fetch.hosts import is_public_suffix
@@ -49,7 +49,7 @@ routes = Routes("/bot", form_on=_problem)
 @routes.add("POST", "/refresh")
 async def refresh(call: Call) -> web.Response:
     await _admit(call, "site")
-    call.server.tasks.start_for_stranger(partial(_proofs(call).refresh, _spellings(call)))
+    call.server.tasks.start_for_stranger(partial(call.app.proofs.refresh, _spellings(call)))
     return _page(call, "refreshed.html")
 
 
@@ -66,7 +66,7 @@ async def site_page(call: Call) -> web.StreamResponse:
     secret = _secret(call) or _signed(call, _new_secret(call))
     claim, db = Claim(_site(call), secret), call.db
     with call.server.doorway.line_of(call.client):
-        is_proven = await _proofs(call).is_noted(claim.realm, claim.proof)
+        is_proven = await call.app.proofs.is_noted(claim.realm, claim.proof)
         has_opted_out = await webmasters.has_opted_out(db, claim)
     values = {"site": claim.site, "realm": claim.realm, "said": call.text("said")}
     if has_opted_out:
@@ -91,7 +91,7 @@ async def _proven_page(claim: Claim, values: dict[str, object], call: Call) -> w
     db, realm, page = call.db, claim.realm, min(call.number("page") or 1, _LAST_PAGE)
     values |= {"standing": await webmasters.standing(db, realm), "feeds": None}
     # The link alone, which outlasts the proof, opens no log.
-    if await _proofs(call).is_noted(realm, claim.proof):
+    if await call.app.proofs.is_noted(realm, claim.proof):
         requests = await webmasters.requests_to(db, realm, _ROWS, (page - 1) * _ROWS)
         values |= {"feeds": await webmasters.feeds_of(db, realm), "requests": requests}
         values |= {"page": page, "has_more": page * _ROWS < requests.total}
@@ -107,20 +107,20 @@ async def choose(call: Call) -> web.Response:
     if not (secret := _secret(call)):
         return _to_site(call, site, "expired")
     claim, choice = Claim(site, secret), Choice(call.text("choice"))
-    work = partial(webmasters.choose, call.db, _proofs(call), claim, choice, call.client.address)
+    work = partial(webmasters.choose, call.db, call.app.proofs, claim, choice, call.client.address)
     loop = asyncio.get_running_loop()
     deadline = loop.time() + _FAILURE_TAKES
     task = call.server.tasks.start_for_stranger(partial(_outcome, work))
     await asyncio.wait([task], timeout=_FAILURE_TAKES)
     if not task.done() or task.result() is False:
         await asyncio.sleep(deadline - loop.time())
-        if not await _proofs(call).is_noted(claim.realm, claim.proof):
+        if not await call.app.proofs.is_noted(claim.realm, claim.proof):
             return _to_site(call, site, "unseen")
         if not (await asyncio.wait([task], timeout=_LONGEST_WAIT))[0]:
             return _to_site(call, site, "waiting")
     if isinstance(outcome := task.result(), YoufeedError):
         raise outcome
-    return _to_site(call, site, "done" if outcome else "unseen")
+    return _to_site(call, site, "" if outcome else "failed")
 
 
 @routes.add("GET POST", "/return/{host}/{secret}")
@@ -157,10 +157,6 @@ async def _admit(call: Call, *fields: str) -> None:
         await sessions.read_form(call, is_signing_in=True)
         if set(call.form) - {*fields, "lang"}:
             raise Refusal(422, "bad_request", f"The form takes only {' and '.join(fields)}.")
-
-
-def _proofs(call: Call) -> Proofs:
-    return Proofs(call.settings, call.db, call.app.gate)
 
 
 def _spellings(call: Call) -> list[Url]:
