@@ -111,6 +111,7 @@ def summaries(rss):
         "{} Iscriviti al nostro canale. È gratis!",
         "<p>{}</p><p>Abonnieren Sie unseren Newsletter</p>",
         "<p>Sostieni il giornalismo locale</p>{}",
+        '{} Seguici su <a href="https://t.me/g">Telegram</a>',
         "{} Commenta TITLE sul forum",
     ],
 )

@@ -69,6 +69,10 @@ def test_podcast_of_ten_megabytes_is_ordinary(rss, entries):
         "\u0301\u0316",
         "<video>",
         "<!--",
+        "{gallery}",
+        "{abc}x",
+        "A. ",
+        "<li><a href=/x>a b c</a>",
     ],
 )
 def test_repetitive_markup_is_read(item, unit):

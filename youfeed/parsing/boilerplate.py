@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from itertools import dropwhile
 from typing import NamedTuple
 
 from youfeed.parsing import links
@@ -19,6 +20,9 @@ _FEW_WORDS = 8
 _SHORT_LINK = 4
 # How many sentences at each end of a text may be the site's.
 _EDGE = 3
+
+# Whether a template is that of a line which the feed adds to its entries.
+Recurs = Callable[[str], bool]
 
 
 class Origin(NamedTuple):
@@ -108,11 +112,12 @@ def learn(texts: Iterable[tuple[Sequence[Sentence], bool]]) -> set[str]:
     }
 
 
-def without_recurring(text: list[Sentence], recurs: Callable[[str], bool]) -> list[Sentence]:
-    start, end = 0, len(text)
-    while start < end and any(map(str.isalpha, line := text[end - 1].template)) and recurs(line):
-        end -= 1
+def after_opening_lines(text: list[Sentence], recurs: Recurs) -> list[Sentence]:
     # "Il dott." only looks like a sentence.
-    while start < end and text[start].text.count(" ") > 1 and recurs(text[start].template):
-        start += 1
-    return text[start:end]
+    return list(dropwhile(lambda s: s.text.count(" ") > 1 and recurs(s.template), text))
+
+
+def before_closing_lines(text: list[Sentence], recurs: Recurs) -> list[Sentence]:
+    # A last "[…]" tells readers that there is more.
+    own = dropwhile(lambda s: any(map(str.isalpha, s.text)) and recurs(s.template), text[::-1])
+    return list(own)[::-1]

@@ -4,12 +4,12 @@ The phrases are Italian and English. Each rule has an example and a counter-exam
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 
 from youfeed.parsing import boilerplate, text
-from youfeed.parsing.boilerplate import Origin, Sentence
+from youfeed.parsing.boilerplate import Origin, Recurs, Sentence
 from youfeed.parsing.patterns import pattern
 from youfeed.parsing.shortcodes import without_shortcodes
 from youfeed.parsing.text import Paragraph
@@ -115,17 +115,19 @@ _RIGHTS = pattern(r"\(?(?:© ?(?i:riproduzione riservata)|RIPRODUZIONE RISERVATA
 
 
 def excerpt(
-    bodies: list[Text], limit: int, origin: Origin, recurs: Callable[[str], bool] = lambda _: False
+    bodies: list[Text], limit: int, origin: Origin, recurs: Recurs = lambda _: False
 ) -> str | None:
     """From the first body that has words of its own. `recurs` knows the feed's own lines."""
-    for opening in openings(bodies, limit, origin):
-        words = " ".join(s.text for s in boilerplate.without_recurring(opening, recurs))
+    for opening in _openings(bodies, limit, origin, recurs):
+        words = " ".join(s.text for s in boilerplate.before_closing_lines(opening, recurs))
         if words := words[_repeated_standfirst(words) :]:
             return text.shorten(words, limit)
     return None
 
 
-def openings(bodies: list[Text], limit: int, origin: Origin) -> Iterator[list[Sentence]]:
+def _openings(
+    bodies: list[Text], limit: int, origin: Origin, recurs: Recurs
+) -> Iterator[list[Sentence]]:
     """The first sentences of each body, then again with captions, which are better than none."""
     for is_left_out in (_is_caption_or_widget, _WIDGET_CLASS.search):
         for body in bodies:
@@ -134,14 +136,17 @@ def openings(bodies: list[Text], limit: int, origin: Origin) -> Iterator[list[Se
             else:
                 paragraphs = text.paragraphs(_markup(body.value), limit + _MARGIN, is_left_out)
             keeps_captions = is_left_out is not _is_caption_or_widget
-            if opening := _opening(paragraphs, limit, origin, keeps_captions=keeps_captions):
+            if opening := _opening(
+                paragraphs, limit, origin, recurs, keeps_captions=keeps_captions
+            ):
                 yield opening
 
 
 def recurring(entries: Iterable[tuple[list[Text], Origin]], limit: int) -> set[str]:
     """The templates of the lines that a feed adds to these entries of its own."""
-    texts = (next(openings(bodies, limit, origin), []) for bodies, origin in entries)
-    return boilerplate.learn((t, sum(len(s.text) + 1 for s in t) < limit + _MARGIN) for t in texts)
+    enough = limit + _MARGIN
+    texts = (next(_openings(b, enough, origin, lambda _: False), []) for b, origin in entries)
+    return boilerplate.learn((t, sum(len(s.text) + 1 for s in t) <= enough) for t in texts)
 
 
 @lru_cache(maxsize=1024)
@@ -157,10 +162,15 @@ def _markup(written: str) -> str:
 
 
 def _opening(
-    paragraphs: Iterable[Paragraph], limit: int, origin: Origin, *, keeps_captions: bool
+    paragraphs: Iterable[Paragraph],
+    limit: int,
+    origin: Origin,
+    recurs: Recurs,
+    *,
+    keeps_captions: bool,
 ) -> list[Sentence]:
     opening: list[Sentence] = []
-    so_far, is_headline = "", False
+    is_headline = False
     for paragraph in islice(paragraphs, MAX_PARAGRAPHS):
         is_headline = boilerplate.is_headline(
             paragraph, origin, opens=not opening, follows_one=is_headline
@@ -179,9 +189,9 @@ def _opening(
         sentences = boilerplate.sentences(words, origin)
         if boilerplate.is_signature(sentences[-1], paragraph, origin):
             sentences.pop()
-        opening += sentences
-        so_far = f"{so_far} {words}".lstrip()
-        if len(so_far) - _repeated_standfirst(so_far) >= limit + _MARGIN:
+        opening += sentences if opening else boilerplate.after_opening_lines(sentences, recurs)
+        so_far = " ".join([sentence.text for sentence in opening])
+        if len(so_far) > limit and len(so_far) - _repeated_standfirst(so_far) > limit:
             break
     return opening
 
