@@ -12,13 +12,14 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import UTC, datetime
+from itertools import pairwise
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
 from youfeed.display import DAY, iso
-from youfeed.feeds import schedule
-from youfeed.feeds.types import Pace
+from youfeed.feeds import schedule, vitals
+from youfeed.feeds.types import Pace, Vitals
 from youfeed.settings import Settings
 
 BAND = schedule.Band.of(Settings())
@@ -96,6 +97,43 @@ def score(trace: Trace, polls: Trace, warm_up: float) -> Score | None:
     return Score(cost, statistics.fmean(delays), delays[int(0.95 * len(delays))])
 
 
+def frozen_warnings(trace: Trace, polls: Trace) -> tuple[int, int]:
+    """How many a later entry proved false, and how many still stand when the trace ends."""
+    false = standing = 0
+    for feed, entries in trace.items():
+        signs, seen = Vitals(), 0
+        for now in polls[feed]:
+            visible, was_frozen = bisect_right(entries, now), bool(signs.warnings)
+            signs = vitals.with_entries(signs, map(moment, entries[seen:visible]), moment(now))
+            signs, seen = vitals.with_verdict(signs, moment(now)), visible
+            false += was_frozen and not signs.warnings
+        standing += bool(signs.warnings)
+    return false, standing
+
+
+def overflow_warnings(trace: Trace, polls: Trace, listed: int) -> tuple[int, int]:
+    """For documents of the latest `listed` entries: how many missed none, and how many did."""
+    false = true = 0
+    for feed, entries in trace.items():
+        for before, after in pairwise(bisect_right(entries, now) for now in polls[feed]):
+            items, new = min(after, listed), min(after - before, listed)
+            if vitals.has_overflowed(items, new, min(before, listed) + new - items):
+                false += after - before == new
+                true += after - before > new
+    return false, true
+
+
+def print_warnings(trace: Trace, polls: Trace) -> None:
+    start, end = span(trace)
+    years = len(trace) * (end - start) / (365 * DAY)
+    rows = {"frozen": frozen_warnings(trace, polls)}
+    rows |= {f"overflowing, {n} items": overflow_warnings(trace, polls, n) for n in (10, 20, 50)}
+    print(f"\n| Warning, in {years:.1f} feed-years | False | A feed a year | Others |")
+    print("|---|---|---|---|")
+    for name, (false, others) in rows.items():
+        print(f"| {name} | {false} | {false / years:.2f} | {others} |")
+
+
 def span(trace: Trace) -> tuple[float, float]:
     return min(times[0] for times in trace.values()), max(times[-1] for times in trace.values())
 
@@ -158,6 +196,8 @@ def main() -> None:
                 f"| {name} | {result.polls_a_day:.1f} | {result.mean_delay / 60:.1f} min "
                 f"| {result.slow_delay / 60:.0f} min | {result.against_fixed:.3f} |"
             )
+
+    print_warnings(trace, polls)
 
 
 if __name__ == "__main__":

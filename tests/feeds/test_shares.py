@@ -265,7 +265,7 @@ async def test_what_was_left_out_comes_later_and_is_no_news(app, site, ten_a_day
     await app.let_pass(DAY - MINUTE)
     assert await app.poll() == ["not_modified"]
     assert (await app.feed())["reason"] == shares.OVER_LIMIT
-    await app.db.execute("UPDATE poll_states SET last_entry_at = now() - interval '24 hours'")
+    await app.db.execute("UPDATE poll_states SET last_stored_at = now() - interval '24 hours'")
     await app.db.execute("UPDATE poll_states SET left_out_at = to_timestamp($1)", STARTED - 60)
     site["/feed.xml"] = conditional(rss(item("news", age=1), *dated(range(14))))
     await app.poll()

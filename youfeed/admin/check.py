@@ -10,7 +10,7 @@ from youfeed.admin.findings import Finding, Report, info, warning
 from youfeed.db.database import Database
 from youfeed.db.locks import Locks
 from youfeed.errors import Cause, FetchError
-from youfeed.feeds import records, sitemaps
+from youfeed.feeds import listing, records, sitemaps
 from youfeed.feeds.candidates import MAX_REQUESTS, note_other_content, spare_failing_feed
 from youfeed.feeds.readings import parse
 from youfeed.feeds.schedule import Band
@@ -73,6 +73,11 @@ class Auditor:
             audit.found.append(findings.of_failure(failure))
             if isinstance(failure, Remembered):
                 memory = failure.memory.in_seconds(self._db.now())
+        if feed := await records.by_url(self._db, url):
+            # What only a feed's history can tell.
+            told = {finding["code"] for finding in audit.found}
+            known = (await listing.summary(self._db, feed.id)).warnings
+            audit.found += [warning(one.code, one.message) for one in known if one.code not in told]
         report = {
             "url": str(url),
             "robots": {"allowed": allowed, "rule": rule},
@@ -160,7 +165,7 @@ class _Audit:
             lambda: read_page(response.body, str(response.url), response.content_type),
             is_heavy=True,
         )
-        if await self._should_be_a_feed(url):
+        if findings.is_in_a_feeds_place(url, page, response) or await self._should_be_a_feed(url):
             self.found += findings.of_former_feed(page)
             return
         self.found += findings.of_page(page, response)

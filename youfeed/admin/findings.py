@@ -1,5 +1,6 @@
 """What a check reports. docs/webmasters.md lists the codes."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -9,8 +10,9 @@ from typing import Any, Literal, TypedDict
 
 from youfeed.display import FOREVER, count, duration, iso, printable, relative, size
 from youfeed.errors import HOLDS, PAUSES, REFUSALS, Cause, FetchError
-from youfeed.feeds import schedule
-from youfeed.feeds.types import Pace
+from youfeed.feeds import schedule, vitals
+from youfeed.feeds.readings import onward
+from youfeed.feeds.types import Pace, Vitals
 from youfeed.fetch.responses import cache_lifetime
 from youfeed.fetch.types import Response
 from youfeed.parsing.document import Document
@@ -25,6 +27,8 @@ _SLOW = 2
 _LARGE = 2**20
 _WORTH_COMPRESSING = 1400
 _EXPIRING_DAYS = 21
+_FEED_FILE = re.compile(r"\.(?:xml|rss|atom|rdf|json)(?:\?|$)|[?&](?:feed=|\w+=(?:rss|atom))")
+_FEED_FOLDER = re.compile(r"/(?:feeds?|rss2?|atom)(?:\.\w+)?/?$")
 # So many faulty entries are named in a finding.
 _NAMED = 5
 
@@ -147,8 +151,17 @@ def of_feed(
     else:
         yield info("no-hub", "It names no WebSub hub: with one, entries arrive within seconds.")
     yield from _of_entries(document, now)
-    pace = schedule.observe(Pace(), [entry.published_at for entry in entries], now)
-    wishes = schedule.Wishes(document.raw.hints, cache_lifetime(response.headers, now))
+    if moved_to := onward(response, document.new_url):
+        yield warning("redirect", f"Its itunes:new-feed-url is {moved_to}, which counts as a 301.")
+    dates = [entry.published_at for entry in entries]
+    signs = vitals.with_verdict(vitals.with_entries(Vitals(), dates, now), now)
+    for code in signs.warnings:
+        message = vitals.in_words(code, signs.last_entry_at).message
+        yield warning(code, f"{message} If another feed has replaced it, redirect with 301.")
+    pace = schedule.observe(Pace(), dates, now)
+    wishes = schedule.Wishes(
+        document.raw.hints, cache_lifetime(response.headers, now), vitals=signs
+    )
     plan = schedule.plan(pace, wishes, band, now, Random(0))
     reasons = " and ".join(dict.fromkeys((schedule.describe_rate(pace), plan.basis)))
     yield info("interval", f"We would poll it every {duration(round(plan.interval))}: {reasons}.")
@@ -208,11 +221,18 @@ def of_signals(signals: Sequence[str]) -> list[Finding]:
     return [info("signal", f"We obey its signal {in_words(signal)}.") for signal in signals]
 
 
+def is_in_a_feeds_place(url: Url, page: WebPage, response: Response) -> bool:
+    """By its address or its type. A page such as /rss/ may rightly be a list of feeds."""
+    if _FEED_FILE.search(url.target.lower()) or re.search("rss|atom", response.content_type or ""):
+        return True
+    return bool(_FEED_FOLDER.search(url.path.lower())) and len(page.feed_anchors) < 2
+
+
 def of_former_feed(page: WebPage) -> Iterator[Finding]:
     yield error(
         "not-a-feed",
-        "This is not a feed but a web page, although it is followed as a feed: serve the feed "
-        "here again, or redirect with 301 to its new address.",
+        "This is not a feed but a web page, where a feed should be: serve the feed here, or "
+        "redirect with 301 to its address.",
     )
     yield from _announced(page.links)
 

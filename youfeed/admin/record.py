@@ -49,6 +49,8 @@ class Action(StrEnum):
     PUBLISHER = "publisher"
     RESUME = "resume"
     MOVE = "move"
+    REPAIR = "repair"
+    ACCEPT = "accept"
     SET = "set"
     TAKEDOWN = "takedown"
     UNDO_TAKEDOWN = "undo takedown"

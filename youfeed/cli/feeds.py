@@ -1,4 +1,4 @@
-"""Looking after feeds: status, feeds, show, poll, resume, move, set."""
+"""Looking after feeds: status, feeds, show, poll, resume, repair, accept, move, set."""
 
 from collections import Counter
 from dataclasses import replace
@@ -25,9 +25,9 @@ from youfeed.cli.common import (
 from youfeed.db.database import Database, open_database
 from youfeed.display import as_dict, count, duration, iso, parse_duration, printable
 from youfeed.errors import HINTS, UsageError
-from youfeed.feeds import records
+from youfeed.feeds import listing, records
 from youfeed.feeds.listing import Filter
-from youfeed.feeds.types import State
+from youfeed.feeds.types import State, WarningCode
 from youfeed.parsing import signals
 from youfeed.reading import subscriptions
 from youfeed.settings import Settings
@@ -42,11 +42,21 @@ commands = typer.Typer()
 _POLLS_LISTED = 100
 _HINTS_BY_STATE = {"blocked": "`youfeed resume` does that.", "gone": "`youfeed move` does that."}
 
+_REMEDIES = {
+    WarningCode.CHANGED_HANDS: "`youfeed accept` takes it as it is, and `youfeed block` stops it.",
+    WarningCode.MOVED: "`youfeed repair` looks for its successor.",
+    WarningCode.FROZEN: "`youfeed repair` looks for its successor.",
+    WarningCode.OVERFLOWING: "If that lasts, ask its publisher to list more entries.",
+}
+
 FeedNames = Annotated[list[str] | None, typer.Argument(metavar="[FEED]...", help="Ids or URLs.")]
 ByState = Annotated[State | None, typer.Option("--state", help="Only feeds in this state.")]
 ByReason = Annotated[
     str | None,
     typer.Option("--reason", help="Only this cause, as `status` names it, or words of the reason."),
+]
+ByWarning = Annotated[
+    WarningCode | None, typer.Option("--warning", help="Only feeds with this warning.")
 ]
 ByStaleness = Annotated[
     str | None,
@@ -66,6 +76,7 @@ async def status() -> None:
         ("Feeds", f"{report['feeds']:,}"),
         ("By state", _tally(report["states"])),
         ("By reason", _tally(report["reasons"])),
+        ("By warning", _tally(report["feed_warnings"])),
         ("Entries", f"{'' if report['entries_exact'] else 'about '}{report['entries']:,}"),
         ("Overdue", f"{report['overdue']:,}"),
         ("Workers", report["workers"]),
@@ -88,6 +99,7 @@ async def feeds(
     reason: ByReason = None,
     host: ByHost = None,
     stale: ByStaleness = None,
+    warning: ByWarning = None,
     folder: ByFolder = None,
     search: Annotated[
         str | None,
@@ -95,7 +107,8 @@ async def feeds(
     ] = None,
 ) -> None:
     """List feeds, with their state and next poll."""
-    which = replace(_filter(state, reason, host, stale), search=search and printable(search))
+    which = _filter(state, reason, host, stale)
+    which = replace(which, warning=warning, search=search and printable(search))
     require_user(user, folder=folder)
     async with open_database(Settings.from_environment()) as db:
         if user is None:
@@ -119,13 +132,15 @@ async def show(db: Database, feed: FeedName) -> None:
         ("Followers", report["followers"]),
         *(("Signal", signals.in_words(signal)) for signal in report["signals"]),
         ("Last read", report["last_success_at"]),
-        ("Last new entry", report["last_entry_at"]),
+        ("Newest entry", report["last_entry_at"]),
         ("Redirects to", report["moving_to"]),
         ("User-Agent", report["user_agent"]),
         ("Hub", report["hub_url"]),
         ("Hub's problem", report["hub_problem"]),
         ("Pushed until", report["pushed_until"]),
     )
+    for warning in report["warnings"]:
+        output.say("", f"Warning ({warning.code}): {warning.message} {_REMEDIES[warning.code]}")
     hint = HINTS.get(report["cause"]) or _HINTS_BY_STATE.get(report["state"], "")
     output.say("", f"{report['explanation']} {hint}".strip(), "")
     columns = {"POLLED": "polled_at", "OUTCOME": "outcome", "STATUS": "status"}
@@ -199,6 +214,58 @@ async def resume(
     _print_feeds(list(map(as_dict, resumed)), "No stopped or resting feed matches.")
     for still_held in dict.fromkeys(feed.reason for feed in resumed if feed.cause):
         output.complain(f"Still held: {still_held}")
+
+
+@command(commands)
+async def repair(
+    names: FeedNames = None,
+    state: ByState = None,
+    reason: ByReason = None,
+    host: ByHost = None,
+    stale: ByStaleness = None,
+    warning: ByWarning = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Search, but move nothing.")] = False,
+    note: Note = None,
+) -> None:
+    """Search the sites of failing or frozen feeds, named or chosen by filters.
+
+    A feed moves to the live successor that its site announces. Otherwise its feeds are shown.
+    """
+    from youfeed.admin.remedies import Repairer
+
+    which, repairs = replace(_filter(state, reason, host, stale), warning=warning), []
+    if not names and which == Filter():
+        raise UsageError(
+            "Name the feeds to repair, or choose them with a filter such as --warning."
+        )
+    async with opened_app() as app:
+        which = replace(which, ids=await _ids(app.db, names), unwell=not names)
+        ids = [feed.id for feed in await listing.listing(app.db, which)]
+        repairer = Repairer(app.db, app.discovery, app.mover, Operator(note=note), dry_run)
+        async for one in repairer.repair(ids):
+            repairs.append(one)
+            outcome = one.outcome.replace("_", " ")
+            lines = [f"Feed {one.id}, {one.url}: {outcome}. {one.reason}"]
+            if not one.new_url:
+                lines += [f"  {other.url}  {other.title or ''}" for other in one.candidates]
+            output.say(*map(without_tokens, lines))
+    output.json(repairs)
+    if any(one.candidates and not one.new_url for one in repairs):
+        output.say("", "`youfeed move ID URL` moves a feed to one of those.")
+    if not repairs:
+        output.complain("No failing or frozen feed matches.")
+
+
+@command(commands)
+async def accept(db: Database, feed: FeedName, note: Note = None) -> None:
+    """Take a feed that has changed hands as it is now, with its new title."""
+    from youfeed.admin import remedies
+
+    feed_id = (await records.resolve(db, feed)).id
+    if not await remedies.accept(db, feed_id, Operator(note=note)):
+        output.complain(f"Warning: feed {feed_id} has not changed hands, so nothing was done.")
+    now = await listing.summary(db, feed_id)
+    output.report(now, f"Feed {now.id} is “{now.title}”.")
 
 
 @command(commands)
@@ -277,14 +344,16 @@ def _print_feeds(listed: list[dict[str, Any]], empty: str) -> None:
             "every": feed["interval_seconds"] and duration(feed["interval_seconds"]),
             "title": feed.get("custom_title") or feed["title"],
             "url": without_tokens(feed["url"]),
+            "warnings": ", ".join(warning.code for warning in feed["warnings"]) or None,
             "folders": ", ".join(feed.get("folders", ())) or None,
         }
         for feed in listed
     )
-    columns = {"ID": "id", "STATE": "state", "CAUSE": "cause", "EVERY": "every"}
+    columns = {"ID": "id", "STATE": "state", "CAUSE": "cause", "WARNINGS": "warnings"}
+    columns |= {"EVERY": "every", "NEWEST ENTRY": "last_entry_at"}
     columns |= {"NEXT POLL": "next_poll_at", "TITLE": "title", "FOLDERS": "folders", "URL": "url"}
     output.table(rows, columns, empty)
-    if any(feed["cause"] for feed in listed):
+    if any(feed["cause"] or feed["warnings"] for feed in listed):
         output.say("", "`youfeed show ID` gives a feed's reason in words.")
 
 

@@ -118,7 +118,7 @@ CREATE TABLE poll_states (
     paced_at timestamptz,
     last_polled_at timestamptz,
     last_success_at timestamptz,
-    last_entry_at timestamptz,
+    last_stored_at timestamptz,  -- When it last had a new entry.
     images_until timestamptz,
     body_hash bigint,
     read_whole_at timestamptz,
@@ -156,18 +156,28 @@ CREATE TABLE poll_states (
     -- The share of polls that it waits for, and when it would have been due but for that.
     awaited_share bigint,
     waiting_since timestamptz,
-    -- Its new entries of the last day: pairs of seconds before last_entry_at, and how many.
+    -- Its new entries of the last day: pairs of seconds before last_stored_at, and how many.
     intake integer[],
     left_out_at timestamptz,  -- When it last had more new entries than it may store.
     served_by text,  -- The other host at which its last successful poll ended, after a redirect.
     failed_origin text,  -- Where the last poll failed. After a redirect it is not the feed's own.
     -- Since when its publisher has stopped it, or nobody has followed it. It becomes '-infinity'
     -- once its entries have been left to retention.
-    stopped_at timestamptz
+    stopped_at timestamptz,
+
+    -- Its warnings, and what they go by: see Vitals in feeds/.
+    last_entry_at timestamptz,
+    longest_gap integer NOT NULL DEFAULT 0,
+    warnings text[] NOT NULL DEFAULT '{}',
+    new_url text,
+    new_title text,
+    changed_hands_at timestamptz,
+    is_vouched_for boolean NOT NULL DEFAULT false
 ) WITH (fillfactor = 80);
 CREATE INDEX poll_states_next ON poll_states (next_poll_at) WHERE next_poll_at IS NOT NULL;
 CREATE INDEX poll_states_held ON poll_states (held_until) WHERE held_until IS NOT NULL;
 CREATE INDEX poll_states_troubled ON poll_states (feed_id) WHERE state <> 'active';
+CREATE INDEX poll_states_warned ON poll_states (feed_id) WHERE cardinality(warnings) > 0;
 CREATE INDEX poll_states_unfollowed ON poll_states (feed_id) WHERE NOT is_followed;
 CREATE INDEX poll_states_waiting ON poll_states (due_at)
     WHERE queued_until IS NOT NULL OR polls = 0;
@@ -206,7 +216,7 @@ SELECT p.feed_id AS id, f.url, f.host, f.kind, coalesce(f.own_title, f.title) AS
        CASE WHEN NOT p.is_followed THEN 'Nobody follows it.'
             WHEN h.applies THEN p.hold_reason ELSE p.reason END AS reason,
        f.description, f.language, coalesce(f.icon_url, f.page_icon_url) AS icon_url, f.listed,
-       f.search_text, f.sections
+       f.search_text, f.sections, p.warnings, p.new_url, p.new_title
 FROM poll_states p LEFT JOIN feeds f ON f.id = p.feed_id,
 LATERAL (
     SELECT coalesce(p.held_until > now(), false)
@@ -462,9 +472,9 @@ BEGIN
     RETURN NULL;
 END $$;
 CREATE TRIGGER state_changed
-    AFTER UPDATE OF state, is_followed, hold_reason ON poll_states FOR EACH ROW
+    AFTER UPDATE OF state, is_followed, hold_reason, warnings ON poll_states FOR EACH ROW
     WHEN (OLD.state <> NEW.state OR OLD.is_followed <> NEW.is_followed
-          OR OLD.hold_reason IS DISTINCT FROM NEW.hold_reason)
+          OR OLD.hold_reason IS DISTINCT FROM NEW.hold_reason OR OLD.warnings <> NEW.warnings)
     EXECUTE FUNCTION record_feed_change();
 
 -- How far 'stories' and 'alerts' have read: a row of the log, and a place among its ids.

@@ -66,10 +66,16 @@ _PRUNED_AT_ONCE = 2000
 # Few, as this is what an entry of another feed may have to wait for.
 _SLOW_AT_ONCE = 25
 
+
+def in_same_hands(feed_id: str) -> str:
+    """SQL for whether a feed has not changed hands, which costs it the operator's trust."""
+    return f"(SELECT changed_hands_at IS NULL FROM poll_states WHERE feed_id = {feed_id})"
+
+
 # SQL for the circle of the entry `e` in the feed `f`. A reader's is a hash of the name.
 CIRCLE = f"""CASE
     WHEN e.audience IS NOT NULL THEN {Circle.PRIVATE} + 2 * e.audience
-    WHEN f.listed THEN {Circle.LISTED}
+    WHEN f.listed AND {in_same_hands("f.id")} THEN {Circle.LISTED}
     WHEN (SELECT true FROM subscriptions WHERE feed_id = f.id AND user_id = 'admin')
         THEN {Circle.OPERATORS}
     WHEN f.followers > 1 THEN {Circle.SHARED}

@@ -4,19 +4,21 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
+from itertools import islice
 from urllib.parse import parse_qsl, urlsplit
 
 from youfeed.db import keyvalue
 from youfeed.db.database import Database
 from youfeed.display import DAY, FOREVER
-from youfeed.errors import REFUSALS, Cause
+from youfeed.errors import PAUSES, REFUSALS, Cause
 from youfeed.feeds.records import by_url
-from youfeed.feeds.types import Feed
+from youfeed.feeds.types import Feed, State, WarningCode
 from youfeed.fetch.failures import INTERRUPTIONS, REMEMBERED, PastFailure, Remembered
 from youfeed.fetch.types import Visit
 from youfeed.hashing import digest
-from youfeed.parsing.pages import Link
-from youfeed.urls import Url
+from youfeed.parsing.links import feed_address
+from youfeed.parsing.pages import Link, WebPage
+from youfeed.urls import Url, looks_secret
 
 MAX_REQUESTS = 20
 MAX_GUESSES = 8
@@ -124,6 +126,26 @@ def best_first(links: Iterable[Link], site: Url) -> list[Link]:
     return sorted(links, key=rank)
 
 
+def announced_by(page: WebPage, address: Url, feed: Feed) -> str | None:
+    """The likeliest new address of a feed, by the page that has answered in its place."""
+    links = [link for link in page.links if link.announces_a_feed]
+    named = (link.url for link in best_first(links, address) if not is_for_comments(*link[:2]))
+    urls = map(feed_address, replace(address, userinfo="").join_all(islice(named, MAX_REQUESTS)))
+    return next((str(url) for url in urls if url.full != feed.url and not looks_secret(url)), None)
+
+
+def has_refused_us(feed: Feed) -> bool:
+    health = feed.poll.health
+    is_refusal = health.cause in (*REFUSALS, *PAUSES, Cause.DISALLOWED)
+    return bool(health.refusals) or is_refusal or health.state is State.BLOCKED
+
+
+def may_have_a_successor(feed: Feed) -> bool:
+    vitals = feed.poll.vitals
+    is_lost = vitals.has(WarningCode.MOVED, WarningCode.FROZEN)
+    return is_lost and not (vitals.changed_hands_at or has_refused_us(feed))
+
+
 def is_left_alone(feed: Feed, now: datetime) -> bool:
     """Whether it is stopped, or resting after a refusal."""
     poll = feed.poll
@@ -155,6 +177,8 @@ async def known_feed(db: Database, url: Url, visit: Visit) -> Feed | None:
     feed, now = await by_url(db, url), db.now()
     if not feed or (visit.feed and visit.feed.id == feed.id):
         return None
+    if url.is_home_page and url.full != feed.url and may_have_a_successor(feed):
+        return None  # An imported site's address names its feed, but may announce another by now.
     if _needs_no_request(feed, now, fresh=not visit.recalls(feed.poll.last_polled_at or now)):
         return feed
     _raise_its_failure(feed, url, visit, now)

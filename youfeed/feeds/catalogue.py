@@ -15,16 +15,17 @@ from youfeed.errors import Cause, NotFound
 from youfeed.feeds.candidates import standing_failure
 from youfeed.feeds.listing import Filter, in_section, listing
 from youfeed.feeds.records import FEED_AT, by_ids, lock, lock_one
-from youfeed.feeds.types import FORBIDS_LISTING, Feed, Rank, Summary
+from youfeed.feeds.types import AILMENTS, FORBIDS_LISTING, Feed, Rank, Summary
 from youfeed.fetch import failures
 from youfeed.fetch.failures import PastFailure
 from youfeed.hashing import digest
 from youfeed.stories import progress
 from youfeed.urls import Url, looks_secret
 
-# Of a row of `feeds`: whether it is shown in public. Not while its publisher has stopped it.
+# Of a row of `feeds`: whether it is shown in public. Not while its publisher has stopped it, or
+# it has changed hands.
 IN_CATALOGUE = """listed AND (
-    SELECT state NOT IN ('disallowed', 'blocked', 'gone')
+    SELECT state NOT IN ('disallowed', 'blocked', 'gone') AND changed_hands_at IS NULL
            AND (held_until >= '9000-01-01 00:00+00') IS NOT TRUE
     FROM poll_states WHERE feed_id = feeds.id
 )"""
@@ -35,23 +36,36 @@ _DISCOVERIES_KEPT = "30 days"
 async def search_catalogue(
     db: Database, text: str, limit: int, after: Rank | None = None, section: str | None = None
 ) -> tuple[list[Summary], Rank | None]:
-    """Most followed first, and where the next page starts. Each word is part of title or host."""
+    """Live and most followed first, and where the next page starts.
+
+    Each word is part of title or host.
+    """
     words = [_host_if_address(word) for word in text.replace("\x00", " ").split()]
-    followers, feed_id = after or Rank()
-    arguments = Arguments([-followers, feed_id, limit + 1])
+    followers, feed_id, is_past_the_live = after or Rank()
+    arguments = Arguments([-followers, feed_id, limit + 1, is_past_the_live, list(AILMENTS)])
     # As a subquery, a word is folded once and not for each row.
     wanted = [
         f"strpos(search_text, (SELECT folded({arguments.bind(word, 'text')}))) > 0"
         for word in words
     ]
     wanted += [in_section(section, arguments)] if section else []
+    is_wanted = " AND ".join([*wanted, IN_CATALOGUE])
+    ailing = "SELECT feed_id FROM poll_states WHERE cardinality(warnings) > 0 AND warnings && $5"
     # The index is in this order and holds the text, so a common word ends the scan early and a
     # rare one never reads the table.
     rows = await db.by_key.fetch(
         f"""
-        SELECT followers, id FROM feeds
-        WHERE (-followers, id) > ($1::bigint, $2) AND {" AND ".join([*wanted, IN_CATALOGUE])}
-        ORDER BY -followers, id LIMIT $3
+        (
+            SELECT followers, id, false FROM feeds
+            WHERE NOT $4 AND (-followers, id) > ($1::bigint, $2) AND {is_wanted}
+              AND NOT EXISTS ({ailing} AND feed_id = id OFFSET 0)
+            ORDER BY -followers, id LIMIT $3
+        ) UNION ALL (
+            SELECT followers, id, true FROM feeds
+            WHERE id = ANY(ARRAY({ailing})) AND (NOT $4 OR (-followers, id) > ($1, $2))
+              AND {is_wanted}
+            ORDER BY -followers, id LIMIT $3
+        ) LIMIT $3
         """,
         *arguments,
     )

@@ -142,7 +142,7 @@ async def _write_states(db: Pool | Connection, commits: Sequence[_Commit]) -> li
 
 def _feed_changes(feed: Feed, at: datetime, changes: Changes) -> list[storing.FeedChanges]:
     # A feed that was never read may have entries all the same, from a merge.
-    is_first = not (feed.poll.last_success_at or feed.poll.last_entry_at)
+    is_first = not (feed.poll.last_success_at or feed.poll.last_stored_at)
     if not (left_out_at := feed.poll.left_out_at):
         return [storing.FeedChanges(feed.id, at, changes, is_first)]
     # What may have been left out before is no news by now, and comes in as a first read does.

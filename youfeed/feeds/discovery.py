@@ -12,8 +12,8 @@ from youfeed.db.locks import Locks
 from youfeed.display import as_dict
 from youfeed.errors import Cause, FetchError
 from youfeed.feeds import sites
-from youfeed.feeds.candidates import MAX_CANDIDATES, MAX_REQUESTS
-from youfeed.feeds.records import by_id
+from youfeed.feeds.candidates import MAX_CANDIDATES, MAX_REQUESTS, may_have_a_successor
+from youfeed.feeds.records import by_id, by_url
 from youfeed.feeds.search import SITEMAP_ADVICE, FeedSearch, Found, NoFeedFound, names_a_sitemap
 from youfeed.feeds.types import Candidate, Feed
 from youfeed.fetch import failures
@@ -78,9 +78,18 @@ class Discovery:
         others = (await self._all(search, source, found))[1:]
         if remembered and remembered.feeds[1:] and not search.has_searched:
             others = remembered.feeds[1:]
+        if remembered and not search.has_searched:
+            answer, _ = await recall_answer(self._db, _key("feeds", source)) or ({}, None)
+            found[0] = replace(found[0], is_announced=answer.get("announced") == found[0].url.full)
         if not found[0].known:  # It may be private: deleting its follower must leave nothing.
             await keyvalue.delete(self._db, _key("feed", source))
         return found[0], _shown(others)
+
+    async def search_afresh(self, source: str) -> list[Found]:
+        """For an operator: all of a page's feeds that the limit of requests allows."""
+        async with self.alone_on(source):
+            search = self.search(source, self.visit(fresh=True))
+            return await self._run(search, source, None, fresh=True, checks_all=True)
 
     async def find_imported(
         self, feed: Feed, source: str, visit: Visit, first_answer: Response | FetchError
@@ -125,6 +134,7 @@ class Discovery:
     async def _remember(self, search: FeedSearch, source: str, found: list[Found]) -> None:
         lifetime = max(REMEMBERED, timedelta(seconds=self._settings.max_interval))
         answer = _stored(_listed(found, search))
+        answer["announced"] = found[0].url.full if found[0].is_announced else None
         await remember_answer(self._db, _key("feeds", source), answer, lifetime)
 
     async def _all(self, search: FeedSearch, source: str, found: list[Found]) -> list[Candidate]:
@@ -171,6 +181,10 @@ class Discovery:
             listed = [Candidate(**candidate) for candidate in answer.get("feeds", ())]
             if "id" in answer and (feed := await by_id(self._db, answer["id"])):
                 listed = _listed([Found.of_known(feed)])
+            if listed and memory and self._db.now() - memory.at >= REMEMBERED:
+                best = await by_url(self._db, Url.parse(listed[0].url))
+                if best and may_have_a_successor(best):  # It is worth another search by now.
+                    return None
             if listed:
                 return Discovered(listed, memory)
         return None

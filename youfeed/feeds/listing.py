@@ -4,10 +4,12 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from enum import StrEnum
+from typing import Any
 
-from youfeed.db.database import Arguments, Database, under_host
+from youfeed.db.database import Arguments, Database, Row, under_host
 from youfeed.db.paging import Paged, words_of
 from youfeed.display import printable
+from youfeed.errors import Cause
 from youfeed.feeds.records import resolve
 from youfeed.feeds.types import (
     FORBIDS_LISTING,
@@ -17,7 +19,9 @@ from youfeed.feeds.types import (
     State,
     StateCount,
     Summary,
+    WarningCode,
 )
+from youfeed.feeds.vitals import in_words
 from youfeed.fetch.rate_limiter import LONGEST_CRAWL_DELAY
 from youfeed.urls import as_in_address, shown
 
@@ -27,10 +31,15 @@ GRACE = 60
 MOST_BROWSED = 100_000
 # A search has no index, so it reads every feed once, or until it has found so many.
 _MOST_FOUND = 10_000
-# After the id and the address.
-_COLUMNS = ", ".join(f"f.{field.name}" for field in fields(Summary)[2:])
+# After the id and the address. The last two are for the warnings.
+_COLUMNS = ", ".join(f"f.{field.name}" for field in fields(Summary)[2:]) + ", new_url, new_title"
 # Of `feed_states f`: not active, in the words that the partial indexes know.
 IS_TROUBLED = "(own_state <> 'active' OR held_until > now()) AND is_followed"
+_IS_WARNED = "cardinality(warnings) > 0"
+# A warning needs nobody's attention once the feed is blocked, or if nobody could read it.
+_WARNING_MATTERS = (
+    f"{_IS_WARNED} AND (is_followed OR listed) AND cause IS DISTINCT FROM '{Cause.OPTED_OUT}'"
+)
 # The two common states, told without a join of every feed to its poll state.
 _PLAIN_STATES: dict[str | None, str] = {
     State.UNFOLLOWED: "f.followers = 0",
@@ -70,6 +79,9 @@ class Filter:
     # Seconds without a successful poll.
     stale: float | None = None
     troubled: bool = False
+    warning: str | None = None
+    # Troubled, or with any warning.
+    unwell: bool = False
     # Each word is part of the title, the host or the address.
     search: str | None = None
     cause: str | None = None
@@ -84,7 +96,8 @@ class Filter:
     @property
     def asks_about_polls(self) -> bool:
         """If not, its condition also works on the table `feeds`, which spares a join."""
-        return self.is_for_trouble or (self.reason, self.stale) != (None, None)
+        given = (self.reason, self.stale, self.warning)
+        return self.is_for_trouble or self.unwell or given != (None, None, None)
 
     @property
     def is_for_trouble(self) -> bool:
@@ -102,6 +115,7 @@ class Filter:
             (self.host, "text", under_host("f.host", "{0}")),
             (self.stale, "float8", is_stale),
             (self.cause, "text", "f.cause = {}"),
+            (self.warning, "text", _IS_WARNED + " AND {} = ANY(f.warnings)"),
             (self.exact_host, "text", "reverse('.' || f.host) = reverse('.' || {})"),
             (
                 self.follower,
@@ -124,6 +138,8 @@ class Filter:
         if self.suggested:
             is_out = f"listed OR kept_out OR {FORBIDS_LISTING}"
             clauses.append(f"f.id IN (SELECT id FROM feeds WHERE is_discovered AND NOT ({is_out}))")
+        if self.unwell:
+            clauses.append(f"({IS_TROUBLED} OR {_IS_WARNED})")
         if self.is_for_trouble:
             clauses.append(IS_TROUBLED)
         return " AND ".join(clauses) or "true"
@@ -143,7 +159,7 @@ async def listing(db: Database, which: Filter) -> list[Summary]:
     rows = await db.fetch(
         f"SELECT f.id, f.url, {_COLUMNS} FROM feed_states f WHERE {where} ORDER BY f.id", *arguments
     )
-    return [Summary(feed_id, shown(url), *rest) for feed_id, url, *rest in rows]
+    return [Summary(**_shown(row)) for row in rows]
 
 
 async def summary(db: Database, feed_id: int) -> Summary:
@@ -157,14 +173,14 @@ async def changed(db: Database, ids: Sequence[int]) -> list[ChangedFeed]:
     """A merged feed keeps its old id here, and is described by its survivor."""
     rows = await db.by_key.fetch(
         f"""
-        SELECT told.id, f.url, {_COLUMNS}, old.feed_id
+        SELECT told.id, f.url, {_COLUMNS}, old.feed_id AS merged_into
         FROM unnest($1::bigint[]) WITH ORDINALITY AS told (id, position)
         LEFT JOIN old_ids old USING (id)
         JOIN feed_states f ON f.id = coalesce(old.feed_id, told.id) ORDER BY position
         """,
         ids,
     )
-    return [ChangedFeed(feed_id, shown(url), *rest) for feed_id, url, *rest in rows]
+    return [ChangedFeed(**_shown(row)) for row in rows]
 
 
 async def recent_polls(db: Database, feed_id: int) -> list[PastPoll]:
@@ -235,6 +251,30 @@ async def count_by_state(db: Database) -> list[StateCount]:
     return [StateCount(*row) for row in rows]
 
 
+async def count_warnings(db: Database) -> dict[str, int]:
+    sql = f"SELECT unnest(warnings), count(*) FROM feed_states WHERE {_WARNING_MATTERS} GROUP BY 1"
+    counts = {row[0]: row[1] for row in await db.fetch(sql)}
+    return {code: counts.get(code, 0) for code in map(str, WarningCode)}
+
+
+async def foremost_warned(db: Database, each: int) -> dict[str, list[Summary]]:
+    """For each warning that there is, a few feeds: the operator's and the most followed first."""
+    found: dict[str, list[Summary]] = {}
+    for code in WarningCode:
+        rows = await db.fetch(
+            f"""
+            SELECT f.id, f.url, {_COLUMNS} FROM feed_states f
+            WHERE {_WARNING_MATTERS} AND $1 = ANY(warnings)
+            ORDER BY listed DESC, followers DESC, id LIMIT $2
+            """,
+            code,
+            each,
+        )
+        if rows:
+            found[code] = [Summary(**_shown(row)) for row in rows]
+    return found
+
+
 async def crowded_hosts(
     db: Database, spacing: float, shortest: float, usual: float
 ) -> list[CrowdedHost]:
@@ -274,6 +314,15 @@ async def crowded_hosts(
         usual,
     )
     return [CrowdedHost(*row) for row in rows]
+
+
+def _shown(row: Row) -> dict[str, Any]:
+    values = dict(row.items())
+    clues = row["last_entry_at"], values.pop("new_url"), values.pop("new_title")
+    values.update(url=shown(row["url"]), warnings=[in_words(c, *clues) for c in row["warnings"]])
+    if row["cause"] == Cause.OPTED_OUT and WarningCode.CHANGED_HANDS in row["warnings"]:
+        values["reason"] = "Its address has changed hands, and the operator has blocked it."
+    return values
 
 
 def _has_word(word: str, arguments: Arguments) -> str:

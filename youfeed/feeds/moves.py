@@ -15,7 +15,7 @@ from youfeed.feeds import records
 from youfeed.feeds.catalogue import suggest_if_discovered, united
 from youfeed.feeds.holds import show_holds_on
 from youfeed.feeds.records import FEED_AT, FORGET_RESPONSE, RESTART, REVISE
-from youfeed.feeds.types import Description, Feed
+from youfeed.feeds.types import Description, Feed, WarningCode
 from youfeed.fetch.hosts import registered_domain
 from youfeed.parsing.links import feed_address
 from youfeed.parsing.signals import NO_LISTING, Limits
@@ -45,29 +45,28 @@ class Mover:
         async def apply(connection: Connection) -> int:
             feed, other = await _lock_both(connection, feed_id, url)
             survivor = await self._move(connection, feed, other, url, by_operator=True)
-            await connection.execute(
-                f"""
-                UPDATE poll_states SET {RESTART}, {FORGET_RESPONSE}, {REVISE}
-                WHERE feed_id = $1 AND (feed_id = $2 OR state <> 'active')
-                """,
-                survivor,
-                feed.id,
-            )
+            await _start_afresh(connection, feed, survivor)
             return survivor
 
         return await self._db.transaction(apply)
 
-    async def follow_redirect(self, feed_id: int, old_url: str, url: Url) -> int:
-        """A site's move. It is void if the feed has left `old_url` meanwhile."""
+    async def follow_redirect(
+        self, feed_id: int, old_url: str, url: Url, *, is_repair: bool = False
+    ) -> int:
+        """A site's move. It is void if the feed has left `old_url` meanwhile, or changed hands."""
         url = feed_address(url)
 
         async def apply(connection: Connection) -> int:
             feed, other = await _lock_both(connection, feed_id, url)
             if other and other.url != url.full and feed.listed and not other.listed:
                 other = None  # It has left that address, and must not be listed for having had it.
-            if feed.url != old_url or (other and await _would_crowd(connection, feed, other)):
+            is_void = feed.url != old_url or feed.poll.vitals.changed_hands_at
+            if is_void or (other and await _would_crowd(connection, feed, other)):
                 return feed.id
-            return await self._move(connection, feed, other, url, by_operator=False)
+            survivor = await self._move(connection, feed, other, url, by_operator=False)
+            if is_repair and not other:
+                await _start_afresh(connection, feed, survivor)
+            return survivor
 
         return await self._db.transaction(apply)
 
@@ -150,6 +149,20 @@ async def _lock_both(connection: Connection, feed_id: int, url: Url) -> tuple[Fe
     return feed, next(iter(feeds.values()), None)
 
 
+async def _start_afresh(connection: Connection, feed: Feed, survivor: int) -> None:
+    """After a person's move. A survivor that is working is left as it is."""
+    await connection.execute(
+        f"""
+        UPDATE poll_states SET {RESTART}, {FORGET_RESPONSE}, {REVISE},
+            is_vouched_for = feed_id = $2, new_url = NULL,
+            warnings = ARRAY(SELECT unnest(warnings) INTERSECT SELECT '{WarningCode.CHANGED_HANDS}')
+        WHERE feed_id = $1 AND (feed_id = $2 OR state <> 'active')
+        """,
+        survivor,
+        feed.id,
+    )
+
+
 async def _is_shared(connection: Connection, feed: Feed, survivor: Feed) -> bool:
     """Whether the survivor matters to anybody who does not follow the feed."""
     sql = """
@@ -216,7 +229,7 @@ async def _rename(connection: Connection, feed: Feed, url: Url) -> None:
         UPDATE poll_states SET {REVISE}, lease = NULL, lease_until = NULL, queued_until = NULL,
             moving_to = NULL, move_sightings = 0,
             held_until = NULL, hold_cause = NULL, hold_reason = NULL
-            {"" if feed.listed else f", {FORGET_RESPONSE}"}
+            {"" if feed.listed else f", {FORGET_RESPONSE}, last_entry_at = NULL, longest_gap = 0"}
         WHERE feed_id = $1
         """,
         feed.id,

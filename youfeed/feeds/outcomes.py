@@ -1,5 +1,6 @@
 """Decides what follows from a poll or a push: the feed's next state, and what is reported."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from random import Random
@@ -8,11 +9,21 @@ from typing import NamedTuple
 from youfeed.display import FOREVER, as_dict
 from youfeed.entries.identity import Changes
 from youfeed.errors import HOLDS, Cause, FetchError, OurTrouble
-from youfeed.feeds import schedule
+from youfeed.feeds import schedule, vitals
 from youfeed.feeds.readings import Reading, validators_after
 from youfeed.feeds.records import Described
 from youfeed.feeds.shares import OVER_LIMIT, OverShare, count_entries
-from youfeed.feeds.types import SIGHTINGS, Description, Feed, Health, Move, Pace, State
+from youfeed.feeds.types import (
+    SIGHTINGS,
+    Description,
+    Feed,
+    Health,
+    Move,
+    Pace,
+    State,
+    Vitals,
+    WarningCode,
+)
 from youfeed.fetch import responses
 from youfeed.fetch.failures import Remembered
 from youfeed.parsing.pages import read_link_header
@@ -36,6 +47,9 @@ class Failure(NamedTuple):
     has_asked: bool = False
     # Whether most hosts are failing, so that the fault is likely our own network's.
     is_ours: bool = False
+    # Whether a web page answered in the feed's place, and the feed that it announces.
+    is_a_page: bool = False
+    new_url: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,10 +95,14 @@ class Decider:
         feed: Feed,
         reading: Reading,
         changes: Changes | None,
+        former: Sequence[vitals.Former],
         crawl_delay: float | None,
         now: datetime,
     ) -> Outcome:
-        response, description = reading.response, _described(feed, reading)
+        is_quiet = (now - (feed.poll.last_stored_at or now)).total_seconds() > self.band.longest
+        document = reading.documents.get(None) if feed.kind is Kind.FEED else None
+        signs = vitals.after_reading(feed, document, changes, former, is_quiet=is_quiet, now=now)
+        response, description = reading.response, _described(feed, reading, signs)
         pace = _pace(feed, changes, description.hints, now)
         wishes = schedule.Wishes(
             hints=description.hints,
@@ -92,9 +110,13 @@ class Decider:
             # New entries are ones that the hub should have pushed.
             is_pushed=feed.is_pushed(now) and not (changes and changes.new),
             own_interval=feed.own_interval,
+            vitals=signs,
         )
         plan = schedule.plan(pace, wishes, self.band, now, self.random)
-        moved_to = response.moved_to.full if response.moved_to else None
+        # Whoever has taken a feed over must not also take its address, or its place.
+        moved_to = (
+            response.moved_to.full if response.moved_to and not signs.changed_hands_at else None
+        )
         move = feed.poll.move.after_poll(None if moved_to == feed.url else moved_to)
         left_out_at = None if reading.documents else feed.poll.left_out_at
         if changes and changes.has_left_out:
@@ -105,6 +127,7 @@ class Decider:
             **as_dict(pace),
             **as_dict(validators_after(feed.poll.validators, reading, now)),
             **as_dict(move),
+            **_if_changed(feed, signs),
             "reason": OVER_LIMIT if left_out_at else _why_empty(feed, changes),
             "left_out_at": left_out_at,
             "served_by": response.url.host if response.redirects else None,
@@ -156,6 +179,7 @@ class Decider:
             **_polled(error.status, due_at, crawl_delay, now),
             **as_dict(health),
             **as_dict(Move()),
+            **_if_changed(feed, _after_failure(feed, failure)),
             # When a request last went without validators, which this one may have.
             "read_whole_at": kept.read_whole_at,
         }
@@ -197,11 +221,23 @@ def after_push(feed: Feed, changes: Changes, now: datetime) -> Outcome:
     """A push leaves the schedule and the validators alone."""
     columns = {
         **as_dict(_pace(feed, changes, feed.description.hints, now)),
+        **_if_changed(feed, vitals.after_changes(feed.poll.vitals, changes, now)),
         "reason": _reason(feed, OVER_LIMIT) if changes.has_left_out else feed.poll.health.reason,
         "left_out_at": now if changes.has_left_out else feed.poll.left_out_at,
     }
     outcome = Outcome(now, Result(feed.id, feed.url, PUSHED), columns)
     return _with_documents(outcome, feed, changes, feed.description, feed.source)
+
+
+def _if_changed(feed: Feed, signs: Vitals) -> dict[str, object]:
+    return {} if signs == feed.poll.vitals else as_dict(signs)
+
+
+def _after_failure(feed: Feed, failure: Failure) -> Vitals:
+    has_left = failure.is_a_page or failure.error.cause in (Cause.NOT_FOUND, Cause.GONE)
+    if not (has_left and feed.poll.last_success_at):
+        return feed.poll.vitals
+    return replace(feed.poll.vitals.warning(WarningCode.MOVED, True), new_url=failure.new_url)
 
 
 def _polled(
@@ -237,7 +273,7 @@ def _with_documents(
     new, edited = len(changes.new), sum(update.is_visible for update in changes.updates)
     name = "updated" if (new or edited) and result.outcome != PUSHED else result.outcome
     columns = outcome.columns | {
-        "last_entry_at": now if new else feed.poll.last_entry_at,
+        "last_stored_at": now if new else feed.poll.last_stored_at,
         "intake": count_entries(feed, new, now) or None,
         "images_until": images_until,
     }
@@ -256,7 +292,7 @@ def _reason(feed: Feed, limit: str | None) -> str | None:
 
 
 def _why_empty(feed: Feed, changes: Changes | None) -> str | None:
-    if feed.kind is not Kind.SITEMAP or feed.poll.last_entry_at or (changes and changes.new):
+    if feed.kind is not Kind.SITEMAP or feed.poll.last_stored_at or (changes and changes.new):
         return None
     return "It has no entries, as its sitemap has listed no article so far."
 
@@ -268,20 +304,25 @@ def _pace(feed: Feed, changes: Changes | None, hints: Hints, now: datetime) -> P
     return schedule.observe(feed.poll.pace, dates, now)
 
 
-def _described(feed: Feed, reading: Reading) -> Description:
+def _described(feed: Feed, reading: Reading, signs: Vitals) -> Description:
     description, response = feed.description, reading.response
     if document := reading.documents.get(None):
         links = read_link_header(response.headers.get("link", ""), str(response.url))
         # WebSub, section 4: the headers come before the document.
         hub = next((link.url for link in links if "hub" in link.relations), document.hub_url)
         topic = next((link.url for link in links if "self" in link.relations), document.self_url)
+        # A new owner's first document may well be empty, and cannot be judged yet.
+        if not (signs.changed_hands_at or (signs.last_entry_at and not document.raw.items)):
+            description = replace(
+                description,
+                title=document.title or description.title,
+                site_url=document.site_url or description.site_url,
+                description=document.description,
+                language=document.language,
+                icon_url=document.icon_url,
+            )
         description = replace(
             description,
-            title=document.title or description.title,
-            site_url=document.site_url or description.site_url,
-            description=document.description,
-            language=document.language,
-            icon_url=document.icon_url,
             hints=document.raw.hints,
             hub_url=hub,
             topic_url=(topic or str(response.url)) if hub else None,

@@ -19,8 +19,8 @@ from youfeed.errors import (
     OurTrouble,
     Shortage,
 )
-from youfeed.feeds import holds, readings, records, sitemaps, websub
-from youfeed.feeds.candidates import MAX_REQUESTS, is_left_alone
+from youfeed.feeds import holds, readings, records, sitemaps, vitals, websub
+from youfeed.feeds.candidates import MAX_REQUESTS, announced_by, is_left_alone
 from youfeed.feeds.commits import Committer
 from youfeed.feeds.discovery import Discovery
 from youfeed.feeds.moves import Mover
@@ -33,7 +33,7 @@ from youfeed.feeds.signals import Signals
 from youfeed.feeds.types import SIGHTINGS, Feed
 from youfeed.fetch.bodies import Share
 from youfeed.fetch.gate import Gate
-from youfeed.fetch.responses import conditions
+from youfeed.fetch.responses import MAX_REDIRECTS, conditions
 from youfeed.fetch.types import PolledFeed, Purpose, Request, Response, Validators, Visit
 from youfeed.parsing.links import feed_address
 from youfeed.parsing.types import Kind
@@ -55,6 +55,8 @@ _LONG_QUEUE = 64
 _SEARCHES = 8
 _TURNED_AWAY = {*REFUSALS, *PAUSES, Cause.GONE}
 _ENDS_DISCOVERY = {*_TURNED_AWAY, *HOLDS, Cause.BUSY}
+_NO_FEED_THERE = {Cause.NOT_A_FEED, Cause.NOT_FOUND, Cause.GONE}
+_WILL_PASS = {*UNREACHABLE, Cause.HTTP_ERROR, Cause.ROBOTS_UNAVAILABLE} - {Cause.DNS}
 
 
 class _LeadsTo(Exception):
@@ -154,7 +156,9 @@ class Poller:
         if other and other.id != feed.id and is_left_alone(other, self._db.now()):
             raise _LeadsTo(other)
 
-    async def _read(self, feed: Feed, visit: Visit, memory: AsyncExitStack) -> Reading | Found:
+    async def _read(
+        self, feed: Feed, visit: Visit, memory: AsyncExitStack
+    ) -> Reading | Failure | Found:
         url, headers = Url.parse(feed.url), conditions(feed.poll.validators, self._db.now())
         if feed.kind is Kind.SITEMAP:
             index = await self._gate.fetch(sitemaps.request(url, headers), visit)
@@ -162,6 +166,8 @@ class Poller:
         response: Response | None = None
         try:
             response = await self._gate.fetch(Request(url, Purpose.FEED, headers), visit)
+            if feed.poll.last_success_at and feed.source is None:
+                return await self._read_or_follow(feed, response, visit, memory)
             return await self._read_feed(feed, response, memory)
         except FetchError as error:
             if feed.source is None or error.cause in _ENDS_DISCOVERY:
@@ -169,6 +175,63 @@ class Poller:
             if visit.share:  # Or the search's downloads could wait for room that this one holds.
                 visit.share.release()
             return await self._discover(feed, feed.source, visit, response or error)
+
+    async def _read_or_follow(
+        self, feed: Feed, response: Response, visit: Visit, memory: AsyncExitStack
+    ) -> Reading | Failure:
+        """A meta refresh in a feed's place and `itunes:new-feed-url` count as a 301."""
+        async with AsyncExitStack() as opened:
+            answer, named = await self._read_or_page(feed, response, opened)
+            url = readings.onward(response, named)
+            there = url and await records.by_url(self._db, url)
+            if not url or (there and there.id == feed.id):  # It has come from that address.
+                memory.push_async_exit(opened.pop_all())
+                return (
+                    replace(answer, is_provisional=False) if isinstance(answer, Reading) else answer
+                )
+        is_usable = isinstance(answer, Reading)
+        del answer  # No tree is kept while a server is waited for.
+        try:
+            second = await self._fetch_onward(response, url, visit)
+            if is_usable:
+                return replace(await self._read_feed(feed, second, memory), is_provisional=True)
+            answer, _ = await self._read_or_page(feed, second, memory)
+            return replace(answer, is_provisional=True) if isinstance(answer, Reading) else answer
+        except FetchError as error:
+            if not is_usable or error.cause in _ENDS_DISCOVERY - {Cause.GONE}:
+                raise
+            # A feed that works is not given up for an address that does not.
+            reading = await self._read_feed(feed, response, memory)
+            return replace(reading, is_provisional=error.cause in _WILL_PASS)
+
+    async def _read_or_page(
+        self, feed: Feed, response: Response, memory: AsyncExitStack
+    ) -> tuple[Reading | Failure, str | None]:
+        """Also the new address that the answer names. A page in a feed's place is a failure."""
+        try:
+            reading = await self._read_feed(feed, response, memory)
+        except FetchError as error:
+            if error.cause not in _NO_FEED_THERE or not (page := await readings.page_of(response)):
+                raise
+            new_url = announced_by(page, response.url, feed)
+            failure = Failure(error.with_traceback(None), True, is_a_page=True, new_url=new_url)
+            return failure, None if response.problem else page.refresh_url
+        document = reading.documents.get(None)
+        return reading, document.new_url if document else None
+
+    async def _fetch_onward(self, first: Response, url: Url, visit: Visit) -> Response:
+        chain = (*first.redirects, (first.url, 301))
+
+        async def end_loop(hop: Url) -> None:
+            if len(chain) + len(visit.redirects) > MAX_REDIRECTS or hop in dict(chain):
+                message = f"{first.url} redirects in a loop or more than {MAX_REDIRECTS} times."
+                raise FetchError(Cause.REDIRECTS, message, status=first.status)
+
+        visit.before_hop = end_loop
+        if visit.share:  # Or this download could wait for room that the first one holds.
+            visit.share.release()
+        second = await self._gate.fetch(Request(url, Purpose.FEED), visit)
+        return replace(second, redirects=(*chain, *second.redirects))
 
     async def _read_feed(self, feed: Feed, response: Response, memory: AsyncExitStack) -> Reading:
         poll = self._signals.known(feed, response)
@@ -209,7 +272,10 @@ class Poller:
             return self._decider.after_failure(feed, answer, crawl_delay, self._db.now())
         is_lifted = await outlasting_outage(self._signals.heed, feed, answer)
         changes = await self._committer.compare(feed, answer)
-        outcome = self._decider.after_reading(feed, answer, changes, crawl_delay, self._db.now())
+        document = answer.documents.get(None)
+        former = await outlasting_outage(vitals.former_entries, self._db, feed, document, changes)
+        now = self._db.now()
+        outcome = self._decider.after_reading(feed, answer, changes, former, crawl_delay, now)
         if is_lifted and None not in answer.documents:  # Only a whole read brings it all back.
             outcome.columns.update(etag=None, last_modified=None, body_hash=None, parts=None)
         return outcome

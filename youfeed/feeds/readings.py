@@ -15,6 +15,8 @@ from youfeed.fetch.types import Response, Validators
 from youfeed.hashing import digest
 from youfeed.parsing.document import Document
 from youfeed.parsing.feeds import read_feed
+from youfeed.parsing.links import feed_address
+from youfeed.parsing.pages import WebPage, looks_like_html, read_page
 from youfeed.settings import Settings
 from youfeed.threads import compute
 from youfeed.urls import Url
@@ -34,6 +36,8 @@ class Reading:
     parts: dict[str, Any] | None = None
     # Where discovery found the feed of an imported site.
     found_at: Url | None = None
+    # A document has named another address. Validators would keep us from reading that again.
+    is_provisional: bool = False
 
     @property
     def has_news(self) -> bool:
@@ -79,11 +83,30 @@ def unchanged(response: Response, known_hash: int | None, *, has_worked: bool) -
 
 def of_document(response: Response, document: Document) -> Reading:
     body_hash = digest(response.body) if document.raw.complete else None
-    return Reading(response, body_hash, {None: document})
+    is_provisional = bool(onward(response, document.new_url))
+    return Reading(response, body_hash, {None: document}, is_provisional=is_provisional)
+
+
+def onward(response: Response, named: str | None) -> Url | None:
+    """The new address that a feed's own names, unless it is one that has just answered."""
+    if not named or (response.redirects and not response.moved_to):
+        return None
+    asked = {feed_address(url) for url in (response.url, *(url for url, _ in response.redirects))}
+    urls = map(feed_address, response.url.join_all([named]))
+    return next((url for url in urls if url not in asked), None)
+
+
+async def page_of(response: Response) -> WebPage | None:
+    if not looks_like_html(response.body):
+        return None
+    read = partial(read_page, response.body, str(response.url), response.content_type)
+    return await compute(read, is_heavy=True)
 
 
 def validators_after(before: Validators, reading: Reading, now: datetime) -> Validators:
     headers = reading.response.headers
+    if reading.is_provisional:
+        return Validators(read_whole_at=now)
     if reading.response.status == 304:
         return responses.after_304(before, headers, now)
     if reading.body_hash is None:

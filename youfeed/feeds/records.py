@@ -27,6 +27,7 @@ from youfeed.feeds.types import (
     Pace,
     PollState,
     State,
+    Vitals,
 )
 from youfeed.fetch.types import Validators
 from youfeed.parsing.links import feed_address
@@ -41,7 +42,7 @@ FEED_AT = """coalesce(
     (SELECT id FROM feeds WHERE feeds.url = {url}),
     (SELECT feed_id FROM old_urls WHERE old_urls.url = {url})
 )"""
-_PARTS = (Feed, Description, Hints, PollState, Health, Validators, Pace, Move)
+_PARTS = (Feed, Description, Hints, PollState, Health, Validators, Pace, Move, Vitals)
 _COLUMNS: dict[type, list[str]] = {
     part: [f.name for f in fields(part) if f.type not in _PARTS] for part in _PARTS
 }
@@ -424,11 +425,12 @@ def _to_feed(row: Row) -> Feed:
         by_hour=tuple(row["by_hour"] or ()),
         intake=tuple(map(tuple, row["intake"] or ())),
         skip_days=tuple(row["skip_days"]),
+        warnings=tuple(row["warnings"]),
         parts=row["parts"] and json.loads(row["parts"]),
     )
 
     def build(part: type[T], *nested: object) -> T:
         return part(*map(values.get, _COLUMNS[part]), *nested)
 
-    poll = build(PollState, build(Health), build(Validators), build(Pace), build(Move))
+    poll = build(PollState, *map(build, (Health, Validators, Pace, Move, Vitals)))
     return build(Feed, build(Description, build(Hints)), poll)

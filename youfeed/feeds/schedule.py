@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from youfeed.display import DAY, FOREVER, HOUR, count, duration
 from youfeed.errors import HOLDS, PAUSES, REFUSALS, Cause
-from youfeed.feeds.types import Health, Pace, State
+from youfeed.feeds.types import Health, Pace, State, Vitals, WarningCode
 from youfeed.fetch.hosts import RESTS
 from youfeed.parsing.types import Hints
 from youfeed.settings import Settings
@@ -46,12 +46,13 @@ class Band(NamedTuple):
 
 
 class Wishes(NamedTuple):
-    """All that may lengthen the wait that the publishing rate alone would give."""
+    """All that may change the wait that the publishing rate alone would give."""
 
     hints: Hints = Hints()
     cache_lifetime: float = 0
     is_pushed: bool = False
     own_interval: float | None = None
+    vitals: Vitals = Vitals()
 
 
 class Plan(NamedTuple):
@@ -130,6 +131,10 @@ def plan(pace: Pace, wishes: Wishes, band: Band, now: datetime, random: Random) 
     if wishes.hints.update_period and not pace.watched:
         interval = band.clamp(wishes.hints.update_period)
         basis = "its sy:updatePeriod stands in until its rate is known"
+    if wishes.vitals.has(WarningCode.FROZEN):
+        interval, basis = band.longest, "it is frozen"
+    elif wishes.vitals.has(WarningCode.OVERFLOWING):
+        interval, basis = band.shortest, "it is overflowing"
     if floor > interval:
         interval, basis = floor, reason
     wait = random.uniform(max(interval * (1 - JITTER), floor), band.clamp(interval * (1 + JITTER)))

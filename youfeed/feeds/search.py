@@ -12,8 +12,9 @@ from youfeed.display import as_dict
 from youfeed.errors import HOLDS, PAUSES, REFUSALS, UNREACHABLE, Cause, FetchError
 from youfeed.feeds import candidates, catalogue, sites
 from youfeed.feeds.candidates import MAX_CANDIDATES, MAX_GUESSES, known_feed, note_other_content
-from youfeed.feeds.readings import parse
-from youfeed.feeds.types import Candidate, Feed
+from youfeed.feeds.readings import is_heavy, parse
+from youfeed.feeds.types import AILMENTS, Candidate, Feed
+from youfeed.feeds.vitals import looks_frozen
 from youfeed.fetch.failures import (
     INTERRUPTIONS,
     REMEMBERED,
@@ -56,10 +57,14 @@ class Found:
     old_urls: tuple[Url, ...] = ()
     # It is named after the page that the search began at.
     is_of_section: bool = False
+    # A page has linked to it, so it was no guess.
+    is_announced: bool = False
+    is_live: bool = True
 
     @classmethod
     def of_known(cls, feed: Feed, old_urls: tuple[Url, ...] = ()) -> "Found":
-        return cls(Url.parse(feed.url), feed.description.title, known=feed, old_urls=old_urls)
+        url, is_live = Url.parse(feed.url), not feed.poll.vitals.has(*AILMENTS)
+        return cls(url, feed.description.title, known=feed, old_urls=old_urls, is_live=is_live)
 
     @property
     def is_for_comments(self) -> bool:
@@ -184,7 +189,7 @@ class FeedSearch:
             await catalogue.note_discovered(self._db, icons)
         return sorted(
             found.values(),
-            key=lambda feed: (feed.is_for_comments, feed.is_empty, not feed.is_of_section),
+            key=lambda f: (f.is_for_comments, f.is_empty, not f.is_live, not f.is_of_section),
         )
 
     async def _probe(
@@ -211,12 +216,15 @@ class FeedSearch:
                 await note_other_content(self._db, url)
                 return response
             return None
+        is_announced, now = url in self._links, self._db.now()
         url, old_urls = feed_address(response.moved_to or url), moved_from(response.redirects)
         if same := await sites.same_feed(self._db, url, document):
             found = Found.of_known(same, (*old_urls, url))
-            self._found.setdefault(found.url, found)
+            self._found.setdefault(found.url, replace(found, is_announced=is_announced))
         else:
+            is_frozen = await compute(lambda: looks_frozen(document, now), is_heavy=is_heavy(body))
             found = Found(url, document.title, response, document, old_urls=tuple(old_urls))
+            found = replace(found, is_announced=is_announced, is_live=not is_frozen)
             self._found[feed_address(response.url)] = found
         return None
 
@@ -238,7 +246,8 @@ class FeedSearch:
         self._seen.add(url)
         if feed := await known_feed(self._db, url, self._hops):
             found = Found.of_known(feed, tuple(moved_from(self._hops.redirects)))
-            self._found.setdefault(found.url, found)
+            is_announced = self._hops.hops[0] in self._links
+            self._found.setdefault(found.url, replace(found, is_announced=is_announced))
             raise _Skip
 
     async def _search_site(self, first_answer: Response | FetchError | None) -> None:
@@ -401,7 +410,8 @@ class FeedSearch:
 
     @property
     def _is_done(self) -> bool:
-        return self._has_a_feed or any(error.cause in _CUT_SHORT for error in self._errors())
+        is_found = any(one.is_live and not one.is_for_comments for one in self._found.values())
+        return is_found or any(error.cause in _CUT_SHORT for error in self._errors())
 
     @property
     def _has_a_feed(self) -> bool:

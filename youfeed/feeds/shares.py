@@ -254,5 +254,5 @@ def count_entries(feed: Feed, new: int, now: datetime) -> EntryCounts:
 
 
 def _last_day(feed: Feed, now: datetime) -> EntryCounts:
-    passed = max(int((now - (feed.poll.last_entry_at or now)).total_seconds()), 0)
+    passed = max(int((now - (feed.poll.last_stored_at or now)).total_seconds()), 0)
     return tuple((age + passed, entries) for age, entries in feed.poll.intake if age + passed < DAY)

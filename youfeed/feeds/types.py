@@ -33,6 +33,51 @@ class State(StrEnum):
     UNFOLLOWED = "unfollowed"
 
 
+class WarningCode(StrEnum):
+    """The gravest first."""
+
+    CHANGED_HANDS = "changed_hands"
+    MOVED = "moved"
+    FROZEN = "frozen"
+    OVERFLOWING = "overflowing"
+
+
+# With one of these a feed is not live.
+AILMENTS = frozenset(WarningCode) - {WarningCode.OVERFLOWING}
+
+
+@dataclass(frozen=True, slots=True)
+class FeedWarning:
+    code: WarningCode
+    message: str
+    # The new address of a feed that has moved, if one is known.
+    url: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Vitals:
+    """A feed's warnings, and what they go by."""
+
+    # When its newest entry was published, and its longest wait for one, which fades.
+    last_entry_at: datetime | None = None
+    longest_gap: int = 0
+    warnings: tuple[str, ...] = ()
+    new_url: str | None = None
+    new_title: str | None = None
+    changed_hands_at: datetime | None = None
+    # A person has moved it, so its next document need not resemble the last.
+    is_vouched_for: bool = False
+
+    def has(self, *codes: WarningCode) -> bool:
+        return any(code in self.warnings for code in codes)
+
+    def warning(self, code: WarningCode, applies: bool) -> "Vitals":
+        if applies == self.has(code):
+            return self
+        codes = {*self.warnings} ^ {code}
+        return replace(self, warnings=tuple(known for known in WarningCode if known in codes))
+
+
 @dataclass(frozen=True, slots=True)
 class Health:
     state: State = State.ACTIVE
@@ -112,8 +157,8 @@ class PollState:
     last_status: int | None
     last_polled_at: datetime | None
     last_success_at: datetime | None
-    last_entry_at: datetime | None
-    # Its recent new entries as of `last_entry_at`, and when some last had to be left out.
+    last_stored_at: datetime | None
+    # Its recent new entries as of `last_stored_at`, and when some last had to be left out.
     intake: EntryCounts
     left_out_at: datetime | None
     # Per child of a sitemap index: its validators and its last modification.
@@ -122,6 +167,7 @@ class PollState:
     validators: Validators
     pace: Pace
     move: Move
+    vitals: Vitals
 
 
 @dataclass(frozen=True, slots=True)
@@ -187,6 +233,9 @@ class Summary:
     icon_url: str | None
     listed: bool
     sections: list[str]
+    # When its newest entry was published.
+    last_entry_at: datetime | None
+    warnings: list[FeedWarning]
 
 
 class Rank(NamedTuple):
@@ -194,6 +243,8 @@ class Rank(NamedTuple):
 
     followers: int = 2**31
     id: int = 0
+    # Frozen and moved feeds come after all others.
+    is_ailing: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -88,6 +88,7 @@ class Document:
         self.site_url = absolute(raw.site_url, url)
         self.hub_url = absolute(raw.hub_url, url)
         self.self_url = absolute(raw.self_url, url)
+        self.new_url = absolute(raw.new_url, url)
         self._url = url
         self._may_embed = may_embed
         self._pictures_judged = self._lines_judged = 0

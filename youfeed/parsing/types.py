@@ -133,6 +133,8 @@ class RawFeed:
     icons: list[str] = field(default_factory=list)
     hub_url: str | None = None
     self_url: str | None = None
+    # Where it says that it has moved to.
+    new_url: str | None = None
     hints: Hints = field(default_factory=Hints)
     # When the document says that it was made.
     built: str = ""

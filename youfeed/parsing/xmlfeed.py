@@ -150,6 +150,7 @@ def read(tree: Tree, url: str) -> RawFeed | None:
         or root.get(_XML_LANG, ""),
         hub_url=next(iter(links.get("hub", ())), None),
         self_url=next(iter(links.get("self", ())), None),
+        new_url=fields.text("itunes:new-feed-url"),
         hints=_hints(fields),
         signals=tuple(_signals(fields, root)),
         built=fields.text("lastbuilddate", *_DATES),

@@ -11,7 +11,7 @@ from youfeed.accounts import erasure
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database
 from youfeed.errors import Busy, FormatError, NotFound, TooMany
-from youfeed.feeds import catalogue, listing, records, sites, types, worker
+from youfeed.feeds import catalogue, listing, records, repair, sites, types, worker
 from youfeed.feeds.discovery import Discovery
 from youfeed.feeds.moves import Mover
 from youfeed.feeds.poll import Poller
@@ -129,6 +129,7 @@ class Following:
                 best, others = await self._discovery.find(source, visit, fresh=fresh)
         except Busy as busy:
             return replace(await self._follow_unchecked(user, source, most), delay=busy.obstacle)
+        await repair.repair_site(self._db, self._mover, page, best)
         if site and _is_undiscovered(site):  # Its title, sections and followers go to its feed.
             await self._mover.follow_redirect(site.id, site.url, best.url)
         if best.known:

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from youfeed.db.connector import Connection
 from youfeed.db.database import Arguments, Pool
 from youfeed.entries import merging
+from youfeed.entries.changes import in_same_hands
 from youfeed.entries.search import Search, any_of, check_kept, matches, parse
 from youfeed.errors import OverLimit
 from youfeed.feeds.catalogue import IN_CATALOGUE
@@ -128,7 +129,8 @@ class Selection:
             feed_ids = arguments.bind(self.feed_ids, "bigint[]")
             tests.append(f"({entry}.feed_id IN (SELECT unnest({feed_ids}))) IS TRUE")
         if self.query.listed:
-            is_shown = f"admin_follows OR {IN_CATALOGUE}" if self.query.or_admins else IN_CATALOGUE
+            admins = f"admin_follows AND {in_same_hands('id')} OR " if self.query.or_admins else ""
+            is_shown = admins + IN_CATALOGUE
             tests.append(f"(SELECT {is_shown} FROM feeds WHERE id = {entry}.feed_id)")
         if self.search:
             tests.append(f"{matches(self.search, arguments, entry)} IS TRUE")

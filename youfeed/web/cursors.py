@@ -42,11 +42,13 @@ def to_change(text: str) -> Cursor:
 
 
 def of_rank(rank: Rank | None) -> str | None:
-    return display.pack(b"ca", *rank) if rank else None
+    return rank and display.pack(b"cb" if rank.is_ailing else b"ca", rank.followers, rank.id)
 
 
 def to_rank(text: str) -> Rank | None:
-    return Rank(*_unpack(b"ca", text, 2**31, 2**63)) if text else None
+    is_ailing = display.unpack(text)[0] == b"cb"
+    kind = b"cb" if is_ailing else b"ca"
+    return Rank(*_unpack(kind, text, 2**31, 2**63), is_ailing) if text else None
 
 
 def of_story_position(position: StoryPosition | None) -> str | None:

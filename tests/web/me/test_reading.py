@@ -78,7 +78,11 @@ async def test_search_mutes_and_alerts(app, anna, news):
 async def test_a_source_in_trouble_says_why_in_the_readers_language(app, site, anna, news):
     site["alfa.test/feed.xml"], site["beta.test/feed.xml"] = status(410), status(500)
     await app.poll()
-    assert (await anna.get("/me")).one(".trouble") == "2 of your sources are not updating."
+    assert (await anna.get("/me")).all(".unwell p") == [
+        "Alfa: The publisher has closed this source. It gets no new headlines.",
+        "Beta: The site is not answering at the moment. We keep trying, and new headlines may be "
+        "late.",
+    ]
     assert (await anna.get("/me/sources", **{"Accept-Language": "it"})).all(".trouble") == [
         "L’editore ha chiuso questa fonte. Non arrivano nuovi titoli.",
         "Il sito al momento non risponde. Continuiamo a provare, e i nuovi titoli possono tardare.",

@@ -53,8 +53,14 @@ def fields_of(source: type, /, **descriptions: str) -> Callable[[type[M]], type[
     return complete
 
 
+@fields_of(types.FeedWarning, url="The new address of a feed that has moved, if one is known.")
+class FeedWarning(BaseModel):
+    pass
+
+
 @fields_of(
     types.Summary,
+    last_entry_at="When its newest entry was published.",
     reason="Why it is in that state, in words.",
     cause="The same as a stable code.",
     language="A language tag, such as `it-IT`.",
@@ -62,6 +68,7 @@ def fields_of(source: type, /, **descriptions: str) -> Callable[[type[M]], type[
 )
 class Feed(BaseModel):
     state: types.State
+    warnings: list[FeedWarning]
 
 
 @fields_of(types.Candidate)

@@ -130,6 +130,9 @@ async def _gauges(call: Call, totals: dict[str, float]) -> list[Metric]:
     feeds = _gauge("feeds", "Feeds, by state.", "state")
     for state in State:
         feeds.add_metric([state], sum(row.feeds for row in states if row.state == state))
+    warned = _gauge("feed_warnings", "Followed or listed feeds with a warning, by code.", "code")
+    for code, number in (await listing.count_warnings(db)).items():
+        warned.add_metric([code], number)
     share = polls.get("not_modified", 0) / (sum(polls.values()) or 1)
     story_lag = await progress.lag(db) if call.settings.stories else 0
     plain = (
@@ -140,7 +143,11 @@ async def _gauges(call: Call, totals: dict[str, float]) -> list[Metric]:
         ("workers", "Polling processes alive.", await counters.workers(db)),
         ("story_lag_seconds", "How far behind the grouping of stories is.", story_lag),
     )
-    return [feeds, *(GaugeMetricFamily(f"youfeed_{name}", text, n) for name, text, n in plain)]
+    return [
+        feeds,
+        warned,
+        *(GaugeMetricFamily(f"youfeed_{name}", text, n) for name, text, n in plain),
+    ]
 
 
 def _of_webhooks(listed: list[webhooks.Webhook]) -> list[Metric]:

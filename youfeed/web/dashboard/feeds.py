@@ -6,12 +6,12 @@ from typing import Any
 
 from aiohttp import web
 
-from youfeed.admin import actions, overviews, record, reports
+from youfeed.admin import actions, overviews, record, remedies, reports
 from youfeed.display import count, parse_duration
 from youfeed.errors import ROBOTS, Cause, FetchError, FormatError, NotFound, UsageError
 from youfeed.feeds import holds, listing, records
 from youfeed.feeds.listing import Filter, Order
-from youfeed.feeds.types import Candidate, Feed, State
+from youfeed.feeds.types import Candidate, Feed, State, WarningCode
 from youfeed.fetch.failures import Remembered
 from youfeed.parsing.lists import write_opml
 from youfeed.reading import following, subscriptions, timelines, types
@@ -41,6 +41,7 @@ async def feed_list(call: Call) -> web.Response:
         can_resume=which.is_for_trouble,
         states=[_TROUBLED, *State],
         causes=sorted(Cause),
+        warnings=list(WarningCode),
     )
 
 
@@ -82,6 +83,27 @@ async def resume(call: Call) -> web.Response:
 @routes.add("POST", "/feeds/{feed}/poll")
 async def poll(call: Call) -> web.Response:
     return await _poll(call, await _feed(call), "")
+
+
+@routes.add("POST", "/feeds/{feed}/repair", form_on=feed_page)
+async def repair(call: Call) -> web.Response:
+    feed, app = await _feed(call), call.app
+    repairer = remedies.Repairer(app.db, app.discovery, app.mover, render.operator(call))
+    with call.server.tasks.place_for(feed.url):
+        [done] = [one async for one in repairer.repair([feed.id])]
+    if done.new_url:
+        return render.done(call, f"/feeds/{done.id}", f"Repaired: it is now at {done.new_url}.")
+    if done.candidates:
+        return render.page(call, "repair.html", repair=done)
+    return render.done(call, f"/feeds/{done.id}", f"Not repaired. {done.reason}", warning=True)
+
+
+@routes.add("POST", "/feeds/{feed}/accept")
+async def accept(call: Call) -> web.Response:
+    feed = await _feed(call)
+    if await remedies.accept(call.db, feed.id, render.operator(call)):
+        return render.done(call, f"/feeds/{feed.id}", "Accepted, with its new title.")
+    return render.done(call, f"/feeds/{feed.id}", "It has not changed hands.", warning=True)
 
 
 @routes.add("POST", "/feeds/{feed}/set", form_on=feed_page)
@@ -282,6 +304,7 @@ def _chosen(call: Call) -> Filter:
         state=state if state in list(State) else None,
         troubled=state == _TROUBLED,
         cause=call.text("cause") or None,
+        warning=call.text("warning") or None,
         host=parse_host(host) if host else None,
         exact_host=call.text("on") or None,
         follower=call.name("user") or None,

@@ -14,7 +14,7 @@ from youfeed.db import counters
 from youfeed.db.database import Database
 from youfeed.db.paging import Paged
 from youfeed.errors import HOLDS, Cause
-from youfeed.feeds import records
+from youfeed.feeds import listing, records
 from youfeed.reading import timelines, types
 from youfeed.urls import Url, parse_host
 from youfeed.web.dashboard import render
@@ -26,6 +26,7 @@ SPANS = {"hour": (60, timedelta(minutes=1)), "day": (48, timedelta(minutes=30))}
 _FEWEST_BARS = 10
 _HEADLINES = 6
 _HOSTS_A_CAUSE = 2
+_FEEDS_A_WARNING = 10
 # Entries have no cheap count, so the list ends here. A search reaches older ones.
 _MOST_LISTED = 500
 _POLL_SERIES = {"updated": "news", "not_modified": "304", "unchanged": "unchanged"}
@@ -63,6 +64,7 @@ async def overview(call: Call) -> web.Response:
         report=report,
         in_trouble=sum(n for cause, n in report["reasons"].items() if cause != Cause.OPTED_OUT),
         trouble=trouble,
+        warned=await listing.foremost_warned(db, _HOSTS_A_CAUSE),
         holds=HOLDS,
         span=span,
         charts=await _activity(db, span),
@@ -75,7 +77,16 @@ async def overview(call: Call) -> web.Response:
 async def attention(call: Call) -> web.Response:
     groups = await overviews.browse_trouble(call.db, render.window(call))
     samples = await feeds_by_id(call, [group.feed_id for group in groups.rows])
-    return render.page(call, "attention.html", groups=groups, feeds=samples, holds=HOLDS)
+    is_start = not (call.text("q") or render.window(call).offset)
+    return render.page(
+        call,
+        "attention.html",
+        groups=groups,
+        feeds=samples,
+        holds=HOLDS,
+        warned=await listing.foremost_warned(call.db, _FEEDS_A_WARNING) if is_start else {},
+        counts=await listing.count_warnings(call.db),
+    )
 
 
 @routes.add("GET", "/entries")

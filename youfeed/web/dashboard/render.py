@@ -18,7 +18,7 @@ from youfeed.feeds import listing
 from youfeed.feeds.listing import MOST_BROWSED, Filter, Order
 from youfeed.feeds.types import Summary
 from youfeed.reading import subscriptions
-from youfeed.urls import without_tokens
+from youfeed.urls import Url, without_tokens
 from youfeed.web import pages
 from youfeed.web.routing import Call
 
@@ -87,6 +87,7 @@ _templates.filters |= {
     "bound": bound_in_words,
     "worded": for_a_page,
     "cause": of_cause,
+    "host": lambda address: Url.parse(address).host,
 }
 
 

@@ -54,7 +54,7 @@ async def front_page(call: Call) -> web.Response:
     spare = [] if start else _not_yet_told(newest.entries, top)
     # On a quiet day, or with stories turned off, the newest entries fill the page.
     shown = await render.of_groups(db, user, [*top, *spare][: _TOP + _JUST_IN])
-    troubled = await subscriptions.followed(db, user, listing.Filter(troubled=True))
+    unwell = await subscriptions.subscriptions(db, user, listing.Filter(unwell=True), view.folder)
     return await render.page(
         call,
         "front.html",
@@ -65,7 +65,7 @@ async def front_page(call: Call) -> web.Response:
         is_continued=bool(start),
         next=found.next and view.link(HOME, cursors.of_story_position(found.next)),
         as_of=cursors.of_as_of(newest.as_of),
-        troubled=len(troubled),
+        unwell=[] if start else render.gravest_first(map(render.as_named, unwell)),
     )
 
 

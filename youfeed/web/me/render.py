@@ -17,12 +17,14 @@ from youfeed.db.database import Database
 from youfeed.entries.entry import Entry
 from youfeed.errors import PAUSES, REFUSALS, UNREACHABLE, Cause, YoufeedError
 from youfeed.feeds import listing
-from youfeed.feeds.types import State, Summary
+from youfeed.feeds.repair import home_of
+from youfeed.feeds.types import State, Summary, WarningCode
 from youfeed.reading import subscriptions
 from youfeed.reading.counts import unread_counts
 from youfeed.reading.folders import SEPARATOR
 from youfeed.reading.types import MAX_COUNT, MAX_MARKED_AT_ONCE, MarkedEntry, Subscription
 from youfeed.stories.headlines import site_of
+from youfeed.urls import Url, looks_secret
 from youfeed.web import pages
 from youfeed.web.routing import Call
 
@@ -98,6 +100,15 @@ _ERRORS = {
     "too_many_alerts": _("You have too many alerts. Remove some first."),
     "too_many_discoveries": _("We are looking at many sites right now. Try again in a moment."),
 }
+_WARNINGS = {
+    WarningCode.CHANGED_HANDS: _(
+        "Its address seems to belong to somebody else now, so do not trust its new headlines."
+    ),
+    WarningCode.MOVED: _("Its headlines are no longer at the address that we have."),
+    WarningCode.FROZEN: _("It has published nothing for a long time."),
+    WarningCode.OVERFLOWING: _("It publishes so fast that we may have missed some headlines."),
+}
+_TAKEN_OVER = _("Its address seems to belong to somebody else now, so we have stopped reading it.")
 _STOPPED = _("It gets no new headlines.")
 _RETRIED = _("We keep trying, and new headlines may be late.")
 
@@ -180,6 +191,7 @@ def templates(language: str) -> Environment:
         "age": partial(age, language),
         "count": partial(count, language),
         "full_date": partial(dates.format_date, format="full", locale=_DATES[language]),
+        "home": _home_to_search,
         "host": host_of,
         "inside": _inside,
         "language": _language_of,
@@ -215,12 +227,35 @@ def _language_of(feed: Summary) -> str | None:
     return code if re.fullmatch("[a-z]{2}", code) and localedata.exists(code) else None
 
 
+def gravest_first(feeds: Iterable[Summary]) -> list[Summary]:
+    codes = list(WarningCode)
+    return sorted(
+        feeds, key=lambda f: codes.index(f.warnings[0].code) if f.warnings else len(codes)
+    )
+
+
+def _home_to_search(feed: Summary) -> str | None:
+    """Where adding the site again may find the successor of a source."""
+    is_lost = feed.warnings and feed.warnings[0].code in (WarningCode.MOVED, WarningCode.FROZEN)
+    if not is_lost or feed.state == State.BLOCKED or looks_secret(Url.parse(feed.url)):
+        return None
+    return str(home_of(feed.url, feed.site_url))
+
+
 def _trouble(feed: Summary) -> list[str]:
-    """Why a followed source is not updating, and what comes next. Empty if all is well."""
+    """What is wrong with a followed source, and what comes next. Empty if all is well."""
+    codes = [warning.code for warning in feed.warnings]
     if feed.state in (State.ACTIVE, State.UNFOLLOWED) and not feed.cause:
-        return []
+        return [_WARNINGS[code] for code in codes[:1]]
+    why = _CAUSES.get(feed.cause or "")
+    if WarningCode.CHANGED_HANDS in codes:
+        if feed.cause == Cause.OPTED_OUT:
+            return [_TAKEN_OVER]
+        why = _WARNINGS[WarningCode.CHANGED_HANDS]
+    elif WarningCode.MOVED in codes and feed.cause in (Cause.NOT_FOUND, Cause.NOT_A_FEED):
+        why = _WARNINGS[WarningCode.MOVED]
     outlook = _STOPPED if feed.state in (State.BLOCKED, State.GONE, State.DISALLOWED) else _RETRIED
-    return [text for text in (_CAUSES.get(feed.cause or ""), outlook) if text]
+    return [text for text in (why, outlook) if text]
 
 
 def here(call: Call) -> str:
