@@ -169,7 +169,7 @@ async def test_a_user_s_own_title_is_not_in_the_catalogue(app):
 
 @pytest.mark.parametrize(
     ("merges", "target", "is_listed"),
-    [(False, "/new", True), (False, "/new?token=7", False), (True, "/new", False)],
+    [(False, "/new", True), (False, "/new?token=7", False), (True, "/new", True)],
 )
 async def test_a_feed_stays_listed_at_a_new_plain_address(app, site, merges, target, is_listed):
     site["/"], site["/feed.xml"], site[target] = html(alternate("/feed.xml")), rss("a"), rss("a")

@@ -4,7 +4,7 @@ import asyncio
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -25,13 +25,20 @@ from youfeed.cli.common import (
     require_user,
 )
 from youfeed.db.database import Database, open_database
-from youfeed.display import count, iso, printable, to_json
+from youfeed.display import as_dict, count, iso, printable, to_json
 from youfeed.entries import changes
 from youfeed.entries.entry import Entry
-from youfeed.errors import BadUrl, DatabaseUnavailable, FetchError, FormatError, NotFound
+from youfeed.errors import (
+    BadUrl,
+    DatabaseUnavailable,
+    FetchError,
+    FormatError,
+    NotFound,
+    UsageError,
+)
 from youfeed.feeds import listing, records, stream
 from youfeed.feeds.types import Summary
-from youfeed.reading import stories, subscriptions, timelines
+from youfeed.reading import sections, stories, subscriptions, timelines
 from youfeed.reading.types import ADMIN, Followed, Query, Story, StoryFold, StoryOrder
 from youfeed.settings import Settings
 from youfeed.urls import Url, looks_secret, shown, without_tokens
@@ -43,7 +50,11 @@ T = TypeVar("T")
 _ENTRIES_A_PAGE = 5000
 _STORIES_A_PAGE = 1000
 _HEADLINES = 5
+_OTHERS = 10
 _SOURCE_HELP = "A domain, a page or a feed."
+_NONE_LISTED = (
+    "None is listed: `youfeed add SITE` and `youfeed import --starter` list some."
+)
 
 Fresh = Annotated[bool, typer.Option("--fresh", help="Set aside what is remembered.")]
 Title = Annotated[
@@ -104,7 +115,9 @@ async def discover(
     with output.progress("Looking for feeds"):
         async with opened_app() as app:
             found, memory = await app.discovery.discover(source, fresh=fresh)
-    output.listing(found, {"URL": "url", "TITLE": "title"})
+    output.json(found)
+    rows = (as_dict(feed) | {"note": None if feed.checked else "not checked"} for feed in found)
+    output.table(rows, {"URL": "url", "TITLE": "title", "NOTE": "note"})
     if memory:
         output.say(f"{memory.in_words(app.db.now())} --fresh asks now.")
 
@@ -135,13 +148,17 @@ async def remove(db: Database, feed: FeedName, user: User = ADMIN) -> None:
 @command(commands, "import")
 def import_list(
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="The list, or - for standard input.")
-    ],
+        Path | None, typer.Argument(metavar="[FILE]", help="The list, or - for standard input.")
+    ] = None,
     user: User = ADMIN,
     follow: Annotated[
-        bool, typer.Option(help="With --no-follow the feeds are only listed, and not polled.")
+        bool,
+        typer.Option(help="--no-follow only lists them, with titles, and folders as sections."),
     ] = True,
     publish: Publish = False,
+    starter: Annotated[
+        bool, typer.Option("--starter", help="List the Italian sites that come with youfeed.")
+    ] = False,
 ) -> None:
     """Follow the feeds and sites of an OPML file, a CSV file or a list of URLs.
 
@@ -149,17 +166,28 @@ def import_list(
     """
     from youfeed.reading import following
 
-    async def store(settings: Settings, follower: str | None) -> dict[str, Any]:
+    if starter == (file is not None):
+        raise UsageError("Give either a FILE, or --starter for the list that comes with youfeed.")
+    follower = user if follow and not starter else None
+
+    async def store(settings: Settings) -> dict[str, Any]:
         async with open_database(settings) as db:
             return await following.store_import(
-                db, settings, follower, listed, progress.advance, by_operator=True, publish=publish
+                db,
+                settings,
+                follower,
+                listed,
+                progress.advance,
+                by_operator=True,
+                publish=publish,
+                relabels=not starter,
             )
 
     with output.progress("Importing") as progress:
         # Outside the event loop, where Ctrl-C would not end a wait for standard input.
-        listed = following.read_import(read_file(file), str(file))
+        listed = following.read_import(read_file(file) if file else sections.starter(), str(file))
         progress.expect(len(listed.found))
-        result = asyncio.run(store(Settings.from_environment(), user if follow else None))
+        result = asyncio.run(store(Settings.from_environment()))
     output.say(*map(str, listed.skipped))
     output.report(
         result,
@@ -173,11 +201,19 @@ def import_list(
 
 
 @command(commands)
-async def export(db: Database, user: AnyUser = None) -> None:
+async def export(
+    db: Database,
+    user: AnyUser = None,
+    listed: Annotated[
+        bool, typer.Option("--catalogue", help="The listed feeds, with their sections as folders.")
+    ] = False,
+) -> None:
     """Write the followed feeds as OPML, with titles and folders, to standard output."""
     from youfeed.parsing.lists import write_opml
 
-    followed = await subscriptions.export(db, user)
+    if listed and user is not None:
+        raise UsageError("The catalogue is the same for all users: leave out --user.")
+    followed = await (sections.export(db) if listed else subscriptions.export(db, user))
     if output.as_json.get():
         output.json([asdict(feed) for feed in followed])
     else:
@@ -190,15 +226,23 @@ async def catalogue(
     suggestions: Annotated[
         bool, typer.Option("--suggestions", help="Those that readers found from a home page.")
     ] = False,
+    section: Annotated[
+        str | None, typer.Option(metavar="S", help="Only this section, nested ones too.")
+    ] = None,
 ) -> None:
     """List the feeds that any reader can find, most followed first."""
-    which = listing.Filter(suggested=True) if suggestions else listing.Filter(listed=True)
+    which = listing.Filter(suggested=suggestions, listed=not suggestions, section=section)
     found = sorted(await listing.listing(db, which), key=lambda feed: -feed.followers)
     output.json(found)
     output.table(
-        (replace(feed, url=without_tokens(feed.url)) for feed in found),
-        {"ID": "id", "FOLLOWERS": "followers", "STATE": "state", "TITLE": "title", "URL": "url"},
-        "No suggestions." if suggestions else "No feed is listed: `youfeed add SITE` lists one.",
+        (
+            as_dict(feed)
+            | {"url": without_tokens(feed.url), "in": ", ".join(feed.sections) or None}
+            for feed in found
+        ),
+        {"ID": "id", "FOLLOWERS": "followers", "STATE": "state", "TITLE": "title"}
+        | {"SECTIONS": "in", "URL": "url"},
+        "No suggestions." if suggestions else _NONE_LISTED,
     )
     if found and suggestions:
         output.say("", "`youfeed set ID... --listed` accepts them, and --unlisted turns them down.")
@@ -289,8 +333,10 @@ def _print_followed(followed: Followed) -> None:
         output.say(f"  It is {feed.state}: {feed.reason}")
     if followed.delay:
         output.say(f"  It is unchecked until its first poll. {followed.delay}.")
-    for other in followed.others:
+    for other in followed.others[:_OTHERS]:
         output.say(f"  Also found: {other.url} ({other.title or 'no title'})")
+    if more := followed.others[_OTHERS:]:
+        output.say(f"  And {len(more):,} more, which `youfeed discover` lists.")
 
 
 def _whether_listed(feed: Summary) -> str:

@@ -74,6 +74,18 @@ async def follow(db: Database, user: str, feed_id: int, most: int | None = None)
     return await db.transaction(insert)
 
 
+async def follow_many(db: Database, user: str, wanted: Mapping[int, Listed], most: int) -> None:
+    """Feeds by their ids, all or none."""
+
+    async def insert(connection: Connection) -> None:
+        present = await records.lock(connection, list(wanted))
+        rows = {now: wanted[asked] for asked, now in present.items()}
+        added = await _insert(connection, user, list(rows.items()), most)
+        await records.add_followers(connection, added, 1)
+
+    await db.transaction(insert)
+
+
 async def subscribe(
     connection: Connection,
     user: str | None,
@@ -206,8 +218,7 @@ async def export(db: Database, user: str | None) -> list[Listed]:
     )
     return [
         Listed(
-            # A bare domain stays bare until discovery has tried its other spellings.
-            row["source"] if row["source"] and "://" not in row["source"] else row["url"],
+            as_exported(row["url"], row["source"]),
             row["title"],
             row["site_url"],
             tuple(dict.fromkeys(tuple(p) for paths in json.loads(row["folders"]) for p in paths)),
@@ -215,6 +226,11 @@ async def export(db: Database, user: str | None) -> list[Listed]:
         )
         for row in rows
     ]
+
+
+def as_exported(url: str, source: str | None) -> str:
+    """A bare domain stays bare until discovery has tried its other spellings."""
+    return source if source and "://" not in source else url
 
 
 async def folders_by_feed(db: Pool | Connection, user: str) -> dict[int, list[str]]:
