@@ -16,6 +16,12 @@ STATEMENTS = [
     )
     """,
     "CREATE INDEX story_subjects_present ON story_subjects (subject_id) WHERE until IS NULL",
+    # After its three times, a profile gains a mean time, here the first, and a subject, here none.
+    """
+    UPDATE open_stories SET profile = overlay(
+        profile PLACING substring(profile FROM 9 FOR 8) || int8send(0) FROM 25 FOR 0
+    )
+    """,
 ]
 
 

@@ -13,6 +13,12 @@ FERRY = (
     "La guardia costiera soccorre la nave Aurora",
     "Traghetto Aurora incagliato, la guardia costiera evacua i passeggeri della nave",
 )
+# Three events of one subject.
+AFFAIR = (
+    "Rogo nella discoteca Orione di Valdoro, sei vittime",
+    "Arrestato il gestore dell'Orione di Valdoro: uscite sbarrate",
+    "Valdoro, folla ai funerali dei ragazzi dell'Orione",
+)
 POOL = "Chiude la piscina comunale"
 
 

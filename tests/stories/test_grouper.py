@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.stories.support import BRIDGE, FERRY
+from tests.stories.support import AFFAIR, BRIDGE, FERRY, POOL
 from youfeed.entries.changes import Circle
 from youfeed.stories.grouper import Grouper
 from youfeed.stories.profile import Headline
@@ -19,10 +19,11 @@ def headline(number, title, excerpt="", *, site=None, hour=8.0, circle=Circle.LI
     return Headline(number, site, title, excerpt, at, at, site, circle)
 
 
-def groups(headlines, grouper=None):
-    found = {}
-    for entry, story in (grouper or Grouper()).group(headlines).stories.items():
-        found.setdefault(story, []).append(entry)
+def groups(headlines, *, by_subject=False):
+    found, grouping = {}, Grouper().group(headlines)
+    for entry, story in grouping.stories.items():
+        group = grouping.subjects.get(story, story) if by_subject else story
+        found.setdefault(group, []).append(entry)
     return sorted(found.values())
 
 
@@ -228,6 +229,12 @@ def test_a_site_can_merge_its_own_story_with_another():
     assert groups(headline(n, FERRY[n], site=sites[n]) for n in range(3)) == [[0, 1, 2]]
 
 
+def test_the_events_of_one_affair_are_stories_of_one_subject():
+    told = [headline(n, title, hour=20 * n) for n, title in enumerate((*AFFAIR, POOL))]
+    assert groups(told) == [[0], [1], [2], [3]]
+    assert groups(told, by_subject=True) == [[0, 1, 2], [3]]
+
+
 CIRCLES = [*Circle, Circle.PRIVATE + 1]
 
 
@@ -250,12 +257,16 @@ def busy_day(seed, circles):
     ]
 
 
+@pytest.mark.parametrize("by_subject", [False, True])
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("last", list(Circle))
-def test_entries_are_grouped_as_if_less_trusted_circles_and_other_readers_had_none(seed, last):
+def test_entries_are_grouped_as_if_less_trusted_circles_and_other_readers_had_none(
+    seed, last, by_subject
+):
     stream = busy_day(seed, CIRCLES)
-    alone = groups(one for one in stream if one.circle <= last)
-    amid = [[n for n in story if stream[n].circle <= last] for story in groups(stream)]
+    alone = groups((one for one in stream if one.circle <= last), by_subject=by_subject)
+    whole = groups(stream, by_subject=by_subject)
+    amid = [[n for n in story if stream[n].circle <= last] for story in whole]
     assert sorted(filter(None, amid)) == alone
     assert max(map(len, alone)) > 1
 
@@ -283,7 +294,7 @@ def test_stories_close_after_three_days_and_the_oldest_when_there_are_too_many()
 @pytest.mark.parametrize("circles", [[Circle.LISTED], CIRCLES])
 def test_restarts_and_the_size_of_batches_change_nothing(circles):
     stream = busy_day(1, circles)
-    stories, stored, next_id, merges = {}, {}, 1, 0
+    stories, subjects, stored, next_id, merges = {}, {}, {}, 1, 0
     for start in range(0, len(stream), 7):
         grouper = Grouper(next_id)
         for story, profile in stored.items():
@@ -292,10 +303,12 @@ def test_restarts_and_the_size_of_batches_change_nothing(circles):
         batch = grouper.group(stream[start : start + 7])
         stories = {entry: batch.merges.get(old, old) for entry, old in stories.items()}
         stories |= batch.stories
+        subjects |= batch.subjects
         stored |= batch.profiles
         next_id, merges = grouper.next_id, merges + len(batch.merges)
-    assert merges > 0
-    assert stories == Grouper().group(stream).stories
+    assert merges > 0 and subjects
+    at_once = Grouper().group(stream)
+    assert (stories, subjects) == (at_once.stories, at_once.subjects)
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)

@@ -2,7 +2,7 @@ import asyncio
 import subprocess
 import sys
 
-from tests.stories.support import BRIDGE, FERRY, POOL, Press
+from tests.stories.support import AFFAIR, BRIDGE, FERRY, POOL, Press
 from tests.support.app import eventually
 from youfeed.admin import reports
 from youfeed.app import Service
@@ -51,6 +51,14 @@ async def test_a_merge_sends_the_moved_entries_again_and_keeps_the_old_id(press,
     assert {(entry.title, entry.story_id) for entry in told} == {(moved, story), (FERRY[2], story)}
     assert await app.db.value(f"SELECT {progress.current_id('$1::bigint')}", old_id) == story
     assert await app.db.value(f"SELECT {progress.every_id('$1::bigint')}", story) == [old_id, story]
+
+
+async def test_a_readers_story_takes_a_listed_subject_that_a_restart_has_kept(press, app):
+    await press.publish("a.test", AFFAIR[0], age=44 * 3600)
+    await press.publish("b.test", AFFAIR[1], age=22 * 3600)
+    await press.publish("c.test", AFFAIR[2], user="anna")
+    rows = await app.db.fetch("SELECT story_id, subject_id FROM story_subjects ORDER BY 1")
+    assert [tuple(row) for row in rows] == [(2, 1), (3, 1)]
 
 
 async def test_an_edited_entry_keeps_its_story(press):

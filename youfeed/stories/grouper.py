@@ -8,15 +8,13 @@ All of the state follows from the open stories' packed profiles and the next id.
 is given those goes on exactly as the one that wrote them would, wherever batches begin and end.
 """
 
-import math
-from array import array
-from bisect import bisect_left, insort
 from collections import Counter, deque
-from collections.abc import Collection, Iterable, Mapping
-from itertools import islice
+from collections.abc import Iterable
+from dataclasses import replace
 
 from youfeed.entries.changes import Circle
 from youfeed.stories.headlines import profile_of
+from youfeed.stories.index import Index
 from youfeed.stories.profile import (
     Grouping,
     Headline,
@@ -26,108 +24,13 @@ from youfeed.stories.profile import (
     likeness,
     threshold,
 )
+from youfeed.stories.subjects import Subjects
 
 OPEN_SECONDS = 3 * 24 * 3600
 # For the listed feeds, and again for the operator's: about 100 MB if every entry stands alone.
 # Readers' feeds have a quarter of it between them.
 MAX_OPEN = 160_000
 _CANDIDATES = 5
-
-_ID_BITS = 36
-_ID = (1 << _ID_BITS) - 1
-# A posting has no room for these, so every index has at least that many bits' worth of arrays.
-_LOW_BITS = 32 - (64 - _ID_BITS)
-_COUNTER = (1 << 20) - 1
-
-# These keep the cost of a search flat, however many stories are open.
-_TERMS_A_SEARCH = 18
-_STORIES_A_TERM = 80
-_STORIES_A_SEARCH = 250
-# Of the vector's weights. A story that shares less is too unlike it to be worth unpacking.
-_WORTH_COMPARING = 0.3
-_RARE = 10
-
-
-class _SparseCounts(dict[int, int]):
-    def __missing__(self, key: int) -> int:
-        return 0
-
-    def __setitem__(self, key: int, count: int) -> None:
-        if count:
-            super().__setitem__(key, count)
-        else:
-            del self[key]
-
-
-class Index:
-    """Finds the open stories that have a term.
-
-    A dict of sets would take ten times the memory. Here a posting is one 64-bit number, the rest of
-    the term's hash and then the story's id, in a sorted array that the hash's low bits choose.
-    """
-
-    def __init__(self, *, is_small: bool = False) -> None:
-        """A small one starts at 2 kB and not at 4 MB, but takes more for each story."""
-        self._shard = (1 << (_LOW_BITS if is_small else 12)) - 1
-        self._shards = [array("Q") for _ in range(self._shard + 1)]
-        self._counts = _SparseCounts() if is_small else array("I", [0]) * (_COUNTER + 1)
-        self._stories = 0
-
-    def replace(self, story: int, old: Collection[int] | None, new: Collection[int] | None) -> None:
-        """Changes a story's terms, given heaviest first. None is a story that is not open."""
-        self._stories += (new is not None) - (old is not None)
-        old, new = old or (), new or ()
-        counts = self._counts
-        for term in old:
-            counts[term & _COUNTER] -= 1
-        for term in new:
-            counts[term & _COUNTER] += 1
-        before, after = _leading(old), _leading(new)
-        for term in before - after:
-            shard = self._shards[term & self._shard]
-            del shard[bisect_left(shard, term >> _LOW_BITS << _ID_BITS | story)]
-        for term in after - before:
-            insort(self._shards[term & self._shard], term >> _LOW_BITS << _ID_BITS | story)
-
-    def weigh(self, terms: Mapping[int, float]) -> dict[int, float]:
-        """The TF-IDF vector, of length 1.
-
-        Rarity is counted in stories. Counted in entries, a big event would make its own words
-        look common, and fall apart.
-        """
-        counts, stories, log1p = self._counts, self._stories + 50, math.log1p
-        weights = [
-            weight * log1p(stories / (counts[term & _COUNTER] + 1)) ** 1.25
-            for term, weight in terms.items()
-        ]
-        length = math.hypot(*weights)
-        return {term: weight / length for term, weight in zip(terms, weights, strict=True)}
-
-    def search(self, vector: Mapping[int, float]) -> list[int]:
-        """The stories that share two terms with a vector, or a rare and heavy one, best first."""
-        found: list[tuple[float, set[int]]] = []
-        seen: set[int] = set()
-        likely: set[int] = set()
-        for term in sorted(vector, key=vector.__getitem__, reverse=True)[:_TERMS_A_SEARCH]:
-            if stories := self._newest_with(term):
-                found.append((vector[term], stories))
-                is_enough = len(stories) <= _RARE and vector[term] >= _WORTH_COMPARING
-                likely |= stories if is_enough else seen & stories
-                seen |= stories
-                if len(seen) >= _STORIES_A_SEARCH:
-                    break
-        scores = dict.fromkeys(likely, 0.0)
-        for weight, stories in found:
-            for story in stories & likely:
-                scores[story] += weight
-        best = sorted(zip(scores.values(), scores, strict=True), reverse=True)
-        return [story for score, story in best if score >= _WORTH_COMPARING]
-
-    def _newest_with(self, term: int) -> set[int]:
-        shard, first = self._shards[term & self._shard], term >> _LOW_BITS << _ID_BITS
-        end = bisect_left(shard, first + _ID)
-        start = bisect_left(shard, first, max(0, end - _STORIES_A_TERM), end)
-        return set(map(first.__xor__, shard[start:end]))
 
 
 class _Stories:
@@ -139,6 +42,7 @@ class _Stories:
         # Oldest first. Some may have closed.
         self.order: deque[int] = deque()
         self.index = Index(is_small=circle >= Circle.PRIVATE)
+        self.subjects = Subjects(self.open, self.index)
 
     def side(self, profile: Profile) -> Side:
         return Side(profile, self.index.weigh(profile.terms))
@@ -151,24 +55,25 @@ class _Stories:
             if story == itself:
                 continue
             other = Profile.unpack(self.open[story])
-            score = self.score(side, other, merging=merging)
+            score = self.score(side, other)
             if score > best and not (merging and self._is_bridged(profile, other)):
                 best, nearest = score, (story, other)
         return nearest
 
-    def score(self, side: Side, other: Profile, *, merging: bool = False) -> float:
+    def score(self, side: Side, other: Profile) -> float:
+        """How many times as alike as one event needs they are, or 0 if they fall short."""
         one = side.profile
         if len(one.terms.keys() & other.terms) < 2 or apart_in_time(one, other):
             return 0
-        needed = threshold(one, other, len(self.open), merging or min(one.size, other.size) > 1)
-        return likeness(side, self.side(other), needed)
+        needed = threshold(one, other, len(self.open))
+        return likeness(side, self.side(other), needed) / needed
 
     def _is_bridged(self, a: Profile, b: Profile) -> bool:
         """Whether two stories of other sites are alike only thanks to the words of one."""
         ours, theirs = a.lone_voices(), b.lone_voices()
         shared = a.terms.keys() & b.terms
         return any(
-            not self.score(self.side(a.without(voice)), b.without(voice), merging=True)
+            not self.score(self.side(a.without(voice)), b.without(voice))
             for voice in {lone[term] for lone in (ours, theirs) for term in shared & lone.keys()}
             if [voice] not in (a.voices, b.voices)
         )
@@ -219,7 +124,9 @@ class Grouper:
         own = self._circles.get(circle)
         if own and (nearest := own.nearest(profile)):
             return self._join(own, *nearest, profile)
-        story, packed = self._new_id(), profile.pack()
+        story = self._new_id()
+        profile = self._in_subject(circle, story, profile)
+        packed = profile.pack()
         self._batch.profiles[story] = circle, packed
         self._take_guests(self._open(story, circle, profile, packed), story, profile)
         return story
@@ -236,7 +143,20 @@ class Grouper:
             self._take_guests(own, story, grown)
             if host := self._host(own.circle, grown):
                 self._close(own, story, into=host)
+            elif not (grown.subject or own.subjects.has_followers(story)):
+                filed = self._in_subject(own.circle, story, grown)
+                if filed.subject:
+                    self._rewrite(own, story, grown, filed)
         return story
+
+    def _in_subject(self, circle: int, story: int, profile: Profile) -> Profile:
+        """With the subject that it is like in the most trusted circle, down to its own."""
+        for above in (*range(min(circle, Circle.PRIVATE)), circle):
+            stories = self._circles.get(above)
+            if stories and (subject := stories.subjects.nearest(story, profile)):
+                self._batch.subjects[story] = subject
+                return replace(profile, subject=subject)
+        return profile
 
     def _host(self, circle: int, profile: Profile) -> int | None:
         """The story that it is like in the most trusted circle above its own."""
@@ -295,16 +215,16 @@ class Grouper:
         if circle != Circle.LISTED:
             self._homes[story] = own
             self._unlisted_order.append(story)
-        self._reindex(own, story, None, profile.terms)
+        self._reindex(own, story, None, profile)
         return own
 
     def _rewrite(self, own: _Stories, story: int, old: Profile, new: Profile) -> None:
         own.open[story] = new.pack()
         self._batch.profiles[story] = own.circle, own.open[story]
-        self._reindex(own, story, old.terms, new.terms)
+        self._reindex(own, story, old, new)
 
     def _close(self, own: _Stories, story: int, into: int | None = None) -> None:
-        self._reindex(own, story, Profile.unpack(own.open.pop(story)).terms, None)
+        self._reindex(own, story, Profile.unpack(own.open.pop(story)), None)
         self._homes.pop(story, None)
         self._batch.profiles[story] = None
         if into:
@@ -312,10 +232,12 @@ class Grouper:
         if not own.open:
             del self._circles[own.circle]
 
-    def _reindex(self, own: _Stories, story: int, *old_and_new: dict[int, float] | None) -> None:
-        own.index.replace(story, *old_and_new)
+    def _reindex(self, own: _Stories, story: int, *old_and_new: Profile | None) -> None:
+        own.subjects.move(story, *(one.subject if one else 0 for one in old_and_new))
+        terms = [one.terms if one else None for one in old_and_new]
+        own.index.replace(story, *terms)
         if own.circle != Circle.LISTED:
-            self._unlisted.replace(story, *old_and_new)
+            self._unlisted.replace(story, *terms)
 
     def _count(self, circle: int) -> int:
         return len(self._circles[circle].open) if circle in self._circles else 0
@@ -328,8 +250,3 @@ class Grouper:
         while story in self._batch.merges:
             story = self._batch.merges[story]
         return story
-
-
-def _leading(terms: Collection[int]) -> set[int]:
-    """The terms that a story is found by. The others only count once it is compared."""
-    return set(islice(terms, max(12, len(terms) // 2)))

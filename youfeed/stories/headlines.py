@@ -232,6 +232,8 @@ def profile_of(headline: Headline) -> Profile:
         opened_at=int(headline.found_at.timestamp()),
         first_published=published,
         last_published=published,
+        mean_published=published,
+        subject=0,
         size=1,
         daily=int(daily),
         dated=int(bool(dates)),

@@ -54,7 +54,7 @@ _TIMES_HEARD = 2
 _SEVERAL = 255
 # The largest half-precision float, in which weights are packed.
 _MAX_WEIGHT = 65504.0
-_HEAD = struct.Struct("<qqqIIIBBBBB")
+_HEAD = struct.Struct("<qqqqqIIIBBBBB")
 
 
 @dataclass(slots=True)
@@ -64,6 +64,9 @@ class Profile:
     opened_at: int
     first_published: int
     last_published: int
+    mean_published: int
+    # 0 for the subject that bears the story's own id.
+    subject: int
     size: int
     # How many of the headlines are of a daily kind, and how many are about a certain date.
     daily: int
@@ -115,6 +118,9 @@ class Profile:
             opened_at=self.opened_at,
             first_published=min(self.first_published, other.first_published),
             last_published=max(self.last_published, other.last_published),
+            mean_published=(self.mean_published * self.size + other.mean_published * other.size)
+            // (self.size + other.size),
+            subject=self.subject,
             size=self.size + other.size,
             daily=self.daily + other.daily,
             dated=self.dated + other.dated,
@@ -132,7 +138,7 @@ class Profile:
         terms = list(self.terms)
         sites, dates = sorted(self.sites)[:_MAX_SITES], sorted(self.dates)[:_MAX_DATES]
         counts = len(terms), len(self.names), len(self.places), len(sites), len(dates)
-        times = self.opened_at, self.first_published, self.last_published
+        times = self.opened_at, self.first_published, self.last_published, self.mean_published
         positions = bytes(terms.index(term) for term in (*self.names, *self.places))
         numbers = struct.pack(
             _layout(len(terms), len(sites), len(dates)),
@@ -141,17 +147,21 @@ class Profile:
             *sites,
             *dates,
         )
-        head = _HEAD.pack(*times, self.size, self.daily, self.dated, *counts)
+        head = _HEAD.pack(*times, self.subject, self.size, self.daily, self.dated, *counts)
         return head + positions + numbers + self.speakers + array("I", self.voices).tobytes()
 
     @staticmethod
     def opening_of(packed: bytes) -> int:
         return int(_HEAD.unpack_from(packed)[0])
 
+    @staticmethod
+    def subject_of(packed: bytes) -> int:
+        return int(_HEAD.unpack_from(packed)[4])
+
     @classmethod
     def unpack(cls, packed: bytes) -> "Profile":
-        head = _HEAD.unpack_from(packed)
-        opened, first, last, size, daily, dated, terms, names, places, sites, dates = head
+        *head, terms, names, places, sites, dates = _HEAD.unpack_from(packed)
+        opened, first, last, mean, subject, size, daily, dated = head
         start = _HEAD.size + names + places
         layout = _layout(terms, sites, dates)
         numbers = struct.unpack_from(layout, packed, start)
@@ -162,6 +172,8 @@ class Profile:
             opened,
             first,
             last,
+            mean,
+            subject,
             size,
             daily,
             dated,
@@ -188,18 +200,13 @@ _LONGEST_STORY = 36 * _HOUR
 _LONGEST_DAILY = 12 * _HOUR
 _NEXT_DAY = 18 * _HOUR
 
-_THRESHOLD = 0.165
-# The threshold is multiplied by these.
-_TO_MERGE = 1.25
-_ONE_SITE = 1.5
-_LATE = 1.5
+_THRESHOLD = 0.11
+_PER_HOUR = 0.035
+_MANY_SITES = 8
+_BIG_POWER = -0.3
+_ONE_SITE = 2.25
 _PER_TENFOLD_CROWD = 0.2
 _CROWD = 1000
-# A big story has many sides, and a headline shows only one, so it is easier to join. Two big
-# stories have had every chance to grow alike, so they are harder to merge.
-_LARGER_POWER = -0.17
-_SMALLER_POWER = 0.42
-_GROWN = 50
 
 # Shares of a profile's heaviest weight: of a term that its titles have, and of a place that counts.
 _MAIN = 0.55
@@ -238,16 +245,20 @@ def apart_in_time(a: Profile, b: Profile) -> bool:
     return _is_late(a, b) and not a.sites.isdisjoint(b.sites)
 
 
-def threshold(a: Profile, b: Profile, open_stories: int, merging: bool) -> float:
-    smaller, larger = sorted((a.size, b.size))
-    needed: float = _THRESHOLD * min(larger, _GROWN) ** _LARGER_POWER
-    if merging:
-        needed *= _TO_MERGE * min(smaller, _GROWN) ** _SMALLER_POWER
+def threshold(a: Profile, b: Profile, open_stories: int) -> float:
+    """The cosine that two profiles need to be one event.
+
+    A sum of unlike headlines is a little like everything. So it is the mean likeness of their
+    headlines, pair by pair, that must pass: the cosine times how tight each side is.
+    """
+    needed = _THRESHOLD / (_tightness(a) * _tightness(b))
+    # Papers tell of an event at much the same time. Later, like words are often its sequel.
+    needed *= math.exp(_PER_HOUR * abs(a.mean_published - b.mean_published) / _HOUR)
+    # What very many sites report is a big event with many sides, and a headline shows only one.
+    needed *= math.pow(max(len(a.sites), len(b.sites), _MANY_SITES) / _MANY_SITES, _BIG_POWER)
     if _one_site(a, b):
         # What a site's headlines share is often just its habits.
         needed *= _ONE_SITE
-    if _is_late(a, b):
-        needed *= _LATE
     # The more stories are open, the nearer the nearest is by mere chance.
     return needed * (1 + _PER_TENFOLD_CROWD * math.log10(max(1, open_stories / _CROWD)))
 
@@ -274,7 +285,7 @@ def _one_site(a: Profile, b: Profile) -> bool:
 
 
 def _is_late(a: Profile, b: Profile) -> bool:
-    return abs(a.first_published - b.first_published) > _NEXT_DAY
+    return abs(a.mean_published - b.mean_published) > _NEXT_DAY
 
 
 def _agreement_of_names(a: Side, b: Side) -> float:
@@ -307,3 +318,8 @@ def _about_others(a: Side, b: Side, cosine: float) -> bool:
         return True
     without_them = (1 - a.mass(only_a)) * (1 - b.mass(only_b))
     return cosine**2 >= _SAME_WORDING**2 * without_them
+
+
+def _tightness(profile: Profile) -> float:
+    """1 if all its headlines have the same words, and less the more they differ."""
+    return math.hypot(*profile.terms.values()) / profile.size

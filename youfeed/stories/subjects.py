@@ -1,0 +1,68 @@
+"""Puts a story in the subject that it is most like: the running affair that it develops.
+
+A subject is no more than the open stories that bear its id, so it needs no state of its own. The
+words that they share add up, and outweigh those of any one event. A story looks for a subject
+while it has none in common with another, and subjects never merge, so no headline moves others.
+"""
+
+from bisect import insort
+from collections.abc import Mapping
+from functools import lru_cache
+
+from youfeed.stories.index import Index
+from youfeed.stories.profile import Profile, heaviest
+
+_LEAST_COSINE = 0.18
+_SUBJECTS_TRIED = 3
+# An affair moves on, so only its latest stories speak for it.
+_LATEST = 12
+
+
+class Subjects:
+    """The subjects of one circle's open stories."""
+
+    def __init__(self, open_stories: Mapping[int, bytes], index: Index) -> None:
+        self._open, self._index = open_stories, index
+        # Each subject's stories, in order, without the one that it has its id from.
+        self._joined: dict[int, list[int]] = {}
+
+    def move(self, story: int, old: int, new: int) -> None:
+        """Follows a change of a profile's `subject`. A story that is not open has 0."""
+        if old:
+            self._joined[old].remove(story)
+            if not self._joined[old]:
+                del self._joined[old]
+        if new:
+            insort(self._joined.setdefault(new, []), story)
+
+    def has_followers(self, story: int) -> bool:
+        return story in self._joined
+
+    def nearest(self, story: int, profile: Profile) -> int | None:
+        vector = self._index.weigh(profile.terms)
+        cosines: dict[int, float] = {}
+        for other in self._index.search(vector, is_broad=True):
+            subject = Profile.subject_of(self._open[other]) or other
+            if other != story and subject not in cosines:
+                theirs = self._index.weigh(_sum(self._profiles(subject)))
+                shared = sorted(vector.keys() & theirs)
+                cosines[subject] = sum(vector[term] * theirs[term] for term in shared)
+                if len(cosines) == _SUBJECTS_TRIED:
+                    break
+        best = max(cosines, key=cosines.__getitem__, default=None)
+        return best if best and cosines[best] >= _LEAST_COSINE else None
+
+    def _profiles(self, subject: int) -> tuple[bytes, ...]:
+        stories = [subject, *self._joined.get(subject, [])[-_LATEST:]]
+        return tuple(self._open[story] for story in stories if story in self._open)
+
+
+@lru_cache(maxsize=256)
+def _sum(packed: tuple[bytes, ...]) -> dict[int, float]:
+    """A big story counts for more than a lone entry, but does not drown it."""
+    sums: dict[int, float] = {}
+    for profile in map(Profile.unpack, packed):
+        share = profile.size**-0.5
+        for term, weight in profile.terms.items():
+            sums[term] = sums.get(term, 0.0) + weight * share
+    return heaviest(sums)
