@@ -124,7 +124,7 @@ async def standing(db: Database, realm: Realm) -> Standing:
     found = Standing(set(), set())
     for wish in await wishes.covering(db, realm.host):
         is_own = wish.by_webmaster and wish.host == realm.host
-        (found.own if is_own else found.others).add(wish.kind)
+        (found.own if is_own else found.others).add(WishKind(wish.kind))
     return found
 
 

@@ -73,7 +73,7 @@ class Period:
         return f"{moment.astimezone(self.zone):%Y-%m-%d %H:%M:%S}"
 
     def as_fields(self, *, is_open_ended: bool) -> dict[str, str]:
-        fields = {}
+        fields: dict[str, str] = {}
         for name, end in (("since", self.since), ("until", self.until))[: 2 - is_open_ended]:
             shown = end.astimezone(self.zone).isoformat(timespec="seconds")
             fields |= {name: shown[:19], f"shown_{name}": shown}
