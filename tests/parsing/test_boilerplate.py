@@ -42,6 +42,11 @@ def inside(markup, title=TITLE, url=URL):
         f'<figure><img src="a.jpg"><p>Il cantiere</p></figure>{P}',
         f'<p><img src="a.jpg"><em>Il cantiere ieri (foto Rossi)</em></p>{P}',
         f"<p>Il cantiere ieri. Foto: Mario Rossi/Ansa</p>{P}",
+        f"<p>Il cantiere © Ansa</p>{P}",
+        f"<p>{TITLE} admin 4 marzo 2026</p>{P}",
+        f'{P}<ul class="links inline"><li>Accedi per commentare</li></ul>',
+        f'<p class="x">{{banner 3}}</p>{P}',
+        f"{TEXT} This email address is being protected from spambots. You need JavaScript on.",
         f"<p>Foto di Mario Rossi</p>{P}",
         f"<p>Nella foto: il cantiere</p>{P}",
         f"Il cantiere (Photo by Ada Rossi/Getty Images) {TEXT}",
@@ -80,6 +85,8 @@ def test_a_text_with_no_words_of_the_article_is_no_excerpt(item, markup):
         '{"a": 1} è un oggetto JSON.',
         "Null e zero non sono uguali.",
         "Il sindaco (foto Ansa) ha firmato.",
+        "Apre la mostra (foto Rossi). Ci sono cento opere.",
+        f"Nessun ferito nel crollo {URL}",
         "Crolla un muro in centro (FOTO)",
         "Il cantiere ieri (foto Rossi)",
     ],
@@ -112,11 +119,18 @@ def summaries(rss):
         "<p>{}</p><p>Abonnieren Sie unseren Newsletter</p>",
         "<p>Sostieni il giornalismo locale</p>{}",
         '{} Seguici su <a href="https://t.me/g">Telegram</a>',
+        "<p>Pubblicità</p>{}",
         "{} Commenta TITLE sul forum",
     ],
 )
 def test_a_line_on_every_item_is_the_sites(summaries, form):
     assert summaries([*map(form.format, TEXTS), form.format("")]) == [*TEXTS, None]
+
+
+@pytest.mark.parametrize("line", ["\nSeguici in rete", " - Leggi su G.it", " | Gazzetta"])
+def test_a_closing_line_needs_no_full_stop_before_it(summaries, line):
+    texts = [text.rstrip(".") for text in TEXTS]
+    assert summaries([text + line for text in texts]) == texts
 
 
 def test_a_closing_line_is_learnt_from_the_texts_that_are_short_enough_to_show_it(summaries):
@@ -130,6 +144,7 @@ def test_a_closing_line_is_learnt_from_the_texts_that_are_short_enough_to_show_i
         [f"{text} Indagano i carabinieri." for text in TEXTS[:2]],
         [*(f"{text} Indagano i carabinieri." for text in TEXTS[:3]), *TEXTS],
         [f"{TEXT} Indagano i carabinieri."] * 4,
+        [f"San Donà di Piave - {text}" for text in TEXTS],
         [f"Il dott. {text}" for text in TEXTS],
         [f"ROMA - {text} […]" for text in TEXTS],
         [f"{text} Massima di {n} gradi." for n, text in enumerate(TEXTS)],

@@ -13,7 +13,8 @@ from youfeed.parsing.text import Link, Paragraph
 # In a line's template, these stand for the entry's title and address. No clean text has them.
 _TITLE, _ADDRESS = "\x01", "\x02"
 _WEB_ADDRESS = pattern(r"https?://[^\s<>]*[^\s<>.,;)\]]")
-_SENTENCE_BREAK = pattern(r"(?<=[.!?…»”\])]) (?=[^\sa-zà-ù])")
+_SENTENCE_BREAK = pattern(r"(?<=[.!?…»”\])]) (?=[^\sa-zà-ù])|(?<=…) |(?<=\.\.\.) ")
+_LAST_DASH = pattern(r" (?=[-–—|] [^-–—|]{1,100}+$)")
 _SENTENCE_ENDS = tuple('.!?…»”")]')
 # A site's own line has few words besides the names in it.
 _FEW_WORDS = 8
@@ -48,8 +49,11 @@ def sentences(words: str, origin: Origin) -> list[Sentence]:
     before, title, after = words.rpartition(origin.title or _TITLE)
     is_whole = title and not before[-1:].isalnum() and not after[:1].isalnum()
     masked = f"{before}{_TITLE}{after}" if is_whole else words
+    parts = _SENTENCE_BREAK.split(masked)
+    if _TITLE not in parts[-1]:
+        parts += _LAST_DASH.split(parts.pop())
     found = []
-    for part in _SENTENCE_BREAK.split(masked):
+    for part in parts:
         template = part
         if "://" in part:
             template = _WEB_ADDRESS.sub(lambda m: _ADDRESS if origin.is_at(m[0]) else m[0], part)
@@ -57,11 +61,13 @@ def sentences(words: str, origin: Origin) -> list[Sentence]:
     return found
 
 
-def is_signature(sentence: Sentence, paragraph: Paragraph, origin: Origin) -> bool:
-    """Whether it gives the entry's own address, or names both the entry and its site."""
+def is_signature(
+    sentence: Sentence, paragraph: Paragraph, origin: Origin, *, is_first: bool
+) -> bool:
+    """Whether it gives the entry's own address after the text, or names both the entry and its site."""
     template = sentence.template
     if _TITLE not in template:
-        return _ADDRESS in template and template.count(" ") <= _FEW_WORDS
+        return not is_first and _ADDRESS in template and template.count(" ") <= _FEW_WORDS
     first, last = paragraph.first, paragraph.last
     is_linked = first is not None and first.words == origin.title
     site = last.words if is_linked and last and last != first else origin.site
@@ -86,10 +92,16 @@ def without_link_to_itself(words: str, link: Link, origin: Origin, *, is_first: 
 def is_headline(paragraph: Paragraph, origin: Origin, *, opens: bool, follows_one: bool) -> bool:
     """Whether it only points to an article, as aggregators and lists of related articles do."""
     link = paragraph.first
-    if not link or link.words.count(" ") < 2 or not paragraph.text.startswith(link.words):
+    if not link or not paragraph.text.startswith(link.words):
         return False
     source = paragraph.text[len(link.words) :]
-    if source.count(" ") > 5 or source.endswith(_SENTENCE_ENDS[:4]) or (source and not opens):
+    if link.words.count(" ") < 2 and not follows_one:
+        return False
+    if (
+        source.count(" ") > _FEW_WORDS
+        or source.endswith(_SENTENCE_ENDS[:4])
+        or (source and not opens)
+    ):
         return False
     if origin.title.startswith(link.words):
         return True
@@ -113,8 +125,11 @@ def learn(texts: Iterable[tuple[Sequence[Sentence], bool]]) -> set[str]:
 
 
 def after_opening_lines(text: list[Sentence], recurs: Recurs) -> list[Sentence]:
-    # "Il dott." only looks like a sentence.
-    return list(dropwhile(lambda s: s.text.count(" ") > 1 and recurs(s.template), text))
+    def is_a_line(words: str) -> bool:
+        # Unlike "Il dott.", or the place in a dateline.
+        return len(text) == 1 or (words.count(" ") > 1 and words.endswith(_SENTENCE_ENDS))
+
+    return list(dropwhile(lambda s: is_a_line(s.text) and recurs(s.template), text))
 
 
 def before_closing_lines(text: list[Sentence], recurs: Recurs) -> list[Sentence]:

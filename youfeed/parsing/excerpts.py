@@ -24,6 +24,8 @@ _MARGIN = 250
 # A shorter text that is said twice is a refrain.
 _STANDFIRST = 25
 _AFTER_TITLE = pattern(r"(?:[.!?]|(?<=[.!?])| [-–—|]) (?=[^\sa-zà-ù])")
+# Before a small letter, a single one only wraps a long line.
+_LINE_BREAK = pattern(r"\n(?:\n|(?=[A-Z]))")
 _ELLIPSIS = " .…[]"
 _MARKS = tuple("])»›→>")
 _SENTENCE_ENDS = ("", *'.!?…»”")]')
@@ -37,7 +39,7 @@ _WIDGET = (
     # Drupal prints every field of an article, with its label. Only those of a text type are prose.
     r"|field--?name-(?:title|uid|author|created|changed|post-date)|field(?:__|-)label"
     r"|field--?type-(?:entity-?reference|taxonomy-term-reference|date\w*|timestamp|file|boolean)"
-    r"|node__(?:meta|submitted|links)|submitted"
+    r"|node__(?:meta|submitted|links)|submitted|links inline"
 )
 _WIDGET_CLASS = pattern(rf"(?<!\S)(?:{_WIDGET})(?!\S)")
 _CAPTION_OR_WIDGET_CLASS = pattern(
@@ -67,7 +69,7 @@ _NOTICE = pattern(
     rf"|{NO_VALUE}"
 )
 # What Drupal prints after the title, where its theme gives the fields no classes.
-_USER_AND_DATE = pattern(r" ?[^!?]{0,80}\d{4}\W{1,3}\d\d?:\d\d(?: ?[ap]m)?")
+_USER_AND_DATE = pattern(r" ?[^!?]{0,80}\d[,/ ][\w/ ]{0,12}\d{4}(?:\W{1,3}\d\d?:\d\d(?: ?[ap]m)?)?")
 _JSON = pattern(r'(?:\[ ?)?\{ ?\\?"[^"]{1,100}" ?:')
 _PROSE_AFTER_JSON = pattern(r'\} [^{}"]++$')
 # A caption that no class marks, known by the credit that ends it.
@@ -76,8 +78,8 @@ _CREDIT = (
     r"|©) ?(?<!\w)(?:[A-Z©]|(?:d['’]|di )?(?:archivio|repertorio))"
 )
 _CREDITED = pattern(
-    rf"(?:[^.!?()]{{0,150}}+\.? ?\((?!FOTO E|FOTO/V){_CREDIT}[^()]{{0,60}}+\)\.?(?:$| (?=[A-ZÈ«“]))"
-    rf"|(?:[^.!?]{{0,150}}(?:\.| [-–—|/]) )?{_CREDIT}"
+    rf"(?:[^.!?()]{{0,150}}+\.? ?\((?!FOTO E|FOTO/V){_CREDIT}[^()]{{0,60}}+\)(?:$| (?=[A-ZÈ«“]))"
+    rf"|(?:[^.!?]{{0,150}}(?:\.| [-–—|/]|(?= ©)) )?{_CREDIT}"
     rf"[\w'’/&-]*+(?: (?:[A-Z/][\w'’/&-]*+|via)){{0,5}}+\.?$"
     r"|(?:Nella|In) foto ?[:,][^.!?]{1,150}+\.?$)"
 )
@@ -157,7 +159,7 @@ def _is_caption_or_widget(classes: str) -> bool:
 def _markup(written: str) -> str:
     markup = text.without_cdata(text.scannable(written))
     if "<" not in markup:
-        markup = markup.replace("\n\n", "<p>")
+        markup = _LINE_BREAK.sub("<p>", markup)
     return without_shortcodes(markup)
 
 
@@ -187,7 +189,8 @@ def _opening(
         if not words or not (opening or words.strip(_ELLIPSIS)):
             continue
         sentences = boilerplate.sentences(words, origin)
-        if boilerplate.is_signature(sentences[-1], paragraph, origin):
+        is_first = not opening and len(sentences) == 1
+        if boilerplate.is_signature(sentences[-1], paragraph, origin, is_first=is_first):
             sentences.pop()
         opening += sentences if opening else boilerplate.after_opening_lines(sentences, recurs)
         so_far = " ".join([sentence.text for sentence in opening])

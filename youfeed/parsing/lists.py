@@ -59,7 +59,7 @@ _FEED = (
 )
 _OTHER_FEED = pattern(
     r"(?!.*(?:html|home|image|icon|logo|titl|titol|name|nome|descr|note|feedback))"
-    r".*(?:feed|rss|atom|xml|flusso)"
+    r".*(?:feed|rss|atom|xml|flusso|syndic)"
 )
 _ADDRESS = ("url", "urls", "link", "indirizzo", "address", "source", "fonte")
 _SITE = (
@@ -72,9 +72,9 @@ _FULL_ADDRESS = pattern(r"(?:https?|feed)://\S+", re.IGNORECASE)
 _DOMAIN = pattern(r"(?:@\w+@)?(?:[\w-]+\.)+(?:[^\W\d_]{2,}|xn--[\w-]+)\.?(?::\d+)?(?:[/?]\S*)?")
 _QUOTED_CELL = pattern(r'(?<![^\t;,|\n])"(?:[^"]++|"")*+"(?![^\t;,|\n])')
 _FEED_WORD = pattern(r"feed|rss|atom|\.xml", re.IGNORECASE)
-# Endings that the Public Suffix List lacks, and two of its own that far more often end a file.
+# Endings that the Public Suffix List lacks, and those of its own that far more often end a file.
 _PRIVATE_ENDINGS = frozenset("example test localhost local internal lan home corp".split())
-_FILE_ENDINGS = ("zip", "mov")
+_FILE_ENDINGS = ("zip", "mov", "md", "py")
 _LINES_SAMPLED = 50
 
 

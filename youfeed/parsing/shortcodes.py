@@ -35,9 +35,17 @@ _BRACED_NAME = pattern(
 _BRACED_WITHOUT_TEXT = pattern(
     r"\{(source|gallery|youtube|vimeo|mp[34]|pdf)\b[^{}]{0,500}+\}[^{}]{0,2000}+\{/\1\}", re.I
 )
+_BLOCK_START = pattern(r"(?:^|<(?:p|div)\b[^<>]*+>)\s*+$")
+# What Joomla prints in place of an e-mail address, for a script to replace.
+_CLOAKED_ADDRESS = pattern(
+    r"(?:Questo indirizzo e-?mail è protetto dagli|This e-?mail address is being protected from)"
+    r" spambots?\.[^.<]{0,60}JavaScript[^.<]{0,40}+\."
+)
 
 
 def without_shortcodes(markup: str) -> str:
+    if "spambot" in markup:
+        markup = _CLOAKED_ADDRESS.sub("", markup)
     if "{" in markup:
         markup = _without_braced(_BRACED_WITHOUT_TEXT.sub(" ", markup, MAX_SHORTCODES))
     return "".join(_between_shortcodes(markup)) if "[" in markup else markup
@@ -50,10 +58,10 @@ def _without_braced(markup: str) -> str:
 
     def replacement(tag: re.Match[str]) -> str:
         before, after = (
-            markup[max(tag.start() - 3, 0) : tag.start()],
-            markup[tag.end() : tag.end() + 4],
+            markup[max(tag.start() - 100, 0) : tag.start()],
+            markup[tag.end() : tag.end() + 5],
         )
-        is_alone = before in ("", "<p>") and after.startswith(("</p>", "<p>", "\n"))
+        is_alone = _BLOCK_START.search(before) and after.startswith(("</p>", "</div", "<p>", "\n"))
         is_tag = is_alone or tag[2].rstrip("s") in closed or _BRACED_NAME.match(tag[2] + tag[3])
         return " " if is_tag else tag[0]
 
