@@ -36,7 +36,7 @@ _SAMPLE = 10
 _LONG_SAMPLE = 100_000
 # For more than these, reading the sample once costs less than searching its markup for each.
 _FEW_PICTURES = 2
-_FEW_LINES = 20
+_FEW_LINES = 60
 _PLAIN_WORD = pattern(r"[A-Za-z0-9]+")
 _NEVER_ESCAPED = pattern(r"[\w.-]+", re.ASCII)
 _HEADLINE_CLEANERS = {
@@ -172,9 +172,10 @@ class Document:
     def _recurs(self, line: str) -> bool:
         """A quick search for the line's words mostly saves a poll the cleaning of ten entries."""
         self._lines_judged += 1
-        if self._lines_judged <= _FEW_LINES and (markup := self._sample_markup):
-            words = sorted(_PLAIN_WORD.findall(line), key=len)[-3:]
-            if any(markup.count(word.encode()) < 2 for word in words):
+        if self._lines_judged <= _FEW_LINES and (items := self._sample_items):
+            for word in sorted(_PLAIN_WORD.findall(line), key=len)[:-5:-1]:
+                items = [item for item in items if word.encode() in item]
+            if len(items) < 2:
                 return False
         return line in self._recurring
 
@@ -204,9 +205,14 @@ class Document:
         return items[:: max(len(items) // _SAMPLE, 1)][:_SAMPLE]
 
     @cached_property
+    def _sample_items(self) -> list[bytes]:
+        """Their markup, where the format has any, as far as an excerpt may come from."""
+        return [item.markup()[:_LONG_SAMPLE] for item in self._sample if item.markup]
+
+    @cached_property
     def _sample_markup(self) -> bytes | None:
         """None if there is none, or too much to look through for every picture."""
-        markup = b"".join(item.markup() for item in self._sample if item.markup)
+        markup = b"".join(self._sample_items)
         return markup if 0 < len(markup) < _LONG_SAMPLE else None
 
     @cached_property

@@ -215,9 +215,11 @@ def _is_undiscovered(feed: Feed) -> bool:
     return is_a_page and Url.parse(feed.url).is_home_page
 
 
-def read_import(body: bytes, name: str, most_rows: int | None = None) -> Subscriptions:
+def read_import(
+    body: bytes, name: str, most_rows: int | None = None, after: Subscriptions | None = None
+) -> Subscriptions:
     try:
-        return read_list(body, most_rows)
+        return read_list(body, most_rows, after)
     except FormatError as error:
         raise type(error)(f"{name} cannot be imported: {error}.") from None
 
@@ -269,6 +271,10 @@ async def store_import(
             connection, user, chunk, most, by_operator=by_operator
         )
         counts = {"new_feeds": created, "followed": followed}
+        if user is not None and followed < len(chunk):
+            names = zip(ids, (row.listed for row in chunk), strict=True)
+            counts["updated"] = await subscriptions.add_names(connection, user, names, most)
+            counts["already_followed"] = len(chunk) - followed
         if publish or user is None:
             public = set(await catalogue.publish(connection, ids, insists=publish))
             counts["listed"] = sum(feed_id in public for feed_id in ids)
@@ -276,7 +282,7 @@ async def store_import(
             await catalogue.label(connection, _labels(ids, chunk), overrules=relabels)
         return counts
 
-    totals = Counter(read=count, new_feeds=0, followed=0)
+    totals = Counter(read=count, new_feeds=0, followed=0, already_followed=0, updated=0)
     for start in range(0, count, _CHUNK):
         chunk = rows[start : start + _CHUNK]
         totals.update(await db.by_key.transaction(partial(add, chunk=chunk)))

@@ -70,6 +70,8 @@ class Imported(BaseModel):
     read: int
     new_feeds: int
     followed: int
+    already_followed: int
+    updated: int
     skipped: list[SkippedLine]
 
 
