@@ -12,7 +12,7 @@ from youfeed.web.api import OPERATIONS
 # Who may call what, written apart from the routes: a new route fails until it has a row here.
 SCOPES = {
     r"/(healthz|readyz)": None,
-    r"/v1/(users|feeds|stories|jobs)(/.*)?|/v1/discover": Scope.READER,
+    r"/v1/(users|feeds|sections|stories|jobs)(/.*)?|/v1/discover": Scope.READER,
     r"/v1/changes(/stream)?": Scope.CHANGES,
     r"/metrics": Scope.METRICS,
     r"/v1/(check|takedowns|webhooks)(/.*)?": Scope.ADMIN,

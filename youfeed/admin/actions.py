@@ -18,16 +18,17 @@ from youfeed.entries.wishes import Wish
 from youfeed.errors import ROBOTS, Cause, NotFound, UsageError, YoufeedError
 from youfeed.feeds import catalogue, holds, listing, records
 from youfeed.feeds.candidates import has_other_content
+from youfeed.feeds.catalogue import MAX_TITLE
 from youfeed.feeds.listing import Filter
 from youfeed.feeds.moves import Mover
 from youfeed.feeds.types import Feed, Summary
 from youfeed.fetch import failures, request_log, responses, robots
 from youfeed.ops.backup import restoring
 from youfeed.parsing.links import feed_address
+from youfeed.reading import folders
 from youfeed.settings import Settings
 from youfeed.urls import Url, masked, readings, shown, without_tokens
 
-MAX_TITLE = 200
 # So many entries are named in a takedown's preview.
 _MOST_NAMED = 5
 
@@ -54,6 +55,8 @@ class FeedOptions:
     # Empty for the feed's own.
     title: str | None = None
     listed: bool | None = None
+    # All of them; blank names are none.
+    sections: Sequence[str] | None = None
 
 
 async def resume(db: Database, which: Filter, by: Operator = WITHOUT_NOTE) -> list[Summary]:
@@ -114,6 +117,8 @@ async def set_options(
     agent = settings.checked_user_agent(agent) if agent else None
     if (title := options.title) and (len(title) > MAX_TITLE or printable(title) != title):
         raise UsageError(f"A title takes at most {MAX_TITLE} printable characters.")
+    named = [name for name in options.sections or () if name.strip()]
+    sections = sorted(folders.full_names(folders.paths(named)))
     for feed in chosen:
         if options.listed and Url.parse(feed.url).userinfo:
             raise YoufeedError(
@@ -128,6 +133,8 @@ async def set_options(
             await records.set_interval(db, feed.id, seconds, settings.min_interval)
         if title is not None:
             await catalogue.set_title(db, feed.id, title.strip() or None)
+        if options.sections is not None:
+            await catalogue.set_sections(db, feed.id, sections)
         if options.user_agent is not None:
             await records.set_user_agent(db, feed.id, agent)
         await record.add_for_feeds(db, by, Action.SET, {feed.id: ", ".join(given)})

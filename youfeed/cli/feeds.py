@@ -129,6 +129,7 @@ async def show(db: Database, feed: FeedName) -> None:
         ("URL", without_tokens(report["url"])),
         ("Site", report["site_url"]),
         ("State", report["state"] + (f" ({report['cause']})" if report["cause"] else "")),
+        ("Sections", ", ".join(report["sections"]) or None),
         ("Followers", report["followers"]),
         *(("Signal", signals.in_words(signal)) for signal in report["signals"]),
         ("Last read", report["last_success_at"]),
@@ -304,15 +305,23 @@ async def set_options(
         bool | None,
         typer.Option("--listed/--unlisted", help="Whether the catalogue shows it to all users."),
     ] = None,
+    sections: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--section", metavar="S", help="As 'Regioni / Lazio'; repeat for more, or '' for none."
+        ),
+    ] = None,
     note: Note = None,
 ) -> None:
-    """Give feeds their own interval, User-Agent or title, or list or unlist them.
+    """Give feeds their own interval, User-Agent, title or sections, or list or unlist them.
 
     All other limits still apply.
     """
-    wanted = actions.FeedOptions(interval, user_agent, title, listed)
+    wanted = actions.FeedOptions(interval, user_agent, title, listed, sections or None)
     if wanted == actions.FeedOptions():
-        raise UsageError("Give --interval, --user-agent, --title, --listed or --unlisted.")
+        raise UsageError(
+            "Give --interval, --user-agent, --title, --section, --listed or --unlisted."
+        )
     settings = Settings.from_environment()
     async with open_database(settings) as db:
         found = [await records.resolve(db, name) for name in names]

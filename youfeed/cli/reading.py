@@ -52,9 +52,7 @@ _STORIES_A_PAGE = 1000
 _HEADLINES = 5
 _OTHERS = 10
 _SOURCE_HELP = "A domain, a page or a feed."
-_NONE_LISTED = (
-    "None is listed: `youfeed add SITE` and `youfeed import --starter` list some."
-)
+_NONE_LISTED = "None is listed: `youfeed add SITE` and `youfeed import --starter` list some."
 
 Fresh = Annotated[bool, typer.Option("--fresh", help="Set aside what is remembered.")]
 Title = Annotated[

@@ -11,6 +11,7 @@ from youfeed.entries.changes import in_same_hands
 from youfeed.entries.search import Search, any_of, check_kept, matches, parse
 from youfeed.errors import OverLimit
 from youfeed.feeds.catalogue import IN_CATALOGUE
+from youfeed.feeds.listing import in_section
 from youfeed.reading import articles, subscriptions
 from youfeed.reading.folders import is_in
 from youfeed.reading.types import ADMIN, MAX_MUTES, AsOf, Query
@@ -233,6 +234,10 @@ def _has_gained(feed: str, user: str, since: str, how: str = "merged_at") -> str
 
 
 async def _feeds_of(db: Pool, query: Query) -> list[int] | None:
+    if query.section:
+        arguments = Arguments()
+        sql = f"SELECT id FROM feeds WHERE listed AND {in_section(query.section, arguments)}"
+        return [row[0] for row in await db.fetch(sql, *arguments)]
     if query.user is None:
         return None if query.feed_id is None else [query.feed_id]
     if query.folder is not None:

@@ -85,6 +85,8 @@ class Query:
     listed: bool = False
     # With `listed`, also of those that `admin` follows.
     or_admins: bool = False
+    # With `listed`, only of this section of the catalogue and those nested in it.
+    section: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,7 +22,8 @@ async def test_a_first_visit_offers_the_catalogue_and_a_name_searches_it(app, si
 async def test_a_sites_address_is_followed_and_its_other_feeds_are_offered(app, site, anna):
     site["/"] = html(alternate("/feed.xml", "Tutto") + alternate("/sport.xml", "Sport"))
     site["/feed.xml"], site["/sport.xml"] = rss("a", title="Tutto"), rss("b", title="Sport")
-    page = await anna.post("/me/follow", site=site.url("/", host="a.test"))
+    done = await anna.post("/me/follow", site=site.url("/", host="a.test"))
+    page = await anna.get(done.headers["Location"])
     assert (page.one("h1"), page.all(".name")) == ("Tutto", ["Sport"])
     await anna.post("/me/follow", site=page.attribute("[name=site]"))
     assert await app.titles(user="anna") == ["a", "b"]

@@ -8,10 +8,10 @@ from pydantic import BaseModel, Field
 from youfeed.accounts.keys import Scope
 from youfeed.admin import findings
 from youfeed.feeds import catalogue
-from youfeed.reading import timelines, types
+from youfeed.reading import sections, timelines, types
 from youfeed.web import cursors
 from youfeed.web.api import models
-from youfeed.web.api.models import Feed, Id, Limit, NextCursor, Pending
+from youfeed.web.api.models import Feed, Id, Limit, NextCursor, Pending, Section
 from youfeed.web.routing import Body, Call, Routes
 from youfeed.web.tasks import Answer
 
@@ -28,6 +28,15 @@ class Catalogue(BaseModel):
     next_cursor: str | None
 
 
+@models.fields_of(sections.Section, feeds="How many it has, with the sections nested in it.")
+class CatalogueSection(BaseModel):
+    pass
+
+
+class Sections(BaseModel):
+    sections: list[CatalogueSection]
+
+
 class FeedEntries(BaseModel):
     entries: list[models.Entry]
     next_cursor: str | None
@@ -35,11 +44,18 @@ class FeedEntries(BaseModel):
 
 @routes.add("GET", "/v1/feeds", {200: Catalogue})
 async def search_catalogue(
-    call: Call, limit: Limit = 50, cursor: NextCursor = "", q: Words = ""
+    call: Call, limit: Limit = 50, cursor: NextCursor = "", q: Words = "", section: Section = ""
 ) -> object:
     """Search the listed feeds, most followed first."""
-    page, rank = await catalogue.search_catalogue(call.db, q, limit, cursors.to_rank(cursor))
+    after = cursors.to_rank(cursor)
+    page, rank = await catalogue.search_catalogue(call.db, q, limit, after, section)
     return {"feeds": page, "next_cursor": cursors.of_rank(rank)}
+
+
+@routes.add("GET", "/v1/sections", {200: Sections})
+async def list_sections(call: Call) -> object:
+    """List the catalogue's sections, each before those nested in it."""
+    return {"sections": await sections.sections(call.db)}
 
 
 @routes.add("GET", "/v1/feeds/{feed_id}", {200: Feed})

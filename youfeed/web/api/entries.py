@@ -27,6 +27,7 @@ from youfeed.web.api.models import (
     Id,
     Limit,
     NextCursor,
+    Section,
     User,
     fields_of,
 )
@@ -140,9 +141,11 @@ async def list_stories(
     limit: StoryLimit = STORIES_A_PAGE,
     cursor: NextCursor = "",
     fold: Fold = None,
+    section: Section = "",
 ) -> object:
-    """Page through the stories of the listed feeds."""
-    return await _front_page(call, types.Query(listed=True), order, limit, cursor, fold)
+    """Page through the stories of the listed feeds, or of one section's."""
+    query = types.Query(listed=True, section=section)
+    return await _front_page(call, query, order, limit, cursor, fold)
 
 
 @routes.add("GET", "/v1/stories/{story_id}", {200: Story}, tag="stories")

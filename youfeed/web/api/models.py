@@ -23,6 +23,10 @@ Limit = Annotated[int, Field(ge=1, le=MAX_PAGE)]
 Cursor = Annotated[str, Field(max_length=100, pattern=r"^[A-Za-z0-9_-]*$")]
 NextCursor = Annotated[Cursor, Field(description="The last `next_cursor`.")]
 Folder = Annotated[str, Field(min_length=1, examples=["Italia / Nord"])]
+Section = Annotated[
+    str,
+    Field(max_length=1000, description="With those nested in it.", examples=["Regioni / Lazio"]),
+]
 Url = Annotated[str, Field(min_length=1, max_length=MAX_URL_LENGTH)]
 Source = Annotated[Url, Field(description="A domain, a page or a feed.", examples=["ansa.it"])]
 User = Annotated[
@@ -65,13 +69,14 @@ class FeedWarning(BaseModel):
     cause="The same as a stable code.",
     language="A language tag, such as `it-IT`.",
     listed="Whether the catalogue shows it to all users.",
+    sections="Where the catalogue has it, such as `Regioni / Lombardia`.",
 )
 class Feed(BaseModel):
     state: types.State
     warnings: list[FeedWarning]
 
 
-@fields_of(types.Candidate)
+@fields_of(types.Candidate, checked="False for a link that was not asked for: it may be no feed.")
 class Candidate(BaseModel):
     pass
 

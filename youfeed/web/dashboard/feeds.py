@@ -119,6 +119,7 @@ async def set_options(call: Call) -> web.Response:
         user_agent=changed("user_agent", "default"),
         title=changed("title", ""),
         listed=None if (listed := changed("listed", "")) is None else listed == "yes",
+        sections=None if changed("sections", "") is None else call.exact("sections").splitlines(),
     )
     if wanted == actions.FeedOptions():
         return render.done(call, f"/feeds/{feed.id}", "Nothing was changed.")
@@ -310,6 +311,7 @@ def _chosen(call: Call) -> Filter:
         follower=call.name("user") or None,
         listed={"yes": True, "no": False}.get(call.text("listed")),
         suggested=call.text("listed") == "suggested",
+        section=call.text("section") or None,
         stale=stale,
         search=call.text("q") or None,
     )

@@ -20,6 +20,7 @@ from youfeed.web.routing import Call, Routes
 _TOP = 12
 _JUST_IN = 12
 _PAGE = 30
+_RELOAD_AFTER = 2
 
 routes = Routes(HOME)
 
@@ -46,6 +47,8 @@ async def front_page(call: Call) -> web.Response:
     if not (counts := await unread_counts(call.db, call.user)).feeds:
         return pages.go_to(f"{HOME}/catalogue")
     db, user, view = call.db, call.user, _view(call)
+    waits = call.number("wait")
+    is_filling = waits > 0 and await _awaits_first_poll(call)
     start = cursors.to_story_position(call.text("cursor"), StoryOrder.TOP)
     # Before the stories, so that "mark all as read" cannot cover more than they do.
     newest = await timelines.page(db, view.query(user), 1 if start else 3 * (_TOP + _JUST_IN))
@@ -55,9 +58,11 @@ async def front_page(call: Call) -> web.Response:
     # On a quiet day, or with stories turned off, the newest entries fill the page.
     shown = await render.of_groups(db, user, [*top, *spare][: _TOP + _JUST_IN])
     unwell = await subscriptions.subscriptions(db, user, listing.Filter(unwell=True), view.folder)
-    return await render.page(
+    is_filling = is_filling and len(shown) < _TOP
+    response = await render.page(
         call,
         "front.html",
+        is_filling=is_filling,
         counts=counts,
         view=view,
         top=shown[:_TOP],
@@ -67,6 +72,9 @@ async def front_page(call: Call) -> web.Response:
         as_of=cursors.of_as_of(newest.as_of),
         unwell=[] if start else render.gravest_first(map(render.as_named, unwell)),
     )
+    if is_filling:
+        response.headers["Refresh"] = f"{_RELOAD_AFTER}; url={link(HOME, wait=waits - 1)}"
+    return response
 
 
 @routes.add("GET", "/latest")
@@ -134,6 +142,11 @@ async def _marked(call: Call) -> web.Response:
     if "X-In-Place" in call.request.headers:
         return await render.page(call, "sections.html")
     return pages.go_to(render.here(call))
+
+
+async def _awaits_first_poll(call: Call) -> bool:
+    followed = await subscriptions.followed(call.db, call.user, listing.Filter())
+    return any(not (feed.last_polled_at or feed.cause) for feed in followed)
 
 
 def _view(call: Call) -> View:

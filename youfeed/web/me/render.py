@@ -43,6 +43,7 @@ def _(text: str) -> str:
 
 DONE = {
     "followed": _("You are following this source."),
+    "no-picks": _("Choose at least one topic, or a region."),
     "unfollowed": _("You no longer follow that source."),
     "changed": _("Your changes are saved."),
     "imported": _("Your list is imported. Its headlines arrive over the next few minutes."),

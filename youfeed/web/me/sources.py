@@ -4,10 +4,10 @@ from aiohttp import web
 
 from youfeed.alerts import alerts
 from youfeed.errors import NotFound, YoufeedError
-from youfeed.feeds import listing, records
+from youfeed.feeds import listing, records, sites
 from youfeed.feeds.catalogue import listed_feed, search_catalogue
-from youfeed.feeds.types import Summary
-from youfeed.reading import subscriptions, timelines, types
+from youfeed.feeds.types import Candidate, Summary
+from youfeed.reading import sections, subscriptions, timelines, types
 from youfeed.reading.counts import unread_counts
 from youfeed.reading.types import MAX_SUBSCRIPTIONS, Subscription
 from youfeed.web import cursors, pages
@@ -18,6 +18,8 @@ from youfeed.web.routing import Call, Routes
 
 _PAGE = 20
 _LONGEST_NAME = 200
+# So often a new front page may load itself again while it waits for its first headlines.
+_RELOADS = 15
 _CATALOGUE = f"{HOME}/catalogue"
 _CHANGED = f"{HOME}/sources?done=changed"
 
@@ -53,10 +55,20 @@ async def follow(call: Call) -> web.Response:
     except YoufeedError as error:
         call.problem = error
         return await _catalogue(call, "", typed=site)
-    subscription = await _subscription(call, followed.feed.id)
-    return await render.page(
-        call, "source.html", subscription=subscription, others=followed.others, done="followed"
-    )
+    if call.text("stay"):  # One of a site's feeds, with more to pick.
+        return pages.go_to(render.here(call))
+    feed = followed.feed
+    if followed.others:
+        found = [Candidate(feed.url, feed.title), *followed.others]
+        await sites.keep_for(call.db, call.user, found)
+    return pages.go_to(f"{HOME}/sources/{feed.id}?done=followed")
+
+
+@routes.add("POST", "/picks")
+async def follow_picks(call: Call) -> web.Response:
+    if not await sections.follow_picks(call.db, call.user, call.form.getall("section", [])):
+        return pages.go_to(f"{_CATALOGUE}?done=no-picks")
+    return pages.go_to(link(HOME, wait=_RELOADS))
 
 
 @routes.add("POST", "/unfollow")
@@ -80,7 +92,8 @@ async def list_sources(call: Call) -> web.Response:
 @routes.add("GET", "/sources/{feed}")
 async def show_source(call: Call) -> web.Response:
     subscription = await _subscription(call, call.id("feed"))
-    return await render.page(call, "source.html", subscription=subscription, others=[])
+    others = await sites.offered_with(call.db, call.user, subscription.feed)
+    return await render.page(call, "source.html", subscription=subscription, others=others)
 
 
 @routes.add("POST", "/sources/{feed}")
@@ -106,16 +119,21 @@ async def remove_folder(call: Call) -> web.Response:
 
 
 async def _catalogue(call: Call, name: str, typed: str) -> web.Response:
-    cursor = call.text("cursor")
-    found, following = await search_catalogue(call.db, name, _PAGE, cursors.to_rank(cursor))
+    cursor, section = call.text("cursor"), call.text("section")
+    after = cursors.to_rank(cursor)
+    found, following = await search_catalogue(call.db, name, _PAGE, after, section)
     return await render.page(
         call,
         "catalogue.html",
         q=name,
         typed=typed,
         found=found,
-        next=following and link(_CATALOGUE, q=name, cursor=cursors.of_rank(following)),
-        here=link(_CATALOGUE, q=name, cursor=cursor),
+        sections=[] if name else [one.name for one in await sections.sections(call.db)],
+        regions=sections.REGIONS,
+        browsed=section,
+        next=following
+        and link(_CATALOGUE, q=name, section=section, cursor=cursors.of_rank(following)),
+        here=link(_CATALOGUE, q=name, section=section, cursor=cursor),
     )
 
 
