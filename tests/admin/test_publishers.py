@@ -1,7 +1,11 @@
 """A publisher is a site, and its articles are the entries that link to it in whatever feed."""
 
+import asyncio
+import time
+
 import pytest
 
+from tests.support import releases
 from tests.support.sites import conditional, html, item, redirect, rss, status
 from youfeed.admin import actions, publishers
 from youfeed.admin.record import Operator, Via
@@ -10,6 +14,7 @@ from youfeed.entries import wishes
 from youfeed.errors import NotFound
 from youfeed.feeds import catalogue, holds
 from youfeed.ops import backup
+from youfeed.ops.embedded import wait_until_stopped
 from youfeed.reading import stories
 from youfeed.reading.types import Query
 
@@ -59,8 +64,9 @@ async def test_a_block_stops_a_feed_elsewhere_and_a_purge_reaches_every_feed(app
     assert await app.titles() == ["a", "b", "copy", "later", "other"]
 
 
-async def test_a_feed_elsewhere_that_is_added_after_the_block_stops_too(app, site):
-    await publishers.block(app.db, SITE)
+@pytest.mark.parametrize("purge", [False, True])
+async def test_a_feed_elsewhere_that_is_added_after_the_block_stops_too(app, site, purge):
+    await publishers.block(app.db, SITE, purge=purge)
     site["/feed.xml"] = rss(article("a"))
     await app.add(site.url())
     assert (await app.feed())["cause"] == "opted_out"
@@ -202,6 +208,21 @@ async def test_a_feed_that_starts_again_keeps_or_regains_its_entries(app, site, 
         await publishers.unblock(app.db, "a.test")
         await app.poll()
         assert await app.titles() == ["saved", "unsaved"]
+
+
+def test_the_upgrade_keeps_a_purge_and_starts_a_stopped_feeds_retention(embedded, site, tmp_path):
+    old = releases.command("0014", tmp_path, embedded.environment)
+    site["/feed.xml"], site["/mixed"] = rss(article("a", "a.test")), rss(*MIXED)
+    old("add", site.url(host="a.test"))
+    old("block", "a.test")
+    old("block", SITE, "--purge")
+    asyncio.run(wait_until_stopped(tmp_path / "data"))
+    embedded("add", site.url("/mixed"))
+    for retention, titles in (("1h", ["a", "other"]), ("1s", ["other"])):
+        embedded("poll", retention=retention)
+        assert sorted(entry["title"] for entry in embedded.json("entries")) == titles
+        time.sleep(1)
+    assert [feed["id"] for feed in embedded.json("catalogue")] == []
 
 
 def test_the_commands(youfeed, site):

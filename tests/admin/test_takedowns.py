@@ -103,7 +103,7 @@ async def test_the_commands_warn_when_they_match_nothing(app, site, youfeed):
     site["/feed.xml"] = rss(item("a", link="https://giornale.example/rogo?rss", title="Il rogo"))
     await app.add(site.url())
     taken = await asyncio.to_thread(youfeed, "takedown", "giornale.example/rogo")
-    blocked = await asyncio.to_thread(youfeed, "block", "giornale.example")
+    blocked = await asyncio.to_thread(youfeed, "block", "giornali.example")
     for answer in (taken, blocked):
         assert answer.stdout == "" and answer.stderr.startswith("Warning")
     assert "Did you mean https://giornale.example/rogo?rss (Il rogo)?" in taken.stderr

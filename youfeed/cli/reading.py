@@ -37,6 +37,7 @@ from youfeed.errors import (
     UsageError,
 )
 from youfeed.feeds import listing, records, stream
+from youfeed.feeds.catalogue import offered
 from youfeed.feeds.types import Summary
 from youfeed.reading import sections, stories, subscriptions, timelines
 from youfeed.reading.types import ADMIN, Followed, Query, Story, StoryFold, StoryOrder
@@ -231,6 +232,11 @@ async def catalogue(
     """List the feeds that any reader can find, most followed first."""
     which = listing.Filter(suggested=suggestions, listed=not suggestions, section=section)
     found = sorted(await listing.listing(db, which), key=lambda feed: -feed.followers)
+    if not suggestions:
+        shown = await offered(db, [feed.id for feed in found])
+        if left_out := len(found) - len(shown):
+            output.complain(f"Left out, as stopped or in other hands: {count(left_out, 'feed')}.")
+        found = [feed for feed in found if feed.id in shown]
     output.json(found)
     output.table(
         (
@@ -354,8 +360,9 @@ def _how_many_are_listed(result: dict[str, Any]) -> str:
     if not (left := result["read"] - result["listed"]):
         return f"Listed {count(result['listed'], 'feed')}."
     return (
-        f"Listed {count(result['listed'], 'feed')}, but not {left:,} that you had unlisted or "
-        "whose URL looks as if it held a secret: `youfeed set FEED... --listed` lists those."
+        f"Listed {count(result['listed'], 'feed')}, but not {left:,} that you had unlisted, "
+        "that ask not to be listed, or whose URL looks as if it held a secret: "
+        "`youfeed set FEED... --listed` lists those."
     )
 
 

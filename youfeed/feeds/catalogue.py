@@ -75,13 +75,16 @@ async def search_catalogue(
     return shown, page[-1] if len(rows) > limit else None
 
 
+async def offered(db: Database, ids: Sequence[int]) -> set[int]:
+    """Those of these feeds that are in the catalogue."""
+    rows = await db.fetch(f"SELECT id FROM feeds WHERE id = ANY($1) AND {IN_CATALOGUE}", ids)
+    return {row[0] for row in rows}
+
+
 async def listed_feed(db: Database, feed_id: int) -> Summary:
     """By its id, present or past. A private feed gives the same error as one that is not there."""
     present = await db.value("SELECT feed_id FROM old_ids WHERE id = $1", feed_id)
-    rows = await db.fetch(
-        f"SELECT id FROM feeds WHERE id = $1 AND {IN_CATALOGUE}", present or feed_id
-    )
-    if not (found := await listing(db, Filter(ids=[row[0] for row in rows]))):
+    if not (found := await listing(db, Filter(ids=[*await offered(db, [present or feed_id])]))):
         raise NotFound("The catalogue has no such feed.")
     return found[0]
 

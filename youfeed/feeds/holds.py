@@ -14,8 +14,10 @@ from youfeed.display import FOREVER
 from youfeed.entries.identity import Fresh
 from youfeed.entries.wishes import is_covered
 from youfeed.errors import Cause
+from youfeed.feeds.readings import Reading
 from youfeed.feeds.types import IS_OPERATORS, READER, Feed, HeldHost
 from youfeed.parsing.links import host_of
+from youfeed.threads import compute
 
 # Shared by the transactions that bring a feed to a host. A purge waits for those that looked at
 # the holds before its opt-out was there.
@@ -164,9 +166,12 @@ async def stop_elsewhere(db: Database, publishers: Mapping[int, str]) -> None:
         await db.execute(_copy_holds("id = ANY($2)"), 0, [row[0] for row in rows])
 
 
-async def stop_if_opted_out(db: Database, feed: Feed, first_items: Sequence[Fresh]) -> None:
+async def stop_if_opted_out(db: Database, feed: Feed, first: Reading, new: Sequence[Fresh]) -> None:
     """A new feed that turns out to carry only the articles of a publisher who has opted out."""
-    publisher = common_host(item.entry.url for item in first_items if item.entry.url)
+    entries = [item.entry for item in new]
+    if not entries and (document := first.documents.get(None)):  # A purge may keep them all out.
+        entries = await compute(lambda: document.entries, is_heavy=bool(document.raw.items))
+    publisher = common_host(entry.url for entry in entries if entry.url)
     if publisher and publisher != host_of(feed.url):
         await stop_elsewhere(db, {feed.id: publisher})
 

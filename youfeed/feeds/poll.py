@@ -299,9 +299,9 @@ class Poller:
         result = outcome.result
         if result.new and feed.is_pushed(outcome.at):
             await websub.note_silence(self._db, feed.id)
-        if outcome.changes and not feed.poll.last_success_at:
-            await holds.stop_if_opted_out(self._db, feed, outcome.changes.new)
         if isinstance(answer, Reading):
+            if outcome.changes and not feed.poll.last_success_at:
+                await holds.stop_if_opted_out(self._db, feed, answer, outcome.changes.new)
             if url := outcome.moves_to:
                 moved = await self._move(feed, url, replace(answer, found_at=None))
                 return replace(result, feed_id=moved, url=url.full)

@@ -86,6 +86,20 @@ async def test_a_held_feed_says_what_holds_it_and_offers_to_lift_that(app, site)
     assert "nothing to lift" in await post(app, "/unblock", host="b.test")
 
 
+async def test_a_publisher_is_limited_and_blocked_with_all_that_it_covers(app, site):
+    site["/feed.xml"] = rss(item("a", text="Una frana ha chiuso la statale."), title="Bruciato")
+    site["/mixed"] = rss("b", item("c", link="https://altro.example/c"))
+    for path in ("/feed.xml", "/mixed"):
+        await app.add(site.url(path))
+    limited = await post(app, "/publisher", host="giornale.example", excerpt="0", no_pictures="on")
+    assert "2 entries stored, 1 trimmed now" in limited
+    assert "The operator has chosen for giornale.example: no excerpts" in limited
+    assert "usual excerpts, and pictures" in await post(app, "/publisher", host="giornale.example")
+    question = await get(app, "/block", host="giornale.example")
+    assert "carry only its articles: Bruciato" in question
+    assert "also in 1 other feed" in question and "Also delete 2 entries" in question
+
+
 async def test_a_hosts_log_is_shown_and_saved_for_any_time_in_a_stated_zone(app, site):
     site["/feed.xml"] = rss("a")
     await app.add(site.url(host="a.test"))
