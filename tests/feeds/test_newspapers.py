@@ -54,6 +54,9 @@ async def test_an_imported_site_still_lists_all_its_feeds_once_it_has_moved(app,
     await app.let_pass(7200)
     assert len((await app.services.discovery.discover(site.url("/"))).feeds) == 4
     assert site.paths() == ["/robots.txt", "/", "/feed.xml"]
+    site["/"] = html(ANNOUNCED, anchors(5))
+    assert len((await app.services.discovery.discover(site.url("/"), fresh=True)).feeds) == 6
+    assert len(site.requests()) == 1
 
 
 def link(path, label="RSS"):
@@ -148,3 +151,27 @@ async def test_a_reader_follows_the_sitemap_by_which_a_site_is_listed(app, site,
     followed = await app.services.following.follow("ada", typed.format(site.port))
     assert (followed.feed.id, followed.is_new, site.seen) == (listed, True, [])
     assert [feed["id"] for feed in await app.feeds(listed=True)] == [listed]
+
+
+async def test_a_regional_feed_may_have_the_national_ones_title(app, site):
+    site["/lazio/"], site["/feed.xml"], site["/lazio/feed/"] = html(ANNOUNCED), NATIONAL, rss("b")
+    await app.add(site.url("/lazio/"))
+    assert await app.titles() == ["b"]
+
+
+@pytest.mark.parametrize("elsewhere", [status(404), NATIONAL])
+async def test_guesses_for_sections_are_limited_and_leave_the_main_feed_in_reach(
+    app, site, elsewhere
+):
+    regions = ["/lazio/", "/umbria/", "/molise/", "/marche/", "/"]
+    site.routes = dict.fromkeys(regions, html()) | {"/feed/": NATIONAL, "*": elsewhere}
+    assert {await app.add(site.url(region), "ada") for region in regions} == {1}
+    assert len(set(site.paths()) - {*regions, "/robots.txt", "/feed/"}) == 8
+
+
+async def test_links_stay_listed_after_a_429_whatever_their_address(app, site):
+    site["/"] = html(ANNOUNCED, "".join(f'<a href="/s{n}/rss">S{n}</a>' for n in range(30)))
+    site["/feed.xml"], site["*"] = NATIONAL, status(429)
+    found, _ = await app.services.discovery.discover(site.url("/"))
+    assert [feed.checked for feed in found] == [True] + [False] * 30
+    assert len(site.seen) == 4

@@ -1,15 +1,17 @@
 """Where a site's feed may be, and which of several is its main one, and which need no request."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import islice
 from urllib.parse import parse_qsl, urlsplit
 
 from youfeed.db import keyvalue
 from youfeed.db.database import Database
-from youfeed.display import DAY, FOREVER
+from youfeed.db.locks import Locks
+from youfeed.display import DAY, FOREVER, as_dict
 from youfeed.errors import PAUSES, REFUSALS, Cause
 from youfeed.feeds.records import by_url
 from youfeed.feeds.types import Feed, State, WarningCode
@@ -46,8 +48,51 @@ _MAIN = re.compile(
     r"\b(?:home ?page|home|prima ?pagina|primo ?piano|top ?news|tutte le notizie|tutti gli articoli"
     r"|ultime notizie|ultim.?ora|all (?:news|posts|stories)|main|principale|front ?page|latest)\b"
 )
-_INDEX = re.compile(r"\.s?html?$|^(?:/[\w-]+)?/[\w-]*(?:rss|feeds)[\w-]*(?:/|\.php|\.aspx?)?$")
+_INDEX = re.compile(r"^(?:/[\w-]+)?/[\w-]*(?:rss|feeds)[\w-]*(?:/|\.php|\.aspx?)?$")
 _PLAIN_WORDS = frozenset("feed feeds rss rss2 atom xml json index php default posts sito".split())
+
+
+@dataclass
+class Guessed:
+    """The usual paths that searches have lately tried on one site."""
+
+    # Hashes of the paths, as one may be made from a private address.
+    missed: list[int] = field(default_factory=list)
+    # These gave a feed, and so are no guesses any more.
+    hit: list[int] = field(default_factory=list)
+    was_refused: bool = False
+    # Whether any of them failed in a way that may pass.
+    may_pass: bool = False
+    # When an earlier search last guessed.
+    at: datetime | None = None
+
+    def allows(self, guess: Url) -> bool:
+        path = digest(guess.target)
+        is_spent = len(self.missed) >= MAX_GUESSES and path not in self.hit
+        return not (self.was_refused or is_spent or path in self.missed)
+
+    def note_hit(self, guess: Url) -> None:
+        if (path := digest(guess.target)) not in self.hit and guess.target in USUAL_PATHS:
+            self.hit = [*self.hit, path]
+
+    def note_miss(self, guess: Url, *, may_pass: bool) -> None:
+        self.missed = [*self.missed, digest(guess.target)]
+        self.may_pass |= may_pass
+
+
+@asynccontextmanager
+async def guessing(db: Database, locks: Locks, visit: Visit, site: str) -> AsyncIterator[Guessed]:
+    """One search at a time has a site's guesses, and adds its own."""
+    key = f"guesses {digest(site)}"
+    async with locks.hold(key):
+        stored, before = await keyvalue.get(db, key), Guessed()
+        if stored and visit.recalls(at := datetime.fromisoformat(stored["at"])):
+            before = Guessed(**stored | {"at": at})
+        guessed = replace(before)
+        yield guessed
+        if guessed != before:
+            stored = as_dict(guessed) | {"at": db.now().isoformat()}
+            await keyvalue.put(db, key, stored, REMEMBERED.total_seconds())
 
 
 def by_platform(url: Url) -> Url | None:
@@ -82,9 +127,14 @@ def section_guesses(page: Url) -> list[Url]:
     return [replace(page, target=f"{folder}/{name}") for name in ("feed/", "rss.xml", "feed.xml")]
 
 
+def is_a_page(link: Link) -> bool:
+    return not link.announces_a_feed and urlsplit(link.url).path.endswith(("html", ".htm"))
+
+
 def may_list_feeds(link: Link) -> bool:
-    """Whether it looks like a newspaper's page of feeds, more than like a feed."""
-    return not link.announces_a_feed and bool(_INDEX.search(urlsplit(link.url).path))
+    """Whether it may be a newspaper's page of feeds, as /servizi/rss/ may."""
+    is_named_so = not link.announces_a_feed and _INDEX.search(urlsplit(link.url).path)
+    return bool(is_named_so) or is_a_page(link)
 
 
 def label_of(link: Link) -> str | None:
@@ -177,7 +227,8 @@ async def known_feed(db: Database, url: Url, visit: Visit) -> Feed | None:
     feed, now = await by_url(db, url), db.now()
     if not feed or (visit.feed and visit.feed.id == feed.id):
         return None
-    if url.is_home_page and url.full != feed.url and may_have_a_successor(feed):
+    is_afresh = visit.recalls_since is not None and not visit.feed
+    if url.is_home_page and url.full != feed.url and (is_afresh or may_have_a_successor(feed)):
         return None  # An imported site's address names its feed, but may announce another by now.
     if _needs_no_request(feed, now, fresh=not visit.recalls(feed.poll.last_polled_at or now)):
         return feed

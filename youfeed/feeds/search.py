@@ -1,17 +1,20 @@
 """Finds a site's feeds, within a fixed budget of requests."""
 
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
-from youfeed.db import keyvalue
 from youfeed.db.database import Database
 from youfeed.db.locks import Locks
-from youfeed.display import as_dict
 from youfeed.errors import HOLDS, PAUSES, REFUSALS, UNREACHABLE, Cause, FetchError
 from youfeed.feeds import candidates, catalogue, sites
-from youfeed.feeds.candidates import MAX_CANDIDATES, MAX_GUESSES, known_feed, note_other_content
+from youfeed.feeds.candidates import (
+    MAX_CANDIDATES,
+    MAX_GUESSES,
+    Guessed,
+    guessing,
+    known_feed,
+    note_other_content,
+)
 from youfeed.feeds.readings import is_heavy, parse
 from youfeed.feeds.types import AILMENTS, Candidate, Feed
 from youfeed.feeds.vitals import looks_frozen
@@ -42,6 +45,7 @@ _REFRESHES = 3
 # Seconds. Where turns are further apart, nobody is kept waiting for more feeds than they need.
 _SHORT_DELAY = 2
 _CUT_SHORT = (Cause.BUDGET, Cause.BUSY)
+_NOT_NOW = {*_CUT_SHORT, *PAUSES, Cause.PAUSED}
 _STANDS_IN_THE_WAY = {*REFUSALS, *INTERRUPTIONS, Cause.DISALLOWED}
 SITEMAP_ADVICE = "it has a sitemap, which can be followed instead"
 
@@ -74,6 +78,15 @@ class Found:
     def is_empty(self) -> bool:
         return self.document is not None and not self.document.raw.items
 
+    def is_like(self, other: "Found") -> bool:
+        """By their items, as far as we have both."""
+        if not (self.document and other.document):
+            return self.title == other.title
+        ours, theirs = (
+            {i.fingerprint for i in d.raw.items} for d in (self.document, other.document)
+        )
+        return ours == theirs
+
 
 class NoFeedFound(FetchError):
     def __init__(self, cause: Cause, message: str, *, has_searched: bool, is_final: bool) -> None:
@@ -87,27 +100,6 @@ class NoFeedFound(FetchError):
 
 class _Skip(Exception):
     """Stops a hop to an address that has been fetched already, or that is a known feed's."""
-
-
-@dataclass
-class Guessed:
-    """The usual paths that searches have lately tried on one site."""
-
-    # Hashes of the paths, as one may be made from a private address.
-    missed: list[int] = field(default_factory=list)
-    was_refused: bool = False
-    # Whether any of them failed in a way that may pass.
-    may_pass: bool = False
-    # When an earlier search last guessed.
-    at: datetime | None = None
-
-    def allows(self, guess: Url) -> bool:
-        is_spent = self.was_refused or len(self.missed) >= MAX_GUESSES
-        return not is_spent and digest(guess.target) not in self.missed
-
-    def note_miss(self, guess: Url, *, may_pass: bool) -> None:
-        self.missed = [*self.missed, digest(guess.target)]
-        self.may_pass |= may_pass
 
 
 class FeedSearch:
@@ -154,11 +146,11 @@ class FeedSearch:
     @property
     def unchecked(self) -> list[Candidate]:
         """The links to feeds that no request was left for, or spent on."""
-        cut_short = {url for url, error in self._failed if error.cause in _CUT_SHORT}
+        cut_short = {url for url, error in self._failed if error.cause in _NOT_NOW}
         return [
             Candidate(url.full, candidates.label_of(link), checked=False)
             for url, link in self._links.items()
-            if (url not in self._seen or url in cut_short) and not candidates.may_list_feeds(link)
+            if (url not in self._seen or url in cut_short) and not candidates.is_a_page(link)
         ]
 
     async def run(
@@ -234,7 +226,7 @@ class FeedSearch:
         for address in self._found.keys() - before.keys():
             found = self._found.pop(address)
             # Some sites answer with their main feed in any folder.
-            if not (is_a_guess and any(found.title == other.title for other in before.values())):
+            if not (is_a_guess and any(map(found.is_like, before.values()))):
                 self._found[address] = replace(found, is_of_section=not found.is_for_comments)
 
     def _errors(self, since: int = 0) -> list[FetchError]:
@@ -263,10 +255,10 @@ class FeedSearch:
             site = await self._look_through(page)
         if self._is_done:
             return
-        async with self._guessing(site) as guessed:
+        async with guessing(self._db, self._locks, self._visit, sites.site_of(site)) as guessed:
             if home := await self._probe(replace(site, target="/")):
                 await self._look_through(home)
-            await self._guess(candidates.guesses(site), guessed)
+            await self._guess(candidates.guesses(site), guessed, lambda: self._is_done)
 
     async def _look_for_section(self) -> None:
         """A region's page may announce only the national feed, and its own be named elsewhere."""
@@ -275,8 +267,8 @@ class FeedSearch:
             return
         await self._look_further(replace(page, target="/"), is_index=False)
         if self._lacks_section and self._may_go_on:
-            async with self._guessing(page) as guessed:
-                await self._guess(guesses, guessed, for_section=True)
+            async with guessing(self._db, self._locks, self._visit, sites.site_of(page)) as guessed:
+                await self._guess(guesses, guessed, lambda: not self._lacks_section)
 
     async def _look_further(self, url: Url, *, is_index: bool) -> None:
         """For more feeds. Searches from many pages pass this one, and share one request for it."""
@@ -364,41 +356,32 @@ class FeedSearch:
         is_own = link.announces_a_feed or _on_one_site(url, page)
         return bool(self._section and is_own and candidates.is_of_section(link, self._section))
 
-    @asynccontextmanager
-    async def _guessing(self, site: Url) -> AsyncIterator[Guessed]:
-        """One search at a time has a site's guesses, and adds its own."""
-        key = f"guesses {digest(sites.site_of(site))}"
-        async with self._locks.hold(key):
-            stored, before = await keyvalue.get(self._db, key), Guessed()
-            if stored and self._visit.recalls(at := datetime.fromisoformat(stored["at"])):
-                before = Guessed(**stored | {"at": at})
-            guessed = replace(before)
-            yield guessed
-            if guessed != before:
-                stored = as_dict(guessed) | {"at": self._db.now().isoformat()}
-                await keyvalue.put(self._db, key, stored, REMEMBERED.total_seconds())
-
     async def _guess(
-        self, guesses: list[Url], guessed: Guessed, *, for_section: bool = False
+        self, guesses: list[Url], guessed: Guessed, has_enough: Callable[[], bool]
     ) -> None:
+        of_section = candidates.section_guesses(self._section) if self._section else []
         for guess in guesses:
             guessed.was_refused |= any(error.cause in REFUSALS for error in self._errors())
-            if (
-                not self._lacks_section if for_section else self._is_done
-            ) or not self._guesses_left:
+            if has_enough() or not self._guesses_left:
                 return
             if not guessed.allows(guess):
                 self._relied_on = guessed if guessed.at else None
                 continue
             self._guesses_left -= 1
-            failures = len(self._failed)
-            if self._section and guess in candidates.section_guesses(self._section):
+            failures, found_before, is_new = (
+                len(self._failed),
+                len(self._found),
+                guess not in self._seen,
+            )
+            if guess in of_section:
                 await self._probe_for_section(guess, is_a_guess=True)
             else:
                 await self._probe(guess)
-            for error in self._errors(failures):
-                if error.cause not in (*INTERRUPTIONS, Cause.BUDGET):
-                    guessed.note_miss(guess, may_pass=_may_pass(error))
+            errors = self._errors(failures)
+            if len(self._found) > found_before:
+                guessed.note_hit(guess)
+            elif is_new and not any(e.cause in (*INTERRUPTIONS, Cause.BUDGET) for e in errors):
+                guessed.note_miss(guess, may_pass=any(map(_may_pass, errors)))
 
     def _icon_of(self, found: Found) -> str | None:
         told = found.document or (found.known and found.known.description)
@@ -424,7 +407,7 @@ class FeedSearch:
     @property
     def _may_go_on(self) -> bool:
         """Whether to make requests that the search could do without."""
-        is_stopped = any(error.cause in (*_CUT_SHORT, *REFUSALS) for error in self._errors())
+        is_stopped = any(error.cause in (*_NOT_NOW, *REFUSALS) for error in self._errors())
         return not is_stopped and (self._hops.crawl_delay or 0) <= _SHORT_DELAY
 
     async def _failure(self) -> FetchError:
