@@ -1,8 +1,12 @@
 """The installed command, as an operator uses it."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.support.sites import alternate, conditional, html, item, rss, status
+from youfeed.cli.common import read_file
+from youfeed.errors import LimitExceeded
 
 FEED_FIELDS = (
     "id url title site_url state reason followers last_status last_polled_at next_poll_at "
@@ -63,6 +67,26 @@ async def test_export_then_import_loses_nothing(youfeed, new_database, tmp_path)
     assert youfeed.json("import", "-", stdin=exported, **other)["followed"] == 2
     assert youfeed("export", **other).stdout == exported
     assert all(text in exported for text in ("me:pw@", 'text="Città"', "È &amp; &lt;b&gt;"))
+
+
+def test_an_import_adds_its_folders_to_a_followed_feed_and_keeps_the_users_title(youfeed):
+    youfeed("import", "-", stdin="url,title,folder\na.test,Mio,Uno\nb.test,,\nc.test,,")
+    again = "url,title,folder\na.test,Altro,Due\nb.test,Bi,\nc.test,,\nd.test,Di,Due"
+    assert "Already followed: 3 feeds; 2 got a" in youfeed("import", "-", stdin=again).stdout
+    assert [(feed["title"], feed["folders"]) for feed in youfeed.json("export")] == [
+        *(("Mio", [["Uno"], ["Due"]]), ("Bi", []), (None, []), ("Di", [["Due"]]))
+    ]
+    assert youfeed.json("import", "-", stdin=again)["updated"] == 0
+
+
+@pytest.mark.parametrize("name", ["huge", "-"])
+def test_a_huge_list_is_refused_unread(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    with Path("huge").open("w+") as file:
+        file.truncate(3 * 10**9)
+        monkeypatch.setattr("sys.stdin", file)
+        with pytest.raises(LimitExceeded, match="larger than 128 MiB"):
+            read_file(Path(name))
 
 
 def test_a_large_import_is_spread_over_the_band(youfeed):

@@ -193,6 +193,9 @@ def import_list(
         f"Read {count(result['read'], 'feed')}: {result['new_feeds']:,} new, "
         f"{result['followed']:,} newly followed, {count(len(listed.skipped), 'line')} skipped.",
     )
+    if result["already_followed"]:
+        known = count(result["already_followed"], "feed")
+        output.say(f"Already followed: {known}; {result['updated']:,} got a folder or a title.")
     if listed.found:
         output.say(_how_many_are_listed(result))
     elif listed.skipped:

@@ -213,6 +213,15 @@ async def test_an_articles_link_is_whole(app, site, query):
         assert f'href="https://a.test/a?{query}"' in await (await app.http.get(path)).text()
 
 
+async def test_an_import_takes_both_the_file_and_the_typed_addresses(app):
+    await app.http.post("/v1/users/admin/opml", data="https://a.test/rss")
+    form = aiohttp.FormData({"list": "https://b.test/rss"})
+    form.add_field("file", "url,folder\nhttps://a.test/rss,Cronaca", filename="list.csv")
+    page = await (await app.http.post("/import", data=form)).text()
+    assert "Read 2 feeds: 1 new" in page and "followed: 1 feed; 1 got a folder" in page
+    assert len(await app.feeds("admin")) == 2
+
+
 async def test_a_typed_name_is_trimmed_and_one_from_the_api_stays_exact(app, browser):
     await browser.post("/user", data={"name": "utente "})
     await browser.post("/import", data={"owner": " utente", "list": "https://a.test/rss"})

@@ -75,3 +75,12 @@ async def test_a_list_that_one_reader_downloads_another_imports(app, anna, news)
     done = await upload((await anna.get("/me/sources.opml")).text)
     page = await bruno.get(done.headers["Location"])
     assert page.all(".rubric") == ["Cronaca", "Cronaca / Umbria", "Sport"]
+    assert page.one(".notice.good").startswith("3 sources are added.")
+    known = (await app.feeds("bruno"))[0]["url"]
+    done = await upload(f"url,folder\n{known},Mattina\nfattura.pdf,")
+    page = await bruno.get(done.headers["Location"])
+    assert page.all(".rubric") == ["Cronaca", "Cronaca / Umbria", "Mattina", "Sport"]
+    assert page.one(".notice.good") == (
+        "You already followed 1 source. 1 got a folder or a name from the list. "
+        "1 line is skipped, as it names no site or repeats one: no. 3."
+    )

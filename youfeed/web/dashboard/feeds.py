@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from aiohttp import web
@@ -13,7 +14,7 @@ from youfeed.feeds import holds, listing, records
 from youfeed.feeds.listing import Filter, Order
 from youfeed.feeds.types import Candidate, Feed, State, WarningCode
 from youfeed.fetch.failures import Remembered
-from youfeed.parsing.lists import write_opml
+from youfeed.parsing.lists import Subscriptions, write_opml
 from youfeed.reading import following, subscriptions, timelines, types
 from youfeed.threads import compute
 from youfeed.urls import Url, parse_host, readings
@@ -208,8 +209,11 @@ async def add(call: Call) -> web.Response:
 @routes.add("POST", "/import", form_on=add_page)
 async def import_list(call: Call) -> web.Response:
     user = None if call.text("only_list") else await user_in(call, "owner", types.ADMIN)
-    body = call.upload or call.form.get("list", "").encode(errors="replace")
-    listed = await compute(lambda: following.read_import(body, "The list"), is_heavy=True)
+    typed = call.form.get("list", "").rstrip().encode(errors="replace")
+    listed = Subscriptions()
+    for name, body in (("The file", call.upload), ("The list", typed)):
+        if body:
+            await compute(partial(following.read_import, body, name, after=listed), is_heavy=True)
     if not listed.found:
         raise FormatError("The list holds no web address: give OPML, CSV or one URL a line.")
     result = await following.store_import(

@@ -1,5 +1,7 @@
 """Signing in and out, and a reader's own settings and data."""
 
+from urllib.parse import urlencode
+
 from aiohttp import web
 
 from youfeed.accounts import credentials
@@ -14,6 +16,7 @@ from youfeed.web.problems import Refusal
 from youfeed.web.routing import Call, Routes
 
 _SETTINGS = f"{HOME}/settings"
+_LINES_NAMED = 20
 _NEW_PASSWORD = pages.Flash("youfeed_password", f"{HOME}/password")
 
 routes = Routes(HOME)
@@ -111,8 +114,10 @@ async def remove_alert(call: Call) -> web.Response:
 @routes.add("POST", "/import")
 async def import_sources(call: Call) -> web.Response:
     result = await following.import_own(call.db, call.settings, call.user, call.upload)
-    done = "partly-imported" if result["skipped"] else "imported"
-    return pages.go_to(f"{HOME}/sources?done={done}")
+    told = {name: result[name] for name in ("followed", "already_followed", "updated")}
+    lines = [skipped["line"] for skipped in result["skipped"]]
+    told |= {"skipped": len(lines), "lines": " ".join(map(str, lines[:_LINES_NAMED]))}
+    return pages.go_to(f"{HOME}/sources?{urlencode(told)}")
 
 
 @routes.add("GET", "/sources.opml")

@@ -46,8 +46,6 @@ DONE = {
     "no-picks": _("Choose at least one topic, or a region."),
     "unfollowed": _("You no longer follow that source."),
     "changed": _("Your changes are saved."),
-    "imported": _("Your list is imported. Its headlines arrive over the next few minutes."),
-    "partly-imported": _("Your list is imported, but for some lines that name no site."),
     "muted": _("Those words are muted."),
     "alert": _("Your alert is set."),
     "erased": _("Your account is deleted."),

@@ -1,5 +1,7 @@
 """Finding sources, following them, and arranging them in folders."""
 
+import re
+
 from aiohttp import web
 
 from youfeed.alerts import alerts
@@ -22,6 +24,7 @@ _LONGEST_NAME = 200
 _RELOADS = 15
 _CATALOGUE = f"{HOME}/catalogue"
 _CHANGED = f"{HOME}/sources?done=changed"
+_IMPORT_REPORT = ("followed", "already_followed", "updated", "skipped", "lines")
 
 routes = Routes(HOME)
 
@@ -86,7 +89,11 @@ async def list_sources(call: Call) -> web.Response:
     for own in sorted(followed, key=lambda own: render.name_of(render.as_named(own)).casefold()):
         for folder in own.folders or [""]:
             shelves.setdefault(folder, []).append(render.as_named(own))
-    return await render.page(call, "sources.html", counts=counts, shelves=list(shelves.items()))
+    # What an import did comes in the address, which anyone can write: so only numbers are shown.
+    told = {name: re.findall(r"[0-9]{1,9}", call.text(name)) for name in _IMPORT_REPORT}
+    return await render.page(
+        call, "sources.html", counts=counts, shelves=list(shelves.items()), told=told
+    )
 
 
 @routes.add("GET", "/sources/{feed}")
