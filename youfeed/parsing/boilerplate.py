@@ -64,7 +64,7 @@ def sentences(words: str, origin: Origin) -> list[Sentence]:
 def is_signature(
     sentence: Sentence, paragraph: Paragraph, origin: Origin, *, is_first: bool
 ) -> bool:
-    """Whether it gives the entry's own address after the text, or names both the entry and its site."""
+    """Whether it gives the entry's address after the text, or names the entry and its site."""
     template = sentence.template
     if _TITLE not in template:
         return not is_first and _ADDRESS in template and template.count(" ") <= _FEW_WORDS
