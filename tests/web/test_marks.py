@@ -193,6 +193,8 @@ async def test_bad_requests_are_refused_and_change_nothing(app, site, monkeypatc
         ("PUT", "mutes", {"queries": [f"n{n}" for n in range(101)]}),
         ("PUT", "mutes", {"queries": ["a", "no " * 65]}),
         ("PUT", "mutes", {"queries": ["a\0"]}),
+        ("PUT", "mutes", {"queries": ["-calcio"]}),
+        ("PUT", "mutes", {"queries": ['vino OR -"serie a"']}),
     ):
         await problem(app.http.request(method, f"{ADA}/{path}", json=body), 422)
     await problem(app.http.post(f"{ADA}/marks", json={"as_of": "now", "read": True}), 400)

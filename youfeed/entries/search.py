@@ -27,6 +27,8 @@ _ELIDED = re.compile(r"\b\w['’](?=\w)")
 _IN_CAPITALS = re.compile(r"[A-ZÀ-Ü](?<!\w.)[A-ZÀ-Ü]*\b")
 # From this many words on, a query without a small letter is taken for a stuck Caps Lock.
 _SHOUTING = 3
+# Up to a comma that is neither in a phrase nor in a number.
+_LIST_ITEM = re.compile(r'(?:["“”„«][^"“”»]*["“”»]?|(?<=\d),(?=\d)|[^,])+')
 # Of `entries e`.
 STEMS = "tsvector_to_array(e.words)"
 
@@ -155,6 +157,24 @@ def check_kept(text: str) -> None:
         raise OverLimit("query_too_long", f"A mute or an alert may have at most {MAX_WORDS} words.")
     if printable(text) != text:
         raise UsageError("A mute or an alert cannot hold control characters.")
+
+
+# Migration 0028 imports this and is never edited, so keep its name and its module.
+def only_excludes(text: str) -> bool:
+    """Whether it matches entries just for what they lack, as `-calcio` does."""
+    return any(not (one.stems or one.phrases) for one in parse(text).alternatives)
+
+
+def as_meant(typed: str) -> list[str]:
+    """The queries of a person who knows no syntax: commas make a list, and a name is that word."""
+
+    def quote_name(token: re.Match[str]) -> str:
+        name = _ELIDED.sub("", token[3] or "")
+        is_name = name[:1].isupper() and name != "OR" and ":" not in name
+        # In quotes a stop word would lose its capitals, and "AI" would match "ai".
+        return f'{token[1] or ""}"{name}"' if is_name and _stems(search_words(name)) else token[0]
+
+    return [_TOKEN.sub(quote_name, item.strip()) for item in _LIST_ITEM.findall(typed)]
 
 
 def matches(search: Search, arguments: Arguments, entry: str = "e") -> str:

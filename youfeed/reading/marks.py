@@ -3,12 +3,12 @@
 An entry that the user cannot see is passed over in silence.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from youfeed.db.connector import Connection
-from youfeed.db.database import Arguments, Database
+from youfeed.db.database import Arguments, Database, as_json
 from youfeed.entries import merging
 from youfeed.errors import OverLimit
 from youfeed.feeds import records
@@ -49,6 +49,22 @@ _CARRY_SAVED = f"""
     SELECT user_id, kept, e.published_at FROM {_DOUBLES}
     JOIN saved ON entry_id = double.id JOIN entries e ON e.id = kept ON CONFLICT DO NOTHING
 """
+
+
+class ReadState(NamedTuple):
+    # For each feed, its `read_to` and `spared`.
+    watermarks: dict[int, tuple[int, list[int]]]
+    # The articles that are marked as unread.
+    unread: set[int]
+
+    def since(self, before: "ReadState") -> dict[str, Any]:
+        """What has been read in between, as the arguments of `unmark_all`."""
+        raised = [
+            {"feed_id": feed_id, "read_to": old[0], "spared": old[1], "raised_to": new[0]}
+            for feed_id, new in self.watermarks.items()
+            if (old := before.watermarks.get(feed_id, (0, []))) != new
+        ]
+        return {"watermarks": raised, "unread": list(before.unread - self.unread)}
 
 
 async def mark(
@@ -127,6 +143,72 @@ async def mark_all_read(
     await db.by_key.transaction(write)
 
 
+async def read_state(db: Database, user: str) -> ReadState:
+    """All that `mark_all_read` can change."""
+    sql = "SELECT feed_id, read_to, spared FROM watermarks WHERE user_id = $1"
+    watermarks = {row[0]: (row[1], sorted(row[2])) for row in await db.by_key.fetch(sql, user)}
+    sql = "SELECT article FROM marks WHERE user_id = $1 AND NOT is_read"
+    return ReadState(watermarks, {row[0] for row in await db.by_key.fetch(sql, user)})
+
+
+async def unmark_all(
+    db: Database, user: str, watermarks: Sequence[Mapping[str, Any]], unread: Sequence[int]
+) -> None:
+    """Takes a `ReadState.since` back. A watermark that has moved again stays where it is."""
+
+    async def write(connection: Connection) -> None:
+        await lock_user(connection, user)
+        await connection.execute("SELECT FROM subscriptions WHERE user_id = $1 FOR SHARE", user)
+        await connection.execute(
+            """
+            UPDATE watermarks w SET (read_to, spared) = (old.read_to, old.spared)
+            FROM jsonb_to_recordset($2)
+                AS old (feed_id bigint, read_to bigint, spared bigint[], raised_to bigint)
+            WHERE user_id = $1 AND w.feed_id = old.feed_id AND w.read_to = raised_to
+            """,
+            user,
+            as_json(watermarks),
+        )
+        await connection.execute("DELETE FROM watermarks WHERE user_id = $1 AND read_to = 0", user)
+        await connection.execute(
+            """
+            UPDATE marks SET is_read = false, marked_at = clock_timestamp()
+            WHERE user_id = $1 AND article = ANY($2)
+            """,
+            user,
+            unread,
+        )
+
+    await db.by_key.transaction(write)
+
+
+async def save_again(db: Database, user: str, ids: Sequence[int]) -> None:
+    """Entries that the user had saved, though they may no longer follow their feeds."""
+
+    async def write(connection: Connection) -> None:
+        await lock_user(connection, user)
+        await connection.execute(
+            f"""
+            INSERT INTO saved SELECT $1::text, id, published_at FROM entries e
+            WHERE id = ANY($2) AND NOT {articles.is_saved("e", "$1")} FOR SHARE OF e
+            """,
+            user,
+            ids,
+        )
+        await _check_saved(connection, user)
+
+    await db.by_key.transaction(write)
+
+
+async def saved_from(db: Database, user: str, feed_id: int, limit: int) -> list[int]:
+    """The newest saved entries of one feed, followed or not."""
+    sql = """
+        SELECT id FROM saved s JOIN entries ON id = entry_id
+        WHERE user_id = $1 AND feed_id = $2 ORDER BY s.published_at DESC LIMIT $3
+    """
+    return [row[0] for row in await db.by_key.fetch(sql, user, feed_id, limit)]
+
+
 async def export(db: Database, user: str) -> dict[str, Any]:
     """The user's subscriptions, marks and mutes, as plain values."""
 
@@ -195,13 +277,17 @@ async def _mark(
             await connection.execute(_READ, user, present, read)
         if saved is not None:
             await connection.execute(_SAVE if saved else _UNSAVE, user, present)
-        sql = "SELECT count(*) FROM saved WHERE user_id = $1"
-        if saved and await connection.fetchval(sql, user) > MAX_SAVED:
-            raise OverLimit(
-                "too_many_saved", f"A user may save at most {MAX_SAVED:,} entries: unsave some."
-            )
+        if saved:
+            await _check_saved(connection, user)
 
     await db.by_key.transaction(write)
+
+
+async def _check_saved(connection: Connection, user: str) -> None:
+    if await connection.fetchval("SELECT count(*) FROM saved WHERE user_id = $1", user) > MAX_SAVED:
+        raise OverLimit(
+            "too_many_saved", f"A user may save at most {MAX_SAVED:,} entries: unsave some."
+        )
 
 
 async def _join_watermarks(

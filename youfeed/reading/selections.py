@@ -8,8 +8,8 @@ from youfeed.db.connector import Connection
 from youfeed.db.database import Arguments, Pool
 from youfeed.entries import merging
 from youfeed.entries.changes import in_same_hands
-from youfeed.entries.search import Search, any_of, check_kept, matches, parse
-from youfeed.errors import OverLimit
+from youfeed.entries.search import Search, any_of, check_kept, matches, only_excludes, parse
+from youfeed.errors import OverLimit, UsageError
 from youfeed.feeds.catalogue import IN_CATALOGUE
 from youfeed.feeds.listing import in_section
 from youfeed.reading import articles, subscriptions
@@ -20,6 +20,10 @@ from youfeed.reading.types import ADMIN, MAX_MUTES, AsOf, Query
 _LONGEST_COMMIT = timedelta(minutes=5)
 # For a row `f` of `Selection.floors`. Written as a range, so that it is the way into the index.
 IS_ABOVE_FLOOR = "(e.feed_id, e.id) > (f.feed_id, f.floor) AND e.feed_id <= f.feed_id"
+
+
+class OnlyExcludes(UsageError):
+    """A mute that would hide everything but its words."""
 
 
 @dataclass(frozen=True)
@@ -166,6 +170,8 @@ async def set_mutes(db: Pool, user: str, queries: Sequence[str]) -> list[str]:
         raise OverLimit("too_many_mutes", f"A user may have at most {MAX_MUTES} mutes.")
     for query in kept:
         check_kept(query)
+        if only_excludes(query):
+            raise OnlyExcludes(f"'{query}' would hide nearly everything: name a word to mute.")
     if kept:
         sql = "INSERT INTO mutes VALUES ($1, $2) ON CONFLICT (user_id) DO UPDATE SET queries = $2"
         await db.execute(sql, user, kept)

@@ -331,6 +331,22 @@ async def remove_folder(db: Database, user: str, folder: str) -> int:
     return await db.transaction(lambda connection: _refile(connection, user, folder, lambda _: []))
 
 
+async def move(db: Database, user: str, moves: Iterable[tuple[int, list[str], list[str]]]) -> None:
+    """Each feed that is still followed leaves the first folders, and enters the second."""
+
+    async def write(connection: Connection) -> None:
+        await lock_user(connection, user)
+        present = await folders_by_feed(connection, user)
+        filed = {
+            feed_id: [*(name for name in present[feed_id] if name not in left), *entered]
+            for feed_id, left, entered in moves
+            if feed_id in present
+        }
+        await _file(connection, user, filed)
+
+    await db.transaction(write)
+
+
 async def _insert(
     connection: Connection, user: str, rows: Sequence[tuple[int, Listed]], most: int | None
 ) -> list[int]:
