@@ -3,11 +3,27 @@
 import asyncio
 
 from tests.support import releases
+from tests.support.papers import paced
 from tests.support.sites import Reply, item, rss
 from youfeed.ops.embedded import wait_until_stopped
 
 TEXT = "<p>Il testo.</p><p>L'articolo <a href='/a'>a</a> proviene da <a href='/'>Giornale</a>.</p>"
 PICTURES = '<img src="https://a.test/wp-includes/images/smilies/x.png"><img src="/foto.jpg">'
+
+
+def test_old_feeds_get_their_newest_entry_and_their_warnings(embedded, site, tmp_path):
+    old = releases.command("0001", tmp_path, embedded.environment)
+    site["/daily"], site["/quarterly"], site["/lost"] = paced(1, 100), paced(91, 100), paced(1)
+    old("add", *map(site.url, ("/daily", "/quarterly", "/lost")))
+    site["/lost"] = Reply(status=410)
+    old("poll", "--all")
+    asyncio.run(wait_until_stopped(tmp_path / "data"))
+
+    newest = max(entry["published_at"] for entry in embedded.json("entries", "--feed", "1"))
+    assert embedded.json("show", "1")["last_entry_at"] == newest
+    embedded("poll", "--all")
+    codes = [[warning["code"] for warning in feed["warnings"]] for feed in embedded.json("feeds")]
+    assert codes == [["frozen"], [], ["moved"]]
 
 
 def test_the_upgrade_lists_what_is_public_and_edits_no_entry(embedded, site, tmp_path):

@@ -38,7 +38,7 @@ from youfeed.errors import (
 )
 from youfeed.feeds import listing, records, stream
 from youfeed.feeds.catalogue import offered
-from youfeed.feeds.types import Summary
+from youfeed.feeds.types import AILMENTS, Summary
 from youfeed.reading import sections, stories, subscriptions, timelines
 from youfeed.reading.types import ADMIN, Followed, Query, Story, StoryFold, StoryOrder
 from youfeed.settings import Settings
@@ -232,9 +232,10 @@ async def catalogue(
         str | None, typer.Option(metavar="S", help="Only this section, nested ones too.")
     ] = None,
 ) -> None:
-    """List the feeds that any reader can find, most followed first."""
+    """List the feeds that any reader can find, live and most followed first."""
     which = listing.Filter(suggested=suggestions, listed=not suggestions, section=section)
-    found = sorted(await listing.listing(db, which), key=lambda feed: -feed.followers)
+    found = await listing.listing(db, which)
+    found.sort(key=lambda feed: (any(w.code in AILMENTS for w in feed.warnings), -feed.followers))
     if not suggestions:
         shown = await offered(db, [feed.id for feed in found])
         if left_out := len(found) - len(shown):
