@@ -34,9 +34,9 @@ async def test_a_purge_refuses_an_articles_address(app):
 
 
 async def test_a_preview_counts_what_a_block_covers_and_hints_at_what_it_misses(app, site):
-    site["/feed.xml"] = rss("a", "b")
+    site["*"] = rss("a", "b")
     for host, user in (("a.test", "ada"), ("www.a.test", "ada"), ("www.a.test", "bo")):
-        await app.add(site.url(host=host), user)
+        await app.add(site.url(f"/{host}.xml", host), user)
     whole = await publishers.preview_block(app.db, "a.test")
     assert (whole.covers, whole.hint) == (Coverage(2, ["a.test", "www.a.test"], 2, 2, 4), None)
     assert "block a.test" in (await publishers.preview_block(app.db, "www.a.test")).hint
