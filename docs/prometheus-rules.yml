@@ -26,6 +26,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Over one feed in a hundred is late. youfeed status names crowded hosts.
+      - alert: YoufeedFeedChangedHands
+        expr: youfeed_feed_warnings{code="changed_hands"} > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: A feed seems to have a new owner. youfeed feeds --warning changed_hands names it.
       - alert: YoufeedShortage
         expr: increase(youfeed_our_troubles_total[5m]) > 0
         for: 10m

@@ -59,7 +59,7 @@ def in_words(
 
 def with_entries(vitals: Vitals, dates: Iterable[datetime | None], now: datetime) -> Vitals:
     """Note when entries were published. An undated one counts from now."""
-    last, longest = vitals.last_entry_at, vitals.longest_gap
+    last, longest = vitals.last_entry_at, float(vitals.longest_gap)
     times = sorted(min(date or now, now) for date in dates)
     if last is None and len(times) > 3:
         del times[0]  # It may be pinned, and would make a daily look like a yearly.
