@@ -115,8 +115,8 @@ def insert(table: str, rows: Sequence[Sequence[object]]) -> None:
 def upgrade() -> None:
     for statement in BEFORE:
         op.execute(statement)
-    for rows in batches("entries", "title, summary"):
-        wordings = ((row.id, Wording.of(row.title, row.summary)) for row in rows)
+    for rows in batches("entries", "title, summary, url, categories"):
+        wordings = ((row.id, Wording.of(*row[1:])) for row in rows)
         insert("new_wordings", [(key, " ".join(new.stems), new.text) for key, new in wordings])
     for statement in (*AFTER, *TURNS, *FOLDING):
         op.execute(statement)

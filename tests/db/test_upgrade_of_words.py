@@ -23,6 +23,7 @@ RELEASED_ROWS = """
         ('1 day', '4 days', 'Old', NULL, NULL),
         ('9 days', '9 days', 'Known', NULL, false)
     ) AS given (seen, published, title, summary, backlog);
+    UPDATE entries SET url = 'https://roma.a.test/1', categories = '{Città}' WHERE title = 'Old';
     INSERT INTO alerts (made_in, user_id, q) VALUES (0, 'ada', 'elezioni città OR AI');
 """
 
@@ -50,6 +51,7 @@ async def test_stored_entries_and_alerts_get_their_words(app):
         '"la casa"': ["First"],
         "AI": ["First"],
         "Serie A": ["New"],
+        "site:a.test category:citta": ["Old"],
     }
     assert {q: await app.titles(search=q) for q in finds} == finds
     backlog = {entry["title"]: entry["backlog"] for entry in await app.entries()}

@@ -60,8 +60,9 @@ FINDS = {
 }
 
 
-async def finder(app, site):
-    site["/feed.xml"] = rss(*(item(name, title=t, text=s) for name, (t, s) in TEXTS.items()))
+async def finder(app, site, *items):
+    usual = (item(name, title=t, text=s) for name, (t, s) in TEXTS.items())
+    site["/feed.xml"] = rss(*items or usual)
     await app.add(site.url(), "ada")
     stored = await app.db.fetch(f"SELECT url, {search.STEMS}, wording FROM entries e")
 
@@ -72,7 +73,7 @@ async def finder(app, site):
         assert listed == sorted(row["url"] for row in matched), query
         for row in matched:
             assert any(set(key) <= {ANY_STEM, *row[1]} for key in keys_of(search))
-        return "".join(url[-1] for url in listed)
+        return "".join(sorted(url[-1] for url in listed))
 
     return find
 
@@ -82,9 +83,49 @@ async def test_phrases_exclusions_alternatives_and_capitals(app, site):
     assert {query: await find(query) for query in FINDS} == FINDS
 
 
+async def test_sites_and_categories(app, site):
+    def filed(name, host, *categories):
+        extra = "".join(f"<category>{one}</category>" for one in categories)
+        return item(name, title=f"Derby {name}", link=f"https://{host}/{name}", extra=extra)
+
+    find = await finder(
+        app,
+        site,
+        filed("a", "www.ansa.it", "Sport", "Attualità"),
+        filed("b", "Roma.Ansa.it:8443", "Cronaca nera", "ﷺ" * 100),
+        filed("c", "transa.it", "Sport locale", "l'A: \\ 'x'"),
+        filed("d", "ansa.it.città.example", "🗞"),
+        filed("e", "[2001:db8::1]"),
+    )
+    finds = {
+        "site:ansa.it": "ab",
+        "Site:WWW.ANSA.IT": "ab",
+        "site:https://roma.ansa.it/cronaca": "b",
+        "site:città.example": "d",
+        "site:[2001:db8::1]": "e",
+        "site:ansa": "",
+        "derby site:'": "",
+        "derby -site:ansa.it": "cde",
+        "site:ansa.it -site:roma.ansa.it": "a",
+        "category:sport": "a",
+        "category:attualita": "a",
+        'category:"cronaca nera" OR site:transa.it': "bc",
+        '-category:“Sport locale” -category:sport "derby"': "bde",
+        "category:cronaca": "",
+        "category:🗞": "",
+        "sport OR ansa": "",
+        '"site:ansa.it"': "",
+    }
+    assert {query: await find(query) for query in finds} == finds
+    await selections.set_mutes(app.db, "ada", ["site:roma.ansa.it", "category:sport"])
+    assert await app.titles(user="ada") == ["Derby c", "Derby d", "Derby e"]
+    assert (await counts.unread_counts(app.db, "ada")).unread == 3
+
+
 async def test_any_text_is_a_query(app, site):
     find, random = await finder(app, site), Random(1)
     pieces = [*'""\'\\-- &|!():*[]^$.%_\0\ud800ßİ½ﷺ🗞中\u0301«»', " OR ", " casa ", "AI", "É"]
+    pieces += [" site:", " category:"]
     found = [await find("x" * (n % 2) + "".join(random.choices(pieces, k=6))) for n in range(100)]
     assert any(found)
 

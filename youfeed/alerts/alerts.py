@@ -121,7 +121,8 @@ def keys_of(search: Search) -> set[StemPair]:
     """
     keys: dict[str, str] = {}
     for alternative in search.alternatives:
-        longest = sorted(set(alternative.stems), key=lambda stem: (-len(stem), stem))
+        # A site or a category is long and yet common, so words go first.
+        longest = sorted(set(alternative.stems), key=lambda s: (not s.isalnum(), -len(s), s))
         stem, other, *_ = *longest, ANY_STEM, ANY_STEM
         keys[stem] = other if keys.get(stem, other) == other else ANY_STEM
     return {StemPair(*key) for key in keys.items()}

@@ -198,8 +198,8 @@ def _try_each(
         of_entry[candidate.entry_id].append(candidate)
     matches = []
     for entry, first_wording in (new for new in news if new.entry.id in of_entry):
-        now = Wording.of(entry.title, entry.summary)
-        first = Wording.of(*first_wording) if first_wording else now
+        now = Wording.of(entry.title, entry.summary, entry.url, entry.categories)
+        first = Wording.of(*first_wording, entry.url, entry.categories) if first_wording else now
         for one in of_entry[entry.id]:
             if is_given_up.is_set():
                 return []

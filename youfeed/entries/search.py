@@ -1,7 +1,8 @@
 """The query language of searches, mutes and alerts.
 
 A query asks two things of an entry's `Wording`: whether it has a stem, and whether its text has a
-phrase. PostgreSQL and Python answer alike, at one look-up or one scan for each.
+phrase. PostgreSQL and Python answer alike, at one look-up or one scan for each. Its site and its
+categories are kept among its stems, as "@ansa.it" and "#cronaca_nera", and so cost as words do.
 """
 
 import json
@@ -13,7 +14,8 @@ from typing import NamedTuple
 
 from youfeed.db.database import Arguments
 from youfeed.display import printable
-from youfeed.errors import OverLimit, UsageError
+from youfeed.errors import BadUrl, OverLimit, UsageError
+from youfeed.urls import is_address, parse_host
 from youfeed.words import STOP_WORDS, fold, search_words, stem
 
 MAX_LENGTH = 500
@@ -21,7 +23,13 @@ MAX_LENGTH = 500
 MAX_WORDS = 64
 
 # A phrase that is never closed runs to the end. Phones type curly quotes.
-_TOKEN = re.compile(r'((?<!\S)-)?(?:["“”„«]([^"“”»]*)["“”»]?|([^\s"“”„«]+))')
+_TOKEN = re.compile(
+    r'((?<!\S)-)?(?:((?ai:site|category)):)?(?:["“”„«]([^"“”»]*)["“”»]?|([^\s"“”„«]+))'
+)
+_HOST = re.compile(r"//(?:[^/?#@]*@)?([^/?#]*)")
+# A host is also found by the domains above it, of up to this many labels.
+_MOST_LABELS = 5
+_LONGEST_CATEGORY = 100
 # The letter of an elided article, as in "L'Aquila", is no word typed in capitals.
 _ELIDED = re.compile(r"\b\w['’](?=\w)")
 _IN_CAPITALS = re.compile(r"[A-ZÀ-Ü](?<!\w.)[A-ZÀ-Ü]*\b")
@@ -35,7 +43,7 @@ STEMS = "tsvector_to_array(e.words)"
 
 # Migration 0017 imports this and is never edited, so keep its name and its module.
 class Wording(NamedTuple):
-    """An entry's title and excerpt as queries see them: the columns `words` and `wording`."""
+    """An entry as queries see it: the columns `words` and `wording`."""
 
     # A stop word has none, but in capitals it is a name, as "AI" is, and stands for itself.
     stems: frozenset[str]
@@ -43,14 +51,23 @@ class Wording(NamedTuple):
     text: str
 
     @classmethod
-    def of(cls, title: str | None, summary: str | None) -> "Wording":
+    def of(
+        cls,
+        title: str | None,
+        summary: str | None,
+        url: str | None = None,
+        categories: Iterable[str] | None = None,
+    ) -> "Wording":
         first, second = search_words(title or ""), search_words(summary or "")
         stems = _stems(first + second) + _stop_words_in_capitals(f"{title or ''} {summary or ''}")
+        if host := _HOST.search(url or ""):
+            stems += _sites(host[1])
+        stems += filter(None, map(_category, categories or ()))
         return cls(frozenset(stems), _spaced([*first, "|", *second]))
 
     @property
     def columns(self) -> dict[str, str]:
-        # Stems have only letters and digits, so they need no quotes to make a `tsvector`.
+        # No stem has a quote, a colon or a backslash, so they make a `tsvector` as they are.
         return {"words": " ".join(self.stems), "wording": self.text}
 
 
@@ -66,7 +83,7 @@ class Alternative(NamedTuple):
 
     @property
     def tsquery(self) -> str:
-        """All but the phrases. Stems have only letters and digits, so no entry lacks `!'-'`."""
+        """All but the phrases. No stem is a hyphen, so no entry lacks `!'-'`."""
 
         def all_of(stems: Iterable[str]) -> str:
             return " & ".join(f"'{one}'" for one in stems)
@@ -122,9 +139,16 @@ def parse(text: str) -> Search:
     is_shouted = text.isupper() and any(len(run.split()) >= _SHOUTING for run in text.split(" OR "))
     tokens = _TOKEN.findall(printable(" ".join(text.split())))
     alternatives = [nothing := Alternative((), (), (), ())]
-    for place, (minus, phrase, bare) in enumerate(tokens):
+    for place, (minus, field, phrase, bare) in enumerate(tokens):
         if _is_or(tokens, place):
             alternatives.append(nothing)
+        elif field:
+            term, last = _term(field, phrase or bare), alternatives.pop()
+            alternatives.append(
+                last._replace(not_stems=(*last.not_stems, (term,)))
+                if minus
+                else last._replace(stems=(*last.stems, term))
+            )
         elif words := search_words(phrase or bare):
             names = [] if is_shouted else _stop_words_in_capitals(_ELIDED.sub(" ", bare))
             if place == 0 and len(tokens) > 1 and not minus:  # It may only begin a sentence.
@@ -152,7 +176,11 @@ def check_kept(text: str) -> None:
     """Raises unless the text may be kept as a mute or an alert."""
     parse(text)
     tokens = _TOKEN.findall(text)
-    typed = (phrase or bare for n, (_, phrase, bare) in enumerate(tokens) if not _is_or(tokens, n))
+    typed = (
+        field or phrase or bare
+        for place, (_, field, phrase, bare) in enumerate(tokens)
+        if not _is_or(tokens, place)
+    )
     if len(search_words(" ".join(typed))) > MAX_WORDS:
         raise OverLimit("query_too_long", f"A mute or an alert may have at most {MAX_WORDS} words.")
     if printable(text) != text:
@@ -194,8 +222,33 @@ def matches(search: Search, arguments: Arguments, entry: str = "e") -> str:
     ) IS TRUE)"""
 
 
-def _is_or(tokens: list[tuple[str, str, str]], place: int) -> bool:
-    return tokens[place] == ("", "", "OR") and 0 < place < len(tokens) - 1
+def _is_or(tokens: list[tuple[str, ...]], place: int) -> bool:
+    return tokens[place] == ("", "", "", "OR") and 0 < place < len(tokens) - 1
+
+
+def _term(field: str, value: str) -> str:
+    """What can be no site or category gives a term that no entry has."""
+    if field.lower() == "category":
+        return _category(value) or "#"
+    return next(iter(_sites(value.rstrip(",;"))), "@")
+
+
+@lru_cache(maxsize=4096)
+def _sites(address: str) -> tuple[str, ...]:
+    """Its host, and then the domains above that."""
+    try:
+        host = parse_host(address).removeprefix("www.")
+    except BadUrl:
+        return ()
+    labels = [] if is_address(host) else host.split(".")[1:][-_MOST_LABELS:]
+    above = (".".join(labels[start:]) for start in range(len(labels) - 1))
+    return tuple(f"@{name.replace(':', '_')}" for name in (host, *above))
+
+
+@lru_cache(maxsize=4096)
+def _category(name: str) -> str:
+    words = search_words(name)
+    return f"#{'_'.join(words)[:_LONGEST_CATEGORY]}" if words else ""
 
 
 def _stems(words: Iterable[str]) -> list[str]:

@@ -295,5 +295,5 @@ def _columns(item: Fresh, limits: Limits) -> dict[str, object]:
         "details_key": item.details_key,
         "part": item.part,
         "page_key": item.page_key,
-        **Wording.of(item.entry.title, summary).columns,
+        **Wording.of(item.entry.title, summary, item.entry.url, item.entry.categories).columns,
     }

@@ -182,15 +182,16 @@ async def trim(connection: Connection, ids: Sequence[int], limits: Limits) -> li
     """
     rows = await connection.fetch(
         f"""
-        SELECT id, title, summary FROM entries WHERE id = ANY($1) AND {_HAS_TOO_MUCH}
+        SELECT id, title, summary, url, categories FROM entries WHERE id = ANY($1) AND {_HAS_TOO_MUCH}
         ORDER BY id FOR NO KEY UPDATE
         """,
         *(ids, *limits),
     )
     kept = []
-    for entry_id, title, whole in rows:
+    for entry_id, title, whole, url, categories in rows:
         summary = limits.cut(whole)
-        kept.append({"id": entry_id, "summary": summary, **Wording.of(title, summary).columns})
+        wording = Wording.of(title, summary, url, categories)
+        kept.append({"id": entry_id, "summary": summary, **wording.columns})
     await connection.execute(
         f"""
         WITH trimmed AS (
