@@ -182,8 +182,15 @@ async def test_entries_that_the_release_stored_keep_their_ids(app, site):
         statement = f"UPDATE entries SET {columns} WHERE fingerprint = $1 RETURNING id"
         assert await app.db.fetch(statement, row["fingerprint"], *row.values()), name
     serve(site, documents(2))
-    assert set(await app.poll()) == {"updated"}
+    assert set(await app.poll()) == {"updated", "unchanged"}
     assert await ids_by_name(app, feeds) == first
+    rows = await app.db.fetch("SELECT feed_id FROM entries WHERE edited_at IS NULL")
+    # In these, an excerpt that is cleaned better is all that changes.
+    assert {name for name, feed_id in feeds.items() if (feed_id,) in map(tuple, rows)} == {
+        "no link, a fresh guid, and a footer in the stored excerpt",
+        "no guid, link or date, and a read-more line",
+        "an excerpt that was only the title",
+    }
 
 
 async def test_doubles_that_are_stored_already_do_not_bring_more(app, ids_after):
