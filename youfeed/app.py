@@ -10,7 +10,7 @@ from functools import partial
 from random import Random
 from typing import TYPE_CHECKING
 
-from youfeed.accounts import credentials
+from youfeed.accounts import credentials, invitations
 from youfeed.accounts.erasure import UserData, UserPart
 from youfeed.admin import housekeeping, record, reports
 from youfeed.admin.check import Auditor
@@ -33,7 +33,7 @@ from youfeed.feeds.sitemaps import Sitemaps
 from youfeed.feeds.websub import WebSub
 from youfeed.feeds.worker import Worker, claim_interval, log_poll
 from youfeed.fetch.gate import Gate
-from youfeed.reading import marks
+from youfeed.reading import marks, outfeeds
 from youfeed.reading.following import Following
 from youfeed.settings import Settings
 
@@ -52,8 +52,9 @@ class App:
         hosted = HostedFeeds(db, spread=settings.min_interval)
         self.gate = gate = Gate(settings, db, self.metrics, random, hosted, tls)
         self.mover = Mover(db, on_merge=[marks.carry_over, webhooks.carry_over, record.carry_over])
-        parts = [UserPart(part.export, part.erase) for part in (marks, credentials, alerts)]
-        self.user_data = UserData(db, parts)
+        # Invitations go before passwords, in the order in which accepting one locks them.
+        parts = (marks, outfeeds, invitations, credentials, alerts)
+        self.user_data = UserData(db, [UserPart(part.export, part.erase) for part in parts])
         self.discovery = Discovery(settings, db, gate)
         self.matcher = AlertMatcher(db, with_stories=settings.stories)
         self._tls = tls

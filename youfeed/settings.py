@@ -173,6 +173,12 @@ class Settings:
         None, _matching(r"[!-~]+", "write printable ASCII without spaces"), secret=True
     )
     trusted_proxies: tuple[Network, ...] = _setting(_networks("127.0.0.0/8, ::1"), _networks)
+    user_header: str | None = _setting(
+        None, _matching(r"[A-Za-z0-9_-]+", "write a header's name, such as Remote-User")
+    )
+    privacy_url: str | None = _setting(
+        None, _matching(r"(https?://|/)\S+", "write an address such as https://example.org/privacy")
+    )
     public_url: str | None = _setting(None, _base_url)
     log_format: str = _setting("text", _matching("text|json", "write text or json"))
     log_level: int = _setting(logging.INFO, _log_level)

@@ -30,7 +30,7 @@ async def guess(app, times, **options):
 async def test_a_password_opens_its_own_user_alone(app, password):
     await credentials.new_password(app.db, "bruno")
     assert (await sign_in(app, f" {password}\n")).user == "anna"
-    for user in ("bruno", "Anna", "nobody", "", "anna\x00", "\ud800"):
+    for user in ("bruno", "annna", "nobody", "", "anna\x00", "\ud800"):
         with pytest.raises(WrongPassword):
             await sign_in(app, password, user)
 

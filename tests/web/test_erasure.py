@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.app import eventually
 from tests.support.sites import Reply, alternate, html, item, redirect, rss, status
-from youfeed.accounts import credentials
+from youfeed.accounts import credentials, invitations
 from youfeed.alerts import webhooks
 from youfeed.display import DAY
 from youfeed.entries import changes
@@ -67,6 +67,9 @@ async def use_every_feature(app, site):
         ("POST", "alerts", {"q": f"terremoto {SECRET}"}),
     ):
         assert (await app.http.request(method, f"{ADA}/{path}", json=body)).ok, path
+    outfeed = await (await app.http.post(f"{ADA}/outfeeds", json={"title": SECRET})).json()
+    assert (await app.anyone.get(outfeed["path"])).ok
+    await invitations.invite(app.db, NAME)
     password = await credentials.new_password(app.db, NAME)
     await credentials.sign_in(app.db, credentials.SessionKind.READER, NAME, password)
 

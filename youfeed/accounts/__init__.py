@@ -1,1 +1,1 @@
-"""Who may come in: passwords and sessions; and exporting and erasing a user."""
+"""Who may come in: passwords, invitations and sessions; and exporting and erasing a user."""

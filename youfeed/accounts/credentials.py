@@ -2,9 +2,11 @@
 
 import hmac
 import secrets
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from youfeed.accounts import passwords
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database
 from youfeed.display import DAY, HOUR, printable
@@ -35,7 +37,7 @@ class WrongPassword(YoufeedError):
     code = "wrong_password"
 
     def __init__(self) -> None:
-        super().__init__("The name or the password is wrong: `youfeed password` makes a new one.")
+        super().__init__("The name or the password is wrong.")
 
 
 # Since a user's session was last used, and since the operator's began.
@@ -53,39 +55,79 @@ _ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
 
 async def new_password(db: Database, user: str) -> str:
     """It cannot be read back, and it ends every session that the old one opened."""
-    if not _is_name(user):
-        raise UsageError(f"A user's name has 1 to {MAX_USER_LENGTH} printable characters.")
-    # Four groups of five, which is 99 bits.
-    password = "-".join("".join(secrets.choice(_ALPHABET) for _ in range(5)) for _ in range(4))
-
-    async def write(connection: Connection) -> None:
-        await connection.execute(
-            """
-            INSERT INTO user_passwords (user_id, hash) VALUES ($1, $2)
-            ON CONFLICT (user_id) DO UPDATE SET hash = $2, created_at = now()
-            """,
-            user,
-            _hashed(password, user),
-        )
-        await connection.execute("DELETE FROM sign_in_sessions WHERE user_id = $1", user)
-
-    await db.transaction(write)
+    check_name(user)
+    password = generated(secrets.token_bytes(32))
+    await replace_password(db, user, password)
     return password
 
 
-async def sign_in(db: Database, kind: SessionKind, user: str, password: str) -> Session:
-    """A reader's or an app's session. A wrong password locks and writes nothing."""
-    session = Session(kind, user, secrets.token_hex(32))
+def generated(seed: bytes) -> str:
+    """Four groups of five, which is 99 bits."""
+    number, base = int.from_bytes(seed), len(_ALPHABET)
+    letters = "".join(_ALPHABET[number // base**place % base] for place in range(20))
+    return "-".join(letters[start : start + 5] for start in range(0, 20, 5))
 
-    async def open_session(connection: Connection) -> bool:
+
+async def replace_password(db: Database, user: str, password: str, kept_token: str = "") -> None:
+    """With a generated one."""
+    made = _hashed(password, user)
+    await db.transaction(lambda connection: set_password(connection, user, made, kept_token))
+
+
+async def has_password(db: Database, user: str, password: str) -> bool:
+    """Whether the user has this generated one."""
+    sql = "SELECT true FROM user_passwords WHERE user_id = $1 AND hash = $2"
+    return bool(await db.value(sql, user, _hashed(password, user)))
+
+
+async def set_password(
+    connection: Connection, user: str, made: bytes, kept_token: str = ""
+) -> None:
+    """By its hash. It ends all the user's sessions but the one that is kept."""
+    await connection.execute(
+        """
+        INSERT INTO user_passwords (user_id, hash) VALUES ($1, $2)
+        ON CONFLICT (user_id) DO UPDATE SET hash = $2, created_at = now()
+        """,
+        user,
+        made,
+    )
+    sql = "DELETE FROM sign_in_sessions WHERE user_id = $1 AND token_hash <> $2"
+    await connection.execute(sql, user, _hashed(kept_token))
+
+
+async def sign_in(
+    db: Database,
+    kind: SessionKind,
+    typed: str,
+    password: str,
+    caller: str = "",
+    wait_for_turn: Callable[[str], Awaitable[None]] | None = None,
+) -> Session:
+    """A reader's or an app's session. A wrong password locks and writes nothing.
+
+    A chosen password can be guessed, so it is checked only after `wait_for_turn(user)`.
+    """
+    user, stored = await _named(db, typed)
+    if not hmac.compare_digest(stored, _hashed(password.strip(), user)):
+        if wait_for_turn and passwords.is_slow(stored):
+            await wait_for_turn(user)
+        if not await passwords.verify(password, stored, caller):
+            raise WrongPassword
+
+    async def write(connection: Connection) -> Session:
         # Locked, so that no session opens on a password that is being replaced.
         sql = "SELECT true FROM user_passwords WHERE user_id = $1 AND hash = $2 FOR NO KEY UPDATE"
-        if is_right := await connection.fetchval(sql, user, _hashed(password.strip(), user)):
-            await _add_session(connection, session)
-        return bool(is_right)
+        if not await connection.fetchval(sql, user, stored):
+            raise WrongPassword
+        return await open_session(connection, kind, user)
 
-    if not (_is_name(user) and await db.transaction(open_session)):
-        raise WrongPassword
+    return await db.transaction(write)
+
+
+async def open_session(connection: Connection, kind: SessionKind, user: str) -> Session:
+    session = Session(kind, user, secrets.token_hex(32))
+    await _add_session(connection, session)
     return session
 
 
@@ -164,7 +206,24 @@ async def _add_session(connection: Connection, session: Session, api_token: str 
     )
 
 
-def _is_name(user: str) -> bool:
+async def _named(db: Database, typed: str) -> tuple[str, bytes]:
+    """The user who is meant, with their hash. A phone adds a capital, and a space after a word."""
+    name = typed.strip()
+    spellings = (typed, name, name[:1].lower() + name[1:], name.lower(), name.capitalize())
+    sql = """
+        SELECT user_id, hash FROM user_passwords WHERE user_id = ANY($1::text[])
+        ORDER BY array_position($1, user_id) LIMIT 1
+    """
+    rows = await db.fetch(sql, list(filter(is_name, spellings)))
+    return (rows[0][0], rows[0][1]) if rows else ("", b"")
+
+
+def check_name(user: str) -> None:
+    if not is_name(user):
+        raise UsageError(f"A user's name has 1 to {MAX_USER_LENGTH} printable characters.")
+
+
+def is_name(user: str) -> bool:
     return 0 < len(user) <= MAX_USER_LENGTH and printable(user) == user
 
 

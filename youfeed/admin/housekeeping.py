@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from youfeed import log
-from youfeed.accounts import credentials, erasure
+from youfeed.accounts import credentials, erasure, invitations
 from youfeed.alerts import matcher, webhooks
 from youfeed.db import counters, keyvalue, locks
 from youfeed.db.counters import Metrics
@@ -51,6 +51,7 @@ async def tidy(db: Database) -> None:
         if is_ours:
             await keyvalue.sweep(db)
             await credentials.sweep(db)
+            await invitations.sweep(db)
             await locks.sweep(db)
             await counters.sweep(db)
             await rate_limiter.sweep_slots(db)

@@ -1,10 +1,10 @@
-"""Who may come in, and who is told: users, password, token, keys, webhooks."""
+"""Who may come in, and who is told: users, invite, password, token, keys, webhooks."""
 
 from typing import Annotated
 
 import typer
 
-from youfeed.accounts import credentials, keys
+from youfeed.accounts import credentials, invitations, keys
 from youfeed.accounts.keys import Scope
 from youfeed.admin import actions, overviews
 from youfeed.admin.record import Operator
@@ -32,6 +32,18 @@ async def users(db: Database) -> None:
     listed = (await overviews.browse_users(db, Window())).rows
     columns = {"USER": "user", "SUBSCRIPTIONS": "subscriptions"}
     output.listing(listed, columns, "Nobody follows a feed: `youfeed add SOURCE` follows one.")
+
+
+@command(commands)
+async def invite(db: Database, user: Annotated[str, typer.Argument(metavar="USER")]) -> None:
+    """Make a link at which USER chooses a password. It works once, within 7 days.
+
+    Their present password works until then.
+    """
+    made = await invitations.invite(db, user)
+    output.report(made, made.path)
+    if not output.as_json.get():
+        output.complain(f"Put this server's address before it, and send it to '{user}'.")
 
 
 @command(commands)

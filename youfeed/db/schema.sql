@@ -668,9 +668,38 @@ CREATE TRIGGER date_changed AFTER UPDATE OF published_at ON entries FOR EACH ROW
 
 CREATE TABLE user_passwords (
     user_id text COLLATE "C" PRIMARY KEY,
-    hash bytea NOT NULL,
+    hash bytea NOT NULL,  -- An HMAC of a generated password, or Argon2's text for a chosen one.
     created_at timestamptz NOT NULL DEFAULT now()
 );
+
+-- A link at which the user may choose a password, until it is used.
+CREATE TABLE invitations (
+    user_id text COLLATE "C" PRIMARY KEY,
+    secret_hash bytea NOT NULL UNIQUE,
+    expires_at timestamptz NOT NULL
+);
+
+-- A feed of one's own. Its secret is kept as it is, so that its address can be copied again.
+CREATE TABLE outfeeds (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    user_id text COLLATE "C" NOT NULL,
+    secret text COLLATE "C" NOT NULL UNIQUE,
+    title text,
+    folder text,
+    q text
+);
+CREATE INDEX outfeeds_by_user ON outfeeds (user_id);
+-- The item in which it has told of an entry, and the story that the entry had then. A row outlives
+-- its entry, so that the rest of the story does not come again as new.
+CREATE TABLE outfeed_entries (
+    outfeed_id bigint NOT NULL REFERENCES outfeeds ON DELETE CASCADE,
+    entry_id bigint NOT NULL,
+    story_id bigint,
+    item_id bigint NOT NULL,
+    told_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (outfeed_id, entry_id)
+);
+CREATE INDEX outfeed_entries_story ON outfeed_entries (outfeed_id, story_id);
 
 -- A browser or an app that has signed in.
 CREATE TABLE sign_in_sessions (

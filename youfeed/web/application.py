@@ -17,7 +17,7 @@ from youfeed.errors import UsageError, YoufeedError
 from youfeed.scheduler import Scheduler
 from youfeed.settings import Settings
 from youfeed.threads import alongside
-from youfeed.web import api, apps, bot, dashboard, me, pages, problems
+from youfeed.web import api, apps, atom, bot, dashboard, me, pages, problems
 from youfeed.web.api import openapi
 from youfeed.web.overload import to_the_end
 from youfeed.web.problems import Refusal
@@ -80,6 +80,7 @@ def _application(server: Server) -> web.Application:
         (_anyone, [*pages.routes, *bot.routes, *apps.login, *routes]),
         (dashboard.guard, dashboard.routes),
         (me.guard, me.routes),
+        (atom.guard, atom.routes),
         (apps.guard, apps.routes),
         (api.guard, api.OPERATIONS),
     ]

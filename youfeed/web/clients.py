@@ -1,14 +1,14 @@
 """Where a request comes from, and what wrong guesses at a secret cost that address.
 
 The right secret always works, or a stranger at the same address could keep its owner out. So
-every guess is checked, and what defeats guessing is that the secrets are long and random. The
-limits here keep guessing cheap for us, and show it in the proxy's log.
+every guess is checked. A secret that we made is too long to be guessed, and the limits here only
+keep guessing cheap for us. Guesses at a chosen password also stand in line.
 """
 
 import asyncio
 import time
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, AsyncExitStack
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -46,6 +46,11 @@ class Client(NamedTuple):
         return cls(str(address), scheme.partition(",")[0].strip().lower() == "https")
 
 
+def is_from_proxy(request: web.Request, proxies: Sequence[Network]) -> bool:
+    peer = _address(request.remote or "")
+    return peer is not None and any(peer in network for network in proxies)
+
+
 class Guesses:
     """Wrong guesses at one kind of secret, by address. Each process counts for itself."""
 
@@ -53,6 +58,10 @@ class Guesses:
         self._free = free
         # Hashes of the free ones, and when the last was. The longest silent address comes first.
         self._wrong: dict[str, tuple[set[int], float]] = {}
+
+    def has_free(self, client: Client) -> bool:
+        used, at = self._wrong.get(client.address, (set(), 0))
+        return len(used) < self._free or time.monotonic() - at > _REMEMBERED
 
     async def count(self, client: Client, guess: str | None = None) -> None:
         """Beyond the free ones, a wrong guess waits and is then refused with 429.
@@ -84,6 +93,18 @@ class Doorway:
         # Every use of the webmasters' pages counts, as none of them needs a secret.
         self.webmasters = Guesses(free=60)
         self._lines: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._turns: WeakValueDictionary[tuple[str, ...], asyncio.Lock] = WeakValueDictionary()
+
+    async def wait_to_guess(self, client: Client, user: str, turn: AsyncExitStack) -> None:
+        """An address tries one password of a user at a time, until `turn` closes.
+
+        Those that have used up their free guesses also take turns with each other, so that many
+        guess no faster than one. The user, at another address, waits for none of them.
+        """
+        own = self._turns.setdefault((user, client.address), asyncio.Lock())
+        await turn.enter_async_context(own)
+        if not self.passwords.has_free(client):
+            await turn.enter_async_context(self._turns.setdefault((user,), asyncio.Lock()))
 
     def line_of(self, client: Client) -> AbstractContextManager[None]:
         return within(Allowance(self._lines.setdefault(client.address, asyncio.Semaphore(1))))

@@ -23,13 +23,20 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, Te
 
 from youfeed import display
 from youfeed.errors import NotFound
+from youfeed.reading import outfeeds
 from youfeed.web import problems, sessions
 from youfeed.web.routing import Call, Routes
 
 LANGUAGES = ("it", "en")
-_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_TYPES = {
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+    ".png": "image/png",
+    ".webmanifest": "application/manifest+json",
+}
 _NOTHING_ELSE = "default-src 'none'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-_OWN_FILES = "style-src 'self'; script-src 'self'; connect-src 'self'; img-src 'self'"
+_OWN_FILES = "; ".join(f"{k}-src 'self'" for k in ("style", "script", "connect", "manifest", "img"))
 _LONGEST_FLASH = 3000
 
 routes = Routes()
@@ -44,12 +51,13 @@ class Flash:
 
     cookie: str
     path: str = "/"
+    seconds: int = 60
 
     def send(self, response: web.Response, text: str, *, is_https: bool = False) -> None:
         response.set_cookie(
             self.cookie,
             quote(text, safe="", errors="replace")[:_LONGEST_FLASH],
-            max_age=60,
+            max_age=self.seconds,
             path=self.path,
             httponly=True,
             samesite="Strict",
@@ -182,7 +190,7 @@ async def serve(call: Call) -> web.Response:
     return web.Response(
         body=asset.body,
         content_type=asset.content_type,
-        charset="utf-8",
+        charset=None if asset.content_type == "image/png" else "utf-8",
         headers={"Cache-Control": "max-age=31536000, immutable" if is_wanted else "no-cache"},
     )
 
@@ -197,9 +205,9 @@ async def favicon(_: Call) -> web.Response:
 
 @routes.add("GET", "/robots.txt")
 async def robots_txt(_: Call) -> web.Response:
-    """Only the page for webmasters is for everybody."""
-    rules = ("Allow: /bot$", "Allow: /bot?", "Allow: /.well-known/", "Disallow: /")
-    return web.Response(text="\n".join(("User-agent: *", *rules, "")))
+    """Only the page for webmasters is for everybody. RSS services are robots too."""
+    rules = ("Allow: /bot$", "Allow: /bot?", "Allow: /.well-known/", f"Allow: {outfeeds.PATH}/")
+    return web.Response(text="\n".join(("User-agent: *", *rules, "Disallow: /", "")))
 
 
 @cache

@@ -151,6 +151,10 @@ class Call:
         assert self.session, "a guard lets only its sign-in form through without one"
         return self.session.user
 
+    def url(self, path: str) -> str:
+        """At the address by which the caller reaches us."""
+        return f"{'https' if self.client.is_https else 'http'}://{self.request.host}{path}"
+
     def exact(self, name: str) -> str:
         """A value of the path, or else of the form, or else of the query."""
         given = self.form.get(name, self.request.query.get(name, ""))

@@ -2,7 +2,7 @@
 
 import hmac
 from collections.abc import Awaitable
-from contextlib import suppress
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
@@ -15,6 +15,7 @@ from youfeed.accounts.keys import Scope
 from youfeed.display import DAY, size
 from youfeed.errors import FormatError
 from youfeed.reading import following
+from youfeed.web.clients import is_from_proxy
 from youfeed.web.problems import Refusal
 from youfeed.web.routing import MAX_JSON_BODY, Call
 
@@ -62,13 +63,29 @@ async def find(call: Call, kind: SessionKind, token: str) -> Session | None:
 async def sign_in(call: Call, kind: SessionKind, user: str, password: str) -> Session:
     """A reader's or an app's. Raises WrongPassword, or a refusal after many of those."""
 
-    async def as_trimmed_or_typed() -> Session:
-        if user != user.strip():  # A slip, unless the API has named a user so.
-            with suppress(WrongPassword):
-                return await credentials.sign_in(call.db, kind, user.strip(), password)
-        return await credentials.sign_in(call.db, kind, user, password)
+    async def wait_for_turn(name: str) -> None:
+        await call.server.doorway.wait_to_guess(call.client, name, turn)
+        if not call.request.transport:  # Else a guesser could fill the line and leave.
+            raise Refusal(429, "too_many_attempts", "The caller has gone.")
 
-    return await _attempt(call, as_trimmed_or_typed())
+    # The turn lasts through the wait that follows a wrong guess.
+    async with AsyncExitStack() as turn:
+        address = call.client.address
+        signing_in = credentials.sign_in(call.db, kind, user, password, address, wait_for_turn)
+        return await _attempt(call, signing_in)
+
+
+def vouched_for(call: Call) -> Session | None:
+    """The reader whom a trusted proxy names. Nothing is stored: the token only keys the forms."""
+    header = call.settings.user_header
+    if not header or not is_from_proxy(call.request, call.settings.trusted_proxies):
+        return None
+    # Of two such headers, one may be the client's own.
+    names = call.request.headers.getall(header, [])
+    if len(names) != 1 or not credentials.is_name(user := names[0].strip()):
+        return None
+    token = hmac.new(call.server.token.encode(), f"reader {user}".encode(), "sha256").hexdigest()
+    return Session(SessionKind.READER, user, token)
 
 
 async def sign_in_operator(call: Call, given: str) -> Session:

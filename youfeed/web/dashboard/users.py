@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from youfeed.accounts import credentials, keys
+from youfeed.accounts import credentials, invitations, keys
 from youfeed.accounts.keys import Scope
 from youfeed.admin import actions, overviews
 from youfeed.alerts import webhooks
@@ -48,6 +48,13 @@ async def new_password(call: Call) -> web.StreamResponse:
     password = await credentials.new_password(call.db, user)
     notice = "This password opens their personal page and RSS apps, and their sessions have ended."
     return render.done(call, link("/user", name=user), notice, secret=password)
+
+
+@routes.add("POST", "/user/invitation")
+async def invite(call: Call) -> web.Response:
+    made = await invitations.invite(call.db, await user_in(call, "name"))
+    notice = f"At this link they can choose a password, once and within {invitations.DAYS} days."
+    return render.done(call, link("/user", name=made.user), notice, secret=call.url(made.path))
 
 
 @routes.add("GET", "/user/data.json")
