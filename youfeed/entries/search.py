@@ -197,10 +197,11 @@ def as_meant(typed: str) -> list[str]:
     """The queries of a person who knows no syntax: commas make a list, and a name is that word."""
 
     def quote_name(token: re.Match[str]) -> str:
-        name = _ELIDED.sub("", token[3] or "")
-        is_name = name[:1].isupper() and name != "OR" and ":" not in name
+        minus, field, _, bare = token.groups("")
+        name = _ELIDED.sub("", bare)
+        is_name = name[:1].isupper() and name != "OR" and not field
         # In quotes a stop word would lose its capitals, and "AI" would match "ai".
-        return f'{token[1] or ""}"{name}"' if is_name and _stems(search_words(name)) else token[0]
+        return f'{minus}"{name}"' if is_name and _stems(search_words(name)) else token[0]
 
     return [_TOKEN.sub(quote_name, item.strip()) for item in _LIST_ITEM.findall(typed)]
 

@@ -31,7 +31,12 @@ async def browser():
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not installed")
     async with async_playwright() as playwright:
-        started = await playwright.chromium.launch(executable_path=program, args=LOOPBACK_ONLY)
+        started = await playwright.chromium.launch(
+            executable_path=program,
+            args=LOOPBACK_ONLY,
+            # As in a reader's browser, Back may show a page that was kept whole.
+            ignore_default_args=["--disable-back-forward-cache"],
+        )
         yield started
         await started.close()
 

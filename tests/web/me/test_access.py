@@ -92,7 +92,8 @@ async def test_a_reader_sees_and_changes_nothing_of_anothers(app, site, anna):
     bruno = await Reader.signed_in(app, "bruno")
     assert (await bruno.post("/me/follow", feed=feed)).status == 404
     assert (await bruno.post(f"/me/sources/{feed}", title="Mio")).status == 404
-    assert (await bruno.post("/me/alerts/remove", alert=1)).status == 404
+    assert (await bruno.post("/me/alerts/remove", alert=1)).status == 303
+    assert len((await (await app.http.get("/v1/users/anna/alerts")).json())["alerts"]) == 1
     await bruno.post("/me/marks", entry=entry["id"], covers=entry["id"], saved=1, read=1)
     await bruno.post("/me/unfollow", feed=feed)
     for path in (*paths("GET"), f"/me/latest?feed={feed}", f"/me/stories/{entry['story_id']}"):

@@ -4,14 +4,14 @@ from aiohttp import web
 
 from youfeed.errors import NotFound, YoufeedError
 from youfeed.web import pages, sessions
-from youfeed.web.me import account, reading, render, sources
+from youfeed.web.me import account, mutes, reading, render, sources, undo
 from youfeed.web.me.render import HOME
 from youfeed.web.routing import Call, Routes
 
 _MAX_FORM = 128 * 1024
 
 routes = Routes(HOME)
-routes += [*account.routes, *reading.routes, *sources.routes]
+routes += [*account.routes, *reading.routes, *sources.routes, *mutes.routes, *undo.routes]
 
 
 @routes.add("GET", "/{rest:.*}")

@@ -6,11 +6,11 @@ from aiohttp import web
 
 from youfeed.accounts import credentials
 from youfeed.accounts.credentials import SessionKind, WrongPassword
-from youfeed.alerts import alerts
+from youfeed.alerts import alerts, removal
 from youfeed.parsing.lists import write_opml
 from youfeed.reading import following, selections, subscriptions
 from youfeed.web import pages, sessions
-from youfeed.web.me import render
+from youfeed.web.me import render, undo
 from youfeed.web.me.render import HOME
 from youfeed.web.problems import Refusal
 from youfeed.web.routing import Call, Routes
@@ -85,20 +85,6 @@ async def show(call: Call) -> web.Response:
     return await render.page(call, "settings.html", user=call.user, mutes=mutes, alerts=own)
 
 
-@routes.add("POST", "/mutes")
-async def mute(call: Call) -> web.Response:
-    muted = await selections.mutes(call.db, call.user)
-    await selections.set_mutes(call.db, call.user, [*muted, call.text("q")])
-    return pages.go_to(f"{_SETTINGS}?done=muted")
-
-
-@routes.add("POST", "/mutes/remove")
-async def unmute(call: Call) -> web.Response:
-    muted = await selections.mutes(call.db, call.user)
-    await selections.set_mutes(call.db, call.user, [q for q in muted if q != call.text("q")])
-    return pages.go_to(f"{_SETTINGS}#mutes")
-
-
 @routes.add("POST", "/alerts")
 async def add_alert(call: Call) -> web.Response:
     await alerts.add_alert(call.db, call.user, call.text("q"), call.text("folder") or None)
@@ -107,8 +93,8 @@ async def add_alert(call: Call) -> web.Response:
 
 @routes.add("POST", "/alerts/remove")
 async def remove_alert(call: Call) -> web.Response:
-    await alerts.remove_alert(call.db, call.user, call.id("alert"))
-    return pages.go_to(f"{_SETTINGS}#alerts")
+    removed = await removal.take_out(call.db, call.user, call.id("alert"))
+    return await undo.offer(call, "alert-removed", _SETTINGS, **removed)
 
 
 @routes.add("POST", "/import")

@@ -1,19 +1,22 @@
 """The pages that show news, and marking it as read or saved."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from aiohttp import web
 
 from youfeed.errors import NotFound, OverLimit
 from youfeed.feeds import listing
+from youfeed.feeds.catalogue import listed_feed
 from youfeed.reading import marks, stories, subscriptions, timelines
 from youfeed.reading.counts import unread_counts
-from youfeed.reading.types import MarkedEntry, Query, StoryOrder
+from youfeed.reading.types import MAX_MARKED_AT_ONCE, MarkedEntry, Query, StoryOrder
 from youfeed.web import cursors, pages
-from youfeed.web.me import render
+from youfeed.web.me import mutes, render, undo
 from youfeed.web.me.render import HOME
 from youfeed.web.pages import link
+from youfeed.web.problems import Refusal
 from youfeed.web.routing import Call, Routes
 
 # A lead, a row of three, and rows of two.
@@ -84,7 +87,7 @@ async def latest(call: Call) -> web.Response:
         feed_id = call.id("feed")
         own = await subscriptions.subscriptions(call.db, call.user, listing.Filter(ids=[feed_id]))
         if not own:
-            return pages.go_to(f"{HOME}/catalogue/{feed_id}")  # A saved entry's, perhaps.
+            return await _not_followed(call, feed_id)
         view, source = replace(view, feed=feed_id), render.as_named(own[0])
     return await _list(call, "latest.html", view, view.query(call.user), source=source)
 
@@ -96,11 +99,13 @@ async def saved(call: Call) -> web.Response:
 
 @routes.add("GET", "/search")
 async def search(call: Call) -> web.Response:
-    view = replace(_view(call), q=call.text("q") or None)
+    view = View(folder=call.text("folder") or None, q=call.text("q") or None)
     if not view.q:
         return await render.page(call, "search.html", view=view)
     try:
-        return await _list(call, "search.html", view, view.query(call.user))
+        query = view.query(call.user)
+        hidden = await mutes.hidden(call, query, _PAGE)
+        return await _list(call, "search.html", view, query, hides_some=bool(hidden))
     except OverLimit as error:
         call.problem = error
         return await render.page(call, "search.html", view=view)
@@ -118,15 +123,23 @@ async def story(call: Call) -> web.Response:
 async def mark(call: Call) -> web.Response:
     db, user = call.db, call.user
     if read := call.text("read"):
+        await _require_any(call, call.ids("covers"))
         await marks.mark(db, user, call.ids("covers"), read=read == "1")
-    if saved := call.text("saved"):
-        await marks.mark(db, user, call.ids("entry"), saved=saved == "1")
-    return await _marked(call)
+    if call.text("saved") == "1":
+        await _save(call, call.id("entry"))
+    elif call.text("saved"):
+        # A story shows as saved while any of its articles is.
+        ids = [*call.ids("entry"), *call.ids("covers")][:MAX_MARKED_AT_ONCE]
+        saved = [one.entry.id for one in await timelines.entries_by_id(db, user, ids) if one.saved]
+        await marks.mark(db, user, saved, saved=False)
+        return await _marked(call, await undo.note(call, "unsaved", ids=saved))
+    return await _marked(call, {})
 
 
 @routes.add("POST", "/read-all")
 async def mark_all_read(call: Call) -> web.Response:
     """What has arrived since the page was made stays unread."""
+    before = await marks.read_state(call.db, call.user)
     await marks.mark_all_read(
         call.db,
         call.user,
@@ -134,14 +147,40 @@ async def mark_all_read(call: Call) -> web.Response:
         feed_id=call.id("feed") if call.text("feed") else None,
         folder=call.text("folder") or None,
     )
-    return await _marked(call)
+    read = (await marks.read_state(call.db, call.user)).since(before)
+    return await _marked(call, await undo.note(call, "all-read", **read))
 
 
-async def _marked(call: Call) -> web.Response:
-    """The script keeps its page, and wants only the new counts."""
+async def _save(call: Call, entry_id: int) -> None:
+    """An article of an unfollowed source can be saved only by taking back its removal."""
+    if entry_id in (await undo.last(call, "unsaved"))["lost"].get("ids", ()):
+        await marks.save_again(call.db, call.user, [entry_id])
+    await _require_any(call, [entry_id])
+    await marks.mark(call.db, call.user, [entry_id], saved=True)
+
+
+async def _require_any(call: Call, ids: Sequence[int]) -> None:
+    """Marking passes over what is gone, and the page must not show that as done."""
+    if not await timelines.entries_by_id(call.db, call.user, ids[:MAX_MARKED_AT_ONCE]):
+        raise Refusal(410, "entry_gone", "That entry is no longer in the user's feeds.")
+
+
+async def _not_followed(call: Call, feed_id: int) -> web.Response:
+    """Saved articles and the browser's history still lead to it."""
+    with suppress(NotFound):
+        return pages.go_to(f"{HOME}/catalogue/{(await listed_feed(call.db, feed_id)).id}")
+    ids = await marks.saved_from(call.db, call.user, feed_id, _PAGE)
+    kept = await timelines.with_marks(call.db, call.user, ids)
+    if cards := await render.of_entries(call.db, call.user, kept):
+        return await render.page(call, "unfollowed.html", cards=cards)
+    return pages.go_to(f"{HOME}/sources?done=unfollowed")
+
+
+async def _marked(call: Call, said: dict[str, str]) -> web.Response:
+    """The script keeps its page, and wants only the new counts and the message."""
     if "X-In-Place" in call.request.headers:
-        return await render.page(call, "sections.html")
-    return pages.go_to(render.here(call))
+        return await render.page(call, "marked.html", **said)
+    return undo.go_saying(render.here(call), said)
 
 
 async def _awaits_first_poll(call: Call) -> bool:
@@ -150,7 +189,7 @@ async def _awaits_first_poll(call: Call) -> bool:
 
 
 def _view(call: Call) -> View:
-    return View(folder=call.text("folder") or None, unread=call.text("unread") == "1")
+    return View(folder=call.text("folder") or None, unread=render.hides_read(call))
 
 
 async def _list(

@@ -14,6 +14,7 @@ from jinja2 import Environment
 from yarl import URL
 
 from youfeed.db.database import Database
+from youfeed.display import DAY
 from youfeed.entries.entry import Entry
 from youfeed.errors import PAUSES, REFUSALS, UNREACHABLE, Cause, YoufeedError
 from youfeed.feeds import listing
@@ -31,6 +32,7 @@ from youfeed.web.routing import Call
 HOME = "/me"
 # Where a form may send the browser afterwards: nowhere but to our own pages.
 _OWN_ADDRESS = re.compile(r"/me(?:/[a-z0-9/-]*)?(?:[?#][!-~]{0,4000})?")
+_UNREAD = "youfeed_unread"
 _PACKAGE = "youfeed.web.me"
 # Babel's plain "en" is American, and puts the month first.
 _DATES = {"it": "it", "en": "en_GB"}
@@ -47,6 +49,15 @@ DONE = {
     "unfollowed": _("You no longer follow that source."),
     "changed": _("Your changes are saved."),
     "muted": _("Those words are muted."),
+    "unmuted": _("Those words are no longer muted."),
+    "all-read": _("All marked as read."),
+    "unsaved": _("Removed from your saved articles."),
+    "folder-removed": _(
+        "The folder and its subfolders are removed. You still follow their sources."
+    ),
+    "folders-joined": _("The two folders are now one."),
+    "alert-removed": _("The alert is removed."),
+    "undone": _("That is undone."),
     "alert": _("Your alert is set."),
     "erased": _("Your account is deleted."),
 }
@@ -84,6 +95,9 @@ _ERRORS = {
     "cross_site": _("This page has expired. Load it again."),
     "bad_cursor": _("This page has expired. Load it again."),
     "bad_request": _("We cannot use what you typed. Try other words."),
+    "only_excludes": _("That would hide nearly everything. Type the word without the minus."),
+    "too_late": _("That can no longer be undone."),
+    "entry_gone": _("That article is no longer in your sources."),
     "bad_url": _("That does not look like a site’s address. Try one such as ansa.it."),
     "not_found": _("There is nothing at this address."),
     "unreadable": _("We found no sites in that file. Export it again as OPML."),
@@ -263,7 +277,7 @@ def here(call: Call) -> str:
     address = call.form.get("back", "") if is_form else call.request.raw_path
     if not _OWN_ADDRESS.fullmatch(address):
         return HOME
-    return address if is_form else str(URL(address).without_query_params("done"))
+    return address if is_form else str(URL(address).without_query_params("done", "undo"))
 
 
 async def page(call: Call, template: str, **values: object) -> web.Response:
@@ -276,7 +290,8 @@ def bare_page(call: Call, template: str, status: int = 200, **values: object) ->
     """It needs no database. A problem of the call is said at the top."""
     language = pages.language(call)
     translate = pages.translations(_PACKAGE, language).gettext
-    done = DONE.get(str(values.pop("done", call.request.query.get("done"))))
+    said, step = (values.pop(name, call.request.query.get(name)) for name in ("done", "undo"))
+    done = DONE.get(str(said))
     # A public name may lead into the reader's own network, where nothing has a certificate
     # for it. An operator who allows private networks may have pictures there.
     is_https_only = not call.settings.allow_networks
@@ -287,11 +302,20 @@ def bare_page(call: Call, template: str, status: int = 200, **values: object) ->
         "here": here(call),
         "counts": None,
         "done": done and translate(done),
+        "undo": step and (said, step),
         "complaint": call.problem and translate(_complaint(call.problem)),
     }
     schemes = "https:" if is_https_only else "https: http:"
     found = templates(language).get_template(template)
-    return pages.render(call, found, shared | values, status, schemes)
+    response = pages.render(call, found, shared | values, status, schemes)
+    if (choice := call.request.query.get("unread")) in ("0", "1"):
+        response.set_cookie(_UNREAD, choice, max_age=400 * DAY, path=HOME, samesite="Lax")
+    return response
+
+
+def hides_read(call: Call) -> bool:
+    """As the address says, or else as the reader last chose in this browser."""
+    return (call.text("unread") or call.request.cookies.get(_UNREAD)) == "1"
 
 
 def _complaint(error: YoufeedError) -> str:

@@ -1,19 +1,21 @@
 """Finding sources, following them, and arranging them in folders."""
 
 import re
+from itertools import chain
 
 from aiohttp import web
 
 from youfeed.alerts import alerts
-from youfeed.errors import NotFound, YoufeedError
+from youfeed.errors import YoufeedError
 from youfeed.feeds import listing, records, sites
 from youfeed.feeds.catalogue import listed_feed, search_catalogue
 from youfeed.feeds.types import Candidate, Summary
 from youfeed.reading import sections, subscriptions, timelines, types
 from youfeed.reading.counts import unread_counts
+from youfeed.reading.folders import is_within, with_parents
 from youfeed.reading.types import MAX_SUBSCRIPTIONS, Subscription
 from youfeed.web import cursors, pages
-from youfeed.web.me import render
+from youfeed.web.me import render, undo
 from youfeed.web.me.render import HOME
 from youfeed.web.pages import link
 from youfeed.web.routing import Call, Routes
@@ -76,9 +78,11 @@ async def follow_picks(call: Call) -> web.Response:
 
 @routes.add("POST", "/unfollow")
 async def unfollow(call: Call) -> web.Response:
-    if feed := await records.by_id(call.db, call.id("feed")):
+    feed, lost = await records.by_id(call.db, call.id("feed")), {}
+    if feed and (own := await _subscription(call, feed.id)):
         await subscriptions.unfollow(call.db, call.user, feed.id)
-    return pages.go_to(render.here(call))
+        lost = {"feed_id": feed.id, "title": own.custom_title, "folders": own.folders}
+    return await undo.offer(call, "unfollowed", render.here(call), **lost)
 
 
 @routes.add("GET", "/sources")
@@ -98,7 +102,8 @@ async def list_sources(call: Call) -> web.Response:
 
 @routes.add("GET", "/sources/{feed}")
 async def show_source(call: Call) -> web.Response:
-    subscription = await _subscription(call, call.id("feed"))
+    if not (subscription := await _subscription(call, call.id("feed"))):
+        return pages.go_to(link(f"{HOME}/latest", feed=call.id("feed")))
     others = await sites.offered_with(call.db, call.user, subscription.feed)
     return await render.page(call, "source.html", subscription=subscription, others=others)
 
@@ -115,14 +120,33 @@ async def arrange(call: Call) -> web.Response:
 
 @routes.add("POST", "/folders")
 async def rename_folder(call: Call) -> web.Response:
-    await alerts.rename_folder(call.db, call.user, call.text("folder"), call.text("name"))
-    return pages.go_to(_CHANGED)
+    folder, name = call.text("folder"), call.text("name")
+    before = await subscriptions.folders_by_feed(call.db, call.user)
+    names = set(chain(*before.values()))
+    # Sent twice, a move from "Sport" to "Sport / Calcio" must not nest it twice.
+    is_deeper = is_within(name, folder)
+    if not is_deeper or any(is_within(n, folder) and not is_within(n, name) for n in names):
+        await alerts.rename_folder(call.db, call.user, folder, name)
+    if name == folder or name not in with_parents(names):
+        return pages.go_to(_CHANGED)
+    return await _offer_folders(call, "folders-joined", before)
 
 
 @routes.add("POST", "/folders/remove")
 async def remove_folder(call: Call) -> web.Response:
+    before = await subscriptions.folders_by_feed(call.db, call.user)
     await subscriptions.remove_folder(call.db, call.user, call.text("folder"))
-    return pages.go_to(_CHANGED)
+    return await _offer_folders(call, "folder-removed", before)
+
+
+async def _offer_folders(call: Call, done: str, before: dict[int, list[str]]) -> web.Response:
+    moves = [
+        (feed_id, [n for n in now if n not in former], [n for n in former if n not in now])
+        for feed_id, now in (await subscriptions.folders_by_feed(call.db, call.user)).items()
+        if (former := before.get(feed_id, now)) != now
+    ]
+    said = await undo.note(call, done, moves=moves)
+    return undo.go_saying(f"{HOME}/sources", said) if "undo" in said else pages.go_to(_CHANGED)
 
 
 async def _catalogue(call: Call, name: str, typed: str) -> web.Response:
@@ -144,8 +168,6 @@ async def _catalogue(call: Call, name: str, typed: str) -> web.Response:
     )
 
 
-async def _subscription(call: Call, feed_id: int) -> Subscription:
-    which = listing.Filter(ids=[feed_id])
-    if not (found := await subscriptions.subscriptions(call.db, call.user, which)):
-        raise NotFound(f"The user does not follow feed {feed_id}.")
-    return found[0]
+async def _subscription(call: Call, feed_id: int) -> Subscription | None:
+    found = await subscriptions.subscriptions(call.db, call.user, listing.Filter(ids=[feed_id]))
+    return found[0] if found else None
