@@ -4,6 +4,7 @@ Only the command line and the server see all of them. A feature is handed the fe
 """
 
 import ssl
+import sys
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -147,6 +148,9 @@ class Service:
     def start(self) -> None:
         app, every = self._app, self.scheduler.every
         settings, db = app.settings, app.db
+        # While a thread computes, the event loop waits this long for the interpreter after each
+        # system call, and a page makes dozens. Python's own is 5 ms.
+        sys.setswitchinterval(0.0002)
         # A wake-up costs more than what most of these do, so they keep step with the claims.
         tick = claim_interval(settings)
         every(tick, app.metrics.save)
