@@ -1,13 +1,13 @@
-"""Work that goes on beside its caller: background tasks, and a thread for heavy computing."""
+"""Work that goes on beside its caller: background tasks, a thread, and rations of time."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from youfeed import log
 from youfeed.errors import DatabaseUnavailable
@@ -67,29 +67,53 @@ def _log_crash(task: asyncio.Task[Any]) -> None:
         log.bug("task_crashed")
 
 
-@dataclass
-class Turn:
-    """A request's use of the thread."""
+class Ration:
+    """Holds one party's work to a twentieth of the time, while the process is serving others.
 
-    # Its user's, so that one of their jobs at most is in line.
-    lock: asyncio.Lock
-    seconds: float = 0
+    Places in a queue are not enough: all work shares one event loop, and slows every page on it.
+    """
 
-    def timed(self, work: Callable[[], T]) -> T:
-        started = time.thread_time()
-        try:
-            return work()
-        finally:
-            self.seconds += time.thread_time() - started
+    # Seconds of work that need no rest, which is more than an app's first sync takes.
+    BURST = 5.0
+    _REST = 20
+    _LONGEST_REST = 30
+    # Others count as being served for so many seconds after their latest request.
+    _LATELY = 5
+    # When the two latest parties that were within their rations were served.
+    _served: ClassVar[dict["Ration", float]] = {}
+
+    def __init__(self) -> None:
+        self._rested_at = -math.inf
+
+    @property
+    def rest(self) -> float:
+        """Seconds until its next piece of work."""
+        now = time.monotonic()
+        others = (at for party, at in self._served.items() if party is not self)
+        is_wanted = now - max(others, default=-math.inf) < self._LATELY
+        return max(self._rested_at - now, 0) if is_wanted else 0
+
+    def spend(self, since: float) -> None:
+        """For work that began then, by the monotonic clock, and has just ended."""
+        now = time.monotonic()
+        start = max(self._rested_at, now - self.BURST * self._REST)
+        self._rested_at = min(start + (now - since) * self._REST, now + self._LONGEST_REST)
+
+    def note_request(self) -> None:
+        if self._rested_at <= (now := time.monotonic()):
+            self._served.pop(self, None)
+            self._served[self] = now
+            if len(self._served) > 2:
+                del self._served[next(iter(self._served))]
 
 
-TURN: ContextVar[Turn | None] = ContextVar("turn", default=None)
+# The lock of the user that a task works for, so that one of their jobs at most is in line.
+TURN: ContextVar[asyncio.Lock | None] = ContextVar("turn", default=None)
 
 
 async def compute(work: Callable[[], T], *, is_heavy: bool) -> T:
     """Keeps heavy work, such as parsing a large document, from stalling the event loop."""
     if not is_heavy:
         return work()
-    turn = TURN.get() or Turn(asyncio.Lock())
-    async with turn.lock:
-        return await asyncio.get_running_loop().run_in_executor(_THREAD, turn.timed, work)
+    async with TURN.get() or nullcontext():
+        return await asyncio.get_running_loop().run_in_executor(_THREAD, work)

@@ -1,4 +1,5 @@
 import asyncio
+import time
 from contextlib import asynccontextmanager
 
 import pytest
@@ -227,9 +228,21 @@ async def test_one_users_heavy_jobs_do_not_stand_in_line_before_anothers():
     done = []
 
     async def job(name, lock):
-        threads.TURN.set(threads.Turn(lock))
+        threads.TURN.set(lock)
         await threads.compute(lambda: done.append(name), is_heavy=True)
 
     ada, bea = asyncio.Lock(), asyncio.Lock()
     await asyncio.gather(*(job("ada", ada) for _ in range(3)), job("bea", bea))
     assert done == ["ada", "bea", "ada", "ada"]
+
+
+def test_work_beyond_a_burst_rests_but_only_while_others_are_served(monkeypatch):
+    monkeypatch.setattr(threads.Ration, "_served", {})
+    heavy, calm = threads.Ration(), threads.Ration()
+    heavy.note_request()
+    heavy.spend(time.monotonic() - heavy.BURST - 1)
+    assert heavy.rest == 0
+    calm.note_request()
+    calm.spend(time.monotonic() - 1)
+    heavy.note_request()
+    assert heavy.rest == pytest.approx(20, abs=3) and calm.rest == 0

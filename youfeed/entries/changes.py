@@ -6,10 +6,13 @@ visible, from one sequencer at a time, and a reader never finds a smaller number
 A *consumer* is a named cursor that is kept in the database, such as the grouper's.
 """
 
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from enum import IntEnum, StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
+from youfeed import threads
 from youfeed.db import keyvalue
 from youfeed.db.connector import Connection
 from youfeed.db.database import Database, Pool
@@ -271,7 +274,18 @@ async def consume_entries(
     is_queued = await db.by_key.value(
         "SELECT true FROM slow_lane WHERE consumer = $1 LIMIT 1", name
     )
-    return (bool(is_queued) and await db.by_key.transaction(step)) or has_read
+    if not is_queued or _ration_of(db, name).rest:
+        return has_read
+    started = time.monotonic()
+    has_worked = await db.by_key.transaction(step)
+    _ration_of(db, name).spend(started)
+    return has_worked or has_read
+
+
+@lru_cache(maxsize=8)
+def _ration_of(_: Database, __: str) -> threads.Ration:
+    """Of a consumer's slow lane."""
+    return threads.Ration()
 
 
 async def queue_again(connection: Connection, name: str, which: str, *arguments: object) -> None:

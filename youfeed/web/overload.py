@@ -13,6 +13,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from enum import Enum, auto
+from functools import lru_cache
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
@@ -29,7 +30,7 @@ T = TypeVar("T")
 LONGEST_STATEMENT = 10.0
 _LARGE_PAGE = 200
 _LONGEST_REST = 0.25
-_LONGEST_REST_AFTER_COMPUTING = 20
+_RATIONS_REMEMBERED = 10_000
 
 
 class Traffic(Enum):
@@ -106,6 +107,8 @@ class LoadShedder:
     def __init__(self, metrics: Metrics) -> None:
         self._metrics = metrics
         self._shares: WeakValueDictionary[str, Share] = WeakValueDictionary()
+        # These outlast a user's requests, as their share does not.
+        self._ration_of = lru_cache(_RATIONS_REMEMBERED)(lambda _: threads.Ration())
         # One connection, as a reader can use this share and their own at once.
         self.nameless = Share(reads=3, connections=1)
         # Writes have no places in common, which a few slow uploads could fill.
@@ -127,6 +130,7 @@ class LoadShedder:
         """When its client goes, a request is cancelled, unless it is a write that has begun."""
         if traffic is Traffic.UNQUEUED:
             return await to_the_end(work())
+        ration = self._ration_of(user) if isinstance(user, str) else None
         if isinstance(user, str):
             user = self._shares.get(user) or self._shares.setdefault(user, Share())
         share = user
@@ -137,32 +141,24 @@ class LoadShedder:
             # A client may send its body as slowly as it likes, so it holds only its own place.
             if receive:
                 await receive()
+            if ration and (rest := ration.rest):
+                await asyncio.sleep(min(rest, _OWN_PATIENCE[traffic]))
             if queue and not await queue.enter(places):
                 raise self._refusal("Too many requests are waiting")
+            if ration:
+                ration.note_request()
+                places.callback(ration.spend, time.monotonic())
             is_write = traffic is Traffic.WRITE
             seconds = LONGEST_STATEMENT if is_timed and not is_write else None
             context.enter_context(within(Allowance(share.connections if share else None, seconds)))
             context.callback(_HELD.reset, _HELD.set((share, places)))
             if share:
-                turn = threads.Turn(share.thread)
-                context.callback(threads.TURN.reset, threads.TURN.set(turn))
-                if is_write:
-                    context.callback(_rest_after_computing, share, turn, places)
+                context.callback(threads.TURN.reset, threads.TURN.set(share.thread))
             return await (to_the_end(work()) if is_write else work())
 
     def _refusal(self, cause: str) -> Refusal:
         self._metrics.count("shed_requests")
         return Refusal(503, "overloaded", f"{cause}: try again shortly.", 1)
-
-
-def _rest_after_computing(share: Share, turn: threads.Turn, places: ExitStack) -> None:
-    """All requests are slow while the thread has the interpreter, as it does for a large import.
-
-    So the user's next write waits, and their share is kept until then.
-    """
-    if turn.seconds:
-        held, rest = places.pop_all(), min(10 * turn.seconds, _LONGEST_REST_AFTER_COMPUTING)
-        asyncio.get_running_loop().call_later(rest, lambda _: held.close(), share)
 
 
 @contextmanager
