@@ -28,7 +28,7 @@ groups:
           summary: Over one feed in a hundred is late. youfeed status names crowded hosts.
       - alert: YoufeedFeedChangedHands
         expr: youfeed_feed_warnings{code="changed_hands"} > 0
-        for: 1h
+        for: 15m
         labels: {severity: warning}
         annotations:
           summary: A feed seems to have a new owner. youfeed feeds --warning changed_hands names it.

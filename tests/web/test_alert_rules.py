@@ -13,6 +13,7 @@ CASES = {
     "YoufeedCannotStore": ('youfeed_database_trouble{cause="disk_full"}', "0x30", "1x30"),
     "YoufeedNoWorker": ("youfeed_workers", "1x30", "0x30"),
     "YoufeedBehindSchedule": ("youfeed_overdue_feeds", "5x30", "50x30"),
+    "YoufeedFeedChangedHands": ('youfeed_feed_warnings{code="changed_hands"}', "0x30", "1x30"),
     "YoufeedShortage": ('youfeed_our_troubles_total{shortage="ports"}', "7x30", "0+5x30"),
     "YoufeedOverloaded": ("youfeed_shed_requests_total", "7x30", "0+5x30"),
     "YoufeedClockStepped": ("youfeed_clock_steps_total", "1x30", "1x20 2x10"),
