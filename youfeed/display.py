@@ -95,6 +95,7 @@ def parse_size(text: str) -> int:
     return int(float(match[1]) * _BYTES[match[2] or ""])
 
 
+# Migration 0029 imports this and is never edited, so keep its name and its module.
 def pack(kind: bytes, first: int, second: int) -> str:
     return urlsafe_b64encode(_LAYOUT.pack(kind, first, second)).decode()
 

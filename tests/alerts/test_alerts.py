@@ -66,7 +66,10 @@ async def test_an_alert_is_saved_over_http_and_fired_by_the_service(
     paper = await Paper(site, "corriere").follow(app, "anna")
     response = await app.http.post("/v1/users/anna/alerts", json={"q": "terremoti"})
     alert = await response.json()
-    assert (response.status, alert) == (201, {"id": 1, "q": "terremoti", "folder": None})
+    assert (response.status, alert) == (
+        201,
+        {"id": 1, "q": "terremoti", "folder": None, "unread": 0},
+    )
 
     paper.publish(QUAKE)
     await app.let_pass(3600)
@@ -75,7 +78,8 @@ async def test_an_alert_is_saved_over_http_and_fired_by_the_service(
     assert entry["story_id"]
     assert message["data"] == {"user": "anna", "alert_id": 1, "entry": entry}
 
-    assert (await (await app.http.get("/v1/users/anna/alerts")).json())["alerts"] == [alert]
+    listed = await (await app.http.get("/v1/users/anna/alerts")).json()
+    assert listed["alerts"] == [alert | {"unread": 1}]
     assert (await (await app.http.get("/v1/users/bruno/alerts")).json())["alerts"] == []
     for user, code in (("bruno", 404), ("anna", 204), ("anna", 404)):
         assert (await app.http.delete(f"/v1/users/{user}/alerts/1")).status == code

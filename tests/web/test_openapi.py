@@ -1,5 +1,6 @@
 import asyncio
 import importlib
+import io
 import re
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from openapi_spec_validator import validate
 from tests.support.sites import alternate, html, item, rss
 from youfeed.accounts import keys
 from youfeed.accounts.keys import Scope
+from youfeed.alerts import alerts
 from youfeed.feeds import catalogue
 from youfeed.web.api import OPERATIONS
 
@@ -36,6 +38,7 @@ async def test_real_answers_have_just_the_fields_that_the_document_describes(app
     site["/feed.xml"] = rss(item("a", extra=EPISODE), "b")
     for user in ("admin", "1"):
         await app.add(site.url(), user, publish=True)
+    await alerts.add_alert(app.db, "1", "sisma")
     for operation in OPERATIONS:
         model = operation.responses.get(200)
         if operation.method == "GET" and isinstance(model, type):
@@ -71,10 +74,13 @@ async def test_a_generated_client_goes_from_key_to_unread_count(app, site, tmp_p
         *(sys.executable, "-m", "openapi_python_client", "generate"),
         *("--url", f"{app.address}openapi.json"),
         *("--meta=none", "--config=config.yaml", "--output-path=generated"),
+        "--fail-on-warning",
         folder=tmp_path,
     )
     monkeypatch.syspath_prepend(tmp_path)
     generated, models = map(importlib.import_module, ("generated", "generated.models"))
+    for operation in OPERATIONS:
+        importlib.import_module(f"generated.api.{operation.tag}.{operation.handler.__name__}")
     site["/"], site["/feed.xml"] = html(alternate("/feed.xml")), rss(item("a", extra=EPISODE), "b")
     key = (await keys.add(app.db, "app", Scope.READER)).key
 
@@ -102,6 +108,13 @@ async def test_a_generated_client_goes_from_key_to_unread_count(app, site, tmp_p
         assert (counts.unread, counts.folders["Italia"]) == (1, 1)
         [saved] = (await call("timelines.timeline", "ada", saved=True)).entries
         assert (saved.title, saved.read) == ("a", True)
+
+        opml = await call("subscriptions.export_opml", "ada")
+        file = importlib.import_module("generated.types").File(io.BytesIO(opml.encode()))
+        # The generator hands the file to httpx, which only its synchronous client can read.
+        imports = importlib.import_module("generated.api.subscriptions.import_opml")
+        imported = await asyncio.to_thread(imports.sync, "carla", client=client, body=file)
+        assert imported.followed == 1
 
         await call("accounts.forget_user", "ada")
         assert (await call("subscriptions.list_subscriptions", "ada")).feeds == []

@@ -1,4 +1,4 @@
 """Webhooks, which tell the operator's app of changes, and the alerts that users save.
 
-`matcher` fires alerts into the outbox, and `sender` delivers what is there.
+`matcher` fires alerts, also into the outbox, and `sender` delivers what is there.
 """

@@ -1,16 +1,17 @@
-"""Adding, moving and removing a user's alerts."""
+"""Adding, moving and removing a user's alerts, and counting what they have found."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from youfeed.db.connector import Connection
-from youfeed.db.database import Database, Pool
+from youfeed.db.database import Arguments, Database, Pool
 from youfeed.entries import changes
 from youfeed.entries.search import Search, check_kept, parse
 from youfeed.errors import NotFound, OverLimit, UsageError
-from youfeed.reading import folders, subscriptions
+from youfeed.reading import folders, selections, subscriptions
+from youfeed.reading.types import MAX_COUNT, Query
 
 # Of one user.
 MAX_ALERTS = 100
@@ -26,6 +27,17 @@ class Alert:
     folder: str | None
 
 
+@dataclass(frozen=True)
+class AddedAlert(Alert):
+    # False if the user had it already.
+    is_new: bool
+
+
+@dataclass(frozen=True)
+class CountedAlert(Alert):
+    unread: int
+
+
 class StemPair(NamedTuple):
     """Two stems, under which the index lists an alert for the entries that have both."""
 
@@ -33,7 +45,7 @@ class StemPair(NamedTuple):
     other_stem: str
 
 
-async def add_alert(db: Database, user: str, q: str, folder: str | None = None) -> Alert:
+async def add_alert(db: Database, user: str, q: str, folder: str | None = None) -> AddedAlert:
     """It fires for entries stored from now on. The folder need not have a feed yet."""
     q = " ".join(q.split())
     check_kept(q)
@@ -45,9 +57,14 @@ async def add_alert(db: Database, user: str, q: str, folder: str | None = None) 
             "This alert could never fire: give it a word to look for, or put its words in quotes."
         )
 
-    async def insert(connection: Connection) -> Alert:
+    async def insert(connection: Connection) -> AddedAlert:
         await subscriptions.lock_user(connection, user)
-        if len(await list_alerts(connection, user)) >= MAX_ALERTS:
+        own = await list_alerts(connection, user)
+        for alert in own:
+            # A phone capitalises the first word, while "AI" and "ai" are two queries.
+            if (alert.q.lower(), alert.folder) == (q.lower(), folder) and parse(alert.q) == search:
+                return AddedAlert(alert.id, alert.q, folder, is_new=False)
+        if len(own) >= MAX_ALERTS:
             raise OverLimit(
                 "too_many_alerts", f"A user may have at most {MAX_ALERTS} alerts: remove one first."
             )
@@ -63,7 +80,7 @@ async def add_alert(db: Database, user: str, q: str, folder: str | None = None) 
             """,
             *(user, q, folder, *zip(*keys_of(search), strict=True)),
         )
-        return Alert(alert_id, q, folder)
+        return AddedAlert(alert_id, q, folder, is_new=True)
 
     return await db.transaction(insert)
 
@@ -83,6 +100,31 @@ async def list_alerts(db: Pool | Connection, user: str) -> list[Alert]:
     """Oldest first."""
     rows = await db.fetch("SELECT id, q, folder FROM alerts WHERE user_id = $1 ORDER BY id", user)
     return [Alert(*row) for row in rows]
+
+
+async def find_alert(db: Database, user: str, alert_id: int) -> Alert:
+    for alert in await list_alerts(db.by_key, user):
+        if alert.id == alert_id:
+            return alert
+    raise NotFound(f"The user has no alert {alert_id}.")
+
+
+async def counted(db: Database, user: str, own: Sequence[Alert]) -> list[CountedAlert]:
+    """Of the latest `MAX_COUNT` entries that each fired for, as every page of /me asks."""
+    if not own:
+        return []
+    selection = await selections.select(db.by_key, Query(user, read=False))
+    arguments = Arguments([[alert.id for alert in own]])
+    sql = f"""
+        SELECT unnest(alert_ids), count(*) FROM (
+            SELECT id, array_agg(DISTINCT alert) AS alert_ids
+            FROM unnest($1::bigint[]) AS alert, LATERAL {selections.fired_for("alert", MAX_COUNT)} f
+            GROUP BY id
+        ) AS fired, LATERAL (SELECT * FROM entries WHERE id = fired.id OFFSET 0) AS e
+        WHERE {selection.condition(arguments)} GROUP BY 1
+    """
+    unread = {row[0]: row[1] for row in await db.by_key.fetch(sql, *arguments)}
+    return [CountedAlert(one.id, one.q, one.folder, unread.get(one.id, 0)) for one in own]
 
 
 async def export(db: Database, user: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Reads new entries from the change log, and puts the alerts that they fire in the outbox.
+"""Reads new entries from the change log, and records and posts the alerts that they fire.
 
 All its state is in PostgreSQL, and is written with its cursor, so any process may do a batch.
 """
@@ -58,6 +58,7 @@ _CANDIDATES = f"""
     ) AS a
     LIMIT $2
 """
+_IS_HEARD = f"SELECT true FROM webhooks WHERE '{webhooks.Event.ALERT}' = ANY(events) LIMIT 1"
 # Of a batch's entries in one story the first fires, and the primary key does that for an article.
 _FIRE = f"""
     WITH matched AS MATERIALIZED (
@@ -92,7 +93,7 @@ class AlertMatcher:
         self._settling = SETTLING if with_stories else 0
 
     async def keep_up(self) -> bool:
-        """Fire for the entries whose stories have had time to settle. False if nobody listens."""
+        """Fire for the entries whose stories have had time to settle. False without an alert."""
         if is_wanted := await self._is_wanted():
             await self._consume(self._settling)
         return is_wanted
@@ -103,13 +104,12 @@ class AlertMatcher:
             await self._consume(0)
 
     async def _is_wanted(self) -> bool:
-        """Whether there is an alert, and a webhook to tell of it.
+        """Whether there is an alert.
 
         If not, the log is passed over unread: an alert made later is for later entries.
         """
         end = await changes.present(self._db)
-        sql = "SELECT true FROM webhooks WHERE $1 = ANY(events) AND EXISTS (SELECT FROM alerts)"
-        if not (is_wanted := bool(await self._db.by_key.value(sql, webhooks.Event.ALERT))):
+        if not (is_wanted := bool(await self._db.by_key.value("SELECT true FROM alerts LIMIT 1"))):
             await changes.skip(self._db, CONSUMER, end)
         return is_wanted
 
@@ -131,8 +131,9 @@ class AlertMatcher:
             await self._fire(connection, news[len(news) // 2 :])
         elif candidates and (matches := await _matches(connection, news, candidates)):
             fired = await _record_firings(connection, matches)
-            bodies = webhooks.alert_bodies(self._db.now(), [new.entry for new in news], fired)
-            await webhooks.add_alerts(connection, fired, bodies)
+            if await connection.fetchval(_IS_HEARD):
+                bodies = webhooks.alert_bodies(self._db.now(), [new.entry for new in news], fired)
+                await webhooks.add_alerts(connection, fired, bodies)
 
 
 async def sweep_firings(db: Database) -> None:

@@ -65,6 +65,12 @@ Folders = Annotated[
         "--folder", metavar="NAME", help="As 'Italia / Nord'; repeat it for more, or '' for none."
     ),
 ]
+Search = Annotated[
+    str | None,
+    typer.Option(
+        metavar="QUERY", help='All these words; also "a phrase", site:, category:, -, OR.'
+    ),
+]
 Publish = Annotated[bool, typer.Option("--listed", help="Also show it to all, in the catalogue.")]
 
 
@@ -261,10 +267,7 @@ async def list_entries(
     user: AnyUser = None,
     feed: ByFeed = None,
     limit: Limit = 50,
-    search: Annotated[
-        str | None,
-        typer.Option(metavar="QUERY", help='All these words; also "a phrase", -word and OR.'),
-    ] = None,
+    search: Search = None,
     folder: ByFolder = None,
     unread: Annotated[bool, typer.Option("--unread", help="Only the user's unread ones.")] = False,
     saved: Annotated[bool, typer.Option("--saved", help="Only the user's saved ones.")] = False,
@@ -301,6 +304,7 @@ async def list_stories(
     fold: Annotated[
         StoryFold | None, typer.Option(help="Only each subject's leading story.")
     ] = None,
+    search: Search = None,
     limit: Limit = 20,
 ) -> None:
     """Show each event once, with the headlines that report it.
@@ -308,7 +312,7 @@ async def list_stories(
     Without --user, of the listed feeds and those that admin follows.
     """
     settings = Settings.from_environment()
-    query = Query(user, listed=user is None, or_admins=user is None)
+    query = Query(user, search=search, listed=user is None, or_admins=user is None)
     async with open_database(settings) as db:
         read_page = partial(stories.front_page, db, query, order, fold=fold)
         found = await _first(limit, _STORIES_A_PAGE, read_page)

@@ -353,7 +353,7 @@ CREATE TABLE entries (
     summary text,
     author text,
     image_url text,
-    words tsvector NOT NULL,  -- The stems of title and summary, by youfeed's own rules.
+    words tsvector NOT NULL,  -- The stems of title and summary, its site and its categories.
     added_in bigint NOT NULL DEFAULT 0,  -- The first row of `changes` that tells of it.
 
     story_id bigint,
@@ -782,6 +782,7 @@ CREATE TABLE firings (
 );
 CREATE INDEX firings_story ON firings (alert_id, story_id) WHERE story_id IS NOT NULL;
 CREATE INDEX firings_time ON firings (fired_at);
+CREATE INDEX firings_latest ON firings (alert_id, entry_id);
 
 -- An edit fires nothing. So an entry that is edited before alerts have been matched against it
 -- leaves its first words here.

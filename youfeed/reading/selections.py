@@ -180,6 +180,14 @@ async def set_mutes(db: Pool, user: str, queries: Sequence[str]) -> list[str]:
     return kept
 
 
+def fired_for(alert: str, latest: int | None = None) -> str:
+    """A subquery for the present `id` of each entry that an alert fired for. Some may be gone."""
+    return f"""(
+        SELECT coalesce((SELECT entry_id FROM old_entry_ids WHERE id = f.entry_id), entry_id) AS id
+        FROM firings f WHERE alert_id = {alert} ORDER BY f.entry_id DESC LIMIT {latest or "ALL"}
+    )"""
+
+
 def came_after(entry: str, moment: AsOf | datetime, arguments: Arguments) -> str:
     if isinstance(moment, datetime):
         return f"{entry}.first_seen_at > {arguments.bind(moment, 'timestamptz')}"

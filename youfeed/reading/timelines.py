@@ -15,7 +15,7 @@ from youfeed.entries import changes, merging
 from youfeed.entries.entry import COLUMNS, Entry, to_entry
 from youfeed.entries.search import matches
 from youfeed.reading import articles
-from youfeed.reading.selections import IS_ABOVE_FLOOR, Selection, came_after, select
+from youfeed.reading.selections import IS_ABOVE_FLOOR, Selection, came_after, fired_for, select
 from youfeed.reading.types import AsOf, EntryPage, MarkedEntry, Position, Query
 
 # A search reads about this many of a user's latest entries before it turns to the index of words.
@@ -143,7 +143,10 @@ class _Walk:
 
     def within(self, arguments: Arguments) -> str:
         query, tests = self.selection.query, ["true"]
-        if self.start:
+        if self.start and query.by_arrival:
+            start = arguments.bind(self.start.id, "bigint")
+            tests.append(f"e.id {'<>'[query.oldest_first]} {start}")
+        elif self.start:
             at = arguments.bind(self.start.published_at, "timestamptz")
             start = f"({at}, {arguments.bind(self.start.id, 'bigint')})"
             tests.append(f"(e.published_at, e.id) {'<>'[query.oldest_first]} {start}")
@@ -156,15 +159,20 @@ class _Walk:
         search = self.selection.search
         return matches(search, arguments) if search else "true"
 
-    def first(self, arguments: Arguments, time: str = "published_at") -> str:
-        way = "ASC" if self.selection.query.oldest_first else "DESC"
-        return f"ORDER BY {time} {way}, id {way} LIMIT {arguments.bind(self.limit, 'bigint')}"
+    def first(self, arguments: Arguments, key: str | None = None) -> str:
+        """`key` comes before the id, in place of the list's own."""
+        query = self.selection.query
+        way = "ASC" if query.oldest_first else "DESC"
+        key = key or ("id" if query.by_arrival else "published_at")
+        return f"ORDER BY {key} {way}, id {way} LIMIT {arguments.bind(self.limit, 'bigint')}"
 
 
 async def _candidates(db: Database, walk: _Walk) -> list[Position]:
     """Fewer than the walk's limit means that there are no more."""
     selection = walk.selection
-    if selection.query.saved:
+    if selection.query.alert_id is not None:
+        rows = await _among_fired(db, walk)
+    elif selection.query.saved:
         rows = await _among_saved(db, walk)
     elif selection.feed_ids is None:
         rows = await _as_planned(db, walk)
@@ -188,8 +196,9 @@ async def _feed_by_feed(db: Database, walk: _Walk) -> list[Row]:
     if share < walk.limit and (busy := [feed for feed in feed_ids if used[feed] >= share]):
         of_busy = replace(walk, selection=replace(walk.selection, feed_ids=busy))
         rows += await _first_of_each(db, of_busy, walk.limit)
-    is_newest_first = not walk.selection.query.oldest_first
-    distinct = {row[:2]: row for row in rows}
+    query = walk.selection.query
+    is_newest_first = not query.oldest_first
+    distinct = {row["id"] if query.by_arrival else row[:2]: row for row in rows}
     return [distinct[place] for place in sorted(distinct, reverse=is_newest_first)[: walk.limit]]
 
 
@@ -202,8 +211,13 @@ async def _first_of_each(db: Database, walk: _Walk, share: int) -> list[Row]:
         SELECT published_at, id, feed_id FROM entries e
         WHERE feed_id = f.feed_id AND id + 0 > floor AND {tests}
     """
-    first = replace(walk, limit=share).first(arguments)
-    if query.read is False or query.since or query.arrived_from:
+    first = replace(walk, limit=share).first(arguments, "feed_id" if query.by_arrival else None)
+    if query.by_arrival:
+        of_feed = f"""
+            SELECT published_at, id, feed_id FROM entries e
+            WHERE {IS_ABOVE_FLOOR} AND {tests} {first}
+        """
+    elif query.read is False or query.since or query.arrived_from:
         # With less than a share above its floor, a walk through time would go on to the feed's
         # oldest entry. The order of arrival finds those few at once.
         enough = arguments.bind(share, "bigint")
@@ -242,6 +256,16 @@ async def _among_saved(db: Database, walk: _Walk) -> list[Row]:
             ) AS copy WHERE user_id = {user}
         """
     sql = f"SELECT * FROM ({places}) AS e WHERE {walk.within(arguments)} {walk.first(arguments)}"
+    return await db.by_key.fetch(sql, *arguments)
+
+
+async def _among_fired(db: Database, walk: _Walk) -> list[Row]:
+    arguments = Arguments([walk.selection.query.alert_id])
+    sql = f"""
+        SELECT e.* FROM (SELECT DISTINCT id FROM {fired_for("$1::bigint")} AS f) AS fired,
+        LATERAL (SELECT published_at, id FROM entries WHERE id = fired.id OFFSET 0) AS e
+        WHERE {walk.within(arguments)} {walk.first(arguments)}
+    """
     return await db.by_key.fetch(sql, *arguments)
 
 

@@ -72,6 +72,8 @@ class Query:
     read: bool | None = None
     # With no feed or folder this is the saved list, whatever the user follows today.
     saved: bool = False
+    # Only what this alert, which must be the user's, has fired for.
+    alert_id: int | None = None
     since: AsOf | None = None
     # A range takes in its start and leaves out its end.
     # It takes in all the entries of a feed that the user has followed since.
@@ -80,6 +82,8 @@ class Query:
     published_from: datetime | None = None
     published_before: datetime | None = None
     oldest_first: bool = False
+    # In the order in which they were stored, whatever their dates. Not for a search.
+    by_arrival: bool = False
     with_muted: bool = False
     # Only of the feeds that anyone may see.
     listed: bool = False

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import BaseModel, Field, model_validator
 
 from youfeed.accounts.keys import Scope
+from youfeed.alerts import alerts
 from youfeed.entries import search
 from youfeed.errors import NotFound
 from youfeed.feeds import records
@@ -38,6 +39,11 @@ MAX_STORIES = 200
 _MAX_BODY = 512 * 1024
 
 Words = Annotated[str, Field(max_length=search.MAX_LENGTH)]
+Search = Annotated[
+    Words,
+    Field(description='Words of the title or excerpt, "phrases", site:, category:, - and OR.'),
+]
+Unread = Annotated[bool, Field(description="Only unread entries.")]
 StoryLimit = Annotated[int, Field(ge=1, le=MAX_STORIES)]
 Order = Annotated[
     StoryOrder,
@@ -69,11 +75,8 @@ async def timeline(
     folder: Annotated[
         Folder | None, Field(description="Only this folder's, and those nested in it.")
     ] = None,
-    q: Annotated[
-        Words,
-        Field(description='Words of the title or excerpt. It may have "phrases", -word and OR.'),
-    ] = "",
-    unread: Annotated[bool, Field(description="Only unread entries.")] = False,
+    q: Search = "",
+    unread: Unread = False,
     saved: Annotated[bool, Field(description="Only saved entries.")] = False,
     since: Annotated[
         Cursor, Field(description="Only what was stored after the page with this `as_of`.")
@@ -93,12 +96,25 @@ async def timeline(
         saved=saved,
         since=cursors.to_as_of(since) if since else None,
     )
-    page = await timelines.page(call.db, query, limit, cursors.to_position(cursor))
-    return {
-        "entries": [entry.as_dict() for entry in page.entries],
-        "next_cursor": cursors.of_position(page.next),
-        "as_of": cursors.of_as_of(page.as_of),
-    }
+    return await _timeline(call, query, limit, cursor)
+
+
+@routes.add("GET", f"{USER}/alerts/{{id}}/entries", {200: Timeline}, tag="alerts")
+async def alert_entries(
+    call: Call,
+    user: User,
+    id: Id,
+    limit: Limit = 50,
+    cursor: NextCursor = "",
+    unread: Unread = False,
+) -> object:
+    """Page through what an alert has fired for in the last 30 days, newest first.
+
+    What the user has since muted or unfollowed is left out.
+    """
+    alert = await alerts.find_alert(call.db, user, id)
+    query = types.Query(user, alert_id=alert.id, read=False if unread else None)
+    return await _timeline(call, query, limit, cursor)
 
 
 @routes.add("GET", f"{USER}/entries/{{entry_id}}", {200: MarkedEntry}, tag="timelines")
@@ -142,9 +158,10 @@ async def list_stories(
     cursor: NextCursor = "",
     fold: Fold = None,
     section: Section = "",
+    q: Search = "",
 ) -> object:
     """Page through the stories of the listed feeds, or of one section's."""
-    query = types.Query(listed=True, section=section)
+    query = types.Query(search=q, listed=True, section=section)
     return await _front_page(call, query, order, limit, cursor, fold)
 
 
@@ -168,9 +185,10 @@ async def list_own_stories(
     folder: Annotated[Folder | None, Field(description="With those nested in it.")] = None,
     unread: Annotated[bool, Field(description="Only stories that have an unread entry.")] = False,
     fold: Fold = None,
+    q: Search = "",
 ) -> object:
     """Page through the stories of a user's feeds."""
-    query = types.Query(user, folder=folder, read=False if unread else None)
+    query = types.Query(user, search=q, folder=folder, read=False if unread else None)
     return await _front_page(call, query, order, limit, cursor, fold)
 
 
@@ -260,6 +278,15 @@ async def _present_id(call: Call, feed_id: int | None) -> int | None:
     """An id from before a merge still names the feed."""
     feed = None if feed_id is None else await records.by_id(call.db, feed_id)
     return feed.id if feed else feed_id
+
+
+async def _timeline(call: Call, query: types.Query, limit: int, cursor: str) -> object:
+    page = await timelines.page(call.db, query, limit, cursors.to_position(cursor))
+    return {
+        "entries": [entry.as_dict() for entry in page.entries],
+        "next_cursor": cursors.of_position(page.next),
+        "as_of": cursors.of_as_of(page.as_of),
+    }
 
 
 async def _front_page(

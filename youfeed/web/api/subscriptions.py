@@ -126,7 +126,8 @@ async def export_opml(call: Call, user: User) -> web.Response:
     return web.Response(body=write_opml(followed), content_type=_OPML, charset="utf-8")
 
 
-@routes.add("POST", "/opml", {200: Imported}, upload=_OPML)
+# Generators of clients know no other media type for a file. Any is taken.
+@routes.add("POST", "/opml", {200: Imported}, upload="application/octet-stream")
 async def import_opml(call: Call, user: User) -> object:
     """Follow the feeds of an OPML file, a CSV file or a list of URLs, all or none."""
     return await import_own(call.db, call.settings, user, await call.read_body(MAX_BODY))
@@ -142,7 +143,7 @@ class WantedAlert(Body):
     folder: str | None = Field(None, description="Only this folder, with those nested in it.")
 
 
-@models.fields_of(alerts.Alert)
+@models.fields_of(alerts.CountedAlert, unread="Of the latest 1,000 entries that it fired for.")
 class Alert(BaseModel):
     pass
 
@@ -152,13 +153,16 @@ class Alerts(BaseModel):
     next_cursor: str | None
 
 
-@routes.add("POST", "/alerts", {201: Alert}, tag="alerts")
-async def add_alert(call: Call, user: User, body: WantedAlert) -> object:
+@routes.add("POST", "/alerts", {201: Alert, 200: Alert}, tag="alerts")
+async def add_alert(call: Call, user: User, body: WantedAlert) -> web.Response:
     """Save a query as an alert.
 
-    It fires once a story, for new entries of the user's feeds, to the webhooks that take alerts.
+    It fires once a story, for new entries of the user's feeds, and the webhooks that take alerts
+    are told. 200 gives the alert that has this query and folder already.
     """
-    return await alerts.add_alert(call.db, user, body.q, body.folder)
+    added = await alerts.add_alert(call.db, user, body.q, body.folder)
+    [alert] = await alerts.counted(call.db, user, [added])
+    return json_response(alert, 201 if added.is_new else 200)
 
 
 @routes.add("GET", "/alerts", {200: Alerts}, tag="alerts")
@@ -166,7 +170,8 @@ async def list_alerts(
     call: Call, user: User, limit: Limit = MAX_PAGE, cursor: Cursor = ""
 ) -> object:
     """List a user's alerts, oldest first."""
-    return models.page("alerts", await alerts.list_alerts(call.db, user), limit, cursor)
+    own = await alerts.counted(call.db, user, await alerts.list_alerts(call.db, user))
+    return models.page("alerts", own, limit, cursor)
 
 
 @routes.add("DELETE", "/alerts/{id}", {204: None}, tag="alerts")
