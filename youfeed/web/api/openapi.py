@@ -78,8 +78,11 @@ def _describe(operation: Route, schemas: Schemas) -> Json:
         "responses": responses,
         "security": [{"token": []}] if operation.scope else [],
     }
-    if body := operation.body or operation.upload:
-        described["requestBody"] = {"required": True, **_content(body, schemas)}
+    if operation.body:
+        described["requestBody"] = {"required": True, **_content(operation.body, schemas)}
+    elif operation.upload:
+        file = {"schema": {"type": "string", "format": "binary"}}
+        described["requestBody"] = {"required": True, "content": {operation.upload: file}}
     return described
 
 
