@@ -1,13 +1,16 @@
 import asyncio
 import base64
+import json
 import logging
 import threading
+import time
+from email.utils import formatdate
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.app import eventually
-from tests.support.sites import Reply, redirect, rss, status
+from tests.support.sites import Reply, item, redirect, rss, status
 from youfeed.admin import actions, reports
 from youfeed.alerts import sender, webhooks
 from youfeed.alerts.webhooks import LONGEST_BACK_OFF, back_off
@@ -300,3 +303,46 @@ async def test_an_operator_adds_lists_and_removes_webhooks(app, youfeed, site, r
     assert youfeed.json("webhooks")[0]["failures"] == 1
     youfeed("webhooks", "remove", made["id"])
     assert "no webhook 1" in youfeed("webhooks", "remove", made["id"], status=1).stderr
+
+
+def large(count):
+    return [item(f"n{n}", title=f"n{n} {'λέξη ' * 90}", text="Ωμέγα " * 60) for n in range(count)]
+
+
+async def test_pages_are_cut_to_64_kib_and_their_cursors_miss_nothing(serve, site, receiver):
+    app = await serve(stories="off")
+    await receiver.register(app, "changes")
+    site["/feed.xml"] = rss(*large(130))
+    await app.add(site.url())
+    await eventually(lambda: len(receiver.titles()) == 130)
+    assert len(set(receiver.titles())) == 130
+    assert 60_000 < max(len(seen.body) for seen in receiver.site.seen) <= 65_536
+    first = receiver.messages()[0]["data"]
+    rest = await (await app.http.get(f"/v1/changes?cursor={first['next_cursor']}")).json()
+    assert [entry["title"] for entry in first["entries"] + rest["entries"]] == receiver.titles()
+
+
+async def test_a_lone_entry_that_is_too_large_loses_its_files(app, site, receiver):
+    await receiver.register(app, "changes")
+    site["/feed.xml"] = rss("prima")
+    await app.add(site.url())
+    files = [[f"https://a.example/{n}{'🗞' * 2000}", "audio/mpeg", None] for n in range(10)]
+    await app.db.execute("UPDATE entries SET enclosures = $1", json.dumps(files))
+    await send_again(app)
+    assert set(receiver.titles()) == {"prima"}
+    assert max(len(seen.body) for seen in receiver.site.seen) <= 65_536
+
+
+@pytest.mark.parametrize(
+    ("code", "asked", "wait"),
+    [(429, "1200", 1200), (503, "date", 900), (500, "soon", 1), (429, "9" * 400, 7 * 86400)],
+    ids=["seconds", "date", "nonsense", "endless"],
+)
+async def test_retry_after_is_obeyed(app, site, receiver, followed, code, asked, wait):
+    await receiver.register(app, "changes")
+    asked = formatdate(time.time() + wait, usegmt=True) if asked == "date" else asked
+    receiver.site["*"] = status(code, Retry_After=asked)
+    await publish(app, site, "prima")
+    failed = await state(app)
+    waited = (failed.next_attempt_at - failed.last_error_at).total_seconds()
+    assert waited == pytest.approx(wait, rel=0.05)

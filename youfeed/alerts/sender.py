@@ -21,13 +21,15 @@ from yarl import URL
 
 from youfeed import __version__, log
 from youfeed.alerts import webhooks
-from youfeed.alerts.webhooks import Event, Message, Receiver
+from youfeed.alerts.webhooks import MAX_BODY, Event, Message, Receiver
 from youfeed.db.database import Database
 from youfeed.db.locks import Locks
 from youfeed.display import duration
 from youfeed.errors import DatabaseUnavailable, YoufeedError
 from youfeed.feeds import stream
 from youfeed.fetch.dialing import explain, verifying_context
+from youfeed.fetch.hosts import LONGEST_RETRY_AFTER
+from youfeed.fetch.responses import retry_after
 from youfeed.threads import Tasks
 
 TIMEOUT = 15
@@ -42,6 +44,9 @@ _MOST_READ = 64 * 1024
 
 class DeliveryFailed(YoufeedError):
     """Its words are our own, as a library's or the receiver's may quote a secret in the URL."""
+
+    # Seconds that the receiver has asked us to wait.
+    asked_wait = 0.0
 
 
 class Sender:
@@ -101,7 +106,7 @@ class Sender:
                     receiver = await self._deliver(receiver, message)
                 return True
             except DeliveryFailed as error:
-                await self._back_off(receiver, str(error))
+                await self._back_off(receiver, str(error), error.asked_wait)
             except DatabaseUnavailable:
                 raise
             except Exception:
@@ -124,9 +129,14 @@ class Sender:
         db = self._db
         if (start := await webhooks.cursor_of(db, webhook_id)) is None:
             return False
-        page = await stream.read(db, start, PAGE_SIZE)
-        body = webhooks.message_body(Event.CHANGES, db.now(), page.document()) if page else None
-        await webhooks.add_page(db, webhook_id, start, page.cursor, body)
+        limit = PAGE_SIZE
+        while True:
+            page = await stream.read(db, start, limit)
+            body = webhooks.message_body(Event.CHANGES, db.now(), page.document())
+            if (size := len(body.encode())) <= MAX_BODY or len(page) == 1:
+                break
+            limit = max(len(page) * MAX_BODY // size, 1)
+        await webhooks.add_page(db, webhook_id, start, page.cursor, body if page else None)
         return bool(page)
 
     async def _withdraw(self, webhook_id: int, page: Message) -> bool:
@@ -149,8 +159,8 @@ class Sender:
             log.info("webhook_recovered", webhook=receiver.id, failures=receiver.failures)
         return replace(receiver, failures=0)
 
-    async def _back_off(self, receiver: Receiver, error: str) -> None:
-        wait = webhooks.back_off(receiver.failures + 1)
+    async def _back_off(self, receiver: Receiver, error: str, asked_wait: float = 0) -> None:
+        wait = max(webhooks.back_off(receiver.failures + 1), min(asked_wait, LONGEST_RETRY_AFTER))
         # The host alone: a secret may be anywhere in the rest of the address.
         host = receiver.url.authority
         log.warning("webhook_failed", webhook=receiver.id, host=host, reason=error, retry_in=wait)
@@ -188,10 +198,11 @@ class WebhookClient:
                     await response.content.read(_MOST_READ)
         except (aiohttp.ClientError, OSError) as error:
             raise DeliveryFailed(self._explain(error)) from None
-        if 300 <= response.status < 400:
-            raise DeliveryFailed(f"It answered {response.status}, and redirects are not followed.")
         if not 200 <= response.status < 300:
-            raise DeliveryFailed(f"It answered {response.status}.")
+            note = ", and redirects are not followed" if 300 <= response.status < 400 else ""
+            failure = DeliveryFailed(f"It answered {response.status}{note}.")
+            failure.asked_wait = retry_after(response.headers, datetime.now(UTC)) or 0
+            raise failure
 
     async def close(self) -> None:
         await self._session.close()

@@ -24,6 +24,8 @@ from youfeed.errors import NotFound, OverLimit
 from youfeed.urls import Url, masked
 
 MAX_WEBHOOKS = 20
+# In bytes. Common web frameworks refuse a body of 100 KB.
+MAX_BODY = 64 * 1024
 # Short, as this is also how long a receiver that is back may wait for its next message.
 LONGEST_BACK_OFF = 5 * MINUTE
 
@@ -302,13 +304,16 @@ async def withdraw(db: Database, entry_ids: Sequence[int]) -> None:
 
 
 async def trim_message(db: Database, webhook_id: int, message: Message) -> bool:
-    """Whether it had more of some article than its publisher now allows."""
+    """Whether it had more of some article than its publisher now allows, or than fits."""
     body = json.loads(message.body)
     data = body["data"]
     entries = [data["entry"]] if message.event == Event.ALERT else data["entries"]
     rules = await wishes.rules_for(db.by_key, [(one["feed_id"], one["url"]) for one in entries])
-    is_trimmed = False
+    # Pages are made to fit, so only a lone entry can be too large, and only by its files.
+    is_too_large, is_trimmed = len(message.body.encode()) > MAX_BODY, False
     for entry in entries:
+        if is_too_large and entry["enclosures"]:
+            entry["enclosures"], is_trimmed = [], True
         limits = rules.limits(entry["feed_id"], entry["url"])
         allowed = limits.cut(entry["summary"]), entry["image_url"] if limits.pictures else None
         is_trimmed |= allowed != (entry["summary"], entry["image_url"])
