@@ -10,7 +10,7 @@ from youfeed.db.database import Arguments, Database, Pool
 from youfeed.entries import changes
 from youfeed.entries.search import Search, check_kept, parse
 from youfeed.errors import NotFound, OverLimit, UsageError
-from youfeed.reading import folders, selections, subscriptions
+from youfeed.reading import folders, outfeeds, selections, subscriptions
 from youfeed.reading.types import MAX_COUNT, Query
 
 # Of one user.
@@ -86,7 +86,7 @@ async def add_alert(db: Database, user: str, q: str, folder: str | None = None) 
 
 
 async def rename_folder(db: Database, user: str, folder: str, new_name: str) -> int:
-    """As `subscriptions.rename_folder`, and the folder's alerts go with it."""
+    """As `subscriptions.rename_folder`, and the folder's alerts and outfeeds go with it."""
     return await subscriptions.rename_folder(db, user, folder, new_name, _refile)
 
 
@@ -172,6 +172,7 @@ def keys_of(search: Search) -> set[StemPair]:
 
 async def _refile(connection: Connection, user: str, renamed: Callable[[str], str]) -> None:
     """In the transaction that renames one of the user's folders."""
+    await outfeeds.refile(connection, user, renamed)
     for alert in await list_alerts(connection, user):
         if alert.folder and (folder := renamed(alert.folder)) != alert.folder:
             sql = "UPDATE alerts SET folder = $2 WHERE id = $1"

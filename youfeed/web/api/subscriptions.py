@@ -5,7 +5,7 @@ from typing import Any, Self
 from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from youfeed.accounts import credentials
+from youfeed.accounts import credentials, invitations
 from youfeed.accounts.keys import Scope
 from youfeed.alerts import alerts
 from youfeed.entries import search
@@ -219,3 +219,17 @@ async def new_password(call: Call, user: User) -> object:
     It is given this once, and opens that user's personal page and RSS apps alone.
     """
     return {"user": user, "password": await credentials.new_password(call.db, user)}
+
+
+@models.fields_of(invitations.Invitation, path="Of this server. It holds a secret.")
+class Invitation(BaseModel):
+    pass
+
+
+@routes.add("POST", "/invitation", {200: Invitation}, tag="passwords")
+async def invite(call: Call, user: User) -> object:
+    """Make a link at which a user chooses a password, once and within 7 days.
+
+    It replaces the user's earlier link, and leaves their present password alone.
+    """
+    return await invitations.invite(call.db, user)
