@@ -94,9 +94,9 @@ async def test_a_removed_alert_comes_back_with_what_it_had_found(app, site, anna
         return await (await app.http.get("/v1/users/anna/alerts")).json()
 
     async def fired():
-        return (await app.app.user_data.export("anna"))["fired_alerts"]
+        return (await app.services.user_data.export("anna"))["fired_alerts"]
 
-    await anna.post("/me/alerts", q="vendemmia", folder="Sport")
+    await twice(anna, "/me/alerts", q="vendemmia", folder="Sport")
     [alert] = (await held())["alerts"]
     site["gamma.test/feed.xml"] = rss(article("gamma.test", "uva", "La vendemmia è finita"))
     await app.poll()
