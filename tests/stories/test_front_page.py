@@ -106,8 +106,8 @@ async def test_paging_holds_still_while_stories_grow_merge_and_are_read(
     press, app, order, seen_first
 ):
     told = [POOL, FERRY[0], "Rubato un trattore", FERRY[1], BRIDGE[0]]
-    for hours, title in enumerate(told, 1):
-        url = press.write("a.test" if hours % 4 else "b.test", title, age=hours * HOUR)
+    for hours, (name, title) in enumerate(zip("daebf", told, strict=True), 1):
+        url = press.write(f"{name}.test", title, age=hours * HOUR)
         await app.add(url)
     await app.poll()
     query = Query("admin", read=False)

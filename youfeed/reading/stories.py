@@ -6,7 +6,7 @@ reaches those who do not follow it.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -14,13 +14,13 @@ from typing import NamedTuple
 from youfeed.db.database import Arguments, Database
 from youfeed.entries.entry import Entry
 from youfeed.errors import NotFound
-from youfeed.reading import articles, timelines
+from youfeed.reading import articles, shares, timelines
 from youfeed.reading.selections import Selection, select
+from youfeed.reading.shares import Ranked
 from youfeed.reading.types import (
     STORIES_A_PAGE,
     MarkedEntry,
     Query,
-    RelatedStory,
     Story,
     StoryFold,
     StoryOrder,
@@ -35,6 +35,7 @@ _LATEST_WITHIN = timedelta(days=7)
 # With many feeds a page of `latest` is found in so little, and the week need not be read.
 _FIRST_LOOK = timedelta(hours=4)
 _RELATED = 5
+_LONGEST_DEVELOPMENT = 30
 # A rank is a time, in microseconds. For `top`, twice the sources are worth 12 hours.
 _NEWEST = "(date_part('epoch', max(published_at)) * 1e6)::bigint"
 _RANKS = {
@@ -75,11 +76,13 @@ async def front_page(
         paged_to = datetime.fromtimestamp(min(start.rank / 1e6, start.at.timestamp()), UTC)
         since = max(oldest, paged_to - _FIRST_LOOK)
         places = await _ranked(db, selection, start, since, limit + 1, sieve=False)
-    if len(places) <= limit:
+    if is_top:
+        places = await _of_enough_sites(db, selection, start, oldest, limit + 1)
+    elif len(places) <= limit:
         places = await _ranked(db, selection, start, oldest, limit + 1, sieve=True)
-    found = await _stories(db, selection, [story_id for story_id, _ in places[:limit]])
-    found = await _with_related(db, selection, found)
-    return StoryPage(found, places[limit - 1][1] if len(places) > limit else None)
+    page, following = shares.fill(places, limit, start)
+    found = await _stories(db, selection, [place.story_id for place in page])
+    return StoryPage(await _with_related(db, selection, found), following)
 
 
 async def story(db: Database, query: Query, story_id: int) -> Story:
@@ -88,6 +91,15 @@ async def story(db: Database, query: Query, story_id: int) -> Story:
     if not (found := await _stories(db, selection, [story_id])):
         raise NotFound(f"There is no story {story_id}.")
     return (await _with_related(db, selection, found))[0]
+
+
+async def development(db: Database, query: Query, of: Story) -> list[Story]:
+    """The story and the other leading ones of its subject, in the order in which they broke."""
+    selection = await select(db.by_key, query)
+    since = of.broke_at - _LATEST_WITHIN
+    leading = await _leading(db, selection, [of.subject_id], since, _LONGEST_DEVELOPMENT)
+    others = await _stories(db, selection, [one for one in leading if one != of.id])
+    return sorted([of, *others], key=lambda one: (one.broke_at, one.id))
 
 
 def best_headline(entries: Sequence[Entry]) -> Entry:
@@ -110,13 +122,14 @@ def best_headline(entries: Sequence[Entry]) -> Entry:
 
 
 async def _with_related(db: Database, selection: Selection, found: list[Story]) -> list[Story]:
-    leading = await _leading(db, selection, [one.subject_id for one in found], _RELATED + 1)
+    subject_ids, since = [one.subject_id for one in found], db.now() - _LATEST_WITHIN
+    leading = await _leading(db, selection, subject_ids, since, _RELATED + 1)
     known = {one.id for one in found}
     others = await _stories(db, selection, [one for one in leading if one not in known])
     by_id = {one.id: one for one in (*found, *others)}
-    of_subject: defaultdict[int, list[RelatedStory]] = defaultdict(list)
+    of_subject: defaultdict[int, list[Story]] = defaultdict(list)
     for one in filter(None, map(by_id.get, leading)):
-        of_subject[one.subject_id].append(RelatedStory(one.id, one.title, one.sources))
+        of_subject[one.subject_id].append(one)
     return [
         replace(one, related=[r for r in of_subject[one.subject_id] if r.id != one.id][:_RELATED])
         for one in found
@@ -124,10 +137,10 @@ async def _with_related(db: Database, selection: Selection, found: list[Story]) 
 
 
 async def _leading(
-    db: Database, selection: Selection, subject_ids: Sequence[int], limit: int
+    db: Database, selection: Selection, subject_ids: Sequence[int], since: datetime, limit: int
 ) -> list[int]:
-    """Of each subject, so many of the last week's stories, read or not, in the order of `top`."""
-    arguments = Arguments([subject_ids, db.now() - _LATEST_WITHIN, limit])
+    """Of each subject, so many stories, read or not, in the order of `top`."""
+    arguments = Arguments([subject_ids, since, limit])
     sql = f"""
         WITH of_feeds AS (
             SELECT subject_id, s.story_id, min(site_key) AS site_key,
@@ -187,6 +200,28 @@ def _sources(members: list[_Member]) -> int:
     return len(set({member.feed_id: member.site_key for member in by_site}.values()))
 
 
+async def _of_enough_sites(
+    db: Database, selection: Selection, start: StoryPosition, since: datetime, each: int
+) -> list[Ranked]:
+    """The highest stories, with at most `each` lone ones of a site, however many it has."""
+    enough = shares.ENOUGH_SITES * each
+    full: dict[int, list[Ranked]] = {}
+    while True:
+        found = await _ranked(db, selection, start, since, 2 * enough, sieve=True, without=full)
+        by_site: defaultdict[int | None, list[Ranked]] = defaultdict(list)
+        for one in found:
+            by_site[one.site].append(one)
+        full |= {
+            site: own[:each]
+            for site, own in by_site.items()
+            if site is not None and len(own) >= each
+        }
+        kept = [one for one in found if one.site not in full]
+        kept += [one for own in full.values() for one in own]
+        if len(found) < 2 * enough or len(kept) >= enough:
+            return sorted(kept, key=lambda one: (one.rank, one.id), reverse=True)
+
+
 async def _ranked(
     db: Database,
     selection: Selection,
@@ -195,29 +230,46 @@ async def _ranked(
     limit: int,
     *,
     sieve: bool,
-) -> list[tuple[int, StoryPosition]]:
-    """The stories after `start`, by their entries published `since`, each with its position.
+    without: Collection[int] = (),
+) -> list[Ranked]:
+    """The stories after `start`, by their entries published `since`, `without` some sites' own.
 
     They are ranked as they stood at the start's revision, and whether read or not, so that none
-    moves between pages. Stories that have merged since then take the higher of their places.
-    A folded subject has the place of its highest story, and is shown by its highest wanted one.
+    moves between pages. Stories that have merged since then are done once either has been shown.
+    A folded subject has the place and the site of its highest story, and is shown by its highest
+    wanted one.
     With `sieve`, only those entries can make a story unread. That is told cheaply, where a user who
     has read it all would else cost look-ups for every story.
     """
     arguments = Arguments()
     revision = arguments.bind(start.revision, "bigint")
     after = f"ARRAY[{arguments.bind(start.rank, 'bigint')}, {arguments.bind(start.id, 'bigint')}]"
+    is_ahead = f"ARRAY[rank, id] < {after}"
+    for held in start.held:
+        site, rank, id_ = (arguments.bind(value, "bigint") for value in held)
+        is_ahead += f" OR (site = {site} AND (rank, id) <= ({rank}, {id_})) IS TRUE"
     is_wanted = "true"
     if selection.query.read is not None:
         is_wanted = f"""(
             SELECT true FROM entries e
             WHERE e.story_id = candidate AND {selection.condition(arguments)} LIMIT 1
         )"""
-    leader, candidates = "story_id", "ARRAY[leader]"
+    lone_site = "NULL::bigint"
+    if start.order is StoryOrder.TOP:
+        lone_site = "CASE WHEN min(site_key) = max(site_key) THEN min(site_key) END"
+    places = "SELECT *, ARRAY[story_id] AS candidates FROM former"
     if start.fold:
-        subject = progress.subject_of("id", revision)
-        leader = f"first_value(story_id) OVER (PARTITION BY {subject} ORDER BY rank DESC, id DESC)"
-        candidates = "array_agg(story_id ORDER BY rank DESC, id DESC) FILTER (WHERE may_be_wanted)"
+        places = f"""
+            SELECT DISTINCT ON (subject) story_id, id, rank, site,
+                   bool_or(may_be_wanted) OVER whole AS may_be_wanted,
+                   array_agg(story_id) FILTER (WHERE may_be_wanted) OVER whole AS candidates
+            FROM (SELECT *, {progress.subject_of("id", revision)} AS subject FROM former) AS told
+            WINDOW whole AS (
+                PARTITION BY subject ORDER BY rank DESC, id DESC
+                ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING
+            )
+            ORDER BY subject, rank DESC, id DESC
+        """
     sql = f"""
         WITH of_feeds AS (
             -- A feed stands for one site, however many it links to.
@@ -227,23 +279,25 @@ async def _ranked(
             LEFT JOIN {progress.moved_since(revision)} AS moved USING (entry_id)
             WHERE grouped_in <= {revision} GROUP BY 1, 2, feed_id
         ), former AS (
-            SELECT story_id, id, {_RANKS[start.order]} AS rank,
+            SELECT story_id, id, {_RANKS[start.order]} AS rank, {lone_site} AS site,
                    bool_or(may_be_wanted) AS may_be_wanted
             FROM of_feeds GROUP BY 1, 2
         )
-        SELECT story_id, place FROM (
-            SELECT {candidates} AS candidates, max(ARRAY[rank, id]) AS place
-            FROM (SELECT *, {leader} AS leader FROM former) AS led GROUP BY leader
-            HAVING bool_or(may_be_wanted) AND max(ARRAY[rank, id]) < {after}
-            ORDER BY place DESC OFFSET 0
+        SELECT rank, id, shown.story_id, site FROM (
+            SELECT * FROM (
+                SELECT *, bool_and({is_ahead}) OVER (PARTITION BY story_id) AS is_ahead
+                FROM ({places}) AS places
+            ) AS places
+            WHERE is_ahead AND may_be_wanted
+              AND (site = ANY({arguments.bind(list(without), "bigint[]")})) IS NOT TRUE
+            ORDER BY rank DESC, id DESC OFFSET 0
         ) AS ranked, LATERAL (
             SELECT candidate AS story_id FROM unnest(candidates) AS candidate
             WHERE {is_wanted} LIMIT 1
         ) AS shown
-        ORDER BY place DESC LIMIT {arguments.bind(limit, "bigint")}
+        ORDER BY rank DESC, id DESC LIMIT {arguments.bind(limit, "bigint")}
     """
-    rows = await db.fetch(sql, *arguments)
-    return [(story, start._replace(rank=rank, id=former)) for story, (rank, former) in rows]
+    return [Ranked(*row) for row in await db.fetch(sql, *arguments)]
 
 
 async def _members(db: Database, selection: Selection, story_ids: Sequence[int]) -> list[_Member]:

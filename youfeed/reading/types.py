@@ -150,11 +150,28 @@ class Story:
     entries: Sequence[MarkedEntry]
     subject_id: int
     # Other stories of its subject, in the order of `top`.
-    related: Sequence[RelatedStory] = ()
+    related: Sequence["Story"] = ()
+
+    @property
+    def broke_at(self) -> datetime:
+        return min(one.entry.published_at for one in self.entries)
+
+    @property
+    def read(self) -> bool:
+        return all(one.read for one in self.entries)
 
     def as_json(self, *, with_marks: bool) -> dict[str, object]:
         entries = [one.as_dict() if with_marks else one.entry for one in self.entries]
-        return as_dict(self) | {"entries": entries}
+        related = [RelatedStory(one.id, one.title, one.sources) for one in self.related]
+        return as_dict(self) | {"entries": entries, "related": related}
+
+
+class Held(NamedTuple):
+    """The first of a site's lone stories that the pages so far had no room for."""
+
+    site: int
+    rank: int
+    id: int
 
 
 class StoryPosition(NamedTuple):
@@ -167,6 +184,7 @@ class StoryPosition(NamedTuple):
     rank: int = 2**63 - 1
     id: int = 0
     fold: StoryFold | None = None
+    held: tuple[Held, ...] = ()
 
 
 class StoryPage(NamedTuple):

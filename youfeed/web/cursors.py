@@ -6,11 +6,13 @@ from youfeed import display
 from youfeed.entries.changes import Cursor
 from youfeed.feeds import stream
 from youfeed.feeds.types import Rank
-from youfeed.reading.types import AsOf, Position, StoryFold, StoryOrder, StoryPosition
+from youfeed.reading.shares import ENOUGH_SITES
+from youfeed.reading.types import AsOf, Held, Position, StoryFold, StoryOrder, StoryPosition
 from youfeed.web.problems import Refusal
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_PART = len(display.pack(b"", 0, 0))
 _BAD = "The cursor is not one that this route gave: send its `next_cursor` unchanged."
 _BAD_AS_OF = "That is not a page's `as_of`: send one unchanged."
 
@@ -52,12 +54,16 @@ def to_rank(text: str) -> Rank | None:
 
 
 def of_story_position(position: StoryPosition | None) -> str | None:
-    """Two cursors in one: the front page as it stood, and the place in it."""
+    """Cursors in a row: the page as it stood, the place in it, and two for each held site."""
     if not position:
         return None
     kind = _story_kind(position.order, position.fold)
     page = display.pack(kind, microseconds(position.at), position.revision)
-    return page + display.pack(kind, position.rank, position.id)
+    held = (
+        display.pack(kind, *divmod(site + 2**63, 2**32)) + display.pack(kind, rank, story)
+        for site, rank, story in position.held
+    )
+    return page + display.pack(kind, position.rank, position.id) + "".join(held)
 
 
 def to_story_position(
@@ -65,10 +71,17 @@ def to_story_position(
 ) -> StoryPosition | None:
     if not text:
         return None
-    kind, half = _story_kind(order, fold), len(text) // 2
-    at, revision = _unpack(kind, text[:half], 2**57, 2**63)
-    rank, story = _unpack(kind, text[half:], 2**63, 2**63)
-    return StoryPosition(order, moment(at), revision, rank, story, fold)
+    if len(text) % (2 * _PART) or len(text) > 2 * _PART * (1 + 2 * ENOUGH_SITES):
+        raise Refusal(400, "bad_cursor", _BAD)
+    kind = _story_kind(order, fold)
+    page, place, *rest = (text[at : at + _PART] for at in range(0, len(text), _PART))
+    at, revision = _unpack(kind, page, 2**57, 2**63)
+    rank, story = _unpack(kind, place, 2**63, 2**63)
+    held = []
+    for site, own_place in zip(rest[::2], rest[1::2], strict=True):
+        high, low = _unpack(kind, site, 2**32, 2**32)
+        held.append(Held(high * 2**32 + low - 2**63, *_unpack(kind, own_place, 2**63, 2**63)))
+    return StoryPosition(order, moment(at), revision, rank, story, fold, tuple(held))
 
 
 def _story_kind(order: StoryOrder, fold: StoryFold | None) -> bytes:

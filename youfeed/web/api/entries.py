@@ -135,6 +135,7 @@ async def get_entry(call: Call, user: User, entry_id: Id) -> object:
 )
 class Story(BaseModel):
     entries: Sequence[Entry]
+    related: Sequence[types.RelatedStory]
 
 
 class OwnStory(Story):
