@@ -126,7 +126,9 @@ async def test_its_address_is_secret_open_to_robots_and_ends_when_revoked(app):
     assert made == {"id": 1, "path": made["path"], "title": "Mio", "folder": None, "q": None}
     assert (await (await app.http.get(f"{ANNA}/outfeeds")).json())["outfeeds"] == [made]
     url, secret = f"https://news.test{made['path']}", made["path"].rpartition("/")[2]
-    assert RobotsRules.parse(await (await app.anyone.get("/robots.txt")).read(), "Any").can_fetch(url)
+    assert RobotsRules.parse(await (await app.anyone.get("/robots.txt")).read(), "Any").can_fetch(
+        url
+    )
     assert secret not in without_tokens(url) + await (await app.http.get(ANNA)).text()
     assert (await app.http.delete("/v1/users/bruno/outfeeds/1")).status == 404
     assert (await app.http.delete(f"{ANNA}/outfeeds/1")).status == 204

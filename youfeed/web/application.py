@@ -79,7 +79,7 @@ def _application(server: Server) -> web.Application:
     doors: list[tuple[Guard, list[Route]]] = [
         (_anyone, [*pages.routes, *bot.routes, *apps.login, *routes]),
         (dashboard.guard, dashboard.routes),
-        (me.guard, me.routes),
+        (me.guard, [*me.doors, *me.routes]),
         (atom.guard, atom.routes),
         (apps.guard, apps.routes),
         (api.guard, api.OPERATIONS),

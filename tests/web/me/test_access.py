@@ -11,8 +11,7 @@ from youfeed.web.me import routes
 
 
 def paths(method):
-    found = [re.sub(r"{.*?}", "1", route.path) for route in routes if route.method == method]
-    return [path for path in found if path != "/me/sign-in"]
+    return [re.sub(r"{.*?}", "1", route.path) for route in routes if route.method == method]
 
 
 async def test_no_route_opens_to_a_stranger_or_to_another_kind_of_secret(app, anna):
@@ -123,16 +122,20 @@ async def test_a_broken_or_huge_upload_is_refused_in_words(anna):
 
 async def test_a_reader_gets_a_new_password_by_giving_the_old_one(app, anna):
     assert (await anna.post("/me/password", password="wrong")).status == 401
-    before = dict(anna.headers)
-    made = await anna.post("/me/password", password=anna.password)
-    flash = next(c for c in made.headers.getall("Set-Cookie") if "youfeed_password" in c)
-    cookies = f"{anna.headers['Cookie']}; {flash.partition(';')[0]}"
-    shown = await anna.get(made.headers["Location"], Cookie=cookies)
+    other = Reader(app)
+    await other.post("/me/sign-in", user="anna", password=anna.password)
+    made, again = [await anna.post("/me/password", password=anna.password) for _ in range(2)]
+    flash = made.headers["Set-Cookie"].partition(";")[0]
+    assert again.headers["Set-Cookie"].startswith(f"{flash};")
+    shown = await anna.get(made.headers["Location"], Cookie=f"{anna.headers['Cookie']}; {flash}")
     password = shown.one(".secret")
-    assert "Max-Age=0" in shown.headers["Set-Cookie"]
     assert (await anna.get(made.headers["Location"])).status == 303
+    bruno = await Reader.signed_in(app, "bruno")
+    cookies = f"{bruno.headers['Cookie']}; {flash}"
+    assert (await bruno.get(made.headers["Location"], Cookie=cookies)).status == 303
+    assert (await anna.post("/me/password", password=anna.password, once="2")).status == 401
     assert (await anna.get("/me/saved")).status == 200
-    assert (await anna.get("/me/saved", **before)).status == 401
+    assert (await other.get("/me/saved")).status == 401
     assert (await Reader(app).post("/me/sign-in", user="anna", password=password)).status == 303
 
 

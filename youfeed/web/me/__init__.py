@@ -4,7 +4,7 @@ from aiohttp import web
 
 from youfeed.errors import NotFound, YoufeedError
 from youfeed.web import pages, sessions
-from youfeed.web.me import account, mutes, reading, render, sources, undo
+from youfeed.web.me import account, entrance, mutes, outfeeds, reading, render, sources, undo
 from youfeed.web.me.render import HOME
 from youfeed.web.routing import Call, Routes
 
@@ -12,21 +12,23 @@ _MAX_FORM = 128 * 1024
 
 routes = Routes(HOME)
 routes += [*account.routes, *reading.routes, *sources.routes, *mutes.routes, *undo.routes]
+routes += [*entrance.routes, *outfeeds.routes]
+doors = entrance.doors
 
 
 @routes.add("GET", "/{rest:.*}")
 async def elsewhere(call: Call) -> web.Response:
     """A stray slash, or a form's address opened from the history."""
-    if call.request.path in (f"{HOME}/", *(r.path for r in routes if r.method == "POST")):
+    if call.request.path in (f"{HOME}/", *(r.path for r in routes + doors if r.method == "POST")):
         return pages.go_to(HOME)
     raise NotFound("There is no such page.")
 
 
 async def guard(call: Call) -> web.StreamResponse:
-    """Only a reader's cookie opens the page: neither the API's token nor an app's does."""
+    """Only the proxy's word or a reader's cookie opens the page: no token of the API or an app."""
     try:
-        call.session = await sessions.READER.session(call)
-        if not call.session and call.route.handler is not account.sign_in:
+        call.session = sessions.vouched_for(call) or await sessions.READER.session(call)
+        if not call.session and call.route not in doors:
             return render.bare_page(call, "sign_in.html", 401, typed="")
         return await call.in_turn(_handle, call.user if call.session else None)
     except YoufeedError as error:
@@ -37,6 +39,5 @@ async def guard(call: Call) -> web.StreamResponse:
 
 async def _handle(call: Call) -> web.StreamResponse:
     if call.request.method == "POST":
-        is_signing_in = call.route.handler is account.sign_in
-        await sessions.read_form(call, _MAX_FORM, is_signing_in=is_signing_in)
+        await sessions.read_form(call, _MAX_FORM, is_signing_in=call.route in doors)
     return await call.handle()

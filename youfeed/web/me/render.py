@@ -1,6 +1,7 @@
 """How the page is drawn: its cards, and its messages for a reader who knows nothing of feeds."""
 
 import re
+import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -26,7 +27,7 @@ from youfeed.reading.folders import SEPARATOR
 from youfeed.reading.types import MAX_COUNT, MAX_MARKED_AT_ONCE, MarkedEntry, Subscription
 from youfeed.stories.headlines import site_of
 from youfeed.urls import Url, looks_secret
-from youfeed.web import pages
+from youfeed.web import pages, sessions
 from youfeed.web.routing import Call
 
 HOME = "/me"
@@ -59,6 +60,7 @@ DONE = {
     "alert-removed": _("The alert is removed."),
     "undone": _("That is undone."),
     "alert": _("Your alert is set."),
+    "revoked": _("That feed is revoked."),
     "erased": _("Your account is deleted."),
 }
 
@@ -91,6 +93,11 @@ _ERRORS = {
     "too_many_attempts": _(
         "The name or the password is wrong again. Check them, or ask for a new password."
     ),
+    "weak_password": _("That password is too short or too easy to guess. Add a word or two."),
+    "invitation_over": _(
+        "This invitation is used or expired. Sign in with your password, or ask for a new one."
+    ),
+    "too_many_outfeeds": _("You have too many feeds of your own. Revoke some first."),
     "too_slow": _("That took too long. Try fewer words, or mute fewer."),
     "cross_site": _("This page has expired. Load it again."),
     "bad_cursor": _("This page has expired. Load it again."),
@@ -200,6 +207,8 @@ def templates(language: str) -> Environment:
     environment = pages.environment(_PACKAGE, language)
     words = pages.translations(_PACKAGE, language)
     environment.globals["date_locale"] = _DATES[language]
+    # Tells a form that is sent again from the same form on a page that was loaded later.
+    environment.globals |= {"once": secrets.token_hex, "vouched_for": sessions.vouched_for}
     environment.filters |= {
         "age": partial(age, language),
         "count": partial(count, language),

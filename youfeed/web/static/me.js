@@ -270,11 +270,3 @@ section?.closest("ul").scrollTo({ left: section.offsetLeft - innerWidth / 3 });
 // Only the browser knows the reader's time zone.
 const today = document.querySelector(".today");
 if (today) today.textContent = new Date().toLocaleDateString(today.dataset.locale, { dateStyle: "full" });
-
-// A link can fill in the sign-in form. What follows its # is sent to no server.
-const door = document.querySelector("form[action='/me/sign-in']");
-if (door && location.hash) {
-  const given = new URLSearchParams(location.hash.slice(1));
-  for (const name of ["user", "password"]) door.elements[name].value ||= given.get(name) ?? "";
-  history.replaceState(null, "", location.pathname + location.search);
-}
