@@ -1,8 +1,10 @@
 """The pages that show news, and marking it as read or saved."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import timedelta
 
 from aiohttp import web
 
@@ -11,7 +13,8 @@ from youfeed.feeds import listing
 from youfeed.feeds.catalogue import listed_feed
 from youfeed.reading import marks, stories, subscriptions, timelines
 from youfeed.reading.counts import unread_counts
-from youfeed.reading.types import MAX_MARKED_AT_ONCE, MarkedEntry, Query, StoryOrder
+from youfeed.reading.types import MAX_MARKED_AT_ONCE, MarkedEntry, Query, StoryFold, StoryOrder
+from youfeed.stories.headlines import site_of
 from youfeed.web import cursors, pages
 from youfeed.web.me import mutes, render, undo
 from youfeed.web.me.render import HOME
@@ -22,6 +25,9 @@ from youfeed.web.routing import Call, Routes
 # A lead, a row of three, and rows of two.
 _TOP = 12
 _JUST_IN = 12
+# Beyond its third of the newest, a site gives way to others' news that is up to this much older.
+_GIVES_WAY = timedelta(hours=6)
+_NEWEST = 100
 _PAGE = 30
 _RELOAD_AFTER = 2
 
@@ -52,14 +58,26 @@ async def front_page(call: Call) -> web.Response:
     db, user, view = call.db, call.user, _view(call)
     waits = call.number("wait")
     is_filling = waits > 0 and await _awaits_first_poll(call)
-    start = cursors.to_story_position(call.text("cursor"), StoryOrder.TOP)
+    start = cursors.to_story_position(call.text("cursor"), StoryOrder.TOP, StoryFold.SUBJECT)
     # Before the stories, so that "mark all as read" cannot cover more than they do.
-    newest = await timelines.page(db, view.query(user), 1 if start else 3 * (_TOP + _JUST_IN))
-    found = await stories.front_page(db, view.query(user), StoryOrder.TOP, _TOP, start)
+    newest = await timelines.page(db, view.query(user), _NEWEST)
+    events = _by_event(newest.entries)
+    found = await stories.front_page(
+        db, view.query(user), StoryOrder.TOP, _TOP, start, StoryFold.SUBJECT
+    )
     top = [story.entries for story in found.stories]
-    spare = [] if start else _not_yet_told(newest.entries, top)
     # On a quiet day, or with stories turned off, the newest entries fill the page.
-    shown = await render.of_groups(db, user, [*top, *spare][: _TOP + _JUST_IN])
+    if not start and not found.next:
+        told = {one.id for story in found.stories for one in (story, *story.related)}
+        top += [group for group in events if group[0].entry.story_id not in told]
+    # A column that only repeated a page that has it all would be no use.
+    has_more = bool(start or found.next or top[_TOP:])
+    shown = await render.of_groups(db, user, top[:_TOP])
+    latest = await render.of_groups(db, user, _just_in(events)) if has_more else []
+    related = {
+        story.id: [one for one in story.related if not (view.unread and one.read)]
+        for story in found.stories
+    }
     unwell = await subscriptions.subscriptions(db, user, listing.Filter(unwell=True), view.folder)
     is_filling = is_filling and len(shown) < _TOP
     response = await render.page(
@@ -68,8 +86,9 @@ async def front_page(call: Call) -> web.Response:
         is_filling=is_filling,
         counts=counts,
         view=view,
-        top=shown[:_TOP],
-        latest=shown[_TOP:],
+        top=shown,
+        related=related,
+        latest=latest,
         is_continued=bool(start),
         next=found.next and view.link(HOME, cursors.of_story_position(found.next)),
         as_of=cursors.of_as_of(newest.as_of),
@@ -116,7 +135,8 @@ async def story(call: Call) -> web.Response:
     found = await stories.story(call.db, Query(call.user), call.id("story"))
     if not (shown := await render.of_entries(call.db, call.user, found.entries)):
         raise NotFound("There is no such story.")
-    return await render.page(call, "story.html", cards=shown)
+    development = await stories.development(call.db, Query(call.user), found)
+    return await render.page(call, "story.html", story=found, cards=shown, development=development)
 
 
 @routes.add("POST", "/marks")
@@ -207,16 +227,22 @@ async def _list(
     )
 
 
-def _not_yet_told(
-    entries: Iterable[MarkedEntry], told: Iterable[Sequence[MarkedEntry]]
-) -> list[Sequence[MarkedEntry]]:
-    """The entries of other stories, a group a story, so that the page has each event once."""
+def _by_event(entries: Iterable[MarkedEntry]) -> list[Sequence[MarkedEntry]]:
     groups: dict[tuple[str, int], list[MarkedEntry]] = {}
-    taken = {_event(marked) for group in told for marked in group}
     for marked in entries:
-        if _event(marked) not in taken:
-            groups.setdefault(_event(marked), []).append(marked)
+        groups.setdefault(_event(marked), []).append(marked)
     return list(groups.values())
+
+
+def _just_in(events: Sequence[Sequence[MarkedEntry]]) -> list[Sequence[MarkedEntry]]:
+    """The newest, whether or not they are among the top stories too."""
+    taken: Counter[str] = Counter()
+    claims = []
+    for place, (first, *_) in enumerate(events):
+        taken[site := site_of(first.entry.url, "")] += 1
+        handicap = _GIVES_WAY * (3 * taken[site] > _JUST_IN)
+        claims.append((first.entry.published_at - handicap, -place))
+    return [events[place] for place in sorted(-place for _, place in sorted(claims)[-_JUST_IN:])]
 
 
 def _event(marked: MarkedEntry) -> tuple[str, int]:

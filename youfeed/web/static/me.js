@@ -189,11 +189,6 @@ async function showMore(link) {
   const page = link && (await load(link.href));
   if (!page || !link.isConnected) return null;
   const added = [...page.querySelectorAll(`#${link.dataset.more} > *`)];
-  // What was in the column of the latest moves over, so that the page has it once.
-  const covered = added.flatMap((card) => card.dataset.covers?.split(" ") ?? []);
-  for (const card of document.querySelectorAll(".brief")) {
-    if (covered.includes(card.dataset.entry)) card.remove();
-  }
   document.getElementById(link.dataset.more).append(...added);
   link.replaceWith(page.querySelector("a[data-more]") ?? "");
   pagesAdded++;
@@ -212,7 +207,7 @@ document.addEventListener("click", async (event) => {
 // by then, so the place is told by the cards from the top of the screen on.
 function notePlace() {
   if (!pagesAdded || isRestoring) return;
-  const cards = [...document.querySelectorAll(".card")]
+  const cards = [...document.querySelectorAll(".card:not(.brief)")]
     .map((card) => ({ entry: card.dataset.entry, top: card.getBoundingClientRect().top }))
     .filter(({ top }) => top >= 0);
   history.scrollRestoration = "manual";
@@ -220,7 +215,7 @@ function notePlace() {
 }
 
 async function restorePlace(place) {
-  const find = ({ entry }) => document.querySelector(`.card[data-covers~="${entry}"]`);
+  const find = ({ entry }) => document.querySelector(`.card:not(.brief)[data-covers~="${entry}"]`);
   const isShort = () => pagesAdded < place.pagesAdded + (place.cards.length && !place.cards.some(find));
   isRestoring = true;
   while (isShort() && (await showMore(document.querySelector("a[data-more]"))));
