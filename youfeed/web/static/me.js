@@ -48,7 +48,8 @@ function send(form, button, lane) {
     .then((page) => {
       pending.delete(answer);
       if (page) copyCounts(page);
-      if (page?.querySelector("#done form")) say(...page.getElementById("done").children);
+      const done = page?.getElementById("done");
+      if (done) say(...done.children);
       return page;
     });
   pending.set(answer, lane);
@@ -112,10 +113,7 @@ async function toggle(button) {
 }
 
 async function readAll(form) {
-  const page = await send(form);
-  if (!page) return;
-  show(document.querySelectorAll(".card"), "read", true);
-  if (!page.querySelector("#done form")) say(page.getElementById("done").textContent);
+  if (await send(form)) show(document.querySelectorAll(".card"), "read", true);
 }
 
 async function undo(form) {
