@@ -182,8 +182,8 @@ async def trim(connection: Connection, ids: Sequence[int], limits: Limits) -> li
     """
     rows = await connection.fetch(
         f"""
-        SELECT id, title, summary, url, categories FROM entries WHERE id = ANY($1) AND {_HAS_TOO_MUCH}
-        ORDER BY id FOR NO KEY UPDATE
+        SELECT id, title, summary, url, categories FROM entries
+        WHERE id = ANY($1) AND {_HAS_TOO_MUCH} ORDER BY id FOR NO KEY UPDATE
         """,
         *(ids, *limits),
     )

@@ -74,12 +74,11 @@ async def mark(
     *,
     read: bool | None = None,
     saved: bool | None = None,
+    most: int = MAX_MARKED_AT_ONCE,
 ) -> None:
     """Sets what is not None, on all these entries or on none."""
-    if len(ids) > MAX_MARKED_AT_ONCE:
-        raise OverLimit(
-            "too_many_entries", f"At most {MAX_MARKED_AT_ONCE:,} entries can be marked at once."
-        )
+    if len(ids) > most:
+        raise OverLimit("too_many_entries", f"At most {most:,} entries can be marked at once.")
     await _mark(db, user, ids, read, saved)
 
 

@@ -178,6 +178,16 @@ async def followed_ids(db: Pool | Connection, user: str) -> list[int]:
     return [row[0] for row in rows]
 
 
+async def has_saved_elsewhere(db: Database, user: str) -> bool:
+    """Whether the user has saved an entry of a feed that they do not follow."""
+    sql = """
+        SELECT true FROM saved WHERE user_id = $1 AND (
+            SELECT feed_id FROM entries WHERE id = entry_id
+        ) NOT IN (SELECT feed_id FROM subscriptions WHERE user_id = $1) LIMIT 1
+    """
+    return bool(await db.by_key.value(sql, user))
+
+
 async def followed(db: Database, user: str | None, which: Filter) -> list[Summary]:
     """A user's feeds, or with None all feeds, as an operator sees them."""
     if user is not None:
@@ -284,25 +294,32 @@ async def arrange(
     folders: Sequence[str] | Keep = Keep.AS_IT_IS,
 ) -> Subscription:
     """Sets a subscription's title, or all its folders. The feed's id may be a former one."""
-
-    async def write(connection: Connection) -> int:
-        present = (await records.lock(connection, [feed_id])).get(feed_id, feed_id)
-        await lock_user(connection, user)
-        if not isinstance(custom_title, Keep):
-            sql = "UPDATE subscriptions SET title = $3 WHERE user_id = $1 AND feed_id = $2"
-            await connection.execute(sql, user, present, title(custom_title))
-        if not isinstance(folders, Keep):
-            await _file(connection, user, {present: folders})
-        return present
-
-    if (custom_title, folders) != (Keep.AS_IT_IS, Keep.AS_IT_IS):
-        feed_id = await db.transaction(write)
-    elif feed := await records.by_id(db, feed_id):
+    titles = {} if isinstance(custom_title, Keep) else {feed_id: custom_title}
+    await arrange_all(db, user, titles, {} if isinstance(folders, Keep) else {feed_id: folders})
+    if feed := await records.by_id(db, feed_id):
         feed_id = feed.id
     found = await subscriptions(db, user, Filter(ids=[feed_id]))
     if not found:
         raise NotFound(f"The user does not follow feed {feed_id}.")
     return found[0]
+
+
+async def arrange_all(
+    db: Database, user: str, titles: Mapping[int, str | None], filed: Mapping[int, Sequence[str]]
+) -> None:
+    """As `arrange`, for all these feeds or for none."""
+
+    async def write(connection: Connection) -> None:
+        present = await records.lock(connection, list({*titles, *filed}))
+        await lock_user(connection, user)
+        sql = "UPDATE subscriptions SET title = $3 WHERE user_id = $1 AND feed_id = $2"
+        for feed_id, given in titles.items():
+            await connection.execute(sql, user, present.get(feed_id), title(given))
+        if filed:
+            await _file(connection, user, {present.get(i, i): names for i, names in filed.items()})
+
+    if titles or filed:
+        await db.transaction(write)
 
 
 async def rename_folder(
@@ -326,9 +343,13 @@ async def rename_folder(
     return await db.transaction(write)
 
 
-async def remove_folder(db: Database, user: str, folder: str) -> int:
-    """With the folders nested in it. Its feeds stay followed; returns how many there were."""
-    return await db.transaction(lambda connection: _refile(connection, user, folder, lambda _: []))
+async def remove_folder(db: Database, user: str, *folders: str) -> int:
+    """With the folders nested in them. Their feeds stay followed; returns how many there were."""
+
+    async def write(connection: Connection) -> int:
+        return sum([await _refile(connection, user, name, lambda _: []) for name in folders])
+
+    return await db.transaction(write)
 
 
 async def move(db: Database, user: str, moves: Iterable[tuple[int, list[str], list[str]]]) -> None:

@@ -77,11 +77,11 @@ async def _bind(runner: web.AppRunner, host: str, port: int) -> str:
 
 def _application(server: Server) -> web.Application:
     doors: list[tuple[Guard, list[Route]]] = [
-        (_anyone, [*pages.routes, *bot.routes, *apps.login, *routes]),
+        (_anyone, [*pages.routes, *bot.routes, *apps.under_every_root(apps.login), *routes]),
         (dashboard.guard, dashboard.routes),
         (me.guard, [*me.doors, *me.routes]),
         (atom.guard, atom.routes),
-        (apps.guard, apps.routes),
+        (apps.guard, apps.under_every_root(apps.routes)),
         (api.guard, api.OPERATIONS),
     ]
     app = web.Application(middlewares=[web.middleware(partial(_as_problems, server))])

@@ -1,4 +1,4 @@
-"""Debian's newsboat itself, and the calls that two open-source apps make in their source."""
+"""Debian's newsboat itself, and the calls that other open-source apps make in their source."""
 
 import asyncio
 import os
@@ -8,8 +8,10 @@ import sqlite3
 import termios
 import time
 from contextlib import asynccontextmanager, closing
+from itertools import takewhile
 
 import pytest
+from yarl import URL
 
 from tests.support.app import eventually
 from tests.support.sites import item, rss
@@ -135,6 +137,8 @@ async def test_the_calls_of_netnewswire(app, ada, site):
     await post("disable-tag", "s=user/-/label/Le città")
     assert await ada.subscriptions() == {stream: ("Il mio", [])}
     await post("subscription/edit", f"s={stream}&ac=unsubscribe")
+    assert list(await ada.subscriptions()) == ["feed/saved"]
+    await post("edit-tag", f"{chosen}&r={STARRED}")
     assert await ada.subscriptions() == {}
 
 
@@ -164,3 +168,82 @@ async def test_the_calls_of_read_you(ada, site):
 
     await post("subscription/edit", ac="unsubscribe", s=stream)
     assert await post("disable-tag", s=label("Nuovo")) == "OK"
+
+
+async def test_read_you_finds_the_feed_of_a_star_that_outlived_it(ada, site):
+    """It stores an item under its feed by a foreign key, and asks for a missing one each time."""
+    kept, left = await ada.follow(site, "/1", "a"), await ada.follow(site, "/2", "b", "c")
+    await ada.tag("ab", a=STARRED)
+    await ada.post("subscription/edit", ac="unsubscribe", s=left)
+    listed = (await ada.get("subscription/list", output="json"))["subscriptions"]
+    assert all(URL(one["url"]).absolute for one in listed)
+    page = await ada.post("stream/items/contents", i=await ada.ids(STARRED, n=1000))
+    origins = {one["title"]: one["origin"]["streamId"] for one in page["items"]}
+    assert origins == {"a": kept, "b": "feed/saved"}
+    assert [one["id"] for one in listed] == [kept, "feed/saved"]
+    assert await ada.titles("feed/saved") == "b"
+
+
+async def test_an_item_has_the_shape_that_newsflash_decodes(ada, site):
+    """In the crate greader_api `summary` is an alias of `content`, and both is a duplicate."""
+    await ada.follow(site, "/1", "a", item("bare", link="", age=None))
+    texts = dict.fromkeys(("id", "timestampUsec", "crawlTimeMsec", "title", "author"), str)
+    shape = texts | {"published": int, "updated": int, "categories": list, "summary": dict}
+    page = await ada.post("stream/items/contents", i=await ada.ids())
+    assert len(page["items"]) == 2
+    for one in page["items"]:
+        assert {name: type(one[name]) for name in shape} == shape and "content" not in one
+        assert {*map(type, (*one["origin"].values(), one["alternate"][0]["href"]))} == {str}
+
+
+async def test_the_calls_of_fluent_reader(app, ada, site):
+    """As its greader.ts makes them: it stops at the last item that it saw."""
+    root = app.address + "/"
+    form = {"Email": "ada", "Passwd": ada.password}
+    assert "Auth=" in await (await app.anyone.post(f"{root}accounts/ClientLogin", data=form)).text()
+    last = {}
+
+    async def fetch_items():
+        since = {"ot": round(int(last["crawlTimeMsec"]) / 1000)} if last else {}
+        url = URL(f"{root}reader/api/0/stream/contents").with_query(output="json", n=250, **since)
+        items = (await ada.send("GET", url))["items"]
+        new = list(takewhile(lambda one: one["id"] != last.get("id"), items))
+        assert all(type(one["canonical"][0]["href"]) is str for one in new)
+        last.update(*new[:1])
+        return [one["title"] for one in new]
+
+    await ada.follow(site, "/1", "a")
+    await ada.follow(site, "/2", "b")
+    assert await fetch_items() == ["b", "a"]
+    for n in range(3):
+        site["/1"] = rss("a", item(f"late{n}", age=DAY), item(f"bare{n}", link="", age=2 * DAY))
+        await app.poll(1)
+        assert await fetch_items() == [f"late{n}", f"bare{n}"]
+    assert await fetch_items() == []
+
+
+async def test_the_calls_of_rss_guard(app, ada, site):
+    """As its GreaderNetwork makes them for "FreshRSS": an edit's fields are in the address."""
+    root, form = "/api/greader.php", {"Email": "ada", "Passwd": ada.password}
+    assert (
+        "Auth=" in await (await app.anyone.post(f"{root}/accounts/ClientLogin", data=form)).text()
+    )
+    api = f"{root}/reader/api/0"
+    stream = await ada.follow(site, "/1", "a", a=label("Italia"))
+    edit = f"{api}/subscription/edit?ac=edit&s={stream}&t=Il mio&a={label('Sport')}"
+    await ada.send("POST", edit, data="T=")
+    assert await ada.subscriptions() == {stream: ("Il mio", ["Sport"])}
+    [one] = (await ada.get(f"{api}/stream/contents/{stream}", output="json", n=100))["items"]
+    await ada.send("POST", f"{api}/edit-tag", data=f"a={READ}&i={one['id']}", headers=FORM)
+    assert await ada.titles(READ) == "a"
+    await ada.get(f"{api}/preference/list", 404)
+    assert (await app.anyone.get(f"{api}/user-info")).status == 401
+
+
+async def test_capy_reader_moves_a_feed_by_naming_its_new_folder(ada, site):
+    """As its updateFeed does, which sends the title along."""
+    stream = await ada.follow(site, "/1", "a", a=label("Italia"), t="<b>Giornale")
+    [(title, _)] = (await ada.subscriptions()).values()
+    await ada.post("subscription/edit", s=stream, ac="edit", a=label("Sport"), t=title, T=ada.token)
+    assert await ada.subscriptions() == {stream: (title, ["Sport"])}
+    assert "&lt;b&gt;Giornale" in await ada.get("subscription/export")

@@ -10,6 +10,7 @@ from tests.web.apps.client import API, LONG, READ, READING_LIST, STARRED, UNREAD
 from youfeed.display import DAY, HOUR
 from youfeed.reading import selections
 from youfeed.web.apps import streams
+from youfeed.web.apps.items import inert
 
 
 async def test_streams_and_their_filters_select_what_the_reader_would(ada, site):
@@ -151,6 +152,30 @@ async def test_marks_are_the_readers_own_and_a_star_outlives_its_feed(app, ada, 
     assert (await ada.items(STARRED))["a"]["origin"]["title"] == "giornale.example"
 
 
+async def test_pictures_are_given_over_https_only(app, serve, ada, site):
+    await ada.follow(site, "/1", "a")
+    await app.db.execute("UPDATE entries SET image_url = 'http://foto.example/a.jpg'")
+    await app.db.execute("UPDATE feeds SET icon_url = 'http://foto.example/icon.png'")
+    ada.app = await serve(allow_networks="")
+    assert 'src="https://foto.example/a.jpg"' in (await ada.items())["a"]["summary"]["content"]
+    assert "http://foto" not in await ada.get("/reader/atom")
+    [listed] = (await ada.get("subscription/list"))["subscriptions"]
+    assert listed["iconUrl"] == "https://foto.example/icon.png"
+
+
+@pytest.mark.parametrize(
+    ("title", "shown"),
+    [
+        ("AT&T: 1 < 2 & più, R&D", "AT&T: 1 < 2 & più, R&D"),
+        ("Il tag <b> e <img src=x", "Il tag ＜b> e ＜img src=x"),
+        ("1 < 2 > 0", "1 ＜ 2 > 0"),
+        ("&amp; &#60; Paste&copy", "＆amp; ＆#60; Paste＆copy"),
+    ],
+)
+def test_a_title_reads_the_same_as_text_and_as_html(title, shown):
+    assert inert(title) == shown == LexborHTMLParser(shown).body.text()
+
+
 async def test_thousands_of_items_are_fetched_and_marked_in_one_call(ada, site):
     for feed in "abc":
         await ada.follow(site, f"/{feed}", *(f"{feed}{n}" for n in range(400)))
@@ -170,7 +195,7 @@ async def test_an_item_has_its_excerpt_picture_and_link_and_text_stays_text(app,
         "UPDATE entries SET (title, summary, author, url) = ($1, $1, $1 || $3, $2) WHERE id = 2",
         *(text, link, "\x01\uffff"),
     )
-    in_json = (await ada.items(stream))[text]
+    in_json = (await ada.items(stream))["＜".join(text.split("<"))]
     assert in_json["origin"]["streamId"] == stream and label("read") in in_json["categories"]
     assert in_json["enclosure"] == [
         {"href": "https://giornale.example/a.mp3", "type": "audio/mpeg", "length": 9}

@@ -4,8 +4,9 @@ import threading
 
 from tests.support.app import eventually
 from tests.support.sites import alternate, html, rss
-from tests.web.apps.client import label, sign_in
+from tests.web.apps.client import READ, STARRED, label, sign_in
 from youfeed.alerts import alerts
+from youfeed.reading import marks
 from youfeed.reading.subscriptions import subscriptions as subscriptions_of
 from youfeed.web.apps import subscriptions
 
@@ -34,7 +35,8 @@ async def test_feeds_are_followed_named_filed_and_left(app, ada, site):
         None,
     ]
     for fields, after in (
-        ({"a": label("Sport")}, ("Il mio", ["Italia", "Sport"])),
+        ({"a": label("Sport")}, ("Il mio", ["Sport"])),
+        ({"a": [label("Italia"), label("Sport")]}, ("Il mio", ["Italia", "Sport"])),
         ({"r": label("Italia"), "a": label("A & B / 1")}, ("Il mio", ["Sport", "A & B / 1"])),
         ({"t": "Città", "r": label("Sport")}, ("Città", ["A & B / 1"])),
     ):
@@ -106,3 +108,19 @@ async def test_renaming_a_label_keeps_its_alerts(app, ada, site):
     await alerts.add_alert(app.db, "ada", "sisma", "Italia")
     await ada.post("rename-tag", s=label("Italia"), dest=label("Cronaca"))
     assert [alert.folder for alert in await alerts.list_alerts(app.db, "ada")] == ["Cronaca"]
+
+
+async def test_a_call_that_is_refused_midway_keeps_none_of_its_work(ada, site, monkeypatch):
+    first = await ada.follow(site, "/1", *map(str, range(1100)), a=label("Italia"))
+    second = await ada.follow(site, "/2", "b")
+    site["/3"], before = rss("c"), await ada.subscriptions()
+    await ada.post(EDIT, 404, ac="edit", s=[first, "feed/99"], a=label("Sport"))
+    await ada.post(EDIT, 400, ac="edit", s=[first, second], t=["Nuovo", "x" * 501])
+    wanted = [f"feed/{site.url(path)}" for path in ("/1", "/3", "/missing")]
+    await ada.post(EDIT, 400, ac="subscribe", s=wanted, a=label("Sport"))
+    await ada.post(EDIT, 404, ac="subscribe", s=[*wanted[:2], "feed/99"], t="Nuovo")
+    assert await ada.subscriptions() == before
+
+    monkeypatch.setattr(marks, "MAX_SAVED", 1050)
+    await ada.post("edit-tag", 400, i=await ada.ids(first), a=[STARRED, READ])
+    assert await ada.ids(STARRED) == await ada.ids(READ) == []

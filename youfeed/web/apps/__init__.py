@@ -4,6 +4,7 @@ It has no specification. Where FreshRSS and Miniflux differ, we take what either
 """
 
 import re
+from dataclasses import replace
 
 from aiohttp import web
 
@@ -14,13 +15,15 @@ from youfeed.web.apps import protocol, streams, subscriptions
 from youfeed.web.apps.protocol import API, EITHER, MAX_BODY, failure
 from youfeed.web.overload import Traffic
 from youfeed.web.problems import Refusal
-from youfeed.web.routing import MAX_JSON_BODY, Call, Routes, json_response
+from youfeed.web.routing import MAX_JSON_BODY, Call, Route, Routes, json_response
 
 _AUTHORIZATION = re.compile(r"GoogleLogin\s+auth=\"?([^\s\"]+)", re.IGNORECASE)
 # With the token in the body, it is read before we know who sent it.
 _MAX_STRANGERS_BODY = 128 * 1024
 # What FeedMe and Reeder send in place of an edit token.
 _NO_EDIT_TOKEN = ("", "x")
+# RSS Guard adds FreshRSS's path to the address, and Fluent Reader doubles a final slash.
+_ROOTS = ("", "/", "/api/greader.php", "/api/greader.php/")
 
 login = Routes()
 routes = Routes(traffic=Traffic.SYNC)
@@ -78,6 +81,10 @@ async def user_info(call: Call) -> web.Response:
 async def unknown_call(_: Call) -> web.Response:
     """Without this route it would be a 401, which an app takes for the end of its session."""
     raise NotFound("youfeed does not have this call of the Google Reader API.")
+
+
+def under_every_root(table: Routes) -> list[Route]:
+    return [replace(route, path=root + route.path) for root in _ROOTS for route in table]
 
 
 async def _handle(call: Call) -> web.StreamResponse:

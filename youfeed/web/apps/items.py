@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from html import escape
+from html import escape, unescape
 from typing import Any
 
 from lxml import etree
@@ -15,11 +15,13 @@ from youfeed.parsing.markup import Element
 from youfeed.reading.types import MarkedEntry, Subscription
 from youfeed.web import cursors
 from youfeed.web.apps import protocol
-from youfeed.web.apps.protocol import FeedStream, Label, State, Stream
+from youfeed.web.apps.protocol import LEFT_FEEDS, LEFT_FEEDS_TITLE, FeedStream, Label, State, Stream
 
 _ATOM = "http://www.w3.org/2005/Atom"
 _READER = "http://www.google.com/schemas/reader/atom/"
 _STATES = "http://www.google.com/reader/"
+_TAG_OPENING = re.compile(r"<(?=[A-Za-z/!?]|.*>)")
+_REFERENCE = re.compile(r"&(#?\w+;?)")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -70,6 +72,15 @@ def title_of(subscription: Subscription) -> str:
     return subscription.custom_title or subscription.feed.title or subscription.feed.url
 
 
+def inert(text: str) -> str:
+    """A name that reads the same in the apps that take it for HTML, and in those that do not.
+
+    Escaping would show in the latter. So what could begin markup becomes its full-width form.
+    """
+    text = _TAG_OPENING.sub("\uff1c", text)
+    return _REFERENCE.sub(lambda m: m[0] if unescape(m[0]) == m[0] else f"\uff06{m[1]}", text)
+
+
 def states(marked: MarkedEntry) -> list[State]:
     return [State.READING_LIST, *[State.READ] * marked.read, *[State.STARRED] * marked.saved]
 
@@ -91,32 +102,31 @@ def _item(marked: MarkedEntry, subscription: Subscription | None) -> dict[str, A
     entry = marked.entry
     arrived = cursors.microseconds(entry.first_seen_at)
     labels = [Label(folder).id for folder in subscription.folders] if subscription else []
-    links = [{"href": entry.url, "type": "text/html"}] if entry.url else []
-    content = {"content": html(entry)}
+    site_url = (subscription and subscription.feed.site_url) or ""
+    # Fluent Reader and Read You fail on an item without a link.
+    links = [{"href": entry.url or site_url, "type": "text/html"}]
+    stream = FeedStream(entry.feed_id) if subscription else LEFT_FEEDS
+    source = title_of(subscription) if subscription else _site_of(entry) or LEFT_FEEDS_TITLE
     return {
         "id": protocol.of_entry(entry.id),
-        "title": entry.title or "",
-        "author": entry.author or "",
+        "title": inert(entry.title or ""),
+        "author": inert(entry.author or ""),
         "published": int(entry.published_at.timestamp()),
         "updated": int((entry.edited_at or entry.published_at).timestamp()),
         # Apps send these back as `ot` and `ts`.
         "crawlTimeMsec": str(arrived // 1000),
         "timestampUsec": str(arrived),
         "categories": [state.id for state in states(marked)] + labels,
-        # Apps differ in which of each pair they read.
+        # Apps differ in which of the two they read.
         "alternate": links,
         "canonical": links,
-        "summary": content,
-        "content": content,
+        # All read this, and NewsFlash refuses an item that has `content` as well.
+        "summary": {"content": html(entry)},
         "enclosure": [
             {"href": file.url, "type": file.type} | ({"length": file.length} if file.length else {})
             for file in entry.enclosures
         ],
-        "origin": {
-            "streamId": FeedStream(entry.feed_id).id,
-            "title": title_of(subscription) if subscription else _site_of(entry),
-            "htmlUrl": (subscription and subscription.feed.site_url) or "",
-        },
+        "origin": {"streamId": stream.id, "title": inert(source), "htmlUrl": site_url},
     }
 
 

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from functools import partial
 from urllib.parse import parse_qsl
@@ -18,7 +18,7 @@ from youfeed.feeds import records
 from youfeed.reading import timelines
 from youfeed.reading.types import Position, Query
 from youfeed.threads import compute
-from youfeed.urls import readings
+from youfeed.urls import over_https, readings
 from youfeed.web import cursors
 from youfeed.web.problems import Document, retry_header
 from youfeed.web.routing import Call
@@ -82,6 +82,10 @@ class FeedStream:
 
 
 Stream = State | Label | FeedStream
+# Stands in for the feeds that the user has left and has saved entries of. An item whose feed is
+# not listed is hidden by some apps, and stops every later sync of Read You.
+LEFT_FEEDS = FeedStream("saved")
+LEFT_FEEDS_TITLE = "★ youfeed"
 
 
 @dataclass(frozen=True)
@@ -138,6 +142,11 @@ def time(call: Call, name: str) -> datetime | None:
 
 def entry_ids(call: Call, most: int) -> list[int]:
     return [to_entry_id(text) for text in values(call, "i", most)]
+
+
+def picture(call: Call, url: str | None) -> str | None:
+    """An operator who allows private networks may have pictures there."""
+    return over_https(url) if url and not call.settings.allow_networks else url
 
 
 def ok(status: int = 200) -> web.Response:
@@ -197,17 +206,21 @@ def to_time(number: int) -> datetime:
     return cursors.moment(number * 10**6 // per_second)
 
 
-async def listing(call: Call, stream: Stream) -> Listing:
-    """Times are those of arrival, or a sync "since last time" would miss a late entry."""
-    db, user = call.db, call.user
+async def listing(call: Call, stream: Stream, slack: timedelta) -> Listing:
+    """Times and order are of arrival, or a sync "since last time" would miss a late entry."""
+    db, user, since = call.db, call.user, time(call, "ot")
     query = replace(
         await of_stream(db, user, stream),
         fold=True,
-        arrived_from=time(call, "ot"),
+        arrived_from=since and since - slack,
         arrived_before=time(call, "nt"),
         oldest_first=call.exact("r") == "o",
+        by_arrival=True,
     )
     targets = []
+    if stream == LEFT_FEEDS:
+        query = replace(query, feed_id=None, saved=True)
+        targets.append((Query(user, with_muted=True), False))
     for field, is_wanted in (("it", True), ("xt", False)):
         for text in values(call, field, MAX_TARGETS):
             target = await of_stream(db, user, to_stream(text))

@@ -12,7 +12,7 @@ from youfeed.db.database import Database
 from youfeed.errors import UsageError
 from youfeed.feeds.listing import Filter
 from youfeed.reading import marks, subscriptions, timelines
-from youfeed.reading.types import MAX_MARKED_AT_ONCE, MAX_SAVED
+from youfeed.reading.types import MAX_MARKED_AT_ONCE, MAX_SAVED, MarkedEntry
 from youfeed.threads import compute
 from youfeed.web import cursors
 from youfeed.web.apps import items, protocol
@@ -26,6 +26,8 @@ _ATOM = "/reader/atom"
 _USUAL_PAGE = 20
 _LARGE_PAGE = 500
 _MAX_TAGS = 100
+# Fluent Reader rounds its newest item's arrival to a second for `ot`, and so may skip this much.
+_ROUNDING = timedelta(milliseconds=500)
 
 routes = Routes(traffic=Traffic.SYNC)
 
@@ -102,23 +104,25 @@ def _stream(call: Call, after: str | None = None) -> protocol.Stream:
     return protocol.to_stream(named or call.exact("s") or State.READING_LIST.id)
 
 
-async def _page(call: Call, stream: protocol.Stream, limit: int) -> tuple[list[int], str | None]:
+async def _page(
+    call: Call, stream: protocol.Stream, limit: int, slack: timedelta = timedelta()
+) -> tuple[list[int], str | None]:
     start = cursors.to_position(call.exact("c"))
-    listing = await protocol.listing(call, stream)
+    listing = await protocol.listing(call, stream, slack)
     found, following = await listing.entry_ids(call.db, limit, start)
     return found, cursors.of_position(following)
 
 
 async def _stream_contents(call: Call, stream: protocol.Stream) -> Contents:
     limit = min(protocol.number(call, "n") or _USUAL_PAGE, MAX_ITEMS)
-    return await _contents(call, stream, *await _page(call, stream, limit))
+    return await _contents(call, stream, *await _page(call, stream, limit, _ROUNDING))
 
 
 async def _contents(
     call: Call, stream: protocol.Stream, entry_ids: Sequence[int], continuation: str | None = None
 ) -> Contents:
     db, user = call.db, call.user
-    entries = await timelines.entries_by_id(db, user, entry_ids)
+    entries = [_pictured(call, one) for one in await timelines.entries_by_id(db, user, entry_ids)]
     if isinstance(stream, FeedStream):
         feed_ids = {await protocol.feed_id(db, stream)}
     else:
@@ -133,6 +137,12 @@ async def _contents(
             title = stream.replace("-", " ").capitalize()
     by_feed = {subscription.feed.id: subscription for subscription in followed}
     return Contents(stream, title, db.now(), entries, by_feed, continuation)
+
+
+def _pictured(call: Call, marked: MarkedEntry) -> MarkedEntry:
+    if (url := protocol.picture(call, marked.entry.image_url)) == marked.entry.image_url:
+        return marked
+    return replace(marked, entry=replace(marked.entry, image_url=url))
 
 
 async def _answer(contents: Contents, *, as_atom: bool) -> web.Response:
@@ -150,6 +160,10 @@ def _either(is_set: bool, is_cleared: bool) -> bool | None:
 async def _mark(
     db: Database, user: str, entry_ids: list[int], read: bool | None, saved: bool | None
 ) -> None:
+    """Only starring can be refused, so only that needs one long transaction."""
+    if saved:
+        await marks.mark(db, user, entry_ids, read=read, saved=True, most=MAX_SAVED)
+        return
     for start in range(0, len(entry_ids), MAX_MARKED_AT_ONCE):
         batch = entry_ids[start : start + MAX_MARKED_AT_ONCE]
         await marks.mark(db, user, batch, read=read, saved=saved)

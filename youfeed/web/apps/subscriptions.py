@@ -1,27 +1,26 @@
 """The user's feeds, their folders as labels, and their counts."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
-from typing import Any
 
 from aiohttp import web
 
 from youfeed.alerts import alerts
 from youfeed.db.database import Database
-from youfeed.errors import NotFound, UsageError
+from youfeed.errors import NotFound, UsageError, YoufeedError
 from youfeed.feeds import listing
 from youfeed.parsing.lists import write_opml
 from youfeed.parsing.types import MAX_FOLDERS
 from youfeed.reading import following, subscriptions, timelines
 from youfeed.reading.counts import unread_counts
 from youfeed.reading.folders import with_parents
-from youfeed.reading.types import MAX_SUBSCRIPTIONS, Subscription
-from youfeed.web import cursors
+from youfeed.reading.types import MAX_SUBSCRIPTIONS, Followed
+from youfeed.web import cursors, problems
 from youfeed.web.apps import protocol
-from youfeed.web.apps.items import title_of
+from youfeed.web.apps.items import inert, title_of
 from youfeed.web.apps.protocol import API, EITHER, FeedStream, Label, State, failure, ok
 from youfeed.web.overload import Traffic
 from youfeed.web.routing import Call, Routes, json_response
@@ -41,7 +40,8 @@ class _Edit:
     # An empty one changes nothing.
     title: str = ""
     added: Sequence[str] = ()
-    removed: Sequence[str] = ()
+    # None is all the folders that the feed is in.
+    removed: Sequence[str] | None = ()
 
 
 @routes.add(EITHER, f"{API}/subscription/list")
@@ -50,14 +50,18 @@ async def subscription_list(call: Call) -> web.Response:
     listed = [
         {
             "id": FeedStream(own.feed.id).id,
-            "title": title_of(own),
+            "title": inert(title_of(own)),
             "categories": list(map(_label, own.folders)),
             "url": own.feed.url,
             "htmlUrl": own.feed.site_url or "",
-            "iconUrl": own.feed.icon_url or "",
+            "iconUrl": protocol.picture(call, own.feed.icon_url) or "",
         }
         for own in followed
     ]
+    if await subscriptions.has_saved_elsewhere(call.db, call.user):
+        page = f"http{'s' * call.client.is_https}://{call.request.host}/me/saved"
+        names = {"id": protocol.LEFT_FEEDS.id, "title": protocol.LEFT_FEEDS_TITLE}
+        listed.append({**names, "categories": [], "url": page, "htmlUrl": page, "iconUrl": ""})
     return json_response({"subscriptions": listed})
 
 
@@ -110,7 +114,7 @@ async def subscription_import(call: Call) -> web.Response:
 @routes.add(EITHER, f"{API}/subscription/quickadd", traffic=Traffic.WRITE)
 async def quickadd(call: Call) -> web.Response:
     source = protocol.required(call, "quickadd").removeprefix("feed/")
-    status, result = await _follow(call, FeedStream(source), _Edit())
+    status, result = await _follow(call, [(FeedStream(source), _Edit())])
     if status == 200:
         return json_response({"numResults": 1, "query": source} | result)
     if status in (202, 422):
@@ -131,18 +135,18 @@ async def subscription_edit(call: Call) -> web.Response:
     if not streams and not (action == "edit" and added):
         raise UsageError("The field s is missing.")
     titles = protocol.values(call, "t", most)[: len(streams)]
-    edits = [(s, _Edit(title or "", added, removed)) for s, title in zip_longest(streams, titles)]
+    # Capy Reader and RSS Guard move a feed by naming only its new folder, as FreshRSS takes it.
+    left = None if action == "edit" and added and not removed else removed
+    edits = [(s, _Edit(title or "", added, left)) for s, title in zip_longest(streams, titles)]
     match action:
         case "subscribe":
-            answers = await asyncio.gather(*(_follow(call, *edit) for edit in edits))
-            status, result = max(answers, key=lambda answer: answer[0])
+            status, result = await _follow(call, edits)
             return ok(status) if status < 400 else failure(result)
         case "unsubscribe":
             for stream in streams:
                 await subscriptions.unfollow(db, user, await protocol.feed_id(db, stream))
         case "edit":
-            for stream, edit in edits:
-                await _apply(db, user, await protocol.feed_id(db, stream), edit)
+            await _apply(db, user, {await protocol.feed_id(db, s): edit for s, edit in edits})
         case _:
             raise UsageError("The field ac must be subscribe, unsubscribe or edit.")
     return ok()
@@ -159,8 +163,7 @@ async def rename_tag(call: Call) -> web.Response:
 @routes.add(EITHER, f"{API}/disable-tag", traffic=Traffic.WRITE)
 async def disable_tag(call: Call) -> web.Response:
     labels = protocol.values(call, "s", MAX_FOLDERS) or [protocol.required(call, "s")]
-    for folder in [*map(protocol.to_folder, labels)]:
-        await subscriptions.remove_folder(call.db, call.user, folder)
+    await subscriptions.remove_folder(call.db, call.user, *map(protocol.to_folder, labels))
     return ok()
 
 
@@ -168,35 +171,69 @@ def _label(folder: str) -> dict[str, str]:
     return {"id": Label(folder).id, "label": folder, "type": "folder"}
 
 
-async def _follow(call: Call, stream: FeedStream, edit: _Edit) -> Answer:
-    """202 if the site is slow. The feed is then followed, named and filed once it is found."""
+async def _follow(call: Call, edits: Sequence[tuple[FeedStream, _Edit]]) -> Answer:
+    """All the feeds or none. 202 if a site is slow: its feed is then filed once it is found."""
     db, user = call.db, call.user
-    await subscriptions.check_names(db, user, edit.title, edit.added)
+    for _, edit in edits:
+        await subscriptions.check_names(db, user, edit.title, edit.added)
+    found: list[tuple[Followed, _Edit]] = []
+    outcome: Answer | None = None
 
-    async def filed(feed_id: int) -> Answer:
-        own = await _apply(db, user, feed_id, edit)
-        return 200, {"streamId": FeedStream(own.feed.id).id, "streamName": title_of(own)}
+    async def settle(answer: Answer, some: Sequence[tuple[Followed, _Edit]]) -> Answer:
+        if answer[0] < 400:
+            try:
+                await _apply(db, user, {followed.feed.id: edit for followed, edit in some})
+            except YoufeedError as error:
+                answer = _refused(db, error)
+        for followed, _ in some:
+            if followed.is_new and answer[0] >= 400:
+                await subscriptions.unfollow(db, user, followed.feed.id)
+        return answer
 
-    async def discover(source: str) -> Answer:
-        followed = await call.app.following.follow(user, source, most=MAX_SUBSCRIPTIONS)
-        return await filed(followed.feed.id)
+    async def follow(feed: int | str, edit: _Edit) -> Answer:
+        if isinstance(feed, int):
+            followed = await subscriptions.follow_listed(db, user, feed)
+        else:
+            followed = await call.app.following.follow(user, feed, most=MAX_SUBSCRIPTIONS)
+        if outcome:
+            return await settle(outcome, [(followed, edit)])
+        found.append((followed, edit))
+        name = inert(followed.feed.title or followed.feed.url)
+        return 200, {"streamId": FeedStream(followed.feed.id).id, "streamName": name}
 
-    if isinstance(stream.feed, int):
-        return await filed((await subscriptions.follow_listed(db, user, stream.feed)).feed.id)
-    work = partial(discover, stream.feed)
-    answer = await call.server.tasks.within(FOLLOWED_WITHIN, stream.feed, work)
-    return answer or (202, {"detail": _STILL_LOOKING})
+    async def in_time(stream: FeedStream, edit: _Edit) -> Answer:
+        work = partial(follow, stream.feed, edit)
+        if isinstance(stream.feed, int):
+            try:
+                return await work()
+            except YoufeedError as error:
+                return _refused(db, error)
+        answer = await call.server.tasks.within(FOLLOWED_WITHIN, stream.feed, work)
+        return answer or (202, {"detail": _STILL_LOOKING})
+
+    answers = await asyncio.gather(*(in_time(*one) for one in edits))
+    outcome = max(answers, key=lambda answer: answer[0])
+    outcome = await settle(outcome, found)
+    return outcome
 
 
-async def _apply(db: Database, user: str, feed_id: int, edit: _Edit) -> Subscription:
-    if not (found := await subscriptions.subscriptions(db, user, listing.Filter(ids=[feed_id]))):
+def _refused(db: Database, error: YoufeedError) -> Answer:
+    problem = problems.document(error, db.now())
+    return problem["status"], problem
+
+
+async def _apply(db: Database, user: str, edits: Mapping[int, _Edit]) -> None:
+    """All or none."""
+    followed = await subscriptions.subscriptions(db, user, listing.Filter(ids=list(edits)))
+    if len(followed) < len(edits):
         raise NotFound("You do not follow that feed.")
-    [own] = found
-    kept = [folder for folder in own.folders if folder not in edit.removed]
-    changes: dict[str, Any] = {}
-    if edit.added or edit.removed:
-        changes["folders"] = [*kept, *edit.added]
-    # Apps send back the title that they were given, which must not freeze it.
-    if edit.title and edit.title != title_of(own):
-        changes["custom_title"] = edit.title
-    return await subscriptions.arrange(db, user, feed_id, **changes)
+    titles, filed = {}, {}
+    for own in followed:
+        edit = edits[own.feed.id]
+        if edit.added or edit.removed:
+            left = own.folders if edit.removed is None else edit.removed
+            filed[own.feed.id] = [*(name for name in own.folders if name not in left), *edit.added]
+        # Apps send back the title that they were given, which must not freeze it.
+        if edit.title and edit.title not in (title_of(own), inert(title_of(own))):
+            titles[own.feed.id] = edit.title
+    await subscriptions.arrange_all(db, user, titles, filed)

@@ -14,7 +14,7 @@ from youfeed.web.routing import Call, Route, Routes
 
 # A browser takes "//" and "/\" for the start of another site's address.
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
-_OF_PROGRAMS = ("/v1/", "/reader/", "/accounts/", "/.well-known/")
+_OF_PROGRAMS = ("/v1/", "/api/", "/reader/", "/accounts/", "/.well-known/")
 
 routes = Routes()
 routes += [*overview.routes, *feeds.routes, *catalogue.routes, *hosts.routes, *users.routes]
