@@ -76,14 +76,13 @@ class Ration:
     # Seconds of work that need no rest, which is more than an app's first sync takes.
     BURST = 5.0
     _REST = 20
-    _LONGEST_REST = 30
     # Others count as being served for so many seconds after their latest request.
     _LATELY = 5
     # When the two latest parties that were within their rations were served.
     _served: ClassVar[dict["Ration", float]] = {}
 
     def __init__(self) -> None:
-        self._rested_at = -math.inf
+        self._rested_at = self._counted_until = -math.inf
 
     @property
     def rest(self) -> float:
@@ -94,10 +93,16 @@ class Ration:
         return max(self._rested_at - now, 0) if is_wanted else 0
 
     def spend(self, since: float) -> None:
-        """For work that began then, by the monotonic clock, and has just ended."""
+        """For work that began then, by the monotonic clock, and has just ended.
+
+        Work done side by side counts once, and for a burst at most. So a stall of the database,
+        which is nobody's doing, puts nobody to rest.
+        """
         now = time.monotonic()
-        start = max(self._rested_at, now - self.BURST * self._REST)
-        self._rested_at = min(start + (now - since) * self._REST, now + self._LONGEST_REST)
+        seconds = min(now - max(since, self._counted_until), self.BURST)
+        most = self.BURST * self._REST  # Of credit, and of debt.
+        self._rested_at = min(max(self._rested_at, now - most) + seconds * self._REST, now + most)
+        self._counted_until = now
 
     def note_request(self) -> None:
         if self._rested_at <= (now := time.monotonic()):

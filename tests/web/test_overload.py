@@ -1,6 +1,7 @@
 import asyncio
 import time
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import pytest
 
@@ -240,9 +241,20 @@ def test_work_beyond_a_burst_rests_but_only_while_others_are_served(monkeypatch)
     monkeypatch.setattr(threads.Ration, "_served", {})
     heavy, calm = threads.Ration(), threads.Ration()
     heavy.note_request()
-    heavy.spend(time.monotonic() - heavy.BURST - 1)
+    clock = [time.monotonic()]
+    monkeypatch.setattr(threads, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+
+    def work(party, seconds, side_by_side=1):
+        clock[0] += seconds
+        for _ in range(side_by_side):
+            party.spend(clock[0] - seconds)
+
+    work(calm, 60, side_by_side=3)  # A stall of the database.
+    heavy.note_request()
+    assert calm.rest == 0
+    work(heavy, heavy.BURST)
+    work(heavy, 1)
     assert heavy.rest == 0
     calm.note_request()
-    calm.spend(time.monotonic() - 1)
     heavy.note_request()
-    assert heavy.rest == pytest.approx(20, abs=3) and calm.rest == 0
+    assert heavy.rest == pytest.approx(19) and calm.rest == 0

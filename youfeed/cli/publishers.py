@@ -102,6 +102,12 @@ async def log(host: Host, since: Moment = None, until: Moment = None) -> None:
     name, start, end = parse_host(host), _moment("--since", since), _moment("--until", until)
     async with open_database(Settings.from_environment()) as db:
         end = end or db.now()  # So that both tell of the same requests.
+        try:
+            request_log.require_kept(end, db.now())
+        except UsageError as too_old:
+            output.complain(str(too_old))
+            output.json([])
+            return
         requests = await request_log.logged_requests(db, name, start, end)
         traffic = await request_log.traffic(db, name, start, end)
     columns = {"TIME": "time", "ADDRESS": "address", "PURPOSE": "purpose", "STATUS": "status"}

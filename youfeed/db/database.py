@@ -85,7 +85,9 @@ class Pool:
         self._db = db
         self._pool: asyncpg.Pool[Row] = asyncpg.create_pool(
             min_size=0,
-            max_size=4,
+            # A poll's have room for the stories, the alerts, a large commit and one user's share,
+            # any of which may keep a connection for seconds.
+            max_size=8 if session else 4,
             connect=connect,
             reset=_keep_session,
             max_inactive_connection_lifetime=300,

@@ -239,6 +239,8 @@ class Poller:
         if same := readings.unchanged(response, known_hash, has_worked=has_worked):
             return same
         async with AsyncExitStack() as parsing:
+            if feed.reader and readings.is_heavy(response.body):
+                await parsing.enter_async_context(self.shares.large_document(feed.reader))
             self._bodies_waiting += 1
             try:
                 await parsing.enter_async_context(self._documents)

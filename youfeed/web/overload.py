@@ -8,6 +8,7 @@ none of the server's places.
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -142,7 +143,9 @@ class LoadShedder:
             if receive:
                 await receive()
             if ration and (rest := ration.rest):
-                await asyncio.sleep(min(rest, _OWN_PATIENCE[traffic]))
+                if rest > _OWN_PATIENCE[traffic]:
+                    raise self._refusal("This user has had their share of the time", rest)
+                await asyncio.sleep(rest)
             if queue and not await queue.enter(places):
                 raise self._refusal("Too many requests are waiting")
             if ration:
@@ -156,9 +159,9 @@ class LoadShedder:
                 context.callback(threads.TURN.reset, threads.TURN.set(share.thread))
             return await (to_the_end(work()) if is_write else work())
 
-    def _refusal(self, cause: str) -> Refusal:
+    def _refusal(self, cause: str, wait: float = 1) -> Refusal:
         self._metrics.count("shed_requests")
-        return Refusal(503, "overloaded", f"{cause}: try again shortly.", 1)
+        return Refusal(503, "overloaded", f"{cause}: try again shortly.", math.ceil(wait))
 
 
 @contextmanager
