@@ -1,6 +1,6 @@
 """Subjects and the column of the newest, on the front page and on a story's page."""
 
-from tests.stories.support import AFFAIR, POOL, Press
+from tests.stories.support import AFFAIR, BRIDGE, POOL, Press
 from tests.stories.test_shares import burst
 from tests.web.test_subjects import move
 
@@ -23,6 +23,7 @@ async def test_a_subject_is_one_block_whose_stories_are_read_one_by_one(app, sit
     page = await anna.get("/me")
     assert page.all(".headline") == [funeral, POOL]
     assert page.all(".lead .related a") == [arrest, fire]
+    assert page.all(".related small") == ["1 day ago · b.test", "2 days ago · a.test"]
 
     await anna.post("/me/marks", read=1, covers=page.attribute(".lead [name=covers]"))
     story = await anna.get(page.attribute(".related a", "href"))
@@ -31,6 +32,17 @@ async def test_a_subject_is_one_block_whose_stories_are_read_one_by_one(app, sit
     assert story.one(".development .read a") == funeral
     unread = await anna.get("/me?unread=1")
     assert (unread.all(".headline"), unread.all(".related a")) == ([arrest, POOL], [fire])
+
+
+async def test_a_card_tells_when_its_story_last_grew_and_who_else_has_it(app, site, anna):
+    press = Press(site, app)
+    for hours, host in enumerate("abcdef"):
+        await press.publish(f"{host}.test", BRIDGE[0], age=(9 - hours) * HOUR, text="Ad Asti.")
+        await press.publish(f"{host}.test", POOL, age=HOUR)
+    await follow(press, app)
+    page = await anna.get("/me")
+    assert page.one(".seconds time") == "updated 4 hours ago"
+    assert page.one(".seconds .also").endswith("c.test and one more")
 
 
 async def test_just_in_has_the_newest_of_a_single_source_on_every_page(app, site, anna):

@@ -143,6 +143,8 @@ class Card:
     entry: Entry
     source: Summary
     picture: str | None
+    # When its newest entry was published.
+    updated_at: datetime
     # One report from each of the other sites.
     others: list[Report]
     # Reading a card reads all its entries, while saving it keeps just one.
@@ -194,6 +196,7 @@ def _card(group: Sequence[MarkedEntry], sources: dict[int, Summary]) -> Card:
         entry=first.entry,
         source=first.source,
         picture=next(filter(None, (marked.entry.image_url for marked in group)), None),
+        updated_at=max(marked.entry.published_at for marked in group),
         others=others,
         covers=[marked.entry.id for marked in group[:MAX_MARKED_AT_ONCE]],
         kept=kept.entry.id,
@@ -218,6 +221,7 @@ def templates(language: str) -> Environment:
         "inside": _inside,
         "language": _language_of,
         "name": name_of,
+        "site": lambda url: site_of(url, ""),
         "trouble": lambda feed: " ".join(map(words.gettext, _trouble(feed))),
     }
     return environment
