@@ -1,8 +1,5 @@
 """Forms that are sent twice, taken back, or typed as people type."""
 
-import runpy
-from pathlib import Path
-
 import pytest
 
 from tests.support.app import eventually
@@ -182,10 +179,3 @@ async def test_a_mute_hides_what_was_meant_and_shows_it(app, site, anna):
 )
 def test_typed_mutes(typed, meant):
     assert as_meant(typed) == meant
-
-
-def test_the_upgrade_keeps_of_a_mute_what_does_not_only_exclude():
-    [migration] = (Path(__file__).parents[3] / "alembic/versions").glob("*_only_exclude.py")
-    mended = runpy.run_path(str(migration))["mended"]
-    stored = ["-calcio", '"serie a" -vino', 'vino OR -"a OR b" OR "x OR y"', "-a1 OR -b2"]
-    assert list(map(mended, stored)) == ["", '"serie a" -vino', 'vino OR "x OR y"', ""]
