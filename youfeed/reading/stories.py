@@ -93,6 +93,11 @@ async def story(db: Database, query: Query, story_id: int) -> Story:
     return (await _with_related(db, selection, found))[0]
 
 
+async def by_ids(db: Database, query: Query, story_ids: Sequence[int]) -> list[Story]:
+    """Without their related stories."""
+    return await _stories(db, await select(db.by_key, query), story_ids)
+
+
 async def development(db: Database, query: Query, of: Story) -> list[Story]:
     """The story and the other leading ones of its subject, in the order in which they broke."""
     selection = await select(db.by_key, query)

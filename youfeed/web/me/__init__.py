@@ -4,7 +4,17 @@ from aiohttp import web
 
 from youfeed.errors import NotFound, YoufeedError
 from youfeed.web import pages, sessions
-from youfeed.web.me import account, entrance, mutes, outfeeds, reading, render, sources, undo
+from youfeed.web.me import (
+    account,
+    alerts,
+    entrance,
+    mutes,
+    outfeeds,
+    reading,
+    render,
+    sources,
+    undo,
+)
 from youfeed.web.me.render import HOME
 from youfeed.web.routing import Call, Routes
 
@@ -12,7 +22,7 @@ _MAX_FORM = 128 * 1024
 
 routes = Routes(HOME)
 routes += [*account.routes, *reading.routes, *sources.routes, *mutes.routes, *undo.routes]
-routes += [*entrance.routes, *outfeeds.routes]
+routes += [*entrance.routes, *outfeeds.routes, *alerts.routes]
 doors = entrance.doors
 
 

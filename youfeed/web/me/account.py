@@ -4,15 +4,13 @@ from urllib.parse import urlencode
 
 from aiohttp import web
 
-from youfeed.alerts import alerts, removal
 from youfeed.parsing.lists import write_opml
 from youfeed.reading import following, selections, subscriptions
 from youfeed.web import pages
-from youfeed.web.me import render, undo
+from youfeed.web.me import render
 from youfeed.web.me.render import HOME
 from youfeed.web.routing import Call, Routes
 
-_SETTINGS = f"{HOME}/settings"
 _LINES_NAMED = 20
 
 routes = Routes(HOME)
@@ -26,20 +24,7 @@ async def export(call: Call) -> web.Response:
 @routes.add("GET", "/settings")
 async def show(call: Call) -> web.Response:
     mutes = await selections.mutes(call.db, call.user)
-    own = await alerts.list_alerts(call.db, call.user)
-    return await render.page(call, "settings.html", user=call.user, mutes=mutes, alerts=own)
-
-
-@routes.add("POST", "/alerts")
-async def add_alert(call: Call) -> web.Response:
-    await alerts.add_alert(call.db, call.user, call.text("q"), call.text("folder") or None)
-    return pages.go_to(f"{_SETTINGS}?done=alert")
-
-
-@routes.add("POST", "/alerts/remove")
-async def remove_alert(call: Call) -> web.Response:
-    removed = await removal.take_out(call.db, call.user, call.id("alert"))
-    return await undo.offer(call, "alert-removed", _SETTINGS, **removed)
+    return await render.page(call, "settings.html", user=call.user, mutes=mutes)
 
 
 @routes.add("POST", "/import")

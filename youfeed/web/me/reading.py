@@ -61,7 +61,7 @@ async def front_page(call: Call) -> web.Response:
     start = cursors.to_story_position(call.text("cursor"), StoryOrder.TOP, StoryFold.SUBJECT)
     # Before the stories, so that "mark all as read" cannot cover more than they do.
     newest = await timelines.page(db, view.query(user), _NEWEST)
-    events = _by_event(newest.entries)
+    events = by_event(newest.entries)
     found = await stories.front_page(
         db, view.query(user), StoryOrder.TOP, _TOP, start, StoryFold.SUBJECT
     )
@@ -152,8 +152,8 @@ async def mark(call: Call) -> web.Response:
         ids = [*call.ids("entry"), *call.ids("covers")][:MAX_MARKED_AT_ONCE]
         saved = [one.entry.id for one in await timelines.entries_by_id(db, user, ids) if one.saved]
         await marks.mark(db, user, saved, saved=False)
-        return await _marked(call, await undo.note(call, "unsaved", ids=saved))
-    return await _marked(call, {})
+        return await after_marking(call, await undo.note(call, "unsaved", ids=saved))
+    return await after_marking(call, {})
 
 
 @routes.add("POST", "/read-all")
@@ -168,7 +168,7 @@ async def mark_all_read(call: Call) -> web.Response:
         folder=call.text("folder") or None,
     )
     read = (await marks.read_state(call.db, call.user)).since(before)
-    return await _marked(call, await undo.note(call, "all-read", **read))
+    return await after_marking(call, await undo.note(call, "all-read", **read))
 
 
 async def _save(call: Call, entry_id: int) -> None:
@@ -196,7 +196,7 @@ async def _not_followed(call: Call, feed_id: int) -> web.Response:
     return pages.go_to(f"{HOME}/sources?done=unfollowed")
 
 
-async def _marked(call: Call, said: dict[str, str]) -> web.Response:
+async def after_marking(call: Call, said: dict[str, str]) -> web.Response:
     """The script keeps its page, and wants only the new counts and the message."""
     if "X-In-Place" in call.request.headers:
         return await render.page(call, "marked.html", **said)
@@ -227,7 +227,7 @@ async def _list(
     )
 
 
-def _by_event(entries: Iterable[MarkedEntry]) -> list[Sequence[MarkedEntry]]:
+def by_event(entries: Iterable[MarkedEntry]) -> list[Sequence[MarkedEntry]]:
     groups: dict[tuple[str, int], list[MarkedEntry]] = {}
     for marked in entries:
         groups.setdefault(_event(marked), []).append(marked)

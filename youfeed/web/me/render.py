@@ -14,6 +14,7 @@ from babel import dates, localedata, numbers
 from jinja2 import Environment
 from yarl import URL
 
+from youfeed.alerts import alerts
 from youfeed.db.database import Database
 from youfeed.display import DAY
 from youfeed.entries.entry import Entry
@@ -52,6 +53,7 @@ DONE = {
     "muted": _("Those words are muted."),
     "unmuted": _("Those words are no longer muted."),
     "all-read": _("All marked as read."),
+    "alert-read": _("All marked as read."),
     "unsaved": _("Removed from your saved articles."),
     "folder-removed": _(
         "The folder and its subfolders are removed. You still follow their sources."
@@ -296,7 +298,8 @@ def here(call: Call) -> str:
 async def page(call: Call, template: str, **values: object) -> web.Response:
     """With the masthead and its counts, which the caller may have at hand."""
     counts = values.pop("counts", None) or await unread_counts(call.db, call.user)
-    return bare_page(call, template, 200, counts=counts, **values)
+    own = await alerts.counted(call.db, call.user, await alerts.list_alerts(call.db, call.user))
+    return bare_page(call, template, 200, counts=counts, alerts=own, **values)
 
 
 def bare_page(call: Call, template: str, status: int = 200, **values: object) -> web.Response:

@@ -4,6 +4,7 @@ A reader's last step of each kind is kept for a while, so the room that they tak
 """
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from aiohttp import web
@@ -22,6 +23,8 @@ from youfeed.web import pages
 from youfeed.web.me import render
 from youfeed.web.problems import Refusal
 from youfeed.web.routing import Call, Routes
+
+MOST_MARKS = 10_000
 
 routes = Routes(render.HOME)
 
@@ -48,6 +51,7 @@ async def unmute(db: Database, user: str, queries: list[str]) -> list[str]:
 # By the key of the step's message in `render.DONE`.
 _WAYS_BACK: dict[str, Callable[..., Awaitable[object]]] = {
     "all-read": marks.unmark_all,
+    "alert-read": partial(marks.mark, read=False, most=MOST_MARKS),
     "unsaved": marks.save_again,
     "unfollowed": _follow_again,
     "folder-removed": subscriptions.move,
