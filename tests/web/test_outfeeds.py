@@ -5,7 +5,7 @@ import subprocess
 import feedparser
 import pytest
 
-from tests.support.sites import rss
+from tests.support.sites import Reply, rss
 from tests.web.me.readers import QUAKE, article, stock
 from youfeed.admin import actions
 from youfeed.admin.record import Operator
@@ -96,6 +96,16 @@ async def test_it_has_only_what_its_user_may_see(app, news):
     assert await read(app, await make(app, "bruno")) == []
     await app.db.execute("UPDATE entries SET audience = 7 WHERE feed_id = $1", news[0])
     assert "alfa.test" not in str(await read(app, await make(app)))
+
+
+async def test_a_publisher_s_wish_holds_for_what_was_told_before(app, site):
+    document = rss(article("a.test", "a", "Titolo", text="Il sommario di questo articolo."))
+    site["/feed.xml"] = document
+    feed, made = await app.add(site.url(), "anna"), await make(app)
+    assert "sommario" in str(await read(app, made))
+    site["/feed.xml"] = Reply(document, headers={"X-Robots-Tag": "nosnippet"})
+    await app.poll(feed)
+    assert "sommario" not in str(await read(app, made))
 
 
 async def test_it_keeps_to_its_words_and_to_its_folder_when_that_is_renamed(app, news):

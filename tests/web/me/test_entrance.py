@@ -143,7 +143,7 @@ async def test_the_header_is_not_believed_by_default_or_from_others(serve, setti
 async def test_the_pages_link_the_privacy_notice_and_install_on_a_phone(serve):
     app = await serve(privacy_url="https://news.test/privacy")
     for reader in (Reader(app), await Reader.signed_in(app, "anna")):
-        page = await reader.get("/me")
+        page = await reader.get("/me/saved")
         assert page.attribute(".privacy a", "href") == "https://news.test/privacy"
         assert not page.all("code")
     manifest = await (await app.anyone.get(page.attribute("[rel=manifest]", "href"))).json()
@@ -189,6 +189,7 @@ async def test_in_a_browser_a_new_password_outlasts_a_lost_answer_and_a_reload(a
     assert await page.locator(".secret").inner_text() == shown
     assert (await sign_in(app, shown, "bruno")).status == 303
     await page.get_by_text("I have kept it").click()
-    await page.wait_for_url("**/me")
+    await page.locator(".secret").wait_for(state="detached")
+    await page.wait_for_load_state()
     await page.goto("/me/password")
     assert page.url.endswith("/me/settings")

@@ -47,7 +47,8 @@ async def invitation(call: Call) -> web.Response:
         # Perhaps by this very reader, whose password then works here.
         call.problem = error
         return render.bare_page(call, "sign_in.html", typed="", here=HOME)
-    return render.bare_page(call, "invitation.html", user=user, shortest=passwords.SHORTEST)
+    here, shortest = call.request.path, passwords.SHORTEST
+    return render.bare_page(call, "invitation.html", user=user, here=here, shortest=shortest)
 
 
 @doors.add("POST", f"{invitations.PATH}/{{secret}}", form_on=invitation)

@@ -13,13 +13,6 @@ function takeLink() {
 takeLink();
 addEventListener("hashchange", takeLink);
 
-// A second tap would throw away the first one's answer, and find an invitation used.
-let sentAt = -Infinity;
-document.querySelector(".door")?.addEventListener("submit", (event) => {
-  if (event.timeStamp - sentAt < 5000) event.preventDefault();
-  else sentAt = event.timeStamp;
-});
-
 for (const box of document.querySelectorAll("[data-reveal]")) {
   box.parentElement.hidden = false;
   box.addEventListener("change", () => {
