@@ -251,13 +251,29 @@ def _weigh(title: list[Word], excerpt: list[Word], names: set[int | None]) -> di
     """A vector of length 1, so that every headline counts the same in its story."""
     weights: dict[int, float] = {}
     for words, weight in ((title, 1.0), (excerpt, _EXCERPT_WEIGHT)):
-        for term in dict.fromkeys(word.term for word in words):
-            if term is not None and (term in weights or len(weights) < _TERMS):
-                weights[term] = weights.get(term, 0) + weight * (
-                    _NAME_WEIGHT if term in names else 1
-                )
+        for term, share in _shares(words).items():
+            if term in weights or len(weights) < _TERMS:
+                boost = _NAME_WEIGHT if term in names else 1
+                weights[term] = weights.get(term, 0) + weight * share * boost
     length = math.hypot(*weights.values())
     return heaviest({term: weight / length for term, weight in weights.items()})
+
+
+def _shares(words: list[Word]) -> dict[int, float]:
+    """Each term's share of a word. "New York Times" is one thing in common, and not three."""
+    runs: list[list[Word]] = []
+    for word in words:
+        last = runs[-1][-1] if runs else None
+        if last and last.capital and last.term is not None and last.gap == " " and word.name:
+            runs[-1].append(word)
+        else:
+            runs.append([word])
+    shares: dict[int, float] = {}
+    for run in runs:
+        for word in run:
+            if word.term is not None:
+                shares.setdefault(word.term, 1 / math.sqrt(len(run)))
+    return shares
 
 
 def _places(title: list[Word], excerpt: list[Word]) -> set[int | None]:

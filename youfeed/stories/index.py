@@ -62,7 +62,7 @@ class Index:
         for term in after - before:
             insort(self._shards[term & self._shard], term >> _LOW_BITS << _ID_BITS | story)
 
-    def weigh(self, terms: Mapping[int, float]) -> dict[int, float]:
+    def weigh(self, terms: Mapping[int, float], rarest: int = 1) -> dict[int, float]:
         """The TF-IDF vector, of length 1.
 
         Rarity is counted in stories. Counted in entries, a big event would make its own words
@@ -70,7 +70,7 @@ class Index:
         """
         counts, stories, log1p = self._counts, self._stories + 50, math.log1p
         weights = [
-            weight * log1p(stories / (counts[term & _COUNTER] + 1)) ** 1.25
+            weight * log1p(stories / (counts[term & _COUNTER] + rarest)) ** 1.25
             for term, weight in terms.items()
         ]
         length = math.hypot(*weights)

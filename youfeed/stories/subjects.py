@@ -12,10 +12,11 @@ from functools import lru_cache
 from youfeed.stories.index import Index
 from youfeed.stories.profile import Profile, heaviest
 
-_LEAST_COSINE = 0.18
+_RAREST = 10
+_LEAST_COSINE = 0.19
 _SUBJECTS_TRIED = 3
 # An affair moves on, so only its latest stories speak for it.
-_LATEST = 12
+_LATEST = 24
 
 
 class Subjects:
@@ -39,12 +40,12 @@ class Subjects:
         return story in self._joined
 
     def nearest(self, story: int, profile: Profile) -> int | None:
-        vector = self._index.weigh(profile.terms)
+        vector = self._index.weigh(profile.terms, _RAREST)
         cosines: dict[int, float] = {}
         for other in self._index.search(vector, is_broad=True):
             subject = Profile.subject_of(self._open[other]) or other
             if other != story and subject not in cosines:
-                theirs = self._index.weigh(_sum(self._profiles(subject)))
+                theirs = self._index.weigh(_sum(self._profiles(subject)), _RAREST)
                 shared = sorted(vector.keys() & theirs)
                 cosines[subject] = sum(vector[term] * theirs[term] for term in shared)
                 if len(cosines) == _SUBJECTS_TRIED:
