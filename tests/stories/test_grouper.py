@@ -235,6 +235,11 @@ def test_the_events_of_one_affair_are_stories_of_one_subject():
     assert groups(told, by_subject=True) == [[0, 1, 2], [3]]
 
 
+def test_one_word_in_common_makes_no_subject():
+    told = [headline(0, "Addio a Federica"), headline(1, "Federica sposa")]
+    assert groups(told, by_subject=True) == [[0], [1]]
+
+
 CIRCLES = [*Circle, Circle.PRIVATE + 1]
 
 

@@ -1,6 +1,8 @@
 import asyncio
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 from tests.stories.support import AFFAIR, BRIDGE, FERRY, POOL, Press
 from tests.support.app import eventually
@@ -59,6 +61,15 @@ async def test_a_readers_story_takes_a_listed_subject_that_a_restart_has_kept(pr
     await press.publish("c.test", AFFAIR[2], user="anna")
     rows = await app.db.fetch("SELECT story_id, subject_id FROM story_subjects ORDER BY 1")
     assert [tuple(row) for row in rows] == [(2, 1), (3, 1)]
+
+
+async def test_a_story_that_was_open_before_there_were_subjects_is_migrated(press, app):
+    await press.publish("a.test", BRIDGE[0])
+    packed = await app.db.value("SELECT profile FROM open_stories")
+    await app.db.execute("UPDATE open_stories SET profile = $1", packed[:24] + packed[40:])
+    migration = Path(__file__).parents[2] / "alembic" / "versions" / "0023_subjects.py"
+    await app.db.execute(runpy.run_path(migration)["STATEMENTS"][-1])
+    assert await app.db.value("SELECT profile FROM open_stories") == packed
 
 
 async def test_an_edited_entry_keeps_its_story(press):

@@ -66,7 +66,7 @@ class Index:
         """The TF-IDF vector, of length 1.
 
         Rarity is counted in stories. Counted in entries, a big event would make its own words
-        look common, and fall apart.
+        look common, and fall apart. `rarest` is added to every count.
         """
         counts, stories, log1p = self._counts, self._stories + 50, math.log1p
         weights = [

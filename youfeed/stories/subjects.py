@@ -5,15 +5,16 @@ words that they share add up, and outweigh those of any one event. A story looks
 while it has none in common with another, and subjects never merge, so no headline moves others.
 """
 
-from bisect import insort
+from bisect import bisect_left, insort
 from collections.abc import Mapping
 from functools import lru_cache
 
 from youfeed.stories.index import Index
 from youfeed.stories.profile import Profile, heaviest
 
+# A subject is told by the words that several stories have, so rarer ones gain little more weight.
 _RAREST = 10
-_LEAST_COSINE = 0.19
+_LEAST_COSINE = 0.17
 _SUBJECTS_TRIED = 3
 # An affair moves on, so only its latest stories speak for it.
 _LATEST = 24
@@ -30,7 +31,7 @@ class Subjects:
     def move(self, story: int, old: int, new: int) -> None:
         """Follows a change of a profile's `subject`. A story that is not open has 0."""
         if old:
-            self._joined[old].remove(story)
+            del self._joined[old][bisect_left(self._joined[old], story)]
             if not self._joined[old]:
                 del self._joined[old]
         if new:
@@ -47,7 +48,9 @@ class Subjects:
             if other != story and subject not in cosines:
                 theirs = self._index.weigh(_sum(self._profiles(subject)), _RAREST)
                 shared = sorted(vector.keys() & theirs)
-                cosines[subject] = sum(vector[term] * theirs[term] for term in shared)
+                cosine = sum(vector[term] * theirs[term] for term in shared)
+                # One word can be a namesake.
+                cosines[subject] = cosine if len(shared) > 1 else 0
                 if len(cosines) == _SUBJECTS_TRIED:
                     break
         best = max(cosines, key=cosines.__getitem__, default=None)
