@@ -5,6 +5,7 @@ import struct
 from array import array
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import lru_cache
 from operator import itemgetter
 
 from youfeed.entries.changes import Circle
@@ -158,8 +159,9 @@ class Profile:
     def subject_of(packed: bytes) -> int:
         return int(_HEAD.unpack_from(packed)[4])
 
-    @classmethod
-    def unpack(cls, packed: bytes) -> "Profile":
+    @staticmethod
+    @lru_cache(maxsize=512)  # The stories of the hour are compared again and again.
+    def unpack(packed: bytes) -> "Profile":
         *head, terms, names, places, sites, dates = _HEAD.unpack_from(packed)
         opened, first, last, mean, subject, size, daily, dated = head
         start = _HEAD.size + names + places
@@ -168,7 +170,7 @@ class Profile:
         tail = packed[start + struct.calcsize(layout) :]
         marked = [numbers[position] for position in packed[_HEAD.size : start]]
         rest = numbers[2 * terms :]
-        return cls(
+        return Profile(
             opened,
             first,
             last,
