@@ -8,6 +8,7 @@ while it has none in common with another, and subjects never merge, so no headli
 from bisect import bisect_left, insort
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import islice
 
 from youfeed.stories.index import Index
 from youfeed.stories.profile import Profile, heaviest
@@ -18,6 +19,7 @@ _LEAST_COSINE = 0.17
 _SUBJECTS_TRIED = 3
 # An affair moves on, so only its latest stories speak for it.
 _LATEST = 24
+_TERMS_A_STORY = 24
 
 
 class Subjects:
@@ -46,27 +48,29 @@ class Subjects:
         for other in self._index.search(vector, is_broad=True):
             subject = Profile.subject_of(self._open[other]) or other
             if other != story and subject not in cosines:
-                theirs = self._index.weigh(_sum(self._profiles(subject)), _RAREST)
-                shared = sorted(vector.keys() & theirs)
-                cosine = sum(vector[term] * theirs[term] for term in shared)
-                # One word can be a namesake.
-                cosines[subject] = cosine if len(shared) > 1 else 0
+                cosines[subject] = self._cosine(vector, subject)
                 if len(cosines) == _SUBJECTS_TRIED:
                     break
         best = max(cosines, key=cosines.__getitem__, default=None)
         return best if best and cosines[best] >= _LEAST_COSINE else None
 
-    def _profiles(self, subject: int) -> tuple[bytes, ...]:
+    def _cosine(self, vector: dict[int, float], subject: int) -> float:
         stories = [subject, *self._joined.get(subject, [])[-_LATEST:]]
-        return tuple(self._open[story] for story in stories if story in self._open)
+        terms = _sum(tuple(self._open[story] for story in stories if story in self._open))
+        if len(shared := sorted(vector.keys() & terms)) < 2:
+            return 0  # One word can be a namesake.
+        theirs = self._index.weigh(terms, _RAREST)
+        return sum(vector[term] * theirs[term] for term in shared)
 
 
 @lru_cache(maxsize=256)
 def _sum(packed: tuple[bytes, ...]) -> dict[int, float]:
     """A big story counts for more than a lone entry, but does not drown it."""
+    if len(packed) == 1:
+        return Profile.unpack(packed[0]).terms
     sums: dict[int, float] = {}
     for profile in map(Profile.unpack, packed):
         share = profile.size**-0.5
-        for term, weight in profile.terms.items():
+        for term, weight in islice(profile.terms.items(), _TERMS_A_STORY):
             sums[term] = sums.get(term, 0.0) + weight * share
     return heaviest(sums)
