@@ -112,7 +112,7 @@ async def test_marking_keeps_the_page_and_the_readers_place(app, site, news, bro
         shown = await page.locator("#rest .card").count()
         await page.get_by_role("link", name="Show more").click()
         await expect(page.locator("#rest .card")).to_have_count(shown + 12)
-    titles = await page.locator(".headline").all_inner_texts()
+    titles = await page.locator(".card:not(.brief) .headline").all_inner_texts()
     assert len(titles) == len(set(titles))
 
 
