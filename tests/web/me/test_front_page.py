@@ -2,6 +2,7 @@
 
 from tests.stories.support import AFFAIR, BRIDGE, POOL, Press
 from tests.stories.test_shares import burst
+from tests.web.me.test_browser import OVERFLOW, findings
 from tests.web.test_subjects import move
 
 HOUR = 3600
@@ -62,6 +63,17 @@ async def test_a_burst_takes_a_third_of_the_top_and_of_just_in(app, site, anna):
     page = await anna.get("/me")
     third_each = [f"{name}.test" for name in "abc" for _ in range(4)]
     assert page.all(".card:not(.brief) .kicker") == page.all(".brief .kicker") == third_each
+
+
+async def test_a_subject_passes_axe_and_fits_a_phone(app, site, browse):
+    await burst(press := Press(site, app), app, a=8)
+    await move(app, 1, *range(1, 9))
+    await follow(press, app)
+    page = await browse(320)
+    assert (await findings(page), await page.evaluate(OVERFLOW)) == ([], 0)
+    await page.get_by_role("link", name="How it has developed").click()
+    await page.locator(".development li").nth(7).wait_for()
+    assert (await findings(page), await page.evaluate(OVERFLOW)) == ([], 0)
 
 
 async def test_show_more_leaves_just_in_as_it_is(app, site, browse):
