@@ -224,7 +224,7 @@ async def test_retention_goes_by_the_clock_for_a_feed_that_is_not_polled(app, si
     await (app.poll() if is_gone else subscriptions.unfollow(app.db, "admin", 1))
     await app.let_pass(91 * DAY)
     await app.poll()
-    assert await app.db.value("SELECT array_agg(title) FROM entries") == ["a"]
+    assert await app.db.value("SELECT array_agg(title) FROM entries") is None
 
 
 @pytest.mark.slow

@@ -198,6 +198,9 @@ class _ExternalServer:
         try:
             async with other.transaction():  # Occupies our session, if the pooler lends it out.
                 is_ours = not await holds(other, is_marked) and await holds(connection, is_marked)
+            # A pooler that lends two sessions by turns passes that, but not twice in a row.
+            for _ in range(2):
+                is_ours = is_ours and await holds(connection, is_marked)
         finally:
             other.terminate()
         if not is_ours:
