@@ -177,11 +177,6 @@ def is_address(host: str) -> bool:
     return ":" in host or host.rpartition(".")[2].isdigit()
 
 
-def over_https(picture: str) -> str:
-    """A public name may lead into a reader's own network, where nothing has its certificate."""
-    return re.sub("(?i)^http:", "https:", picture)
-
-
 def redact(text: str) -> str:
     return _PASSWORD.sub(r"\1***@", text) if "@" in text.partition("?")[0] else text
 

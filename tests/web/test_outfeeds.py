@@ -167,3 +167,8 @@ async def test_newsboat_gets_each_story_once(app, site, news, tmp_path):
     site["delta.test/feed.xml"] = rss(article("delta.test", "sisma", QUAKE, age=60))
     await app.add(site.url(host="delta.test"), "anna")
     assert await asyncio.to_thread(unread) == "4"
+
+
+async def test_pictures_are_given_over_https_only(serve, news):
+    app = await serve(allow_networks="")
+    assert '<img alt="" src="https://' in (await read(app, await make(app)))[0].content[0].value

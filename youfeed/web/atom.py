@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from html import escape
 from urllib.parse import urlsplit
 from uuid import NAMESPACE_URL, uuid5
@@ -45,7 +46,8 @@ async def serve(call: Call, user: str, outfeed: Outfeed) -> web.Response:
     ids = list({entry.feed_id for item in items for entry in item.entries})
     followed = await subscriptions.subscriptions(call.db, user, listing.Filter(ids=ids))
     names = {own.feed.id: own.custom_title or own.feed.title for own in followed}
-    body = await threads.compute(lambda: _document(outfeed, items, names), is_heavy=len(items) > 30)
+    write = partial(_document, call, outfeed, items, names)
+    body = await threads.compute(write, is_heavy=len(items) > 30)
     tag = hashlib.sha256(body).hexdigest()[:32]
     headers = {"ETag": f'"{tag}"', "Cache-Control": "private, no-cache", "X-Robots-Tag": "noindex"}
     if any(known.value in (tag, "*") for known in call.request.if_none_match or ()):
@@ -55,7 +57,9 @@ async def serve(call: Call, user: str, outfeed: Outfeed) -> web.Response:
     )
 
 
-def _document(outfeed: Outfeed, items: Sequence[Item], names: Mapping[int, str | None]) -> bytes:
+def _document(
+    call: Call, outfeed: Outfeed, items: Sequence[Item], names: Mapping[int, str | None]
+) -> bytes:
     """The secret is nowhere in it, as readers pass items on."""
     own_id = uuid5(NAMESPACE_URL, outfeed.path)
     title = outfeed.title or " · ".join(filter(None, ("YouFeed", outfeed.folder, outfeed.q)))
@@ -69,7 +73,7 @@ def _document(outfeed: Outfeed, items: Sequence[Item], names: Mapping[int, str |
             _E.author(_E.name(_xml(_source(lead, names)))),
             _E.published(iso(lead.published_at)),
             _E.updated(iso(_updated(item))),
-            _E.content(_xml(_content(item, names)), type="html"),
+            _E.content(_xml(_content(call, item, names)), type="html"),
         )
         if lead.url:
             entry.append(_E.link(rel="alternate", href=_xml(lead.url)))
@@ -79,9 +83,11 @@ def _document(outfeed: Outfeed, items: Sequence[Item], names: Mapping[int, str |
     return etree.tostring(feed, encoding="UTF-8", xml_declaration=True)
 
 
-def _content(item: Item, names: Mapping[int, str | None]) -> str:
+def _content(call: Call, item: Item, names: Mapping[int, str | None]) -> str:
     lead, parts = item.entries[0], []
-    if picture := next(filter(None, (entry.image_url for entry in item.entries)), None):
+    if picture := next(
+        filter(None, (call.picture_url(entry.image_url) for entry in item.entries)), None
+    ):
         parts.append(f'<p><img src="{escape(picture)}" alt=""></p>')
     if lead.summary:
         parts.append(f"<p>{escape(lead.summary)}</p>")

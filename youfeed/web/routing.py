@@ -182,6 +182,11 @@ class Call:
             raise NotFound(f"{name} is not an id.")
         return found[0]
 
+    def picture_url(self, url: str | None) -> str | None:
+        """Over https, as a public name may lead into the reader's own network, where nothing has
+        a certificate for it. An operator who allows private networks may have pictures there."""
+        return url if self.settings.allow_networks else url and re.sub("(?i)^http:", "https:", url)
+
     async def read_body(self, limit: int) -> bytes:
         too_large = Refusal(413, "body_too_large", f"The body may be at most {size(limit)}.")
         if (self.request.content_length or 0) > limit:

@@ -1,7 +1,10 @@
 """An alert on the page of an install that has no webhook."""
 
+from playwright.async_api import expect
+
 from tests.alerts.test_alerts import OTHER_QUAKE, QUAKE, SAME_QUAKE, Paper
 from tests.web.me.readers import Reader
+from tests.web.me.test_browser import findings
 
 TAB = ".sections .topic"
 
@@ -35,3 +38,19 @@ async def test_an_alert_is_a_tab_with_its_unread_count_and_its_stories(app, site
     bruno = await Reader.signed_in(app, "bruno")
     assert (await bruno.get(address)).headers["Location"] == "/me/settings#alerts"
     assert (await bruno.get("/me/saved")).all(TAB) == []
+
+
+async def test_its_tab_counts_down_in_a_browser_and_passes_axe(app, site, browse):
+    paper = await Paper(site, "alfa").follow(app, "anna")
+    await app.http.post("/v1/users/anna/alerts", json={"q": "terremoto"})
+    paper.publish(QUAKE)
+    paper.publish(OTHER_QUAKE)
+    await app.poll()
+    page = await browse()
+    await page.locator(f"{TAB} a").click()
+    await page.wait_for_url("**/me/alerts/1")
+    assert await findings(page) == []
+    await page.locator(".marks [name=read]").first.click()
+    await expect(page.locator(f"{TAB} .count .unseen")).to_have_text("1 unread")
+    await page.locator(".read-all button").click()
+    await expect(page.locator(f"{TAB} .count")).to_be_empty()

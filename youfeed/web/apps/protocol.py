@@ -18,7 +18,7 @@ from youfeed.feeds import records
 from youfeed.reading import timelines
 from youfeed.reading.types import Position, Query
 from youfeed.threads import compute
-from youfeed.urls import over_https, readings
+from youfeed.urls import readings
 from youfeed.web import cursors
 from youfeed.web.problems import Document, retry_header
 from youfeed.web.routing import Call
@@ -142,11 +142,6 @@ def time(call: Call, name: str) -> datetime | None:
 
 def entry_ids(call: Call, most: int) -> list[int]:
     return [to_entry_id(text) for text in values(call, "i", most)]
-
-
-def picture(call: Call, url: str | None) -> str | None:
-    """An operator who allows private networks may have pictures there."""
-    return over_https(url) if url and not call.settings.allow_networks else url
 
 
 def ok(status: int = 200) -> web.Response:

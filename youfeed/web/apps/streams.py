@@ -140,7 +140,7 @@ async def _contents(
 
 
 def _pictured(call: Call, marked: MarkedEntry) -> MarkedEntry:
-    if (url := protocol.picture(call, marked.entry.image_url)) == marked.entry.image_url:
+    if (url := call.picture_url(marked.entry.image_url)) == marked.entry.image_url:
         return marked
     return replace(marked, entry=replace(marked.entry, image_url=url))
 

@@ -54,7 +54,7 @@ async def subscription_list(call: Call) -> web.Response:
             "categories": list(map(_label, own.folders)),
             "url": own.feed.url,
             "htmlUrl": own.feed.site_url or "",
-            "iconUrl": protocol.picture(call, own.feed.icon_url) or "",
+            "iconUrl": call.picture_url(own.feed.icon_url) or "",
         }
         for own in followed
     ]

@@ -308,11 +308,8 @@ def bare_page(call: Call, template: str, status: int = 200, **values: object) ->
     translate = pages.translations(_PACKAGE, language).gettext
     said, step = (values.pop(name, call.request.query.get(name)) for name in ("done", "undo"))
     done = DONE.get(str(said))
-    # A public name may lead into the reader's own network, where nothing has a certificate
-    # for it. An operator who allows private networks may have pictures there.
-    is_https_only = not call.settings.allow_networks
     shared = {
-        "picture_url": lambda url: re.sub("(?i)^http:", "https:", url) if is_https_only else url,
+        "picture_url": call.picture_url,
         "path": call.request.path,
         "section": call.text("folder").partition(SEPARATOR)[0],
         "here": here(call),
@@ -321,7 +318,7 @@ def bare_page(call: Call, template: str, status: int = 200, **values: object) ->
         "undo": step and (said, step),
         "complaint": call.problem and translate(_complaint(call.problem)),
     }
-    schemes = "https:" if is_https_only else "https: http:"
+    schemes = "https: http:" if call.settings.allow_networks else "https:"
     found = templates(language).get_template(template)
     response = pages.render(call, found, shared | values, status, schemes)
     if (choice := call.request.query.get("unread")) in ("0", "1"):
