@@ -22,6 +22,7 @@ from youfeed.alerts.sender import DeliveryFailed, WebhookClient
 from youfeed.db.database import open_database
 from youfeed.ops.embedded import EmbeddedServer, wait_until_stopped
 from youfeed.settings import Settings
+from youfeed.threads import Ration
 from youfeed.urls import is_address
 
 # Every name is this machine, so that no test can send anything beyond loopback.
@@ -200,6 +201,12 @@ def tenant(hosted):
 @pytest.fixture(scope="session")
 def authority():
     return trustme.CA()
+
+
+@pytest.fixture(autouse=True)
+def nobody_served_yet(monkeypatch):
+    """The readers of the test before must not count as waiting for this one's."""
+    monkeypatch.setattr(Ration, "_served", {})
 
 
 @pytest.fixture(autouse=True)

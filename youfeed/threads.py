@@ -74,7 +74,7 @@ class Ration:
     """
 
     # Seconds of work that need no rest, which is more than an app's first sync takes.
-    BURST = 5.0
+    BURST = 10.0
     _REST = 20
     # Others count as being served for so many seconds after their latest request.
     _LATELY = 5
@@ -95,11 +95,11 @@ class Ration:
     def spend(self, since: float) -> None:
         """For work that began then, by the monotonic clock, and has just ended.
 
-        Work done side by side counts once, and for a burst at most. So a stall of the database,
-        which is nobody's doing, puts nobody to rest.
+        Work done side by side counts once, and for half a burst at most. So a stall of the
+        database, which is nobody's doing, puts nobody to rest.
         """
         now = time.monotonic()
-        seconds = min(now - max(since, self._counted_until), self.BURST)
+        seconds = min(now - max(since, self._counted_until), self.BURST / 2)
         most = self.BURST * self._REST  # Of credit, and of debt.
         self._rested_at = min(max(self._rested_at, now - most) + seconds * self._REST, now + most)
         self._counted_until = now

@@ -238,7 +238,6 @@ async def test_one_users_heavy_jobs_do_not_stand_in_line_before_anothers():
 
 
 def test_work_beyond_a_burst_rests_but_only_while_others_are_served(monkeypatch):
-    monkeypatch.setattr(threads.Ration, "_served", {})
     heavy, calm = threads.Ration(), threads.Ration()
     heavy.note_request()
     clock = [time.monotonic()]
@@ -252,9 +251,10 @@ def test_work_beyond_a_burst_rests_but_only_while_others_are_served(monkeypatch)
     work(calm, 60, side_by_side=3)  # A stall of the database.
     heavy.note_request()
     assert calm.rest == 0
-    work(heavy, heavy.BURST)
+    work(heavy, heavy.BURST / 2)
+    work(heavy, heavy.BURST / 2)
     work(heavy, 1)
     assert heavy.rest == 0
     calm.note_request()
     heavy.note_request()
-    assert heavy.rest == pytest.approx(19) and calm.rest == 0
+    assert heavy.rest == pytest.approx(14) and calm.rest == 0
