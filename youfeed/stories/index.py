@@ -76,18 +76,15 @@ class Index:
         length = math.hypot(*weights)
         return {term: weight / length for term, weight in zip(terms, weights, strict=True)}
 
-    def search(self, vector: Mapping[int, float], *, is_broad: bool = False) -> list[int]:
-        """The stories that share two terms with a vector, or a rare and heavy one, best first.
-
-        In a broad search a heavy term need not be rare.
-        """
+    def search(self, vector: Mapping[int, float]) -> list[int]:
+        """The stories that share two terms with a vector, or a rare and heavy one, best first."""
         found: list[tuple[float, set[int]]] = []
         seen: set[int] = set()
         likely: set[int] = set()
         for term in sorted(vector, key=vector.__getitem__, reverse=True)[:_TERMS_A_SEARCH]:
             if stories := self._newest_with(term):
                 found.append((vector[term], stories))
-                is_enough = vector[term] >= _WORTH_COMPARING and (is_broad or len(stories) <= _RARE)
+                is_enough = len(stories) <= _RARE and vector[term] >= _WORTH_COMPARING
                 likely |= stories if is_enough else seen & stories
                 seen |= stories
                 if len(seen) >= _STORIES_A_SEARCH:

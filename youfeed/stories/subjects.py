@@ -45,7 +45,7 @@ class Subjects:
     def nearest(self, story: int, profile: Profile) -> int | None:
         vector = self._index.weigh(profile.terms, _RAREST)
         cosines: dict[int, float] = {}
-        for other in self._index.search(vector, is_broad=True):
+        for other in self._index.search(vector):
             subject = Profile.subject_of(self._open[other]) or other
             if other != story and subject not in cosines:
                 cosines[subject] = self._cosine(vector, subject)
