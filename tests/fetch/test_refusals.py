@@ -206,7 +206,7 @@ async def test_an_outage_of_ours_does_not_raise_the_back_off(make_app, site):
 
 
 async def test_an_opt_out_covers_subdomains_and_can_purge(app, site):
-    for host in ("a.test", "www.a.test", "nota.test"):
+    for host in ("a.test", "blog.a.test", "nota.test"):
         await follow(app, site, host=host)
     assert await publishers.block(app.db, "A.test", purge=True) == publishers.Blocked(
         host="a.test", feeds=2, purged_entries=2
