@@ -87,10 +87,7 @@ class Ration:
     @property
     def rest(self) -> float:
         """Seconds until its next piece of work."""
-        now = time.monotonic()
-        others = (at for party, at in self._served.items() if party is not self)
-        is_wanted = now - max(others, default=-math.inf) < self._LATELY
-        return max(self._rested_at - now, 0) if is_wanted else 0
+        return max(self._rested_at - time.monotonic(), 0) if self._has_company() else 0
 
     def spend(self, since: float) -> None:
         """For work that began then, by the monotonic clock, and has just ended.
@@ -98,6 +95,8 @@ class Ration:
         Work done side by side counts once, and for half a burst at most. So a stall of the
         database, which is nobody's doing, puts nobody to rest.
         """
+        if not self._has_company():
+            return
         now = time.monotonic()
         seconds = min(now - max(since, self._counted_until), self.BURST / 2)
         most = self.BURST * self._REST  # Of credit, and of debt.
@@ -110,6 +109,10 @@ class Ration:
             self._served[self] = now
             if len(self._served) > 2:
                 del self._served[next(iter(self._served))]
+
+    def _has_company(self) -> bool:
+        others = (at for party, at in self._served.items() if party is not self)
+        return time.monotonic() - max(others, default=-math.inf) < self._LATELY
 
 
 # The lock of the user that a task works for, so that one of their jobs at most is in line.

@@ -116,7 +116,7 @@ async def test_redirects_count_for_the_site_that_they_lead_to(app, make_site, sh
 
 async def test_a_readers_many_polls_leave_a_hosts_next_turns_to_others():
     now = datetime.now(UTC)
-    slots, many = Slots(lambda: now), Visit(2, can_come_back=True, gives_way=True)
+    slots, many = Slots(lambda: now), Visit(2, can_come_back=True, gives_way=True, reader="ada")
     with slots.join("giornale.example", 2, many) as slot:
         slot.spacing, slot.last_turn = 10, time.monotonic()
         for visit in [many] * 100 + [Visit(2, can_come_back=True)]:

@@ -20,3 +20,12 @@ async def test_polls_come_back_to_a_hanging_host_at_its_pace_for_five_minutes_at
 
 async def test_polls_come_back_to_a_host_with_room_at_its_rate():
     assert await steps_between_comebacks(open_requests=1) == [1] * 30
+
+
+def test_one_readers_long_line_puts_off_neither_another_reader_nor_any_other_feed():
+    slot, start = Slot("a.test", 2), time.monotonic()
+    slot.spacing = 0.5
+    crowd = [slot.book(start, giving_way="ada") for _ in range(200)]
+    assert crowd[-1] > start + 99
+    assert slot.book(start) == start
+    assert slot.book(start, giving_way="bea") == start + 0.5

@@ -1,5 +1,4 @@
 import asyncio
-import time
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
@@ -238,23 +237,22 @@ async def test_one_users_heavy_jobs_do_not_stand_in_line_before_anothers():
 
 
 def test_work_beyond_a_burst_rests_but_only_while_others_are_served(monkeypatch):
-    heavy, calm = threads.Ration(), threads.Ration()
-    heavy.note_request()
-    clock = [time.monotonic()]
+    heavy, calm, clock = threads.Ration(), threads.Ration(), [0.0]
     monkeypatch.setattr(threads, "time", SimpleNamespace(monotonic=lambda: clock[0]))
 
-    def work(party, seconds, side_by_side=1):
+    def work(party, seconds, beside=None, at_once=1):
         clock[0] += seconds
-        for _ in range(side_by_side):
+        if beside:
+            beside.note_request()
+        for _ in range(at_once):
             party.spend(clock[0] - seconds)
 
-    work(calm, 60, side_by_side=3)  # A stall of the database.
-    heavy.note_request()
+    for _ in range(10):
+        work(calm, 5)  # Nobody has to wait for this.
+    work(calm, 60, beside=heavy, at_once=3)  # A stall of the database.
     assert calm.rest == 0
-    work(heavy, heavy.BURST / 2)
-    work(heavy, heavy.BURST / 2)
-    work(heavy, 1)
-    assert heavy.rest == 0
-    calm.note_request()
-    heavy.note_request()
+    for seconds in (5, 5, 1):
+        work(heavy, seconds, beside=calm)
     assert heavy.rest == pytest.approx(14) and calm.rest == 0
+    clock[0] += 6
+    assert heavy.rest == 0

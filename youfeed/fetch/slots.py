@@ -35,9 +35,10 @@ class Slot:
         self.last_turn = self.last_start = float("-inf")
         # How long the latest request to end kept its slot.
         self.last_duration = 0.0
-        # Up to when we have told polls to come back, one after the other. Those that give way
-        # have a line of their own, behind that.
-        self.booked_until = self.last_booked_until = 0.0
+        # Up to when we have told polls to come back, one after the other. A reader whose polls
+        # give way has a line of their own behind that, so that no other reader's wait in it.
+        self.booked_until = 0.0
+        self.readers_booked_until: dict[str, float] = {}
         self.has_timer = False
         self.members = self.in_background = self.queued = 0
         # A pause that has arrived, for as long as the database does not have it yet.
@@ -56,14 +57,17 @@ class Slot:
         stalled_for = time.monotonic() - max(self.last_turn, self.last_start)
         return max(self.spacing, max(self.last_duration, stalled_for) / self.concurrency)
 
-    def book(self, earliest: float, *, gives_way: bool = False) -> float:
+    def book(self, earliest: float, *, giving_way: str | None = None) -> float:
         """A time to come back. Polls that come faster than a host answers are only sent away."""
-        comeback = max(earliest, self.last_booked_until if gives_way else self.booked_until)
+        comeback = max(
+            earliest, self.booked_until, self.readers_booked_until.get(giving_way or "", 0)
+        )
         is_slow = self.open.locked() and comeback - time.monotonic() < _SLOW_FOR
         by_answers = self.last_duration / self.concurrency if is_slow else 0
         following = comeback + max(self.spacing, by_answers, _SHORTEST_STEP)
-        self.last_booked_until = max(self.last_booked_until, following)
-        if not gives_way:
+        if giving_way:
+            self.readers_booked_until[giving_way] = following
+        else:
             self.booked_until = following
         return comeback
 
@@ -113,7 +117,7 @@ class Slots:
             return
         comeback = now + max(wait - 1, 0.2)
         if visit.can_come_back:
-            comeback = slot.book(comeback, gives_way=gives_way)
+            comeback = slot.book(comeback, giving_way=visit.reader if gives_way else None)
         raise Busy(
             f"The next turn at {slot.name.lstrip('@')} is {duration(round(wait))} away, because "
             "of its rate limit, Crawl-delay or slow answers",
@@ -157,7 +161,8 @@ class Slots:
         slot = self._slots.get(name)
         if slot is None or slot.members:
             return
-        if (booked := slot.last_booked_until - time.monotonic()) <= 0:
+        last = max([slot.booked_until, *slot.readers_booked_until.values()])
+        if (booked := last - time.monotonic()) <= 0:
             del self._slots[name]
         elif not slot.has_timer:
             slot.has_timer = True

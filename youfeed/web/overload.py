@@ -144,6 +144,7 @@ class LoadShedder:
                 await receive()
             if ration and (rest := ration.rest):
                 if rest > _OWN_PATIENCE[traffic]:
+                    await asyncio.sleep(1)  # Or being refused would be a way to keep us busy.
                     raise self._refusal("This user has had their share of the time", rest)
                 await asyncio.sleep(rest)
             if queue and not await queue.enter(places):
