@@ -11,7 +11,7 @@
 -- what is ours in a database that other programs use too.
 
 
--- # Helpers
+-- # Shared functions
 
 -- Text without case and accents, for searching feeds, hosts and users. It names the letters itself,
 -- as lower() knows only ASCII in the locale C, and unaccent is an extension.
