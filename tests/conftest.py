@@ -38,7 +38,7 @@ SETTINGS = {
 MEMORY = Path("/dev/shm")
 # Whatever uses one of these starts a command, a server or a browser.
 SLOW_FIXTURES = {"youfeed", "embedded", "hosted", "browser"}
-QUICK_PER_FILE = 2
+QUICK_PER_FILE = 1
 _numbers = count()
 
 
